@@ -25,11 +25,14 @@ class Setpoint:
     placed: Flag = False
     trim_w: Vec3 = field(default_factory=Vec3)
     """Added to the position that the actor is given. It takes out the actor's steady offset."""
+    goal_w: Vec3 = field(default_factory=Vec3)
+    """Where the vehicle ought to be now, which tracking error is measured against. In a hover, the target."""
 
 
 def move_setpoint(setpoint: Setpoint, estimate: Estimate, target_w: Vec3, dt_s: Scalar) -> None:
     step_s = minimum(dt_s, _MAX_STEP_S)
     target_w = choose(is_bounded(target_w), target_w, setpoint.position_w)
+    setpoint.goal_w = target_w
     wanted_w = ((target_w - setpoint.position_w) * _APPROACH_PER_S).limited(MAX_SPEED_M_S)
     acceleration_w = ((wanted_w - setpoint.velocity_w) * _STEERING_PER_S).limited(MAX_ACCELERATION_M_S2)
     velocity_w = setpoint.velocity_w + acceleration_w * step_s
