@@ -7,6 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+collect_ignore = ["test_soak.py"]  # it takes half an hour, so it runs only when named
+
 _TABLES = defaultdict(list)
 
 

@@ -16,6 +16,8 @@ from flightrt.runtime.clock import MonotonicClock
 from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import Scenario, Wind
 
+_COUNTS = ("ticks", "skipped_ticks", "deadline_misses", "fallback_ticks", "achieved_rate_hz")
+
 
 class SleepingClock(MonotonicClock):
     def doze_until(self, when_ns):
@@ -50,12 +52,20 @@ def plain_actor():
     return replace(actor, backend=PlainOnnxRuntime(actor))
 
 
-def fly_plainly(rate_hz, duration_s):
+def plain_flight(rate_hz, duration_s):
     conditions = {"scenario": Scenario(Wind.COMPOSITE), "timing": Timing(rate_hz), "duration_s": duration_s}
     flight = Flight(replace(solo_plan(plain_actor()), rules=Rules(), **conditions), SleepingClock())
     assert flight.runner.place == "in-process"
     flight.runner.warm_up_ns = 0
-    journal = flight.fly().journal
-    counts = {name: getattr(journal, name) for name in ("achieved_rate_hz", "deadline_misses", "fallback_ticks")}
+    return flight
+
+
+def figures(journal):
+    """Under the names that `flightrt run --json` gives them."""
+    counts = {name: getattr(journal, name) for name in _COUNTS}
     times = {"tick_us": asdict(journal.tick_time.spread()), "wake_us": asdict(journal.wake_error.spread())}
     return counts | times | {"longest_gap_ms": journal.longest_gap_ns / 1e6}
+
+
+def fly_plainly(rate_hz, duration_s):
+    return figures(plain_flight(rate_hz, duration_s).fly().journal)
