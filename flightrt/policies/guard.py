@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from flightrt.policies.estimator import Estimate
 from flightrt.policies.faults import Fault
-from flightrt.policies.setpoint import Setpoint
+from flightrt.policies.setpoint import Setpoint, apparent_disturbance
 from flightrt.tracing.scalar import Scalar, absolute, maximum, minimum, sqrt, where
 from flightrt.vehicle.airframe import Vehicle
 from flightrt.vehicle.geometry import GRAVITY, UP, tilt
@@ -44,7 +44,7 @@ def excursion(vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint) -> Envel
     # The present acceleration goes on until the PID has turned the thrust round. Only then does braking start.
     offset_w = estimate.translation.position_w - setpoint.position_w
     drift_w = estimate.translation.velocity_w - setpoint.velocity_w
-    acceleration_w = axis_w * estimate.thrust_m_s2 + estimate.disturbance_w - UP * GRAVITY
+    acceleration_w = axis_w * estimate.thrust_m_s2 + apparent_disturbance(estimate, setpoint) - UP * GRAVITY
     turning_s = vehicle.rate_half_rise_s + tilt_rad / _RECOVERY_RAD_S
     turned_w = offset_w + (drift_w + acceleration_w * (turning_s / 2)) * turning_s
     drift_w += acceleration_w * turning_s

@@ -13,7 +13,8 @@ from flightrt.policies.faults import Abort, Fault
 from flightrt.policies.guard import Envelope, excursion
 from flightrt.policies.observation import ObservationMemory, observe, quantities
 from flightrt.policies.pid import Gains, hold_heading, standby_command
-from flightrt.policies.setpoint import Setpoint, move_setpoint, trim_setpoint
+from flightrt.policies.route import Route
+from flightrt.policies.setpoint import Setpoint, as_hover, move_setpoint, trim_setpoint
 from flightrt.policies.supervisor import Rules, Status, supervise
 from flightrt.tracing.records import choose, leaves, overwrite
 from flightrt.tracing.scalar import Flag, Scalar, all_of, clip, equal, is_finite, maximum, minimum, negate, where
@@ -30,6 +31,7 @@ class Settings:
     gains: Gains = field(default_factory=Gains)
     rules: Rules = field(default_factory=Rules)
     trim_per_s: Scalar = 0.5
+    route: Route = field(default_factory=Route)
 
 
 @dataclass
@@ -81,11 +83,12 @@ def prepare(
     exchange.dt_s = where(is_bounded([exchange.dt_s]) & (exchange.dt_s >= 0), exchange.dt_s, settings.period_s)
     vehicle, estimate, setpoint, dt_s = settings.vehicle, memory.estimate, memory.setpoint, exchange.dt_s
     update_estimate(estimate, vehicle, state, acting, dt_s)
-    move_setpoint(setpoint, estimate, settings.target_w, dt_s)
+    move_setpoint(setpoint, estimate, vehicle, settings.target_w, settings.route, dt_s)
 
     memory.standby = standby_command(settings.gains, vehicle, estimate, setpoint, contract.action.per_rotor)
 
-    available = quantities(vehicle, estimate, setpoint, acting, memory.observation.last_action)
+    seen = as_hover(estimate, setpoint, any(term.quantity == "disturbance" for term in contract.observation))
+    available = quantities(vehicle, seen, setpoint, acting, memory.observation.last_action)
     exchange.observation = observe(contract, memory.observation, available, dt_s, memory.step_ended)
     memory.observation.started = setpoint.placed
 

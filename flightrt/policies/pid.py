@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from flightrt.policies.estimator import Estimate
-from flightrt.policies.setpoint import Setpoint
+from flightrt.policies.setpoint import Setpoint, apparent_disturbance
 from flightrt.tracing.scalar import Scalar, clip, maximum, minimum, sqrt, where
 from flightrt.vehicle.airframe import Vehicle
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Vec3, tilt
@@ -52,7 +52,7 @@ def _cascade(gains: Gains, vehicle: Vehicle, estimate: Estimate, setpoint: Setpo
     approach_w = Vec3(gains.position_per_s, gains.position_per_s, gains.height_per_s).times(offset_w) * pace
     slip_w = setpoint.velocity_w + approach_w.limited(gains.max_speed_m_s) - estimate.translation.velocity_w
     acceleration_w = Vec3(gains.velocity_per_s, gains.velocity_per_s, gains.climb_per_s).times(slip_w) * pace
-    force_w = _within_reach(gains, vehicle, acceleration_w - estimate.disturbance_w + UP * GRAVITY)
+    force_w = _within_reach(gains, vehicle, acceleration_w - apparent_disturbance(estimate, setpoint) + UP * GRAVITY)
 
     # Hold height whatever the tilt, but do not push sideways or down while far from upright.
     upright = estimate.rotation.attitude.thrust_axis().z
