@@ -22,6 +22,7 @@ from flightrt.runtime.score import Score
 from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import EPISODE_S, SUCCESS_RADIUS_M, Scenario
 from flightrt.sim_bridge.sim_link import SimLink
+from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle.airframe import Airframe
 
 MIN_DURATION_S, MAX_DURATION_S = 0.02, 7 * 24 * 3600
@@ -39,6 +40,7 @@ class Plan:
     rules: Rules = field(default_factory=Rules)
     gains: Gains = field(default_factory=Gains)
     injections: tuple[Injection, ...] = ()
+    trim_per_s: Scalar = Settings.trim_per_s
 
     def __post_init__(self) -> None:
         if not MIN_DURATION_S <= self.duration_s <= MAX_DURATION_S:
@@ -68,6 +70,10 @@ class Plan:
         return SimLink(self.airframe, self.scenario, self.contract.action.per_rotor, self.timing.period_ns, self.ticks)
 
 
+def is_success(completed: bool, score: Score) -> bool:
+    return completed and (score.max_error_m or 0.0) <= SUCCESS_RADIUS_M
+
+
 @dataclass(frozen=True)
 class Outcome:
     ending: Ending
@@ -81,7 +87,7 @@ class Outcome:
 
     @property
     def success(self) -> bool:
-        return self.completed and (self.score.max_error_m or 0.0) <= SUCCESS_RADIUS_M
+        return is_success(self.completed, self.score)
 
 
 class Flight:
@@ -93,7 +99,12 @@ class Flight:
         timing, contract, self._ticks = plan.timing, plan.contract, plan.ticks
         self.link = link or plan.simulator()
         self.settings = Settings(
-            plan.airframe.vehicle(), self.link.target_w, timing.period_ns / SECOND, plan.gains, plan.rules
+            plan.airframe.vehicle(),
+            self.link.target_w,
+            timing.period_ns / SECOND,
+            plan.gains,
+            plan.rules,
+            plan.trim_per_s,
         )
         self.controller = Controller(contract, self.settings, self.link.state, self.link.command)
         self._journal = Journal(self.controller, timing, ring)

@@ -2,82 +2,146 @@
 
 import ctypes
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from flightrt.compiler.calls import Function
 from flightrt.compiler.routines import compile_routines
-from flightrt.tracing.records import Struct, allocate
+from flightrt.tracing.records import Struct, allocate, struct_type
 from flightrt.tracing.routine import trace
-from flightrt.tracing.scalar import Scalar, maximum
+from flightrt.tracing.scalar import Scalar, absolute, maximum, where
 from flightrt.vehicle.geometry import Vec3, tilt
-from flightrt.vehicle.state import Pose
+from flightrt.vehicle.state import ROTORS, Pose
 
 SECTIONS = 200
+WIDE_TOLERANCE_M, TIGHT_TOLERANCE_M = 0.3, 0.05
 
 
 @dataclass(frozen=True)
 class Score:
-    """The errors and the tilt are over the second half of the flight, or None if no step was flown."""
+    """Errors, tilt and smoothness are over the second half of what was flown, or None if no step was."""
 
-    rmse_m: float | None
-    max_error_m: float | None
-    max_tilt_deg: float | None
+    rmse_m: float | None = None
+    max_error_m: float | None = None
+    max_tilt_deg: float | None = None
+    rms_tilt_deg: float | None = None
+    smoothness_per_s: float | None = None
+    """Total variation of the rotor command (0 to 1), per rotor per second. None where the rotors cannot be seen."""
+    within_wide: float = 0.0
+    """The share of the whole planned flight spent within `WIDE_TOLERANCE_M`. Time not flown counts as outside."""
+    within_tight: float = 0.0
+    """The same for `TIGHT_TOLERANCE_M`."""
+
+
+@dataclass
+class _Section:
+    steps: Scalar = 0.0
+    squared_error_m2: Scalar = 0.0
+    max_error_m: Scalar = 0.0
+    squared_tilt_rad2: Scalar = 0.0
+    max_tilt_rad: Scalar = 0.0
+    variation: Scalar = 0.0
+    steps_within_wide: Scalar = 0.0
+    steps_within_tight: Scalar = 0.0
+
+
+@dataclass
+class _Rotors:
+    REAL = ctypes.c_double
+    shares: list[Scalar] = field(default_factory=lambda: [0.0] * len(ROTORS))
 
 
 @dataclass
 class _Totals:
     REAL = ctypes.c_double
-    steps: Scalar = 0.0
-    squared_error_m2: Scalar = 0.0
-    max_error_m: Scalar = 0.0
-    max_tilt_rad: Scalar = 0.0
+    section: _Section = field(default_factory=_Section)
+    last: _Rotors = field(default_factory=_Rotors)
     target_w: Vec3 = field(default_factory=Vec3)
 
 
-def _tally(totals: _Totals, pose: Pose) -> None:
-    error_m = (pose.position_w - totals.target_w).norm()
-    totals.steps += 1
-    totals.squared_error_m2 += error_m * error_m
-    totals.max_error_m = maximum(totals.max_error_m, error_m)
-    totals.max_tilt_rad = maximum(totals.max_tilt_rad, tilt(pose.attitude.thrust_axis()))
+def _tally(totals: _Totals, pose: Pose, rotors: _Rotors) -> None:
+    section = totals.section
+    error_m, tilt_rad = (pose.position_w - totals.target_w).norm(), tilt(pose.attitude.thrust_axis())
+    section.steps += 1
+    section.squared_error_m2 += error_m * error_m
+    section.max_error_m = maximum(section.max_error_m, error_m)
+    section.squared_tilt_rad2 += tilt_rad * tilt_rad
+    section.max_tilt_rad = maximum(section.max_tilt_rad, tilt_rad)
+    section.variation += sum(absolute(now - last) for now, last in zip(rotors.shares, totals.last.shares, strict=True))
+    section.steps_within_wide += where(error_m <= WIDE_TOLERANCE_M, 1.0, 0.0)
+    section.steps_within_tight += where(error_m <= TIGHT_TOLERANCE_M, 1.0, 0.0)
+    totals.last = rotors
 
 
 @cache
 def _compiled() -> Function:
-    return compile_routines(trace("tally", _tally, real=ctypes.c_double, totals=_Totals(), pose=Pose()))[0]
+    routine = trace("tally", _tally, real=ctypes.c_double, totals=_Totals(), pose=Pose(), rotors=_Rotors())
+    return compile_routines(routine)[0]
 
 
 class Scorer:
     """Keeps totals for `SECTIONS` parts of the flight, so that one cut short still has a second half."""
 
-    def __init__(self, pose: Struct, target_w: Vec3, planned_steps: int) -> None:
+    def __init__(
+        self, pose: Struct, target_w: Vec3, planned_steps: int, rotors: Struct | None = None, step_s: float = 0.0
+    ) -> None:
+        """`rotors` holds the four rotor commands as doubles. With it comes `step_s`, the time between counts."""
+        self._planned_steps, self._step_s = planned_steps, step_s
         self._totals = allocate(_Totals(target_w=target_w))
-        self._tally = _compiled().bind(self._totals, pose).run
-        self._ends = iter(sorted({planned_steps * (n + 1) // SECTIONS for n in range(SECTIONS)} - {0}))
-        self._steps, self._section_end = 0, next(self._ends)
-        self._sections: list[tuple[float, float, float, float]] = []
+        self._rotors = allocate(_Rotors()) if rotors is None else struct_type(_Rotors()).from_buffer(rotors)
+        self.tally = _compiled().bind(self._totals, pose, self._rotors)
+        """Counts the pose. Whoever runs this in place of `add` must call `catch_up` by `section_end`."""
+        self._tally = self.tally.run
+        self._ends = [*sorted({planned_steps * (n + 1) // SECTIONS for n in range(SECTIONS)} - {0}), -1]
+        self._open = np.frombuffer(self._totals.section, np.float64)
+        self._sections = np.zeros((len(self._ends), len(fields(_Section))))
+        self.restart()
+
+    def restart(self) -> None:
+        self._open[:] = 0
+        self._totals.last = self._rotors
+        self._closed = self._closed_steps = self.steps = 0
+        self.section_end = self._ends[0]
 
     def add(self) -> None:
         """Count the pose as it is now."""
         self._tally()
-        self._steps += 1
-        if self._steps == self._section_end:
-            self._sections.append(self._section())
-            totals = self._totals
-            totals.steps = totals.squared_error_m2 = totals.max_error_m = totals.max_tilt_rad = 0.0
-            self._section_end = next(self._ends, -1)
+        self.steps += 1
+        if self.steps == self.section_end:
+            self._close_section()
 
-    def _section(self) -> tuple[float, float, float, float]:
-        totals = self._totals
-        return totals.steps, totals.squared_error_m2, totals.max_error_m, totals.max_tilt_rad
+    def catch_up(self) -> None:
+        """Take in the runs of `tally` since the last call."""
+        self.steps = self._closed_steps + int(self._totals.section.steps)
+        if self.steps == self.section_end:
+            self._close_section()
+
+    def _close_section(self) -> None:
+        self._sections[self._closed] = self._open
+        self._open.fill(0)
+        self._closed, self._closed_steps = self._closed + 1, self.steps
+        self.section_end = self._ends[self._closed]
 
     def score(self) -> Score:
-        steps, squared_error_m2, max_error_m, max_tilt_rad = np.array([*self._sections, self._section()]).T
-        late = np.cumsum(steps) > steps.sum() // 2
-        if not (late.any() and np.isfinite(squared_error_m2).all()):
-            return Score(None, None, None)
-        rmse_m = math.sqrt(squared_error_m2[late].sum() / steps[late].sum())
-        return Score(rmse_m, float(max_error_m[late].max()), math.degrees(max_tilt_rad[late].max()))
+        self._sections[self._closed] = self._open
+        sections = self._sections[: self._closed + 1]
+        whole: Any = _Section(*sections.T)
+        is_late = np.cumsum(whole.steps) > whole.steps.sum() // 2
+        if not (is_late.any() and np.isfinite(whole.squared_error_m2).all()):
+            return Score()
+        late: Any = _Section(*sections[is_late].T)
+        steps = late.steps.sum()
+        return Score(
+            rmse_m=math.sqrt(late.squared_error_m2.sum() / steps),
+            max_error_m=float(late.max_error_m.max()),
+            max_tilt_deg=math.degrees(late.max_tilt_rad.max()),
+            rms_tilt_deg=math.degrees(math.sqrt(late.squared_tilt_rad2.sum() / steps)),
+            smoothness_per_s=float(late.variation.sum() / (len(ROTORS) * steps * self._step_s))
+            if self._step_s
+            else None,
+            within_wide=float(whole.steps_within_wide.sum() / max(self._planned_steps, self.steps)),
+            within_tight=float(whole.steps_within_tight.sum() / max(self._planned_steps, self.steps)),
+        )

@@ -160,7 +160,7 @@ class Plant:
         store(self.command, hover)
         store(self.drive, Drive(airframe.vehicle(), self.step_s, held=hover))
         store(self.sensors.noise, flaws.noise)
-        self.sensors.delay_steps = round(airframe.rate_loop.delay_s / self.step_s)
+        self.sensors.delay_steps = round((airframe.rate_loop.delay_s + flaws.delay_s) / self.step_s)
         for _ in self.sensors.recent:
             self._read_exactly.run()
 

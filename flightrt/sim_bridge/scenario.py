@@ -45,6 +45,8 @@ class Flaws:
     noise: Noise = field(default_factory=Noise)
     mass_factor: float = 1.0
     rotor_lag_s: float | None = None
+    delay_s: float = 0.0
+    """By which the state reaches the controller late, on top of the airframe's own delay."""
 
 
 DEGRADED = Flaws(Noise(0.002, 0.02, math.radians(0.3), 0.02, 0.5), mass_factor=1.05, rotor_lag_s=0.05)

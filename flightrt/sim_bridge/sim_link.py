@@ -18,21 +18,32 @@ class SimLink:
 
     def __init__(self, airframe: Airframe, scenario: Scenario, per_rotor: bool, period_ns: int, ticks: int) -> None:
         # Steps divide the period, so that a tick which starts on time finds a fresh state.
-        self._period_ns, self._steps_per_tick = period_ns, math.ceil(period_ns / (MAX_STEP_S * SECOND))
-        self._step_s = period_ns / self._steps_per_tick / SECOND
-        self.plant = plant = Plant(per_rotor, self._step_s, airframe.rate_loop.delay_s)
+        self._period_ns, self.steps_per_tick = period_ns, math.ceil(period_ns / (MAX_STEP_S * SECOND))
+        self._step_s = period_ns / self.steps_per_tick / SECOND
+        self._airframe = airframe
+        self.plant = plant = Plant(per_rotor, self._step_s, airframe.rate_loop.delay_s + scenario.flaws.delay_s)
         self.state, self.command = plant.state, plant.command
-        self.scorer = Scorer(plant.body.pose, TARGET_W, ticks * self._steps_per_tick)
-
-        spawn_random, wind_random, noise_random = scenario.generators()
-        plant.reset(airframe, scenario.flaws, draw_spawn(spawn_random, scenario.spawn_m))
-        self._wind = wind_spells(wind_random, scenario.wind)
-        self._noise = None if scenario.flaws.noise == Noise() else noise_random
+        self.scorer = Scorer(plant.body.pose, TARGET_W, ticks * self.steps_per_tick, plant.body.throttles, self._step_s)
         self._draws = np.zeros(DRAWS, np.float32)
         self._step = plant.step(self._draws).run
         self._translation, self._rotation = self.state.translation, self.state.rotation
+        self.restart(scenario)
+
+    def restart(self, scenario: Scenario) -> None:
+        """Begin another episode, whose flaws must be the first one's."""
+        spawn_random, wind_random, noise_random = scenario.generators()
+        self.plant.reset(self._airframe, scenario.flaws, draw_spawn(spawn_random, scenario.spawn_m))
+        self.scorer.restart()
+        self._wind = wind_spells(wind_random, scenario.wind)
+        self.noise = None if scenario.flaws.noise == Noise() else noise_random
         self._start_ns = self._steps = 0
-        self._wind_changes_s = 0.0
+        self.wind_changes_step = 0.0
+
+    def change_wind(self) -> None:
+        """Due before the first step that is not under `wind_changes_step`."""
+        x, y, ends_s = next(self._wind)
+        self.plant.blow(x, y)
+        self.wind_changes_step = ends_s / self._step_s
 
     def start(self, now_ns: int) -> None:
         self._start_ns = now_ns
@@ -41,13 +52,12 @@ class SimLink:
         pass
 
     def read(self, now_ns: int) -> bool:
-        due = (now_ns - self._start_ns) * self._steps_per_tick // self._period_ns
+        due = (now_ns - self._start_ns) * self.steps_per_tick // self._period_ns
         while self._steps < due:
-            if self._steps * self._step_s >= self._wind_changes_s:
-                x, y, self._wind_changes_s = next(self._wind)
-                self.plant.blow(x, y)
-            if self._noise:
-                self._noise.standard_normal(out=self._draws, dtype=np.float32)
+            if self._steps >= self.wind_changes_step:
+                self.change_wind()
+            if self.noise:
+                self.noise.standard_normal(out=self._draws, dtype=np.float32)
             self._step()
             self._steps += 1
             self.scorer.add()

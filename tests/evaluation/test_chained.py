@@ -1,0 +1,74 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from flightrt.evaluation.chained import can_chain
+from flightrt.evaluation.episodes import Episode, evaluate, fly_episodes, fly_lockstep, solo_plan
+from flightrt.policies.presets import find_contract
+from flightrt.policies.supervisor import Rules
+from flightrt.runtime.actor import Actor
+from flightrt.runtime.backends import make_backend
+from flightrt.runtime.timing import Timing
+from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Wind
+from flightrt.vehicle.airframe import find_airframe
+
+WINDY = Scenario(Wind.COMPOSITE)
+SEEDS = [3, 4, 3]
+
+
+def linear_actor(contract, spread, bias):
+    """An untrained actor, which soon loses the vehicle."""
+    sizes = contract.observation_size, contract.action_size
+    weights = np.random.default_rng(0).normal(0, spread, sizes)
+    constants = [numpy_helper.from_array(np.float32(a), n) for a, n in ((weights, "w"), ([bias] * sizes[1], "b"))]
+    ends = [[helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, s])] for n, s in zip("xy", sizes, strict=True)]
+    model = helper.make_model(helper.make_graph([helper.make_node("Gemm", "xwb", "y")], "linear", *ends, constants))
+    return Actor(model, contract, make_backend(model, "native"))
+
+
+def looped(plan):
+    outcomes = [fly_lockstep(replace(plan, scenario=replace(plan.scenario, seed=seed))) for seed in SEEDS]
+    assert can_chain(plan)
+    assert list(fly_episodes(plan, SEEDS)) == [
+        Episode(seed, outcome.completed, outcome.score) for seed, outcome in zip(SEEDS, outcomes, strict=True)
+    ]
+    return outcomes
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"duration_s": 20.0},
+        {"scenario": Scenario()},
+        {"scenario": replace(WINDY, flaws=DEGRADED)},
+        {"scenario": replace(WINDY, flaws=Flaws(delay_s=0.01, mass_factor=0.9))},
+        {"scenario": replace(WINDY, flaws=DEGRADED), "timing": Timing(170)},
+        {"timing": Timing(1300), "airframe": find_airframe("x500")},
+        {"actor": None},
+        {"duration_s": 0.02},
+    ],
+)
+def test_the_chain_gives_exactly_what_the_loop_gives(sac, changes):
+    plan = replace(replace(solo_plan(sac), scenario=WINDY, duration_s=3.1), **changes)
+    assert looped(plan)[0].score.smoothness_per_s > 0
+
+
+@pytest.mark.parametrize(("spread", "bias", "cause"), [(0.01, 0.3, "bounds"), (1e38, 3e38, "actor failed")])
+def test_a_per_rotor_actor_is_lost_at_the_same_step_as_in_the_loop(spread, bias, cause):
+    actor = linear_actor(find_contract("raptor"), spread, bias)
+    outcomes = looped(replace(solo_plan(actor), scenario=replace(WINDY, flaws=DEGRADED)))
+    assert all(cause in outcome.failure for outcome in outcomes)
+
+
+def test_the_fallback_takes_over_and_latches_as_in_the_loop(sac):
+    plan = replace(solo_plan(linear_actor(sac.contract, 0.0, 0.3)), rules=Rules(), duration_s=8)
+    assert any(outcome.journal.switches[-1].latched for outcome in looped(plan))
+
+
+def test_another_backend_is_flown_by_the_loop(sac):
+    plan = replace(solo_plan(sac), scenario=WINDY, duration_s=1)
+    other = replace(plan, actor=replace(sac, backend=make_backend(sac.model, "onnxruntime")))
+    assert not can_chain(other)
+    assert evaluate(other, SEEDS).rmse_m == pytest.approx(evaluate(plan, SEEDS).rmse_m, rel=1e-3)
