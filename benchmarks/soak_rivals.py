@@ -16,7 +16,7 @@ from flightrt.runtime.timing import Metronome, Timing
 
 RATE_HZ = 500
 PERIOD_NS = Timing(RATE_HZ).period_ns
-# The kernel's own timer fires on whole milliseconds, which both avoid. The plain loop ticks once the core is free again.
+# Both avoid whole milliseconds, when the kernel's timer fires. The plain loop ticks once the core is free again.
 EMPTY_PHASE_NS, PLAIN_PHASE_NS = 400 * MICROSECOND, 500 * MICROSECOND
 
 
