@@ -73,7 +73,7 @@ class _Box:
         self._origin = np.array([(WIDTH - size[0] * self._zoom) / 2, 10]) - corners.min(axis=0) * self._zoom
 
     def pixels(self, points: ArrayLike) -> Floats:
-        return np.asarray(np.einsum("...i,ij", points, _VIEW) * self._zoom + self._origin)
+        return np.asarray(np.einsum("...i,ij", np.asarray(points, float), _VIEW) * self._zoom + self._origin)
 
     def floored(self, points: Floats) -> Floats:
         return np.asarray(points * [1, 1, 0] + [0, 0, self._low[2]])
@@ -82,21 +82,19 @@ class _Box:
         """The floor and the two far walls, with the values along their near edges."""
         (x0, y0, z0), (x1, y1, z1) = self._low, self._high
         rules = (
-            lambda x: [(x, y0, z0), (x, y1, z0), (x, y1, z1)],
-            lambda y: [(x1, y, z0), (x0, y, z0), (x0, y, z1)],
-            lambda z: [(x0, y0, z), (x0, y1, z), (x1, y1, z)],
+            [[(x, y0, z0), (x, y1, z0), (x, y1, z1)] for x in self._marks[0]],
+            [[(x1, y, z0), (x0, y, z0), (x0, y, z1)] for y in self._marks[1]],
+            [[(x0, y0, z), (x0, y1, z), (x1, y1, z)] for z in self._marks[2]],
         )
         offsets = ((-8, 16, "middle"), (12, 12, "start"), (-8, 0, "end"))
         parts = []
         for name, values, rule, (dx, dy, anchor) in zip("xyz", self._marks, rules, offsets, strict=True):
-            ends = []
-            for value in values:
-                line = self.pixels(rule(value))
+            lines = self.pixels(rule)
+            for value, line in zip(values, lines, strict=True):
                 (x, y), words = line[0], spell(value, self._step)
                 parts.append(element("path", d=stroke(*line.T), class_="grid"))
                 parts.append(element("text", words, x=x + dx, y=y + dy, text_anchor=anchor, class_="tick"))
-                ends.append(line[0])
-            x, y = np.mean(ends, axis=0) + {"x": (-28, 36), "y": (56, 22), "z": (-56, 0)}[name]
+            x, y = lines[:, 0].mean(axis=0) + {"x": (-28, 36), "y": (56, 22), "z": (-56, 0)}[name]
             parts.append(element("text", f"{name}, m", x=x, y=y, text_anchor=anchor))
         return parts
 

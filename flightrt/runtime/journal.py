@@ -26,7 +26,7 @@ class Journal:
     def __init__(self, controller: Controller, timing: Timing, ring: Ring | None = None) -> None:
         self._memory, self._exchange, self._status = (controller.memory, controller.exchange, controller.memory.status)
         self._period_ns, self._deadline_ns = timing.period_ns, timing.deadline_ns
-        self._ring = ring
+        self._ring, self._settings = ring, controller.settings
         self._cause, self._latched = 0, False
         self._start_ns = self._first_sent_ns = self._last_sent_ns = 0
         self.ticks = self.skipped_ticks = self.late_ticks = self.fallback_ticks = 0
@@ -52,7 +52,7 @@ class Journal:
     def start(self, start_ns: int) -> None:
         self._start_ns = self._last_sent_ns = start_ns
         if self._ring:
-            self._ring.start()
+            self._ring.start(start_ns, self._settings.vehicle.rate_half_rise_s)
 
     def finish(self, scheduled_ns: int) -> None:
         """The flight ended with no command for the tick at `scheduled_ns`. A stall just before that counts too."""
@@ -83,7 +83,7 @@ class Journal:
         if cause != self._cause or self._status.latched != self._latched:
             self._switch(scheduled_ns - self._start_ns, Fault(cause))
         if self._ring:
-            times_ns = scheduled_ns - self._start_ns, wake_ns, tick_ns
+            times_ns = scheduled_ns - self._start_ns, wake_ns, tick_ns, sent_ns - scheduled_ns
             self._ring.write(times_ns, self.deadline_misses, self._memory, self._exchange)
 
     def _switch(self, flown_ns: int, cause: Fault) -> None:

@@ -3,17 +3,21 @@
 A tick is one packed little-endian record, which is also what ROS 1 encoding is, so Foxglove reads it as it stands.
 """
 
+import re
 from functools import reduce
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-FORMAT = 1
-TOPIC = "/tick"
+from flightrt.policies.contract import Contract
+from flightrt.runtime.ring import row_type
+
+FORMAT = 2
+TOPIC, SCHEMA_NAME = "/tick", "flightrt/Tick"
 METADATA = "flightrt"
 
 # Each field of the log, and where a row of the ring has it.
-_SOURCES = {
+_SINCE_FORMAT_1 = {
     "flown_ns": "flown_ns",
     "wake_ns": "wake_ns",
     "tick_ns": "tick_ns",
@@ -39,19 +43,66 @@ _SOURCES = {
     "latched": "memory.status.latched",
     "abort": "memory.status.abort",
 }
+_SINCE_FORMAT_2 = {
+    "index": "index",
+    "sent_ns": "sent_ns",
+    "dt_s": "exchange.dt_s",
+    "specific_force_b": "memory.estimate.rotation.specific_force_b",
+    "rotors_g": "memory.estimate.rotors_g",
+    "goal_w": "memory.setpoint.goal_w",
+    "setpoint_velocity_w": "memory.setpoint.velocity_w",
+    "setpoint_lead_w": "memory.setpoint.lead_w",
+    "setpoint_heading": "memory.setpoint.heading",
+    "setpoint_trim_w": "memory.setpoint.trim_w",
+    "setpoint_placed": "memory.setpoint.placed",
+    "reached": "memory.reached",
+}
+SOURCES = _SINCE_FORMAT_1 | _SINCE_FORMAT_2
+
+_MAX_FIELDS = 256
+_FIELD = re.compile(r"(bool|int32|int64|float32)(?:\[([1-9]\d{0,3})\])? (\w+)", re.ASCII)
 
 
 def pack(rows: np.ndarray) -> np.ndarray:
     columns = {}
-    for name, path in _SOURCES.items():
+    for name, path in SOURCES.items():
         column = reduce(lambda part, key: part[key], path.split("."), rows)
         columns[name] = structured_to_unstructured(column) if column.dtype.names else column
-    ticks = np.empty(len(rows), [(name, column.dtype, column.shape[1:]) for name, column in columns.items()])
+    return join(columns)
+
+
+def join(columns: dict[str, np.ndarray]) -> np.ndarray:
+    kinds = [(name, column.dtype, column.shape[1:]) for name, column in columns.items()]
+    ticks = np.empty(len(columns["flown_ns"]), kinds)
     for name, column in columns.items():
         ticks[name] = column
     return ticks
 
 
+def tick_type(contract: Contract) -> np.dtype:
+    return pack(np.zeros(0, row_type(contract))).dtype
+
+
 def schema(dtype: np.dtype) -> bytes:
     fields = ((dtype[name], name) for name in dtype.names or ())
     return "".join(f"{kind.base.name}{list(kind.shape) or ''} {name}\n" for kind, name in fields).encode()
+
+
+def parse_schema(text: str) -> np.dtype:
+    """Raises `ValueError` for one that `schema` cannot have written."""
+    lines = text.splitlines()
+    fields = [match.groups() for line in lines[:_MAX_FIELDS] if (match := _FIELD.fullmatch(line))]
+    if len(fields) < len(lines):
+        raise ValueError("the schema of its ticks is not flightrt's")
+    dtype = np.dtype([(name, kind, (int(count),) if count else ()) for kind, count, name in fields])
+    if any(name not in (dtype.names or ()) or dtype[name] != np.int64 for name in ("flown_ns", "deadline_misses")):
+        raise ValueError("its ticks have no time")
+    return dtype
+
+
+def check_type(stored: np.dtype, contract: Contract, format: int) -> None:
+    """Raises `ValueError` unless `stored` has just the fields of that format, each of the right kind."""
+    names = list(SOURCES if format > 1 else _SINCE_FORMAT_1)
+    expected = tick_type(contract)
+    if sorted(stored.names or ()) != sorted(names) or any(stored[name] != expected[name] for name in names):
+        raise ValueError(f"its ticks do not have the fields of format {format} and of its contract")

@@ -1,7 +1,9 @@
 """The flight log, written as MCAP by another process, so that no disk can delay a tick."""
 
 import os
+import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +11,12 @@ from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
 from flightrt.runtime import log_format
 from flightrt.runtime.child import Child
+from flightrt.runtime.clock import Clock
+from flightrt.runtime.log_events import Event, Level
 from flightrt.runtime.ring import Ring
 
-_FLUSH_S = 0.25
-_FINISH_S = 20.0
+_FLUSH_S, _SYNC_S = 0.25, 1.0
+_START_S, _FINISH_S = 10.0, 20.0
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,12 @@ class Log:
 
 
 class Recorder:
-    def __init__(self, path: Path, ring: Ring, contract: Contract, facts: dict[str, str]) -> None:
+    def __init__(self, path: Path, ring: Ring, clock: Clock, contract: Contract, facts: dict[str, str]) -> None:
         """`facts` go into the log's metadata."""
-        self._path, self._shared = path, ring.shared
+        self._path, self._ring, self._shared, self._clock = path, ring, ring.shared, clock
+        ring.epoch_ns = time.time_ns() - clock.now()
+        self.keeps_empty = False
+        """Whether a log with no tick is worth keeping, for its events."""
         try:
             file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         except OSError as error:
@@ -36,45 +43,89 @@ class Recorder:
         finally:
             os.close(file)
 
+    def await_ready(self) -> None:
+        """Before the flight, so that `kill -9` in its first second loses no more than in any other."""
+        give_up_s = time.monotonic() + _START_S
+        while not (self._shared.ready or self._shared.error_number) and time.monotonic() < give_up_s:
+            time.sleep(0.002)
+
+    def note(self, kind: str, text: str, level: Level = Level.INFO, flown_ns: int = 0) -> None:
+        """Log an event, now or as of `flown_ns`. This only writes to memory, so a tick may call it."""
+        when_ns = self._shared.started_ns + flown_ns if flown_ns else self._ring.epoch_ns + self._clock.now()
+        self._ring.note(when_ns, level, kind, text)
+
+    @property
+    def _is_kept(self) -> bool:
+        return bool(self._shared.written) or self.keeps_empty
+
     def close(self) -> None:
         self._shared.finished = True
-        self._child.close(_FINISH_S if self._shared.written else 0.0)
-        if not self._shared.written:
+        self._child.close(_FINISH_S if self._is_kept else 0.0)
+        if not self._is_kept:
             self._path.unlink(missing_ok=True)
 
     def log(self) -> Log | None:
         shared = self._shared
         error = os.strerror(shared.error_number) if shared.error_number else None
-        return (
-            Log(str(self._path), shared.recorded, shared.written - shared.recorded, error) if shared.written else None
-        )
+        return Log(str(self._path), shared.recorded, shared.written - shared.recorded, error) if self._is_kept else None
 
 
 def _record(file: int, descriptor: int, contract: Contract, facts: dict[str, str]) -> None:
-    from mcap.writer import Writer
+    from importlib.metadata import version
+
+    from flightrt.runtime.log_writer import LogWriter
 
     ring = Ring(contract, descriptor)
-    shared = ring.shared
+    shared, done = ring.shared, threading.Event()
     try:
         with os.fdopen(file, "wb") as stream:
-            writer = Writer(stream)
-            writer.start(profile="ros1", library="flightrt")
-            writer.add_metadata(log_format.METADATA, {"format": str(log_format.FORMAT), **facts})
-            ticks = log_format.pack(ring.take())
-            schema = writer.register_schema("flightrt/Tick", "ros1msg", log_format.schema(ticks.dtype))
-            channel = writer.register_channel(log_format.TOPIC, "ros1", schema)
-            while True:
-                for tick in ticks:
-                    when_ns = shared.started_ns + int(tick["flown_ns"])
-                    writer.add_message(channel, when_ns, tick.tobytes(), when_ns)
-                writer.flush()  # type: ignore[no-untyped-call]
+            writer = LogWriter(stream, log_format.tick_type(contract), {**facts, "version": version("flightrt")})
+            threading.Thread(target=_keep_synced, args=(file, done), daemon=True).start()
+            started_ns, is_last = 0, False
+            while not is_last:
+                shared.ready = True
+                _pause(ring)
+                is_last, ticks = shared.finished, log_format.pack(ring.take())
+                if len(ticks) and not started_ns:
+                    started_ns = shared.started_ns
+                    writer.add_facts({"started_ns": str(started_ns), "rate_half_rise_s": str(shared.rate_half_rise_s)})
+                writer.add_ticks(ticks, started_ns)
+                for event in _noted_events(ring):
+                    writer.add_event(event, 0)
+                writer.flush()
                 shared.recorded += len(ticks)
-                if shared.finished and shared.taken == shared.written:
-                    break
-                pause_ends_s = time.monotonic() + _FLUSH_S
-                while time.monotonic() < pause_ends_s and not shared.finished and shared.written - shared.taken < 1000:
-                    time.sleep(0.02)
-                ticks = log_format.pack(ring.take())
-            writer.finish()  # type: ignore[no-untyped-call]
+            writer.finish()
+            stream.flush()
+            done.set()
+            _sync(file)
     except OSError as error:
         shared.error_number = error.errno or -1
+    finally:
+        done.set()
+
+
+def _pause(ring: Ring) -> None:
+    shared, ends_s = ring.shared, time.monotonic() + _FLUSH_S
+    while time.monotonic() < ends_s and not shared.finished and shared.written - shared.taken < 1000:
+        time.sleep(0.02)
+
+
+def _noted_events(ring: Ring) -> list[Event]:
+    """Timed from 1970, since some come before the first tick."""
+    notes, lost = ring.take_notes()
+    events = [Event(n.when_ns, Level(n.level), n.kind.decode(), n.text.decode(errors="ignore")) for n in notes]
+    if lost:
+        when_ns = events[0].flown_ns if events else time.time_ns()
+        events.insert(0, Event(when_ns, Level.WARNING, "dropped", f"{lost:,} events came too fast to be logged"))
+    return events
+
+
+def _keep_synced(file: int, done: threading.Event) -> None:
+    """A crash may cut the power. In a thread of its own, since a memory card can take seconds over it."""
+    while not done.wait(_SYNC_S):
+        _sync(file)
+
+
+def _sync(file: int) -> None:
+    with suppress(OSError):  # not every file system can
+        os.fsync(file)

@@ -13,30 +13,50 @@ from flightrt.runtime.child import mapped, shared_memory
 from flightrt.tracing.records import Struct, struct_type
 
 CAPACITY = 8192
+NOTES, NOTE_BYTES = 256, 500
 _PATIENCE_S = 30.0
 
 
-def _ring_type(contract: Contract) -> Any:
+class _Note(ctypes.Structure):
+    _fields_ = (
+        ("when_ns", ctypes.c_int64),  # since 1970
+        ("level", ctypes.c_uint8),
+        ("kind", ctypes.c_char * 16),
+        ("text", ctypes.c_char * NOTE_BYTES),
+    )
+
+
+def row_type(contract: Contract) -> Any:
     class Row(ctypes.Structure):
         _fields_ = (
+            ("index", ctypes.c_int64),  # `take` fills this in
             ("flown_ns", ctypes.c_int64),
             ("wake_ns", ctypes.c_int64),
             ("tick_ns", ctypes.c_int64),
+            ("sent_ns", ctypes.c_int64),
             ("deadline_misses", ctypes.c_int64),
             ("memory", struct_type(Memory.for_contract(contract))),
             ("exchange", struct_type(Exchange.for_contract(contract))),
         )
 
+    return Row
+
+
+def _ring_type(contract: Contract) -> Any:
     class Layout(ctypes.Structure):
         _fields_ = (
             ("started_ns", ctypes.c_int64),  # since 1970
+            ("rate_half_rise_s", ctypes.c_float),
             ("written", ctypes.c_int64),
+            ("noted", ctypes.c_int64),
             ("finished", ctypes.c_bool),
             # The recorder writes these.
+            ("ready", ctypes.c_bool),
             ("taken", ctypes.c_int64),
             ("recorded", ctypes.c_int64),
             ("error_number", ctypes.c_int64),
-            ("rows", Row * CAPACITY),
+            ("notes", _Note * NOTES),
+            ("rows", row_type(contract) * CAPACITY),
         )
 
     return Layout
@@ -52,17 +72,29 @@ class Ring:
         self._rows = self.shared.rows
         self.waits_for_recorder = False
         """For a virtual clock, which would outrun any disk, and on which waiting costs nothing."""
+        self.epoch_ns = 0
+        """The time since 1970 at which the flight's clock read 0."""
+        self._notes_taken = 0
         if descriptor is None:  # take the page faults now, and not in flight
             ctypes.memset(ctypes.addressof(self.shared), 0, ctypes.sizeof(layout))
 
-    def start(self) -> None:
-        self.shared.started_ns = time.time_ns()
+    def start(self, start_ns: int, rate_half_rise_s: float) -> None:
+        self.shared.started_ns, self.shared.rate_half_rise_s = self.epoch_ns + start_ns, rate_half_rise_s
 
-    def write(self, times_ns: tuple[int, int, int], deadline_misses: int, memory: Struct, exchange: Struct) -> None:
+    def note(self, when_ns: int, level: int, kind: str, text: str) -> None:
+        """Words for the log, cut to `NOTE_BYTES`."""
+        note = self.shared.notes[self.shared.noted % NOTES]
+        note.when_ns, note.level, note.kind = when_ns, level, kind.encode()
+        note.text = text.replace("\0", " ").encode(errors="backslashreplace")[:NOTE_BYTES]
+        self.shared.noted += 1
+
+    def write(
+        self, times_ns: tuple[int, int, int, int], deadline_misses: int, memory: Struct, exchange: Struct
+    ) -> None:
         if self.waits_for_recorder:
             self._wait_for_room()
         row = self._rows[self.shared.written % CAPACITY]
-        row.flown_ns, row.wake_ns, row.tick_ns = times_ns
+        row.flown_ns, row.wake_ns, row.tick_ns, row.sent_ns = times_ns
         row.deadline_misses, row.memory, row.exchange = deadline_misses, memory, exchange
         self.shared.written += 1
 
@@ -85,8 +117,18 @@ class Ring:
         indices = np.arange(max(shared.taken, end - CAPACITY), end)
         rows: np.ndarray = np.frombuffer(self._rows, np.dtype(self._rows._type_))[indices % CAPACITY]
         intact = indices > shared.written - CAPACITY
-        shared.taken = end
+        rows["index"], shared.taken = indices, end
         return np.compress(intact, rows)
+
+    def take_notes(self) -> tuple[list[Struct], int]:
+        """A copy of the notes since the last call, and how many more the writer has overtaken."""
+        first, end = self._notes_taken, self.shared.noted
+        if end > first:
+            time.sleep(0.001)  # as for rows, but a note may be the last for a long time
+        copies = {at: _Note.from_buffer_copy(self.shared.notes[at % NOTES]) for at in range(first, end)[-NOTES:]}
+        notes = [note for at, note in copies.items() if at > self.shared.noted - NOTES]
+        self._notes_taken = end
+        return notes, end - first - len(notes)
 
     def close(self) -> None:
         os.close(self.descriptor)

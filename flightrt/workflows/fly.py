@@ -1,6 +1,5 @@
 """A flight as a command runs it: real-time treatment, signals, the processes that watch it, and a summary."""
 
-import hashlib
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -20,6 +19,7 @@ from flightrt.runtime.recorder import Log, Recorder
 from flightrt.runtime.ring import Ring
 from flightrt.runtime.signals import on_signals
 from flightrt.workflows.orders import LinkReport, Narrator, Orders
+from flightrt.workflows.recording import NotedTexts, NotingNarrator, flight_facts, note_ending
 
 Watcher = Callable[[Contract, int, float], None]
 """Runs in its own process, with the contract, the descriptor of the ring, and the flight's planned seconds."""
@@ -64,8 +64,12 @@ def fly(
     log: Path | None = None,
     watcher: Watcher | None = None,
     narrator: Narrator | None = None,
+    label: str = "",
 ) -> Summary:
-    """In the simulator, or with `orders` through an autopilot, where there is always a log."""
+    """In the simulator, or with `orders` through an autopilot, where there is always a log.
+
+    `label` is the policy's name, for the log.
+    """
     clock = VirtualClock() if lockstep else MonotonicClock()
     with ExitStack() as stack:
         if orders:
@@ -74,7 +78,8 @@ def fly(
         ring = stack.enter_context(closing(Ring(plan.contract))) if watcher or log else None
         recorder = None
         if ring and log:
-            recorder = stack.enter_context(closing(Recorder(log, ring, plan.contract, _facts(plan, orders))))
+            facts = flight_facts(plan, label, lockstep, orders)
+            recorder = stack.enter_context(closing(Recorder(log, ring, clock, plan.contract, facts)))
             ring.waits_for_recorder = lockstep
         if ring and watcher:
             arguments = plan.contract, ring.descriptor, plan.duration_s
@@ -83,28 +88,22 @@ def fly(
         if orders:
             from flightrt.workflows.mission import Mission  # pymavlink is large, and the simulator has no use for it
 
-            mission = Mission(plan, orders, transport, clock, ring, narrator or Narrator())
+            assert recorder
+            mission = Mission(plan, orders, transport, clock, ring, NotingNarrator(narrator or Narrator(), recorder))
+            mission.session.vehicle.texts = NotedTexts(mission.session.vehicle.texts, recorder)
             flight, stop, go, link = mission.flight, mission.stop, mission.fly, mission.report
         else:
             flight = Flight(plan, clock, ring)
             stop, go, link = flight.loop.stop, flight.fly, None
         stack.enter_context(closing(flight))
         stack.enter_context(on_signals(stop))
+        if recorder and not lockstep:
+            recorder.await_ready()
         features = {} if lockstep else stack.enter_context(realtime())
         outcome = go()
+        if recorder:
+            note_ending(recorder, outcome, link)
     return summarise(plan, outcome, flight.runner.place, lockstep, features, link, recorder.log() if recorder else None)
-
-
-def _facts(plan: Plan, orders: Orders | None) -> dict[str, str]:
-    return {
-        "policy_sha256": hashlib.sha256(plan.actor.model.SerializeToString()).hexdigest() if plan.actor else "",
-        "backend": plan.actor.backend.name if plan.actor else "pid",
-        "contract": plan.contract.model_dump_json(exclude_none=True),
-        "airframe": plan.airframe.model_dump_json(exclude_none=True),
-        "rate_hz": f"{plan.timing.rate_hz:g}",
-        "link": str(orders.address) if orders else "sim",
-        "role": orders.role if orders else "",
-    }
 
 
 def summarise(

@@ -21,10 +21,11 @@ def read(path):
     """With the stock library, and only what the file says of itself."""
     with Path(path).open("rb") as stream:
         reader = make_reader(stream, validate_crcs=True)
-        (facts,), records = reader.iter_metadata(), list(reader.iter_messages())
+        facts = {key: value for record in reader.iter_metadata() for key, value in record.metadata.items()}
+        records = list(reader.iter_messages("/tick"))
     fields = re.findall(r"(\w+)(?:\[(\d+)\])? (\w+)", records[0][0].data.decode())
     dtype = [(name, kind, (int(count),) if count else ()) for kind, count, name in fields]
-    return facts.metadata, np.frombuffer(b"".join(message.data for *_, message in records), dtype)
+    return facts, np.frombuffer(b"".join(message.data for *_, message in records), dtype)
 
 
 def test_a_log_holds_every_tick_and_its_actions_can_be_computed_again(cli):
@@ -32,7 +33,7 @@ def test_a_log_holds_every_tick_and_its_actions_can_be_computed_again(cli):
     result = json.loads(cli("run", *arguments)[1])
     facts, ticks = read("flight.mcap")
     assert result["log"] == {"path": "flight.mcap", "ticks": 10_000, "dropped": 0, "error": None}
-    assert (facts["format"], json.loads(facts["contract"])["rate_hz"]) == ("1", 50)
+    assert (facts["format"], json.loads(facts["contract"])["rate_hz"]) == ("2", 50)
     assert facts["policy_sha256"] == hashlib.sha256((BUNDLED / "sac.onnx").read_bytes()).hexdigest()
     np.testing.assert_array_equal(ticks["flown_ns"], np.arange(10_000) * 2_000_000)
     flown = ticks["cause"] == Fault.NONE
@@ -52,7 +53,7 @@ def test_an_existing_log_is_never_replaced(cli):
 
 def fill(ring, controller, count):
     for tick in range(count):
-        ring.write((tick, 0, 0), 0, controller.memory, controller.exchange)
+        ring.write((tick, 0, 0, 0), 0, controller.memory, controller.exchange)
 
 
 def test_a_reader_that_falls_behind_loses_the_oldest_ticks_and_holds_nothing_up(sac):
@@ -66,5 +67,6 @@ def test_a_reader_that_falls_behind_loses_the_oldest_ticks_and_holds_nothing_up(
 def test_a_full_disk_is_reported(sac):
     with closing(Ring(sac.contract)) as ring:
         fill(ring, Rig(contract=sac.contract).controller, 10)
+        ring.shared.finished = True
         recorder._record(os.open("/dev/full", os.O_WRONLY), ring.descriptor, sac.contract, {})
         assert (ring.shared.recorded, os.strerror(ring.shared.error_number)) == (0, "No space left on device")

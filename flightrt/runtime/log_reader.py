@@ -1,0 +1,131 @@
+"""A flight log read back, whether or not its flight lived to close it."""
+
+import math
+import struct
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from mcap.opcode import Opcode
+
+from flightrt.errors import InputError, one_line
+from flightrt.runtime import log_events, log_format
+from flightrt.runtime.clock import SECOND
+from flightrt.runtime.log_events import Event, decode_event, tick_events
+from flightrt.runtime.log_facts import Facts, parse_facts
+from flightrt.runtime.log_ticks import TickTable
+from flightrt.runtime.mcap_scan import Fields, Scan
+
+MAX_EVENTS = 1_000_000
+_MAX_TEXT_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class FlightLog:
+    path: Path
+    facts: Facts
+    ticks: np.ndarray
+    """A structured array in order of time, with the fields that docs/logs.md lists. It may be empty."""
+    events: list[Event]
+    dropped: int
+    """Ticks that were flown before the last one read, and that the file lacks."""
+    closed: bool
+    """False if the file stops short, as after `kill -9`."""
+    damaged_chunks: int
+
+    @property
+    def time_s(self) -> np.ndarray:
+        return np.asarray(self.ticks["flown_ns"] / SECOND)
+
+    @property
+    def losses(self) -> list[str]:
+        """What the log lacks, in words."""
+        losses = {
+            f"{self.dropped:,} ticks were flown but are not in the log": self.dropped,
+            f"{self.damaged_chunks:,} damaged parts of the file were skipped": self.damaged_chunks,
+            "The file was not closed, so the flight's last moments may be missing": not self.closed,
+        }
+        return [words for words, applies in losses.items() if applies]
+
+
+def read_log(
+    path: Path, fields: Collection[str] | None = None, start_s: float = -math.inf, end_s: float = math.inf
+) -> FlightLog:
+    """`fields` are those to keep of each tick, beside when it was and who flew. The times choose a part of it."""
+    if not start_s < end_s:
+        raise InputError(f"There is no time from {start_s:g} s to {end_s:g} s", "Give an end that is after the start")
+    if not path.is_file():
+        cause = f"{path} is not a regular file" if path.exists() else f"The log file {path} does not exist"
+        raise InputError(cause, "Give the path of a log from `flightrt run --log`")
+    reading = _Reading(path, fields, (start_s * SECOND, end_s * SECOND))
+    try:
+        with path.open("rb") as stream:
+            scan = Scan(stream, path.stat().st_size)
+            if not scan.is_mcap:
+                raise InputError(f"{path} is not an MCAP file", "Give a log from `flightrt run --log`")
+            for opcode, body in scan:
+                if isinstance(body, tuple):
+                    reading.take_messages(*body)
+                else:
+                    reading.take_record(opcode, body)
+        return reading.finish(scan)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}", "Check the path and its permissions") from None
+    except InputError:
+        raise
+    except (ValueError, struct.error) as error:
+        raise InputError(f"{path} is damaged: {one_line(error)}", "Copy the log again") from None
+
+
+class _Reading:
+    def __init__(self, path: Path, fields: Collection[str] | None, window_ns: tuple[float, float]) -> None:
+        self._path, self._fields, self._window_ns = path, fields, window_ns
+        self._metadata: dict[str, str] = {}
+        self._schemas: dict[int, str] = {}
+        self._topics: dict[int, str] = {}
+        self._table: TickTable | None = None
+        self._events: list[bytes] = []
+        self._text_bytes = 0
+
+    def take_record(self, opcode: int, body: bytes) -> None:
+        fields = Fields(body[:_MAX_TEXT_BYTES])
+        if opcode == Opcode.METADATA and fields.text() == log_format.METADATA:
+            self._metadata |= Fields(self._counted(body)[4 + len(log_format.METADATA) :]).mapping()
+        elif opcode == Opcode.SCHEMA and (number := fields.number(2)) and fields.text() == log_format.SCHEMA_NAME:
+            self._counted(body)
+            _, self._schemas[number] = fields.text(), fields.text()
+        elif opcode == Opcode.CHANNEL:
+            number, schema, topic = fields.number(2), fields.number(2), fields.text()
+            if topic == log_format.TOPIC and schema in self._schemas:
+                self._table = self._table or TickTable(self._schemas[schema], self._fields, self._window_ns)
+            if topic in (log_format.TOPIC, log_events.TOPIC):
+                self._topics[number] = topic
+
+    def take_messages(self, channel: int, payloads: np.ndarray) -> None:
+        topic = self._topics.get(channel)
+        if topic == log_format.TOPIC and self._table:
+            self._table.add(payloads)
+        elif topic == log_events.TOPIC:
+            self._events += (self._counted(payload.tobytes()) for payload in payloads)
+
+    def _counted(self, body: bytes) -> bytes:
+        self._text_bytes += len(body)
+        if len(self._events) > MAX_EVENTS or self._text_bytes > 128 * MAX_EVENTS:
+            raise InputError(f"{self._path} has more than {MAX_EVENTS:,} events' worth of text", "Give a shorter log")
+        return body
+
+    def finish(self, scan: Scan) -> FlightLog:
+        if not self._metadata:
+            raise InputError(f"{self._path} is MCAP, but no flightrt log", "Give a log from `flightrt run --log`")
+        facts = parse_facts(self._metadata, str(self._path))
+        if not self._table:
+            cause = "is damaged at its start" if scan.damaged_chunks else "ends before its first tick"
+            raise InputError(f"{self._path} {cause}", "Copy the log again, or record another flight")
+        ticks, dropped = self._table.finish(facts)
+        events = [decode_event(message, facts.started_ns) for message in self._events]
+        if facts.format == 1:
+            events = tick_events(ticks, ticks[0] if len(ticks) and self._window_ns[0] > 0 else None)
+        start_ns, end_ns = self._window_ns
+        events = sorted((e for e in events if start_ns <= e.flown_ns <= end_ns), key=lambda event: event.flown_ns)
+        return FlightLog(self._path, facts, ticks, events, dropped, scan.closed, scan.damaged_chunks)

@@ -1,0 +1,95 @@
+"""A log's tick messages gathered into one checked array, in today's format."""
+
+from collections.abc import Collection
+
+import numpy as np
+from numpy.lib.recfunctions import repack_fields
+
+from flightrt.errors import InputError
+from flightrt.policies.faults import Abort, Fault
+from flightrt.runtime import log_format
+from flightrt.runtime.clock import SECOND
+from flightrt.runtime.log_facts import Facts
+
+MAX_BYTES = 2 * 2**30
+"""Of the ticks that are kept."""
+
+_BATCH_BYTES = 2**20
+_ALWAYS = ("index", "flown_ns", "deadline_misses", "cause", "latched")
+_COUNT = 2**56
+_LIMITS = {
+    **dict.fromkeys(("index", "flown_ns", "wake_ns", "tick_ns", "sent_ns", "deadline_misses"), _COUNT),
+    **dict.fromkeys(("cause", "verdict"), max(Fault)),
+    "abort": max(Abort),
+}
+_FORMAT_1_SIM_TARGET_W = (0.0, 0.0, 1.5)
+
+
+class TickTable:
+    """Raises `ValueError` for what no recorder writes."""
+
+    def __init__(self, schema: str, fields: Collection[str] | None, window_ns: tuple[float, float]) -> None:
+        self._stored, self._window_ns = log_format.parse_schema(schema), window_ns
+        self._wanted = (
+            None if fields is None else {*fields, *_ALWAYS, *(("wake_ns", "tick_ns") * ("sent_ns" in fields))}
+        )
+        self._names = [name for name in self._stored.names or () if self._wants(name)]
+        self._kept_type = repack_fields(self._stored[self._names])
+        self._batch, self._kept = bytearray(), bytearray()
+        self._passed = 0  # before the window
+
+    def _wants(self, name: str) -> bool:
+        return self._wanted is None or name in self._wanted
+
+    def add(self, payloads: np.ndarray) -> None:
+        if payloads.shape[1] != self._stored.itemsize:
+            raise ValueError("a tick does not match its schema")
+        self._batch += payloads.tobytes()
+        if len(self._batch) > _BATCH_BYTES:
+            self._sift()
+
+    def _sift(self) -> None:
+        batch, self._batch = self._batch, bytearray()
+        ticks = np.frombuffer(batch, self._stored)
+        early, late = ticks["flown_ns"] < self._window_ns[0], ticks["flown_ns"] > self._window_ns[1]
+        self._passed += int(early.sum())
+        rows = np.frombuffer(batch, np.uint8).reshape(-1, self._stored.itemsize)
+        self._kept += rows.take(self._kept_bytes(), axis=1)[~(early | late)].tobytes()
+        if len(self._kept) > MAX_BYTES:
+            raise InputError(
+                f"The log's ticks take more than the limit of {MAX_BYTES / 2**30:g} GiB",
+                f"Give --to {ticks['flown_ns'][0] // SECOND} or less, to read a part",
+            )
+
+    def _kept_bytes(self) -> np.ndarray:
+        places = (self._stored.fields[name][:2] for name in self._names)  # type: ignore[index]
+        return np.concatenate([np.arange(offset, offset + kind.itemsize) for kind, offset in places])
+
+    def finish(self, facts: Facts) -> tuple[np.ndarray, int]:
+        """The ticks, and how many are missing up to the last of them."""
+        self._sift()
+        log_format.check_type(self._stored, facts.contract, facts.format)
+        ticks = np.frombuffer(self._kept, self._kept_type)
+        for name in self._names:
+            if self._kept_type[name] == np.bool_:
+                ticks[name] = ticks[name].view(np.uint8) != 0
+            elif name in _LIMITS and not 0 <= ticks[name].min(initial=0) <= ticks[name].max(initial=0) <= _LIMITS[name]:
+                raise ValueError(f"a tick's {name} is out of range")
+        if facts.format == 1:
+            ticks = self._upgraded(ticks, facts)
+        if any((np.diff(ticks[name]) <= 0).any() for name in ("index", "flown_ns")):
+            raise ValueError("its ticks are out of order")
+        return ticks, max(int(ticks["index"][-1]) + 1 - self._passed - len(ticks), 0) if len(ticks) else 0
+
+    def _upgraded(self, ticks: np.ndarray, facts: Facts) -> np.ndarray:
+        """With those of format 2's fields that follow from format 1's."""
+        # A period with no tick in it was either skipped, which counts as a miss, or dropped.
+        absent = np.diff(ticks["flown_ns"] // facts.timing.period_ns, prepend=-1) - 1
+        dropped = np.maximum(absent - np.diff(ticks["deadline_misses"], prepend=0), 0)
+        added = {"index": np.cumsum(1 + dropped) - 1}
+        if self._wants("goal_w"):
+            goal_w = _FORMAT_1_SIM_TARGET_W if facts.link == "sim" else (0.0, 0.0, 0.0)
+            added["goal_w"] = np.broadcast_to(np.array(goal_w, np.float32), (len(ticks), 3))
+        if self._wants("sent_ns"):  # short of the time that reading and sending took
+            added["sent_ns"] = ticks["wake_ns"] % facts.timing.period_ns + ticks["tick_ns"]
+        return log_format.join({name: ticks[name] for name in self._names} | added)

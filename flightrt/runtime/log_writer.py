@@ -1,0 +1,74 @@
+"""Ticks and events as MCAP."""
+
+import struct
+from typing import BinaryIO
+
+import numpy as np
+from mcap.writer import Writer
+
+from flightrt.runtime import log_events, log_format
+from flightrt.runtime.clock import MILLISECOND, SECOND
+from flightrt.runtime.log_events import Event, encode_event, tick_events
+
+_POSE_TOPIC, _POSE_EVERY_NS = "/pose", 20 * MILLISECOND
+_POSE = struct.Struct("<III5sI4s7d")
+_POSE_SCHEMA = (
+    "foxglove_msgs/FrameTransform",
+    f"\n{'=' * 80}\n".join(
+        [
+            "time timestamp\nstring parent_frame_id\nstring child_frame_id\n"
+            "geometry_msgs/Vector3 translation\ngeometry_msgs/Quaternion rotation",
+            "MSG: geometry_msgs/Vector3\nfloat64 x\nfloat64 y\nfloat64 z",
+            "MSG: geometry_msgs/Quaternion\nfloat64 x\nfloat64 y\nfloat64 z\nfloat64 w\n",
+        ]
+    ).encode(),
+)
+
+
+class LogWriter:
+    def __init__(self, stream: BinaryIO, tick_type: np.dtype, facts: dict[str, str]) -> None:
+        self._writer = writer = Writer(stream)
+        writer.start(profile="ros1", library="flightrt")
+        self.add_facts({"format": str(log_format.FORMAT), **facts})
+        self._ticks, self._events, self._poses = (
+            writer.register_channel(topic, "ros1", writer.register_schema(name, "ros1msg", schema))
+            for topic, (name, schema) in (
+                (log_format.TOPIC, (log_format.SCHEMA_NAME, log_format.schema(tick_type))),
+                (log_events.TOPIC, log_events.SCHEMA),
+                (_POSE_TOPIC, _POSE_SCHEMA),
+            )
+        )
+        self._last: np.void | None = None
+
+    def add_facts(self, facts: dict[str, str]) -> None:
+        # A file's name that is not UTF-8 comes as lone surrogates.
+        encodable = {key: value.encode(errors="backslashreplace").decode() for key, value in facts.items()}
+        self._writer.add_metadata(log_format.METADATA, encodable)
+
+    def add_event(self, event: Event, started_ns: int) -> None:
+        when_ns = started_ns + event.flown_ns
+        self._writer.add_message(self._events, when_ns, encode_event(event, when_ns), when_ns)
+
+    def add_ticks(self, ticks: np.ndarray, started_ns: int) -> None:
+        """With the events and poses that they imply. The ticks stay together, so that they are quick to read."""
+        if not len(ticks):
+            return
+        add, packed, size = self._writer.add_message, ticks.tobytes(), ticks.itemsize
+        times_ns = ticks["flown_ns"] + started_ns
+        for at, when_ns in enumerate(times_ns.tolist()):
+            add(self._ticks, when_ns, packed[at * size : (at + 1) * size], when_ns)
+        for event in tick_events(ticks, self._last):
+            self.add_event(event, started_ns)
+
+        slot_before = -1 if self._last is None else self._last["flown_ns"] // _POSE_EVERY_NS
+        due = np.diff(ticks["flown_ns"] // _POSE_EVERY_NS, prepend=slot_before) > 0
+        poses = np.hstack([ticks["position_w"][due], np.roll(ticks["attitude"][due], -1, axis=1)])  # w goes last
+        for when_ns, pose in zip(times_ns[due].tolist(), poses.tolist(), strict=True):
+            add(self._poses, when_ns, _POSE.pack(*divmod(when_ns, SECOND), 5, b"world", 4, b"body", *pose), when_ns)
+        self._last = ticks[-1]
+
+    def flush(self) -> None:
+        self._writer.flush()  # type: ignore[no-untyped-call]
+
+    def finish(self) -> None:
+        self._writer.finish()  # type: ignore[no-untyped-call]
