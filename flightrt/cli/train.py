@@ -1,45 +1,166 @@
+from __future__ import annotations
+
+import shlex
+import tomllib
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import Exit, Option
 
 from flightrt.cli.options import Json
 from flightrt.errors import InputError
 
+if TYPE_CHECKING:
+    from flightrt.policies.provenance import Point
+    from flightrt.training.job import Job, Trained
+    from flightrt.training.recipe import Recipe
+
+Algo = Annotated[Literal["sac", "td3", "tad3", "ddpg"], Option(help="The algorithm.")]
+Action = Annotated[
+    Literal["thrust_rates", "rotors"],
+    Option(help="thrust_rates flies over any link; rotors only in the simulator and in firmware."),
+]
+Airframe = Annotated[str, Option(metavar="NAME|FILE", help="crazyflie, x500 or a TOML file.")]
+Preset = Annotated[Literal["quick", "study"], Option(help="Our settings, or those that the study published.")]
+SettingsFile = Annotated[
+    Path | None, Option("--settings", metavar="FILE.toml", help="Changes to the preset, as `flightrt tune` writes.")
+]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change one setting, after --settings. May be repeated."),
+]
+Steps = Annotated[int | None, Option(metavar="N", help="Environment steps, of 20 ms each.  [default: the preset's]")]
+
+_MAX_SEEDS = 1000
+
 
 def train(
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for checkpoint and policy.")],
-    algo: Annotated[Literal["sac"], Option(help="The algorithm.")] = "sac",
-    steps: Annotated[int, Option(metavar="N", help="Environment steps, of 20 ms each.")] = 2_560_000,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="The run's folder. An interrupted run there carries on.")
+    ],
+    algo: Algo = "sac",
+    action: Action = "thrust_rates",
+    airframe: Airframe = "crazyflie",
+    preset: Preset = "quick",
+    settings: SettingsFile = None,
+    changes: Changes = None,
+    steps: Steps = None,
     seed: Annotated[int, Option(metavar="N")] = 0,
+    seeds: Annotated[
+        int, Option(metavar="N", min=1, max=_MAX_SEEDS, help="Train this many, from --seed up, each in DIR/seed-N.")
+    ] = 1,
+    jobs: Annotated[
+        int | None, Option(metavar="N", help="With --seeds: how many at once.  [default: one for each core]")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Train a thrust-and-rates hover actor over a range of vehicles."""
-    if not (find_spec("stable_baselines3") and find_spec("torch")):
+    """Train a hover actor, and write it as a policy that is ready to fly."""
+    recipe = choose_recipe(algo, action, airframe, preset, settings, changes, steps)
+    from flightrt.cli.output import print_json, print_rows, print_verdict
+    from flightrt.training.job import Job
+
+    words = _words(recipe, airframe, preset)
+    wanted = [
+        Job(recipe, n, output / f"seed-{n}" if seeds > 1 else output, shlex.join([*words, "--seed", str(n)]))
+        for n in range(seed, seed + seeds)
+    ]
+    runs = _train_many(wanted, jobs) if seeds > 1 else [_train_one(wanted[0])]
+    flies = all(run.best.completion for run in runs)
+    if json:
+        print_json({"runs": runs} if seeds > 1 else runs[0])
+    for run in () if json else runs:
+        print_verdict(f"Wrote {run.policy} and {run.checkpoint}", "green" if run.best.completion else "red")
+        resumed = [("Resumed", f"from step {run.resumed_from:,}")] if run.resumed_from else []
+        print_rows([*resumed, ("Chosen", f"step {run.best.steps:,}: {_describe(run.best)} in validation winds")])
+    if not (json or flies):
+        print_verdict("An actor that completed no validation flight is not fit to fly. Try more --steps.", "red")
+    raise Exit(0 if flies else 1)
+
+
+def choose_recipe(
+    algo: Algo,
+    action: Action,
+    airframe: str,
+    preset: Preset,
+    settings: Path | None,
+    changes: list[str] | None,
+    steps: int | None,
+) -> Recipe:
+    """It loads no trainer, so that a mistake is refused at once."""
+    if not all(map(find_spec, ("gymnasium", "stable_baselines3", "torch"))):
         raise InputError(
             "Training needs stable-baselines3 and torch, which are in the `train` extra",
             "Run `pip install 'flightrt[train]'`",
         )
+    from flightrt.config import read_toml
+    from flightrt.training.recipe import make_recipe
+    from flightrt.vehicle.airframe import find_airframe
+
+    merged = read_toml(settings, "settings") if settings else {}
+    merged |= dict(map(_parse_change, changes or ())) | ({} if steps is None else {"steps": steps})
+    given = {str(settings): settings, "--set": changes, "--steps": steps is not None}
+    source = " with ".join(name for name, value in given.items() if value)
+    return make_recipe(algo, action, find_airframe(airframe), preset, merged, source or "The preset")
+
+
+def _parse_change(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text} gives no value", "Write it as KEY=VALUE, such as --set gamma=0.98")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return key.strip(), value.strip()  # a bare word, as a shell leaves it
+
+
+def _words(recipe: Recipe, airframe: str, preset: Preset) -> list[str]:
+    """A command for `recipe` that needs no settings file."""
+    import json
+
+    from flightrt.training.recipe import make_recipe
+
+    words = ["flightrt", "train", "--algo", recipe.algo]
+    options = (
+        ("--action", recipe.action, "thrust_rates"),
+        ("--airframe", Path(airframe).name, "crazyflie"),
+        ("--preset", preset, "quick"),
+    )
+    words += [word for option, value, default in options if value != default for word in (option, value)]
+    plain = dict(make_recipe(recipe.algo, recipe.action, recipe.airframe, preset))
+    changed = (f"{key}={json.dumps(value)}" for key, value in recipe if value != plain[key])
+    return [*words, *(word for change in changed for word in ("--set", change)), "-o", recipe.name]
+
+
+def _describe(best: Point) -> str:
+    return f"{best.completion:.0%} completed" + ("" if best.rmse_m is None else f", {best.rmse_m:.3f} m RMSE")
+
+
+def _progress() -> Any:
     from rich.console import Console
     from rich.progress import Progress
 
-    from flightrt.cli.output import print_json, print_rows, print_verdict
-    from flightrt.training import job
+    return Progress(console=Console(stderr=True), transient=True, refresh_per_second=2)
 
-    def describe(best: job.Checkpoint) -> str:
-        error = "" if best.home.rmse_m is None else f", {best.home.rmse_m:.3f} m RMSE"
-        return f"{best.home.completion:.0%} completed{error}"
 
-    with Progress(console=Console(stderr=True), transient=True, refresh_per_second=1) as progress:
-        task = progress.add_task("Training", total=steps)
+def _train_one(job: Job) -> Trained:
+    from flightrt.training.job import train
 
-        def show(done: int, best: job.Checkpoint | None) -> None:
-            progress.update(task, completed=done, description=f"Best: {describe(best)}" if best else None)
+    with _progress() as progress:
+        task = progress.add_task("Training", total=job.recipe.steps)
 
-        trained = job.train(output, steps, seed, show)
-    if json:
-        print_json(trained)
-        return
-    print_verdict(f"Wrote {trained.policy} and {trained.checkpoint}", "green")
-    print_rows([("Chosen", f"step {trained.best.steps:,}: {describe(trained.best)} in validation winds")])
+        def show(done: int, best: Point | None) -> None:
+            progress.update(task, completed=done, description=f"Best: {_describe(best)}" if best else None)
+
+        return train(job, show)
+
+
+def _train_many(wanted: list[Job], at_once: int | None) -> list[Trained]:
+    from flightrt.cluster import connect
+    from flightrt.training.job import train
+
+    for job in wanted:
+        job.progress()
+    with connect(jobs=at_once) as cores, _progress() as progress:
+        finished = progress.track(cores.map(train, wanted), len(wanted), description=f"Training {len(wanted)} seeds")
+        return sorted((trained for _, trained in finished), key=lambda trained: trained.seed)

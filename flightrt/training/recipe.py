@@ -1,72 +1,171 @@
-"""What the thrust-and-rates actor sees and does, and the range of vehicles that it learns on."""
+"""Every setting of a training run, and their presets. docs/training.md describes the keys."""
 
-import math
+import hashlib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-import numpy as np
+from pydantic import Field, model_validator
 
-from flightrt.policies.contract import Action, Contract, Term, Thrust
-from flightrt.sim_bridge.scenario import DEGRADED, Flaws
-from flightrt.tracing.records import map_leaves
-from flightrt.vehicle.airframe import Airframe, RateLoop, find_airframe
-from flightrt.vehicle.geometry import GRAVITY
+from flightrt.config import Config, Number, validate
+from flightrt.errors import InputError
+from flightrt.policies.contract import Contract
+from flightrt.training.task import ActionKind, Vehicles, make_contract
+from flightrt.vehicle.airframe import Airframe
 
-RATE_HZ = 50.0
-MAX_DELAY_S = 0.03
-HOME_SHARE = 0.35
-"""Of episodes, flown on a vehicle close to the benchmark's."""
+MANUAL = "docs/training.md"
+ROUND = 4
+"""Steps of every environment between spells of learning. Longer spells of each keep the caches warm."""
+
+Algo: TypeAlias = Literal["sac", "td3", "tad3", "ddpg"]
+Preset: TypeAlias = Literal["quick", "study"]
+_Count = Annotated[int, Field(ge=1, strict=True)]
+_Share = Annotated[Number, Field(gt=0, le=1)]
+_Weight = Annotated[Number, Field(ge=0, le=100)]
 
 
-def make_contract() -> Contract:
-    """It needs only attitude, rates, position and velocity, which every autopilot sends."""
-    return Contract(
-        rate_hz=RATE_HZ,
-        airframe=find_airframe("crazyflie"),
-        observation=(
-            Term(quantity="position_error", frame="body", soft_limit=0.25, scale=6.0),
-            Term(quantity="velocity", frame="body", soft_limit=3.0, scale=2.0),
-            Term(quantity="up", scale=2.5),
-            Term(quantity="rates", frame="body", scale=0.3),
-            Term(quantity="disturbance", frame="body", scale=0.3),
-            Term(quantity="command", elements=(0, 1, 2), lowpass_s=0.02, scale=(2.5, 0.3, 0.3)),
-            Term(quantity="command", elements=(0, 1, 2), lowpass_s=0.06, scale=(2.5, 0.3, 0.3)),
-            Term(quantity="rates", frame="body", elements=(0, 1), lowpass_s=0.03, scale=0.3),
-            Term(quantity="thrust_to_weight", clip=(1.3, 2.5), scale=1.5, offset=-2.7),
-            Term(quantity="max_angular_acceleration", clip=(15.0, 120.0), scale=0.02, offset=-1.6),
-            Term(quantity="rate_half_rise", clip=(0.025, 0.13), scale=30.0, offset=-1.9),
-        ),
-        action=Action(
-            kind="thrust_rates",
-            outputs=("thrust", "roll", "pitch"),
-            thrust=Thrust(unit="weight", range=(0.5, 1.7), fit_to_vehicle=True),
-            rates_rad_s=(6.0, 6.0),
-        ),
+class Task(Config):
+    """The episodes, and what earns reward in them."""
+
+    format: Literal[1] = 1
+    action: ActionKind
+    airframe: Airframe
+    vehicles: Vehicles = "wide"
+    physics_hz: Literal[100, 150, 200, 250, 500] = 250
+    change_penalty: _Weight = 0.2
+    rate_penalty: _Weight = 0.003
+    hints: bool = Field(default=True, strict=True)
+
+    @model_validator(mode="after")
+    def _vehicles_suit_action(self) -> Self:
+        if self.action == "rotors" and self.vehicles == "wide":
+            raise ValueError('a per-rotor actor belongs to one airframe, so vehicles must be "near" or "exact"')
+        return self
+
+    @property
+    def contract(self) -> Contract:
+        return make_contract(self.action, self.airframe)
+
+
+class Recipe(Task):
+    algo: Algo
+    steps: _Count = Field(default=1_280_000, le=10**9)
+    checkpoints: _Count = Field(default=10, le=1000)
+    environments: _Count = Field(default=64, le=1024)
+    gradient_steps: _Count = Field(default=2, le=1024)
+    learning_starts: int = Field(default=5_000, ge=0, strict=True)
+    buffer_size: _Count = Field(default=1_000_000, ge=1024, le=20_000_000)
+
+    hidden: tuple[Annotated[_Count, Field(le=1024, multiple_of=4)], ...] = Field(
+        default=(64, 64), min_length=1, max_length=4
     )
+    mirror: bool = Field(default=True, strict=True)
+    batch_size: _Count = Field(default=256, le=4096, multiple_of=32)
+    learning_rate: _Share = 4e-3
+    final_rate_share: _Share = 0.025
+    actor_rate_share: _Share = 1.0
+    gamma: Number = Field(default=0.975, gt=0, lt=1)
+    n_steps: _Count = Field(default=3, le=20)
+    tau: _Share = 0.02
+    huber: _Weight = 0.1
+    policy_delay: _Count = Field(default=2, le=100)
+    averaging: _Share = 0.004
+
+    noise: Literal["normal", "ou"] = "normal"
+    noise_scale: _Weight = 0.0
+    entropy: _Share = 0.01
+    target_entropy: Number | Literal["fixed"] = -2.0
+    target_noise: _Weight = 0.1
+    target_noise_clip: _Weight = 0.25
+    restraint: _Weight = 1e-3
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if self.steps < (least := self.checkpoints * self.environments * ROUND):
+            raise ValueError(f"steps = {self.steps}, but so many checkpoints and environments need at least {least}")
+        if self.steps <= self.learning_starts:
+            raise ValueError(f"steps = {self.steps} ends before learning_starts = {self.learning_starts}")
+        return self
+
+    @property
+    def name(self) -> str:
+        return f"{self.algo}-rotors" if self.action == "rotors" else self.algo
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
 
 
-def draw_vehicle(random: np.random.Generator, home: Airframe, large: Airframe) -> tuple[Airframe, Flaws]:
-    """An airframe, which the actor is told of, and flaws, which it is not."""
+_BY_ACTION: dict[ActionKind, dict[str, Any]] = {
+    "thrust_rates": {},
+    "rotors": {
+        "vehicles": "near",
+        "gamma": 0.98,
+        "target_entropy": -4.0,
+        "change_penalty": 0.02,
+        "rate_penalty": 0.001,
+    },
+}
+_DETERMINISTIC = {"noise_scale": 0.2}
+_BY_ALGO: dict[Algo, dict[str, Any]] = {
+    "sac": {},
+    "td3": _DETERMINISTIC,
+    "tad3": _DETERMINISTIC,
+    "ddpg": {**_DETERMINISTIC, "policy_delay": 1, "target_noise": 0.0},
+}
 
-    def log_uniform(low: float, high: float) -> float:
-        return math.exp(random.uniform(math.log(low), math.log(high)))
+# The study's published settings, with none of the additions that it did not have.
+_PLAIN = {
+    "steps": 1_500_000,
+    "checkpoints": 11,
+    "buffer_size": 1_000_000,
+    "learning_starts": 10_000,
+    "hidden": (256, 256),
+    "vehicles": "exact",
+    "mirror": False,
+    "hints": False,
+    "n_steps": 1,
+    "huber": 0.0,
+    "restraint": 0.0,
+    "averaging": 1.0,
+    "final_rate_share": 1.0,
+    "actor_rate_share": 1.0,
+    "entropy": 0.01,
+    "target_entropy": "fixed",
+}
+_COLUMNS = "learning_rate gamma tau batch_size noise noise_scale policy_delay target_noise target_noise_clip"
+_STUDY: dict[Algo, tuple[Any, ...]] = {
+    "sac": (1.49e-4, 0.9768, 0.0181, 128, "normal", 0.359, 1, 0.0, 0.0),
+    "td3": (1.18e-3, 0.9771, 0.0152, 512, "ou", 0.051, 3, 0.266, 0.393),
+    "tad3": (2.31e-3, 0.9771, 0.0195, 512, "ou", 0.152, 3, 0.153, 0.337),
+}
+_SAC_ONLY = ("entropy", "target_entropy")
+_NOT_SAC = ("target_noise", "target_noise_clip", "restraint")
 
-    loudness = random.uniform(0, 1.2) if random.random() < 0.5 else 0.0
-    noise = map_leaves(lambda deviation: deviation * loudness, DEGRADED.noise)
-    if random.random() < HOME_SHARE:
-        if random.random() < 0.5:
-            return home, Flaws(noise)
-        return home, Flaws(noise, random.uniform(0.95, 1.06), home.rotors.lag_s * random.uniform(0.7, 1.8))
 
-    base = large if random.random() < 0.75 else home
-    thrust_to_weight, lag_s = log_uniform(1.3, 3.5), random.uniform(0.015, 0.05)
-    rotors = base.rotors.model_copy(
-        update={"max_thrust_n": thrust_to_weight * base.mass_kg * GRAVITY / 4, "lag_s": lag_s}
-    )
-    rate_loop = RateLoop(
-        gain_per_s=log_uniform(10, 44),
-        max_acceleration_rad_s2=log_uniform(15, 120) if random.random() < 0.3 else None,
-        delay_s=random.uniform(0, MAX_DELAY_S),
-    )
-    # Thrust is off by up to 15%, short of leaving too little to stand against the strongest wind.
-    mass_factor = min(random.uniform(0.87, 1.17), thrust_to_weight / 1.24)
-    airframe = base.model_copy(update={"rotors": rotors, "rate_loop": rate_loop})
-    return airframe, Flaws(noise, mass_factor, lag_s * random.uniform(0.75, 1.35))
+def make_recipe(
+    algo: Algo,
+    action: ActionKind,
+    airframe: Airframe,
+    preset: Preset = "quick",
+    changes: Mapping[str, Any] | None = None,
+    source: str = "The training settings",
+) -> Recipe:
+    """The preset for this algorithm and action, with `changes`, which came from `source`."""
+    if preset == "study" and algo not in _STUDY:
+        raise InputError(f"The study has no settings for {algo}", f"Give --algo one of {', '.join(_STUDY)}")
+    settings = _BY_ACTION[action] | _BY_ALGO[algo]
+    if preset == "study":
+        settings |= _PLAIN | dict(zip(_COLUMNS.split(), _STUDY[algo], strict=True))
+    chosen = {"algo": algo, "action": action, "airframe": airframe}
+    recipe = validate(Recipe, settings | chosen | dict(changes or {}), source, MANUAL)
+    for key in changes or ():
+        if key in chosen and getattr(recipe, key) != chosen[key]:
+            raise InputError(f"{source}: {key} is not the one that --{key} gives", f"Give the same --{key}")
+        if key in (_NOT_SAC if algo == "sac" else _SAC_ONLY):
+            raise InputError(f"{source}: {key} has no effect on {algo}", "Leave it out")
+    return recipe
+
+
+def make_task(action: ActionKind, airframe: Airframe, changes: Mapping[str, Any]) -> Task:
+    settings = {key: value for key, value in _BY_ACTION.get(action, {}).items() if key in Task.model_fields}
+    return validate(Task, {**settings, **changes, "action": action, "airframe": airframe}, "The environment", MANUAL)

@@ -1,18 +1,21 @@
 """The reward, and what the critics are told beyond the actor's observation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from flightrt.policies.contract import Contract
 from flightrt.policies.law import Exchange
 from flightrt.sim_bridge.body import Motion
 from flightrt.sim_bridge.plant import Drive
 from flightrt.sim_bridge.scenario import TARGET_W, out_of_bounds
 from flightrt.tracing.functions import exp
-from flightrt.tracing.scalar import Flag, Scalar, minimum, where
-from flightrt.vehicle.geometry import GRAVITY, Vec3
+from flightrt.tracing.scalar import Flag, Scalar, absolute, minimum, where
+from flightrt.training.recipe import Task
+from flightrt.vehicle.geometry import GRAVITY
 from flightrt.vehicle.state import Pose
 
-# How each entry of `Outcome.hints` behaves in a mirror, in the words of `symmetry.KINDS`.
+# How the hints behave in a mirror, in the words of `symmetry.KINDS`.
 HINT_KINDS = ("vector", "vector", "scalar", "scalar", "scalar")
+HINTS = 9
 
 
 @dataclass
@@ -25,30 +28,42 @@ class Secrets:
 
 
 @dataclass
-class Outcome:
-    hints: list[Scalar] = field(default_factory=lambda: [0.0] * 9)
+class Turn:
+    """One step of an episode: the action that goes in, and what comes of it."""
+
+    action: list[Scalar]
+    previous: list[Scalar]
+    seen: list[Scalar]
+    """The contract's observation, and then the hints."""
     reward: Scalar = 0.0
     lost: Flag = False
 
+    @staticmethod
+    def for_contract(contract: Contract) -> "Turn":
+        size = contract.action_size
+        return Turn([0.0] * size, [0.0] * size, [0.0] * (contract.observation_size + HINTS))
+
+
+def begin(turn: Turn, exchange: Exchange) -> None:
+    exchange.action = turn.action
+
 
 def judge(
-    outcome: Outcome, secrets: Secrets, pose: Pose, velocity: Motion, drive: Drive, exchange: Exchange, previous: Vec3
+    task: Task, turn: Turn, secrets: Secrets, pose: Pose, velocity: Motion, drive: Drive, exchange: Exchange
 ) -> None:
     distance_m = (pose.position_w - TARGET_W).norm()
     # Three widths: the widest draws the vehicle in, and the narrowest still pays for the last centimetre.
     closeness = 0.35 * exp(-distance_m) + 0.35 * exp(-distance_m / 0.15) + 0.3 * exp(-distance_m / 0.03)
     # Without these two, the actor wobbles on a slow rate loop.
-    change = Vec3(*exchange.action) - previous
+    change = sum((new - old) * (new - old) for new, old in zip(turn.action, turn.previous, strict=True))
     turning_b = velocity.angular_b.horizontal()
-    restlessness = minimum(0.2 * change.dot(change) + 0.003 * turning_b.dot(turning_b), 0.5)
-    outcome.lost = out_of_bounds(pose)
-    outcome.reward = 0.1 * (closeness - restlessness - where(outcome.lost, 5.0, 0.0))
+    restlessness = task.change_penalty * change + task.rate_penalty * turning_b.dot(turning_b)
+    if task.action == "rotors":  # no inner loop holds the heading
+        restlessness += 0.02 * absolute(velocity.angular_b.z) + 0.1 * absolute(pose.attitude.z)
+    turn.lost = out_of_bounds(pose)
+    turn.reward = 0.1 * (closeness - minimum(restlessness, 0.5) - where(turn.lost, 5.0, 0.0))
 
     wind_b = pose.attitude.unrotate(drive.wind_w / (drive.vehicle.mass_kg * GRAVITY))
-    outcome.hints = [
-        *(wind_b * 3),
-        *pose.attitude.unrotate(velocity.linear_w * 2),
-        secrets.mass,
-        secrets.lag,
-        secrets.delay,
-    ]
+    velocity_b = pose.attitude.unrotate(velocity.linear_w)
+    turn.seen = [*exchange.observation, *(wind_b * 3), *(velocity_b * 2), secrets.mass, secrets.lag, secrets.delay]
+    turn.previous = turn.action

@@ -1,85 +1,93 @@
-"""Weights tied across the airframe's two mirror planes.
+"""The airframe's two mirror planes, and what they do to each value that a network sees or gives.
 
-A mirrored situation then gets exactly the mirrored action, so the actor learns four cases from each one and
-has no steady offset to either side. The networks stay plain dense layers: weights start symmetric, and every
-gradient is made symmetric before the optimiser sees it.
+A network that respects them answers a mirrored situation with exactly the mirrored action. So it learns four cases
+from each one, and has no steady offset to either side.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
-import torch
-from torch import nn
+from numpy.typing import NDArray
+from scipy.linalg import block_diag, hadamard
 
 from flightrt.policies.contract import Contract
 
-# One row for each of: as it is, mirrored front to back, mirrored left to right, and both.
-_X, _Y, _SAME = np.array([1, -1, 1, -1]), np.array([1, 1, -1, -1]), np.ones(4)
-KINDS = {"scalar": [_SAME], "vector": [_X, _Y, _SAME], "turn": [_Y, _X, _X * _Y], "command": [_SAME, _Y, _X, _X * _Y]}
+Mirrors: TypeAlias = NDArray[np.float64]
+"""Shape (4, n, n): what becomes of n values as they are, mirrored front to back, left to right, and both."""
+
+_SAME, _X, _Y, _XY = hadamard(4)
+
+
+def _signs(*columns: NDArray[np.int64]) -> Mirrors:
+    return np.array([np.diag(signs) for signs in np.transpose(columns)], float)
+
+
+KINDS = {
+    "scalar": _signs(_SAME),
+    "vector": _signs(_X, _Y, _SAME),
+    "turn": _signs(_Y, _X, _XY),
+    "command": _signs(_SAME, _Y, _X, _XY),
+    "rotors": np.eye(4)[[(0, 1, 2, 3), (1, 0, 3, 2), (3, 2, 1, 0), (2, 3, 0, 1)], :],  # in the order of ROTORS
+}
 _QUANTITY_KINDS = {
     **dict.fromkeys(("position_error", "velocity", "up", "disturbance"), "vector"),
     **dict.fromkeys(("thrust_to_weight", "max_angular_acceleration", "rate_half_rise"), "scalar"),
-    "rates": "turn",
+    **dict.fromkeys(("rates", "euler"), "turn"),
     "command": "command",
+    "rotor_thrust": "rotors",
 }
 
 
-def observation_signs(contract: Contract) -> np.ndarray:
-    """Shape (4, n): the sign that each mirror gives each value."""
-    columns = []
-    for term in contract.observation:
-        signs = KINDS[_QUANTITY_KINDS[term.quantity]]
-        columns += [signs[index] for index in term.elements or range(len(signs))]
-    return np.stack(columns, axis=1)
+def joined(parts: Iterable[Mirrors]) -> Mirrors:
+    """The mirrors of several values laid end to end."""
+    return np.array([block_diag(*mirror) for mirror in zip(np.zeros((4, 0, 0)), *parts, strict=True)])
 
 
-def signs_of(kinds: Iterable[str]) -> np.ndarray:
-    return np.stack([column for kind in kinds for column in KINDS[kind]], axis=1)
+def _only(mirrors: Mirrors, elements: Sequence[int] | None) -> Mirrors:
+    return mirrors[:, elements][:, :, elements] if elements else mirrors
 
 
-class Ties:
-    """Each tied tensor equals its average over the mirrors."""
-
-    def __init__(self) -> None:
-        self._ties: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
-
-    def add_network(self, layers: Sequence[nn.Module], inputs: np.ndarray, outputs: np.ndarray) -> None:
-        """Tie a chain of dense layers. An input whose signs are 0 is cut off from it."""
-        dense = [layer for layer in layers if isinstance(layer, nn.Linear)]
-        for layer in dense:
-            rows = _flipped(outputs) if layer is dense[-1] else _swapped(layer.out_features)
-            columns = _flipped(inputs) if layer is dense[0] else _swapped(layer.in_features)
-            self._add(layer.weight, rows, columns)
-            self._add(layer.bias, rows, _flipped(np.ones((4, 1))))
-
-    def _add(
-        self, tensor: torch.Tensor, rows: tuple[np.ndarray, np.ndarray], columns: tuple[np.ndarray, np.ndarray]
-    ) -> None:
-        if any(tensor is tied for tied, _, _ in self._ties):
-            return
-        (row_index, row_sign), (column_index, column_sign) = rows, columns
-        index = torch.as_tensor(row_index[:, :, None] * column_index.shape[1] + column_index[:, None, :]).flatten()
-        weight = torch.as_tensor(row_sign[:, :, None] * column_sign[:, None, :] / 4, dtype=torch.float32)
-        self._ties.append((tensor, index, weight.reshape(4, *tensor.shape)))
-        # An average of four independent draws is half their size.
-        tensor.data = 2 * _averaged(tensor.data, *self._ties[-1][1:])
-
-    def tie_gradients(self) -> None:
-        for tensor, index, weight in self._ties:
-            if tensor.grad is not None:
-                tensor.grad = _averaged(tensor.grad, index, weight)
+def observation_mirrors(contract: Contract) -> Mirrors:
+    return joined(_only(KINDS[_QUANTITY_KINDS[term.quantity]], term.elements) for term in contract.observation)
 
 
-def _averaged(tensor: torch.Tensor, index: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    same, front_back, left_right, both = tensor.flatten().index_select(0, index).view_as(weight) * weight
-    # Summed in pairs, the four mirror images of a weight round alike, so they never drift apart.
-    return (same + front_back) + (left_right + both)  # type: ignore[no-any-return]
+def action_mirrors(contract: Contract) -> Mirrors:
+    return _only(KINDS["rotors" if contract.action.per_rotor else "command"], range(contract.action_size))
 
 
-def _flipped(signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.tile(np.arange(signs.shape[1]), (4, 1)), signs
+@dataclass(frozen=True)
+class Basis:
+    """Orthonormal combinations of some values, sorted into classes by the sign that each mirror gives them.
 
+    A layer that respects the mirrors joins only values of one class. It is then four small layers, and a quarter
+    of the arithmetic. The first class is the one that no mirror changes.
+    """
 
-def _swapped(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Hidden units come in fours, which the mirrors exchange among themselves."""
-    return np.arange(size) ^ np.arange(4)[:, None], np.ones((4, size))
+    classes: tuple[NDArray[np.float64], ...]
+
+    @staticmethod
+    def of(mirrors: Mirrors, mirrored: bool = True) -> "Basis":
+        """Unless `mirrored`, there is one class, of the values as they are."""
+        if not mirrored:
+            return Basis((mirrors[0],))
+        classes = []
+        for projection in np.tensordot(hadamard(4), mirrors, 1):
+            # Values that the mirrors exchange give the same row, so only the first of them is kept.
+            rows = projection[[row[i] > 0 and not row[:i].any() for i, row in enumerate(projection)] or slice(0)]
+            classes.append(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+        return Basis(tuple(classes))
+
+    @staticmethod
+    def side_by_side(*parts: "Basis") -> "Basis":
+        """For the values of `parts` laid end to end. Within each class they keep that order."""
+        return Basis(tuple(block_diag(*rows) for rows in zip(*(part.classes for part in parts), strict=True)))
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(rows) for rows in self.classes]
+
+    @property
+    def matrix(self) -> NDArray[np.float64]:
+        return np.vstack(self.classes)

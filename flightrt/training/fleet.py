@@ -1,0 +1,124 @@
+"""Many hover episodes at once, through the same plant and the same flight law that fly an actor later."""
+
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flightrt.compiler.calls import Function, chain
+from flightrt.compiler.routines import compile_routines
+from flightrt.policies.contract import Contract
+from flightrt.policies.controller import Controller
+from flightrt.policies.law import Exchange, Settings
+from flightrt.policies.supervisor import Rules
+from flightrt.sim_bridge.body import Motion
+from flightrt.sim_bridge.plant import DRAWS, Drive, Plant
+from flightrt.sim_bridge.scenario import TARGET_W, Wind, draw_spawn, wind_spells
+from flightrt.tracing.records import Struct, allocate, store, struct_type
+from flightrt.tracing.routine import trace
+from flightrt.training.recipe import Task
+from flightrt.training.reward import HINTS, Secrets, Turn, begin, judge
+from flightrt.training.task import DRAW_VEHICLE, MAX_DELAY_S
+from flightrt.vehicle.state import Pose
+
+EPISODE_S = 6.0
+CALM_SHARE = 0.15
+NEAR_SHARE = 0.6
+
+
+@lru_cache(maxsize=8)
+def _compiled(task: Task) -> list[Function]:
+    shared: dict[str, Any] = {"turn": Turn.for_contract(task.contract)}
+    exchange, drive = Exchange.for_contract(task.contract), Drive(task.airframe.vehicle(), 0.0)
+    moving: dict[str, Any] = {"pose": Pose(), "velocity": Motion(), "drive": drive}
+    return compile_routines(
+        trace("begin", begin, **shared, exchange=exchange),
+        trace("judge", partial(judge, task), **shared, secrets=Secrets(), **moving, exchange=exchange),
+    )
+
+
+class _Episode:
+    """One vehicle. The law runs at the physics rate, as in flight, while an action is held for a training step."""
+
+    def __init__(self, task: Task, contract: Contract, draws: np.ndarray, turn: Struct) -> None:
+        self._task, self._step_s = task, 1 / task.physics_hz
+        max_delay_s = max(task.airframe.rate_loop.delay_s, MAX_DELAY_S if task.vehicles == "wide" else 0.0)
+        self._plant = plant = Plant(contract.action.per_rotor, self._step_s, max_delay_s)
+        settings = Settings(task.airframe.vehicle(), TARGET_W, self._step_s)
+        self._law = law = Controller(contract, settings, plant.state, plant.command)
+        self._secrets = allocate(Secrets())
+        begin, judge = _compiled(task)
+        self._judge = judge.bind(turn, self._secrets, plant.body.pose, plant.body.velocity, plant.drive, law.exchange)
+        ticks = (chain([law.decide, plant.step(row), law.prepare]) for row in draws)
+        self.step = chain([begin.bind(turn, law.exchange), *ticks, self._judge])
+
+    def reset(self, random: np.random.Generator) -> float:
+        """Start again on a new vehicle, and give the time at which the wind first changes."""
+        airframe, flaws = DRAW_VEHICLE[self._task.vehicles](random, self._task.airframe)
+        self._plant.reset(airframe, flaws, draw_spawn(random, 0.1 if random.random() < NEAR_SHARE else 1.0))
+        lag_s = flaws.rotor_lag_s or airframe.rotors.lag_s
+        store(self._secrets, Secrets(10 * (flaws.mass_factor - 1), 60 * lag_s - 2, 50 * airframe.rate_loop.delay_s))
+        self._wind = wind_spells(random, Wind.NONE if random.random() < CALM_SHARE else Wind.COMPOSITE)
+        changes_s = self.change_wind()
+
+        law = self._law
+        law.reset(Settings(airframe.vehicle(), TARGET_W, self._step_s, rules=Rules(fallback=False), trim_per_s=0.0))
+        # With the set-point on the target from the start, the actor also learns to come back from far off.
+        store(law.memory.setpoint.position_w, TARGET_W)
+        law.memory.setpoint.placed = True
+        law.prepare.run()
+        self._judge.run()
+        law.exchange.dt_s = self._step_s
+        return changes_s
+
+    def change_wind(self) -> float:
+        x, y, ends_s = next(self._wind)
+        self._plant.blow(x, y)
+        return ends_s
+
+
+class Fleet:
+    """An observation is the contract's. If the task has hints, which only critics may use, they follow it."""
+
+    def __init__(self, task: Task, count: int) -> None:
+        self.contract = contract = task.contract
+        self.observation_size = contract.observation_size + (HINTS if task.hints else 0)
+        self.random = np.random.default_rng()
+        self._steps_per_s = contract.rate_hz
+        self._draws = np.zeros((count, round(task.physics_hz / contract.rate_hz), DRAWS), np.float32)
+        kind = struct_type(Turn.for_contract(contract))
+        turns = (kind * count)()
+        fields = np.frombuffer(turns, np.dtype(kind))
+        self._actions, self._rewards, self._lost = fields["action"], fields["reward"], fields["lost"]
+        self._seen = fields["seen"][:, : self.observation_size]
+        task = Task(**{key: getattr(task, key) for key in Task.model_fields})  # so that recipes share compiled code
+        self._episodes = [_Episode(task, contract, *parts) for parts in zip(self._draws, turns, strict=True)]
+        self._step_all = chain(episode.step for episode in self._episodes).run
+        self._noisy = task.vehicles != "exact"
+        self.steps, self._last_steps = np.zeros(count, int), np.zeros(count, int)
+        self._wind_changes_s = np.zeros(count)
+
+    def observations(self) -> NDArray[np.float32]:
+        return self._seen.copy()
+
+    def reset(self) -> None:
+        for index in range(len(self._episodes)):
+            self.restart(index)
+        # Episodes that all began together would all be near their start at once, for the whole run.
+        self._last_steps[1:] = self._last_steps[1:] * self.random.uniform(0.1, 1, len(self._episodes) - 1)
+
+    def restart(self, index: int) -> None:
+        self._actions[index], self.steps[index], self._last_steps[index] = 0.0, 0, EPISODE_S * self._steps_per_s
+        self._wind_changes_s[index] = self._episodes[index].reset(self.random)
+
+    def step(self, actions: np.ndarray) -> tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_]]:
+        """The rewards, which vehicles were lost, and which others ran out of time. Those need a `restart`."""
+        np.clip(actions, -1.0, 1.0, out=self._actions)
+        if self._noisy:
+            self.random.standard_normal(out=self._draws, dtype=np.float32)
+        self._step_all()
+        self.steps += 1
+        for index in np.flatnonzero(self.steps >= self._wind_changes_s * self._steps_per_s):
+            self._wind_changes_s[index] = self._episodes[index].change_wind()
+        return self._rewards.copy(), self._lost.copy(), (self.steps >= self._last_steps) & ~self._lost

@@ -1,0 +1,127 @@
+"""A training run's folder: what it was asked to do, and enough to carry on after any interruption.
+
+`run.json` is replaced last at each checkpoint, in one step, so it only ever names files that are whole.
+"""
+
+import fcntl
+import io
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from flightrt.config import MAX_FILE_BYTES, Config, validate
+from flightrt.errors import InputError
+from flightrt.files import read_file, write_file
+from flightrt.policies.provenance import Point
+from flightrt.training.algorithms import Compiled
+from flightrt.training.kernels import Floats
+from flightrt.training.recipe import MANUAL, Recipe
+
+_ELSEWHERE = "Give -o another folder"
+
+
+class Run(Config):
+    format: Literal[1] = 1
+    recipe: Recipe
+    seed: int
+    curve: tuple[Point, ...] = ()
+    costs: tuple[float, ...] = ()
+    finished: bool = False
+
+    @property
+    def best(self) -> Point:
+        return self.curve[self.costs.index(min(self.costs))]
+
+
+class Folder:
+    def __init__(self, path: Path, recipe: Recipe) -> None:
+        self.path, self._record, self._saved = path, path / "run.json", path / "resume"
+        self.policy, self.archive = (path / f"{recipe.name}{suffix}" for suffix in (".onnx", ".zip"))
+
+    def find(self, wanted: Run) -> Run:
+        """How far `wanted` has come here. Anything else in its place is refused."""
+        if not os.path.lexists(self._record):
+            for path in (self.policy, self.archive, self._saved):
+                if os.path.lexists(path):
+                    raise InputError(f"{path} already exists", f"{_ELSEWHERE}, or move that away")
+            return wanted
+        try:
+            content = json.loads(read_file(self._record, "training record", MAX_FILE_BYTES))
+        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
+            raise InputError(f"{self._record} is not the record of a training run", _ELSEWHERE) from None
+        found = validate(Run, content, str(self._record), MANUAL)
+        before, now = ({"seed": run.seed, **dict(run.recipe)} for run in (found, wanted))
+        if changed := [key for key in now if now[key] != before[key]]:
+            raise InputError(
+                f"{self.path} holds a run with another {', '.join(changed)}",
+                f"{_ELSEWHERE}, or repeat that run's command to carry it on",
+            )
+        return found
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(self.path, os.O_RDONLY)
+        except OSError as error:
+            raise InputError(f"Cannot use the folder {self.path}: {error.strerror}", _ELSEWHERE) from None
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"Another command is training in {self.path}", _ELSEWHERE) from None
+            yield
+        finally:
+            os.close(descriptor)
+
+    def record(self, run: Run) -> None:
+        write_file(self._record, run.model_dump_json(indent=2, exclude_none=True).encode())
+        if run.finished:
+            shutil.rmtree(self._saved, ignore_errors=True)
+
+    def save(self, run: Run, learner: Compiled, best: Floats) -> None:
+        """Keep the weights, and the transitions since the last checkpoint."""
+        steps, transitions = _marks(run), learner.updates.transitions
+        first = max(steps[-2], steps[-1] - len(transitions.rows))
+        rows = transitions.rows.take(range(first, steps[-1]), axis=0, mode="wrap")
+        content = io.BytesIO()
+        np.savez(content, *learner.updates.arrays(), best=best, rows=rows, updates=learner.updates.count)
+        write_file(self._file(steps[-1]), content.getvalue())
+        self.record(run)
+        for step in set(steps) - set(self._needed(run, learner)):
+            self._file(step).unlink(missing_ok=True)
+
+    def restore(self, run: Run, learner: Compiled, best: Floats) -> None:
+        transitions = learner.updates.transitions
+        for step in self._needed(run, learner):
+            try:
+                with np.load(self._file(step)) as saved:
+                    rows = saved["rows"]
+                    transitions.rows[np.arange(step - len(rows), step) % len(transitions.rows)] = rows
+                    for index, array in enumerate(learner.updates.arrays()):
+                        array[:] = saved[f"arr_{index}"]
+                    best[:], learner.updates.count = saved["best"], int(saved["updates"])
+            except Exception:  # numpy and zipfile have many ways to say that a file is damaged
+                raise InputError(
+                    f"The run cannot carry on, since {self._file(step)} is missing or damaged", _ELSEWHERE
+                ) from None
+            transitions.steps, learner.num_timesteps = step, step * run.recipe.environments
+
+    def _needed(self, run: Run, learner: Compiled) -> list[int]:
+        """The checkpoints whose transitions are still in the buffer."""
+        steps = _marks(run)
+        return [step for step in steps[1:] if step > steps[-1] - len(learner.updates.transitions.rows)]
+
+    def _file(self, step: int) -> Path:
+        return self._saved / f"{step}.npz"
+
+
+def _marks(run: Run) -> list[int]:
+    """The start and each checkpoint, in steps of all the environments together."""
+    return [0, *(point.steps // run.recipe.environments for point in run.curve)]

@@ -1,0 +1,54 @@
+"""A training run as a series of checkpoints. It needs no folder, so any worker can make one."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from onnx import ModelProto
+
+from flightrt.errors import InputError
+from flightrt.export.checkpoint import convert_checkpoint
+from flightrt.export.writing import stamp
+from flightrt.training.algorithms import ALGORITHMS, Compiled
+from flightrt.training.kernels import Floats
+from flightrt.training.recipe import ROUND, Recipe
+
+
+class Diverged(InputError):
+    """The weights are no longer finite."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    steps: int
+    model: ModelProto
+    """With its contract."""
+    archive: bytes
+    """The stable-baselines3 zip that `model` was exported from."""
+
+
+def checkpoint_steps(recipe: Recipe) -> list[int]:
+    """Evenly spaced, in whole rounds."""
+    size = recipe.environments * ROUND
+    rounds = -(-recipe.steps // size)
+    return [rounds * (index + 1) // recipe.checkpoints * size for index in range(recipe.checkpoints)]
+
+
+def export(learner: Compiled, recipe: Recipe, steps: int, weights: Floats) -> Checkpoint:
+    if not np.isfinite(weights).all():
+        raise Diverged(f"Training diverged by step {steps:,}", "Lower learning_rate")
+    archive = learner.checkpoint(weights)
+    with tempfile.TemporaryDirectory() as scratch:
+        (path := Path(scratch) / f"{recipe.name}.zip").write_bytes(archive)
+        model = convert_checkpoint(path).model
+    stamp(model, recipe.contract)
+    return Checkpoint(steps, model, archive)
+
+
+def learn(recipe: Recipe, seed: int) -> Iterator[Checkpoint]:
+    learner = ALGORITHMS[recipe.algo](recipe, seed)
+    for steps in checkpoint_steps(recipe):
+        learner.learn_until(steps)
+        yield export(learner, recipe, steps, learner.updates.averaged_actor)

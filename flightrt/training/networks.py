@@ -1,0 +1,148 @@
+"""ReLU networks whose forward and backward passes are chains of native calls.
+
+Every layer is kept as one block for each class of `symmetry.Basis`. Around the ReLU, a Hadamard transform takes a
+hidden unit's classes to its mirror images and back. The first row of the first class always holds ones, and so
+the first column of its block is the bias.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import block_diag
+
+from flightrt.compiler.calls import Call, chain
+from flightrt.tracing.scalar import Scalar, maximum, where
+from flightrt.training.kernels import Floats, batch, each, flat, outer, product
+from flightrt.training.symmetry import Basis
+
+Blocks: TypeAlias = list[Floats]
+"""One matrix for each class."""
+
+
+def _hadamard(values: Sequence[Scalar]) -> list[Scalar]:
+    if (half := len(values) // 2) == 0:
+        return list(values)
+    pairs = list(zip(_hadamard(values[:half]), _hadamard(values[half:]), strict=True))
+    return [a + b for a, b in pairs] + [a - b for a, b in pairs]
+
+
+def _to_classes(images: list[Scalar]) -> list[Scalar]:
+    return [value * len(images) ** -0.5 for value in _hadamard(images)]
+
+
+def _activate(sums: list[Scalar]) -> list[Scalar]:
+    return _to_classes([maximum(image, 0.0) for image in _hadamard(sums)])
+
+
+def _deactivate(sums: list[Scalar], slopes: list[Scalar]) -> list[Scalar]:
+    images = zip(_hadamard(sums), _hadamard(slopes), strict=True)
+    return _to_classes([where(image > 0, slope, 0.0) for image, slope in images])
+
+
+def _combine(matrix: NDArray[np.float64], values: list[Scalar]) -> list[Scalar]:
+    return [sum(value * float(weight) for weight, value in zip(row, values, strict=True) if weight) for row in matrix]
+
+
+def rows_of(blocks: Blocks) -> list[Floats]:
+    return [row for block in blocks for row in block]
+
+
+def to_basis(basis: Basis, blocks: Blocks, plain: Floats) -> Call:
+    return each(partial(_combine, basis.matrix), rows_of(blocks), list(plain))
+
+
+def from_basis(basis: Basis, plain: Floats, blocks: Blocks) -> Call:
+    return each(partial(_combine, basis.matrix.T), list(plain), rows_of(blocks))
+
+
+def _without_ones(blocks: Blocks) -> Blocks:
+    return [blocks[0][1:], *blocks[1:]]
+
+
+class Shape:
+    """A network's sizes. Its weights, and anything else with a number for each, are flat arrays."""
+
+    def __init__(self, inputs: Basis, hidden: Sequence[int], outputs: Basis) -> None:
+        self.inputs, self.outputs = inputs, outputs
+        classes = len(inputs.classes)
+        self.widths = [inputs.sizes, *([width // classes] * classes for width in hidden), outputs.sizes]
+        self._blocks = [
+            [(rows, columns + (index == 0)) for index, (columns, rows) in enumerate(zip(*pair, strict=True))]
+            for pair in pairwise(self.widths)
+        ]
+        self.size = sum(math.prod(block) for layer in self._blocks for block in layer)
+
+    def layers(self, weights: Floats) -> list[Blocks]:
+        ends = np.cumsum([math.prod(block) for layer in self._blocks for block in layer])
+        parts = iter(np.split(weights, ends))
+        return [[next(parts).reshape(block) for block in layer] for layer in self._blocks]
+
+    def draw(self, random: np.random.Generator) -> Floats:
+        """First weights, of the size that torch gives a dense layer."""
+        weights = flat(self.size)
+        for layer, width in zip(self.layers(weights), self.widths, strict=False):
+            for block in layer:
+                block[:] = random.uniform(-1, 1, block.shape) / math.sqrt(sum(width))
+        return weights
+
+    def dense(self, weights: Floats) -> Iterator[tuple[NDArray[np.float64], NDArray[np.float64]]]:
+        """The same network as plain layers: each one's matrix, of outputs by inputs, and its bias."""
+        layers = self.layers(weights)
+        classes = len(self.inputs.classes)
+        signs = np.array([_hadamard(row) for row in np.eye(classes).tolist()])
+        before = self.inputs.matrix
+        for layer, width in zip(layers, self.widths[1:], strict=True):
+            after = self.outputs.matrix.T if layer is layers[-1] else np.kron(signs, np.eye(width[0]))
+            whole = after @ block_diag(*layer)
+            yield whole[:, 1:] @ before, whole[:, 0]
+            before = after * classes**-0.5
+
+
+class Pass:
+    """The memory for taking one batch through networks of one shape. `backward` follows the latest `forward`."""
+
+    def __init__(self, shape: Shape, columns: int) -> None:
+        self._shape = shape
+
+        def blocks(width: list[int], ones: int = 0) -> Blocks:
+            rows = batch(ones + sum(width), columns)
+            rows[:ones] = 1.0
+            return np.split(rows, ones + np.cumsum(width[:-1], dtype=int))
+
+        self._sums = [blocks(width) for width in shape.widths[1:]]
+        self._active = [blocks(width, ones=1) for width in shape.widths[1:-1]]
+        self._slopes = [blocks(width) for width in shape.widths[1:]]
+        self._active_slopes = [blocks(width) for width in shape.widths[1:-1]]
+
+    def forward(self, outputs: Floats, weights: Floats, inputs: Blocks) -> Call:
+        calls: list[Call] = []
+        sources = [inputs, *self._active]
+        for index, layer in enumerate(self._shape.layers(weights)):
+            if index:
+                calls.append(each(_activate, _without_ones(sources[index]), self._sums[index - 1]))
+            calls += map(product, self._sums[index], layer, sources[index])
+        return chain([*calls, from_basis(self._shape.outputs, outputs, self._sums[-1])])
+
+    def backward(self, output_slopes: Floats, weights: Floats) -> Call:
+        """Find the loss's slope along each hidden unit, for the two methods below."""
+        calls = [to_basis(self._shape.outputs, self._slopes[-1], output_slopes)]
+        for index, layer in reversed(list(enumerate(self._shape.layers(weights)[1:]))):
+            transposed = _without_ones([block.T for block in layer])
+            calls += map(product, self._active_slopes[index], transposed, self._slopes[index + 1])
+            calls.append(each(_deactivate, self._slopes[index], self._sums[index], self._active_slopes[index]))
+        return chain(calls)
+
+    def weight_slopes(self, gradient: Floats, inputs: Blocks) -> Call:
+        layers = zip(self._shape.layers(gradient), self._slopes, [inputs, *self._active], strict=True)
+        return chain(call for layer in layers for call in map(outer, *layer))
+
+    def input_slopes(self, slopes: Blocks, weights: Floats) -> Call:
+        """For the last inputs of each class, as many as `slopes` has rows for."""
+        layer = self._shape.layers(weights)[0]
+        last = [block.T[block.shape[1] - len(rows) :] for block, rows in zip(layer, slopes, strict=True)]
+        return chain(map(product, slopes, last, self._slopes[0]))

@@ -1,0 +1,111 @@
+"""What an actor sees and does, and the range of vehicles that it learns on."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from flightrt.policies.contract import Action, Contract, Term, Thrust
+from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Noise
+from flightrt.tracing.records import map_leaves
+from flightrt.vehicle.airframe import Airframe, RateLoop, find_airframe
+from flightrt.vehicle.geometry import GRAVITY
+from flightrt.vehicle.state import ROTORS
+
+ActionKind: TypeAlias = Literal["thrust_rates", "rotors"]
+Vehicles: TypeAlias = Literal["wide", "near", "exact"]
+
+RATE_HZ = 50.0
+MAX_DELAY_S = 0.03
+HOME_SHARE = 0.35
+"""Of episodes over the wide range, flown near the airframe itself."""
+
+_MOTION = (
+    Term(quantity="position_error", frame="body", soft_limit=0.25, scale=6.0),
+    Term(quantity="velocity", frame="body", soft_limit=3.0, scale=2.0),
+    Term(quantity="up", scale=2.5),
+    Term(quantity="rates", frame="body", scale=0.3),
+    Term(quantity="disturbance", frame="body", scale=0.3),
+)
+_OBSERVATIONS = {
+    "thrust_rates": (
+        *_MOTION,
+        Term(quantity="command", elements=(0, 1, 2), lowpass_s=0.02, scale=(2.5, 0.3, 0.3)),
+        Term(quantity="command", elements=(0, 1, 2), lowpass_s=0.06, scale=(2.5, 0.3, 0.3)),
+        Term(quantity="rates", frame="body", elements=(0, 1), lowpass_s=0.03, scale=0.3),
+        Term(quantity="thrust_to_weight", clip=(1.3, 2.5), scale=1.5, offset=-2.7),
+        Term(quantity="max_angular_acceleration", clip=(15.0, 120.0), scale=0.02, offset=-1.6),
+        Term(quantity="rate_half_rise", clip=(0.025, 0.13), scale=30.0, offset=-1.9),
+    ),
+    "rotors": (
+        *_MOTION,
+        Term(quantity="rotor_thrust", scale=3.0),
+        Term(quantity="euler", elements=(2,), soft_limit=1.0),
+    ),
+}
+_ACTIONS = {
+    "thrust_rates": Action(
+        kind="thrust_rates",
+        outputs=("thrust", "roll", "pitch"),
+        thrust=Thrust(unit="weight", range=(0.5, 1.7), fit_to_vehicle=True),
+        rates_rad_s=(6.0, 6.0),
+    ),
+    "rotors": Action(
+        kind="rotors",
+        outputs=ROTORS,  # type: ignore[arg-type]
+        thrust=Thrust(unit="weight", range=(0.25, 1.75), fit_to_vehicle=True),
+    ),
+}
+
+
+def make_contract(action: ActionKind, airframe: Airframe) -> Contract:
+    """It needs only attitude, rates, position and velocity, which every autopilot sends."""
+    return Contract(rate_hz=RATE_HZ, airframe=airframe, observation=_OBSERVATIONS[action], action=_ACTIONS[action])
+
+
+@cache
+def large_airframe() -> Airframe:
+    return find_airframe("x500")
+
+
+def _noise(random: np.random.Generator) -> Noise:
+    loudness = random.uniform(0, 1.2) if random.random() < 0.5 else 0.0
+    return map_leaves(lambda deviation: deviation * loudness, DEGRADED.noise)
+
+
+def _near(random: np.random.Generator, home: Airframe) -> tuple[Airframe, Flaws]:
+    if random.random() < 0.5:
+        return home, Flaws(_noise(random))
+    return home, Flaws(_noise(random), random.uniform(0.95, 1.06), home.rotors.lag_s * random.uniform(0.7, 1.8))
+
+
+def _wide(random: np.random.Generator, home: Airframe) -> tuple[Airframe, Flaws]:
+    def log_uniform(low: float, high: float) -> float:
+        return math.exp(random.uniform(math.log(low), math.log(high)))
+
+    if random.random() < HOME_SHARE:
+        return _near(random, home)
+    base = large_airframe() if random.random() < 0.75 else home
+    thrust_to_weight, lag_s = log_uniform(1.3, 3.5), random.uniform(0.015, 0.05)
+    rotors = base.rotors.model_copy(
+        update={"max_thrust_n": thrust_to_weight * base.mass_kg * GRAVITY / 4, "lag_s": lag_s}
+    )
+    rate_loop = RateLoop(
+        gain_per_s=log_uniform(10, 44),
+        max_acceleration_rad_s2=log_uniform(15, 120) if random.random() < 0.3 else None,
+        delay_s=random.uniform(0, MAX_DELAY_S),
+    )
+    # Thrust is off by up to 15%, short of leaving too little to stand against the strongest wind.
+    mass_factor = min(random.uniform(0.87, 1.17), thrust_to_weight / 1.24)
+    airframe = base.model_copy(update={"rotors": rotors, "rate_loop": rate_loop})
+    return airframe, Flaws(_noise(random), mass_factor, lag_s * random.uniform(0.75, 1.35))
+
+
+DRAW_VEHICLE: dict[Vehicles, Callable[[np.random.Generator, Airframe], tuple[Airframe, Flaws]]] = {
+    "wide": _wide,
+    "near": _near,
+    "exact": lambda _, home: (home, Flaws()),
+}
+"""Each gives an airframe, which the actor is told of, and flaws, which it is not."""

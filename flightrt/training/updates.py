@@ -1,0 +1,228 @@
+"""One gradient step of an actor and its critics, assembled once as native calls.
+
+At these sizes torch spends nine tenths of a step on dispatch. The tests hold these steps to stable-baselines3's own.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from functools import partial
+
+import numpy as np
+
+from flightrt.compiler.calls import Call, chain
+from flightrt.compiler.kernels.vectors import round_up
+from flightrt.training import objectives
+from flightrt.training.kernels import COLUMNS, Floats, batch, each, flat
+from flightrt.training.networks import Pass, Shape, from_basis, to_basis
+from flightrt.training.optimiser import Adam, copy_of, follow
+from flightrt.training.recipe import Recipe
+from flightrt.training.replay import Frame, Transitions
+from flightrt.training.reward import HINT_KINDS
+from flightrt.training.symmetry import KINDS, Basis, Mirrors, action_mirrors, joined, observation_mirrors
+
+
+class ActorCritic(ABC):
+    """What SAC and TD3 share. `combine` makes one value of the target critics' values."""
+
+    def __init__(self, recipe: Recipe, critics: int, combine: objectives.Combine, random: np.random.Generator) -> None:
+        self._recipe, self._combine = recipe, combine
+        self.count = 0
+        contract, size = recipe.contract, recipe.batch_size
+        basis = partial(Basis.of, mirrored=recipe.mirror)
+        acted, hints = action_mirrors(contract), joined(KINDS[kind] for kind in HINT_KINDS if recipe.hints)
+        self.frame = frame = Frame(basis(observation_mirrors(contract)), basis(hints), basis(acted))
+        self.transitions = Transitions(
+            frame, min(recipe.buffer_size, recipe.steps), recipe.environments, recipe.n_steps, recipe.gamma
+        )
+
+        self.actor_shape = Shape(frame.observation, recipe.hidden, basis(self._output_mirrors(acted)))
+        self.critic_shape = Shape(frame.basis, recipe.hidden, basis(KINDS["scalar"]))
+        self.actor = Adam(self.actor_shape.draw(random))
+        self.critics = [Adam(self.critic_shape.draw(random)) for _ in range(critics)]
+        self.critic_targets = [copy_of(critic.weights) for critic in self.critics]
+        self.averaged_actor = copy_of(self.actor.weights)
+
+        self.batch = batch(self.transitions.rows.shape[2], size)
+        self._now, self._later, self._returns, self._discounts = self.transitions.split(self.batch)
+        self.draws = np.zeros((2, contract.action_size, size), np.float32)
+        """Standard normal numbers: for the target's action, and for the actor's own."""
+        self._actor_pass, self._critic_pass = Pass(self.actor_shape, size), Pass(self.critic_shape, size)
+        self._outputs, self._output_slopes = (batch(sum(self.actor_shape.outputs.sizes), size) for _ in range(2))
+        self._action, self._gains = (batch(contract.action_size, size) for _ in range(2))
+        self.wanted, self._bonus = batch(2, size)
+
+        columns = round_up(recipe.environments, COLUMNS)
+        self._seen, self._proposed = batch(frame.size, columns), batch(len(self._outputs), columns)
+        self._propose = Pass(self.actor_shape, columns).forward(
+            self._proposed, self.actor.weights, frame.for_actor(self._seen)
+        )
+        self._critic_step, self._actor_step = (step.run for step in self._steps())
+
+    @abstractmethod
+    def _output_mirrors(self, action: Mirrors) -> Mirrors: ...
+
+    @abstractmethod
+    def _steps(self) -> tuple[Call, Call]:
+        """The critics' step, which is taken on every batch, and the actor's."""
+
+    @abstractmethod
+    def act(self, observations: Floats, random: np.random.Generator) -> Floats:
+        """An action for each row."""
+
+    def step(self, rate: float) -> None:
+        """Learn from `batch` and `draws`."""
+        self.count = number = self.count + 1
+        for critic in self.critics:
+            critic.schedule(rate, number)
+        self._critic_step()
+        if number % self._recipe.policy_delay == 0:
+            self._step_actor(number // self._recipe.policy_delay, rate)
+
+    def _step_actor(self, number: int, rate: float) -> None:
+        self.actor.schedule(rate * self._recipe.actor_rate_share, number)
+        self._actor_step()
+
+    def arrays(self) -> list[Floats]:
+        """All that it has learnt, in a fixed order."""
+        optimised = [part for adam in (self.actor, *self.critics) for part in (adam.weights, adam.mean, adam.square)]
+        return [*optimised, *self.critic_targets, self.averaged_actor]
+
+    def _outputs_for(self, observations: Floats) -> Floats:
+        self.frame.encode(self._seen.T[: len(observations)], observations)
+        self._propose.run()
+        return self._proposed.T[: len(observations)]
+
+    def _run_actor(self, weights: Floats, frames: Floats, choose: Call) -> Call:
+        """Run an actor on `frames`, and put there the action that `choose` makes of its outputs."""
+        forward = self._actor_pass.forward(self._outputs, weights, self.frame.for_actor(frames))
+        return chain([forward, choose, to_basis(self.frame.action, self.frame.actions(frames), self._action)])
+
+    def _teach_critics(self, weight: float) -> Call:
+        recipe, passing = self._recipe, self._critic_pass
+        now, later = self.frame.for_critic(self._now), self.frame.for_critic(self._later)
+        values, slope = batch(len(self.critics), recipe.batch_size), batch(1, recipe.batch_size)
+        calls = [passing.forward(values[i : i + 1], weights, later) for i, weights in enumerate(self.critic_targets)]
+        target = partial(objectives.target, self._combine)
+        calls.append(each(target, [self.wanted], self._returns, self._discounts, list(values), self._bonus))
+        loss = partial(objectives.critic_slope, weight / recipe.batch_size, recipe.huber or math.inf)
+        for critic in self.critics:
+            calls += [
+                passing.forward(values[:1], critic.weights, now),
+                each(loss, [slope[0]], values[0], self.wanted),
+                passing.backward(slope, critic.weights),
+                passing.weight_slopes(critic.gradient, now),
+                critic.step,
+            ]
+        return chain(calls)
+
+    def _teach_actor(self, critics: list[Adam], find_slopes: Call) -> Call:
+        """`find_slopes` turns `_gains`, the lowest critic's derivatives along the action, into `_output_slopes`."""
+        recipe, passing, frame = self._recipe, self._critic_pass, self.frame
+        values, ones = batch(len(critics), recipe.batch_size), batch(1, recipe.batch_size)
+        ones[:] = 1.0
+        sorted_gains = [batch(size, recipe.batch_size) for size in frame.action.sizes]
+        gains = batch(len(critics) * len(self._gains), recipe.batch_size)
+        calls = []
+        for index, (critic, own_gains) in enumerate(zip(critics, np.split(gains, len(critics)), strict=True)):
+            calls += [
+                passing.forward(values[index : index + 1], critic.weights, frame.for_critic(self._now)),
+                passing.backward(ones, critic.weights),
+                passing.input_slopes(sorted_gains, critic.weights),
+                from_basis(frame.action, own_gains, sorted_gains),
+            ]
+        return chain(
+            [
+                *calls,
+                each(objectives.slopes_of_lowest, list(self._gains), list(values), list(gains)),
+                find_slopes,
+                self._actor_pass.backward(self._output_slopes, self.actor.weights),
+                self._actor_pass.weight_slopes(self.actor.gradient, frame.for_actor(self._now)),
+                self.actor.step,
+                follow(self.averaged_actor, self.actor.weights, recipe.averaging),
+            ]
+        )
+
+    def _follow_critics(self) -> Call:
+        pairs = zip(self.critic_targets, self.critics, strict=True)
+        return chain(follow(target, critic.weights, self._recipe.tau) for target, critic in pairs)
+
+
+class Stochastic(ActorCritic):
+    """SAC. The actor gives a mean and a log deviation for each action."""
+
+    def _output_mirrors(self, action: Mirrors) -> Mirrors:
+        return joined([action, abs(action)])
+
+    def _steps(self) -> tuple[Call, Call]:
+        recipe = self._recipe
+        self.temperature = Adam(flat(1))
+        """Its first weight is the logarithm of the entropy coefficient."""
+        self.temperature.weights[0] = math.log(recipe.entropy)
+        log_temperature = self.temperature.weights[0, ...]
+        self._surprise = flat(recipe.batch_size)
+        outputs, results = list(self._outputs), [*self._action, self._surprise, self._bonus]
+        later, now = (each(objectives.sampled, results, outputs, list(draws), log_temperature) for draws in self.draws)
+        find_slopes = each(
+            partial(objectives.stochastic_slopes, 1 / recipe.batch_size),
+            list(self._output_slopes),
+            outputs,
+            list(self.draws[1]),
+            log_temperature,
+            list(self._gains),
+        )
+        return (
+            chain(
+                [
+                    self._run_actor(self.actor.weights, self._later, later),
+                    self._teach_critics(1.0),
+                    self._follow_critics(),
+                ]
+            ),
+            chain([self._run_actor(self.actor.weights, self._now, now), self._teach_actor(self.critics, find_slopes)]),
+        )
+
+    def _step_actor(self, number: int, rate: float) -> None:
+        super()._step_actor(number, rate)
+        if (wanted := self._recipe.target_entropy) != "fixed":
+            self.temperature.gradient[0] = self._surprise.sum() / self._surprise.size - wanted
+            self.temperature.schedule(rate, number)
+            self.temperature.step.run()
+
+    def act(self, observations: Floats, random: np.random.Generator) -> Floats:
+        outputs, size = self._outputs_for(observations), len(self._action)
+        deviations = np.exp(outputs[:, size:].clip(*objectives.LOG_STD_RANGE))
+        actions: Floats = np.tanh(outputs[:, :size] + deviations * random.standard_normal(deviations.shape, np.float32))
+        return actions
+
+    def arrays(self) -> list[Floats]:
+        return [*super().arrays(), self.temperature.weights, self.temperature.mean, self.temperature.square]
+
+
+class Deterministic(ActorCritic):
+    """TD3 and its kin. The actor has a target network too, and learns from the first critic alone."""
+
+    def _output_mirrors(self, action: Mirrors) -> Mirrors:
+        return action
+
+    def _steps(self) -> tuple[Call, Call]:
+        recipe, outputs, action = self._recipe, list(self._outputs), list(self._action)
+        self.actor_target = copy_of(self.actor.weights)
+        smoothed = partial(objectives.smoothed, recipe.target_noise, recipe.target_noise_clip)
+        slopes = partial(objectives.deterministic_slopes, 1 / recipe.batch_size, recipe.restraint)
+        critic_step = [
+            self._run_actor(self.actor_target, self._later, each(smoothed, action, outputs, list(self.draws[0]))),
+            self._teach_critics(2.0),  # the library halves the squared error in SAC only
+        ]
+        actor_step = [
+            self._run_actor(self.actor.weights, self._now, each(objectives.squash, action, outputs)),
+            self._teach_actor(self.critics[:1], each(slopes, list(self._output_slopes), outputs, list(self._gains))),
+            self._follow_critics(),
+            follow(self.actor_target, self.actor.weights, recipe.tau),
+        ]
+        return chain(critic_step), chain(actor_step)
+
+    def act(self, observations: Floats, random: np.random.Generator) -> Floats:
+        return np.tanh(self._outputs_for(observations))
+
+    def arrays(self) -> list[Floats]:
+        return [*super().arrays(), self.actor_target]

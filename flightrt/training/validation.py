@@ -1,0 +1,48 @@
+"""Judging a checkpoint on winds that are used neither for learning nor for any reported figure."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate, solo_plan
+from flightrt.policies.policy import Policy
+from flightrt.policies.provenance import Point
+from flightrt.runtime.actor import Actor
+from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Wind
+from flightrt.training.learning import Checkpoint
+from flightrt.training.recipe import Recipe
+from flightrt.training.task import large_airframe
+from flightrt.vehicle.airframe import Airframe, RateLoop
+
+EPISODES = 8
+"""In wind on the airframe itself. Each other case has fewer, and counts for less in proportion."""
+_STILL_WEIGHT = 1.0  # a wobble of a few millimetres in still air is worth as much as that in wind
+
+
+@dataclass(frozen=True)
+class Verdict:
+    point: Point
+    cost: float
+    """Lower is better: a weighted sum of errors in metres, in which a lost flight counts as one."""
+
+
+def judge(checkpoint: Checkpoint, recipe: Recipe) -> Verdict:
+    actor = Actor.load(Policy(Path(recipe.name), checkpoint.model, recipe.contract), "native")
+    cases: list[tuple[Airframe, Wind, Flaws, float]] = [(recipe.airframe, Wind.COMPOSITE, Flaws(), 1.0)]
+    if recipe.vehicles != "exact":
+        cases.append((recipe.airframe, Wind.COMPOSITE, DEGRADED, 0.4))
+    if recipe.vehicles == "wide":  # like an autopilot's rate loop behind a link
+        slow = large_airframe().model_copy(update={"rate_loop": RateLoop(gain_per_s=16.0, delay_s=0.012)})
+        cases.append((slow, Wind.COMPOSITE, Flaws(), 0.4))
+    cases.append((recipe.airframe, Wind.NONE, Flaws(), _STILL_WEIGHT))
+
+    results, cost = [], 0.0
+    for airframe, wind, flaws, weight in cases:
+        episodes = 1 if wind is Wind.NONE else math.ceil(weight * EPISODES)
+        plan = replace(solo_plan(actor), airframe=airframe, scenario=Scenario(wind, flaws=flaws))
+        results.append(result := evaluate(plan, range(VALIDATION_SEEDS, VALIDATION_SEEDS + episodes)))
+        cost += weight * ((result.rmse_m or 0.0) * result.completion + 1 - result.completion)
+    home = results[0]
+    return Verdict(
+        Point(steps=checkpoint.steps, success=home.success, completion=home.completion, rmse_m=home.rmse_m), cost
+    )

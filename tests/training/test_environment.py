@@ -1,0 +1,82 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from flightrt.errors import InputError
+from flightrt.sim_bridge.scenario import Spawn
+from flightrt.training import fleet
+from flightrt.training.environment import HoverEnvironments
+from flightrt.training.recipe import make_task
+from flightrt.training.reward import HINT_KINDS
+from flightrt.training.symmetry import KINDS, action_mirrors, joined, observation_mirrors
+from flightrt.vehicle.geometry import Quat, Vec3
+
+NAME = "flightrt.training:flightrt/Hover-v0"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("action", ["thrust_rates", "rotors"])
+def test_it_is_a_registered_gymnasium_environment_that_observes_what_its_contract_says(action):
+    task = gymnasium.make(NAME, action=action, airframe="x500").unwrapped
+    check_env(task, skip_render_check=True)
+    assert task.observation_space.shape == (task.contract.observation_size,) and task.contract.airframe.name == "x500"
+
+
+def test_the_bundled_actor_holds_position_there_until_time_runs_out(sac):
+    task = gymnasium.make(NAME, vehicles="exact")
+    observation, rewards, ended = task.reset(seed=1)[0], [], (False, False)
+    while not any(ended):
+        observation, reward, *ended, _ = task.step(sac.backend(observation))
+        rewards.append(reward)
+    assert ended == [False, True] and len(rewards) == 300 and np.mean(rewards[150:]) > 0.06
+
+
+def test_the_vector_form_starts_an_ended_episode_again_on_the_next_step():
+    tasks = gymnasium.make_vec(NAME, 8)
+    tasks.reset(seed=0)
+    ended, losses = np.zeros(8, bool), 0
+    for _ in range(120):
+        observations, rewards, lost, timed_out, _ = tasks.step(np.tile([-1.0, 0, 0], (8, 1)))
+        assert observations in tasks.observation_space and not (rewards[ended].any() or lost[ended].any())
+        ended, losses = lost | timed_out, losses + lost.sum()
+    assert losses > 8
+
+
+def test_bad_settings_and_actions_are_refused():
+    with pytest.raises(InputError, match="did you mean vehicles"):
+        gymnasium.make(NAME, vehicle="near")
+    task = gymnasium.make(NAME).unwrapped
+    task.reset(seed=0)
+    for action in ([0.0, np.nan, 0.0], [0.0]):
+        with pytest.raises(InputError, match="finite numbers"):
+            task.step(action)
+
+
+def test_a_lost_vehicle_ends_its_episode_and_time_running_out_only_truncates_it(crazyflie):
+    environments = HoverEnvironments(make_task("thrust_rates", crazyflie, {}), 32)
+    environments.seed(0)
+    environments.reset()
+    ends = []
+    for _ in range(120):
+        _, rewards, ended, infos = environments.step(np.tile(np.float32([-1, 0, 0]), (32, 1)))
+        ends += [(infos[index]["TimeLimit.truncated"], rewards[index] < -0.3) for index in np.flatnonzero(ended)]
+    assert set(ends) == {(True, False), (False, True)}
+
+
+@pytest.mark.parametrize("action", ["thrust_rates", "rotors"])
+def test_a_mirrored_flight_is_observed_and_rewarded_as_the_mirrors_say(action, crazyflie, monkeypatch):
+    vehicles = fleet.Fleet(make_task(action, crazyflie, {"vehicles": "exact"}), 4)
+    for index, (x, y) in enumerate([(1, 1), (-1, 1), (1, -1), (-1, -1)]):
+        spawn = Spawn(
+            Vec3(0.3 * x, 0.2 * y, 1.4), Vec3(0.1 * x, -0.2 * y, 0.1), Quat(1.0, 0.05 * y, 0.02 * x).normalised()
+        )
+        monkeypatch.setattr(fleet, "draw_spawn", lambda *_, spawn=spawn: spawn)
+        monkeypatch.setattr(fleet, "wind_spells", lambda *_, x=x, y=y: iter([(0.1 * x, 0.3 * y, np.inf)]))
+        vehicles.restart(index)
+    for chosen in np.random.default_rng(0).uniform(0, 0.5, (8, vehicles.contract.action_size)):
+        rewards, _, _ = vehicles.step(action_mirrors(vehicles.contract) @ chosen)
+    mirrors = joined([observation_mirrors(vehicles.contract), *(KINDS[kind] for kind in HINT_KINDS)])
+    seen = vehicles.observations()
+    np.testing.assert_allclose(seen, mirrors @ seen[0], atol=1e-4)
+    np.testing.assert_allclose(rewards, rewards[0], atol=1e-6)

@@ -1,0 +1,178 @@
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+import stable_baselines3
+
+from flightrt import load_actor
+from flightrt.errors import InputError
+from flightrt.policies.policy import load_policy
+from flightrt.policies.provenance import stored_provenance
+from flightrt.training import folder, job, validation
+from flightrt.training.learning import learn
+from flightrt.training.recipe import make_recipe
+from flightrt.training.symmetry import action_mirrors, observation_mirrors
+from flightrt.vehicle.airframe import BUILT_IN
+
+TINY = {"steps": 1920, "checkpoints": 5, "environments": 8, "learning_starts": 100, "buffer_size": 1024}
+TINY |= {"hidden": [8], "batch_size": 32}
+TINY_OPTIONS = [word for key, value in TINY.items() for word in ("--set", f"{key}={value}")]
+
+
+@pytest.fixture(autouse=True)
+def brief_validation(monkeypatch):
+    monkeypatch.setattr(validation, "EPISODES", 1)
+
+
+def assert_mirrors(actor, contract):
+    seen = np.random.default_rng(0).normal(0, 0.5, (20, contract.observation_size))
+    for inputs, outputs in zip(observation_mirrors(contract), action_mirrors(contract), strict=True):
+        np.testing.assert_allclose(actor(seen @ inputs), actor(seen) @ outputs, atol=1e-4)
+
+
+def test_a_short_run_learns_to_hover_in_wind(cli):
+    status, out, _ = cli("train", "--algo", "sac", "-o", "run", "--steps", 160_000, "--set", "checkpoints=2", "--json")
+    assert status == 0 and json.loads(out)["best"]["completion"] == 1
+    status, out, _ = cli("run", "--policy", "run/sac.onnx", "--wind=composite", "--lockstep", "--no-fallback", "--json")
+    assert status == 0 and json.loads(out)["rmse_m"] < 0.132
+    assert sorted(path.name for path in Path("run").iterdir()) == ["run.json", "sac.onnx", "sac.zip"]
+
+
+@pytest.mark.parametrize(
+    ("algo", "action", "name", "library"),
+    [
+        ("sac", "rotors", "sac-rotors", "SAC"),
+        ("tad3", "thrust_rates", "tad3", "TD3"),
+        ("ddpg", "rotors", "ddpg-rotors", "DDPG"),
+    ],
+)
+def test_the_checkpoint_is_the_librarys_own_and_exports_to_the_same_mirrored_actor(cli, algo, action, name, library):
+    arguments = "--algo", algo, "--action", action, "--airframe", "x500", *TINY_OPTIONS, "--set", "checkpoints=1"
+    status, out, _ = cli("train", "-o", "run", *arguments)
+    assert status == 1 and "not fit to fly" in out
+    actor, policy = load_actor(f"run/{name}.onnx"), load_policy(f"run/{name}.onnx")
+    assert policy.contract.airframe.name == "x500" and policy.contract.action.kind == action
+    assert_mirrors(actor, policy.contract)
+
+    seen = np.random.default_rng(1).normal(size=(20, policy.contract.observation_size)).astype(np.float32)
+    stock = getattr(stable_baselines3, library).load(f"run/{name}.zip")
+    np.testing.assert_allclose(actor(seen), stock.predict(seen, deterministic=True)[0], atol=1e-5)
+    status, out, _ = cli("export", f"run/{name}.zip", "-o", "again.onnx")
+    again = load_policy("again.onnx")
+    assert status == 0 and "Note" not in out
+    assert again.model.graph == policy.model.graph and again.contract == policy.contract
+
+
+def test_the_command_in_an_actors_record_makes_that_actor_again(cli):
+    Path("tuned.toml").write_bytes(b"\xef\xbb\xbfgamma = 0.9\r\nnoise = 'ou'\r\nnoise_scale = 1\r\n")
+    cli("train", "-o", "run", "--algo=td3", "--seed=7", "--settings=tuned.toml", *TINY_OPTIONS, "--set=checkpoints=2")
+    record = stored_provenance(load_policy("run/td3.onnx").model, "")
+    assert (record.algo, record.seed, [point.steps for point in record.curve]) == ("td3", 7, [960, 1920])
+    assert "gamma=0.9" in record.command
+    cli(*shlex.split(record.command)[1:])
+    assert Path("td3/td3.onnx").read_bytes() == Path("run/td3.onnx").read_bytes()
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("algo", ["sac", "td3"])
+def test_a_run_killed_at_any_write_loses_one_interval_at_most_and_ends_as_it_would_have(
+    algo, crazyflie, tmp_path, monkeypatch
+):
+    def named(name):
+        return job.Job(make_recipe(algo, "thrust_rates", crazyflie, changes=TINY), 3, tmp_path / name, "")
+
+    # So that the best checkpoint is neither the first nor the last.
+    point = validation.Point
+    monkeypatch.setattr(
+        job,
+        "judge",
+        lambda made, _: validation.Verdict(point(steps=made.steps, success=0, completion=0), abs(made.steps - 1536)),
+    )
+    whole = job.train(named("whole"))
+    assert whole.best.steps == 1536 and whole.resumed_from == 0
+
+    write, writes, reached = folder.write_file, iter(range(1000)), [0]
+
+    def failing(path, content):
+        if next(writes) in (2, 7, 11, 17, 20):
+            raise Killed
+        write(path, content)
+
+    monkeypatch.setattr(folder, "write_file", failing)
+    monkeypatch.setattr(job, "write_file", failing)
+    while True:
+        curve = named("cut").progress().curve
+        assert reached[-1] - (curve[-1].steps if curve else 0) <= 384
+        try:
+            resumed = job.train(named("cut"), lambda steps, _: reached.append(steps))
+            break
+        except Killed:
+            pass
+    assert resumed.resumed_from > 0 and Path(resumed.policy).read_bytes() == Path(whole.policy).read_bytes()
+    assert job.train(named("cut")).resumed_from == 1920
+
+
+def test_a_folder_is_never_shared_with_another_run_or_another_command(cli, crazyflie):
+    recipe = make_recipe("sac", "thrust_rates", crazyflie, changes=TINY)
+    place = folder.Folder(Path("run"), recipe)
+    with place.held():
+        place.record(folder.Run(recipe=recipe, seed=0))
+        assert "Another command is training" in cli("train", "-o", "run", *TINY_OPTIONS)[2]
+    status, _, error = cli("train", "-o", "run", *TINY_OPTIONS, "--seed", 1, "--set", "tau=0.5")
+    assert status == 2 and "another seed, tau" in error
+
+    point = validation.Point(steps=384, success=0, completion=0)
+    place.record(folder.Run(recipe=recipe, seed=0, curve=(point,), costs=(1.0,)))
+    assert "48.npz is missing or damaged" in cli("train", "-o", "run", *TINY_OPTIONS)[2]
+    Path("run/run.json").write_text('{"format": 2}')
+    assert "Upgrade flightrt" in cli("train", "-o", "run")[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "already exists"),
+        (["--steps", 0], "steps is 0"),
+        (["--steps", 4000], "learning_starts"),
+        (["--seed", -1], "--seed"),
+        (["--set", "lerning_rate=0.001"], "did you mean learning_rate?"),
+        (["--set", "gamma"], "KEY=VALUE"),
+        (["--set", "gamma=0,98"], "gamma is '0,98'"),
+        (["--set", "batch_size=100"], "multiple of 32"),
+        (["--set", "target_noise=0.2"], "no effect on sac"),
+        (["--set", "algo=td3"], "--algo"),
+        (["--action", "rotors", "--set", "vehicles=wide"], "one airframe"),
+        (["--algo", "ddpg", "--preset", "study"], "no settings for ddpg"),
+        (["--airframe", "heavy.toml"], "a quadcopter needs 1.1"),
+    ],
+)
+def test_bad_input_is_refused_before_training(cli, arguments, words):
+    Path("sac.onnx").write_text("precious")
+    Path("heavy.toml").write_text((BUILT_IN / "crazyflie.toml").read_text().replace("= 0.027", "= 0.04"))
+    status, _, error = cli("train", "-o", ".", *arguments)
+    assert status == 2 and words in error and Path("sac.onnx").read_text() == "precious"
+    assert not Path("run.json").exists()
+
+
+def test_without_the_extra_it_names_it(cli, monkeypatch):
+    monkeypatch.setattr("flightrt.cli.train.find_spec", lambda _: None)
+    status, _, error = cli("train", "-o", "run")
+    assert status == 2 and "`train` extra" in error
+
+
+def test_the_study_preset_has_the_published_settings(crazyflie):
+    recipe = make_recipe("tad3", "rotors", crazyflie, "study")
+    assert (recipe.learning_rate, recipe.gamma, recipe.tau, recipe.batch_size) == (2.31e-3, 0.9771, 0.0195, 512)
+    assert (recipe.noise, recipe.noise_scale, recipe.policy_delay) == ("ou", 0.152, 3)
+    assert (recipe.target_noise, recipe.target_noise_clip, recipe.hidden) == (0.153, 0.337, (256, 256))
+
+
+def test_a_run_that_diverges_says_so_and_writes_no_actor(crazyflie, monkeypatch):
+    monkeypatch.setattr("flightrt.training.fleet.Fleet.observations", lambda _: np.full((8, 35), np.nan, np.float32))
+    with pytest.raises(InputError, match="diverged"):
+        list(learn(make_recipe("td3", "thrust_rates", crazyflie, changes=TINY), 0))
