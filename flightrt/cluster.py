@@ -164,7 +164,20 @@ def _dask(place: str, function: Callable[..., bytes], undo: ExitStack) -> tuple[
 
     scheme = dask.config.get("distributed.comm.default-scheme")
     client = undo.enter_context(Client(f"{scheme}://{place}", timeout=CONNECT_S, set_as_default=False))
-    return len(client.nthreads()), partial(client.get_executor(pure=False).submit, function)
+
+    def settle(reply: Future[bytes], task: Any) -> None:
+        try:
+            reply.set_result(task.result())
+        except Exception as error:
+            reply.set_exception(error)
+
+    def submit(*arguments: object) -> Future[bytes]:
+        # Dask's own executor prints a traceback for each job that is abandoned.
+        reply: Future[bytes] = Future()
+        client.submit(function, *arguments, pure=False).add_done_callback(partial(settle, reply))
+        return reply
+
+    return len(client.nthreads()), submit
 
 
 def _ray(place: str, function: Callable[..., bytes], undo: ExitStack) -> tuple[int, Callable[..., Any]]:
