@@ -32,7 +32,7 @@ class Stretches:
         self._run = _walker().bind(self._bounds, halt).run
 
     def run(self, first: int, count: int) -> None:
-        self._bounds[:] = self._starts[first], self._starts[first + count]
+        self._bounds[0], self._bounds[1] = self._starts[first], self._starts[first + count]
         self._run()
 
 

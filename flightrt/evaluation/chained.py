@@ -28,7 +28,7 @@ _TICKS_PER_BLOCK = 50
 
 
 def can_chain(plan: Plan) -> bool:
-    backend = plan.actor and plan.actor.backend
+    backend = plan.actor.backend if plan.actor else None
     return not plan.injections and (backend is None or (hasattr(backend, "bound_call") and not backend.recurrent))
 
 

@@ -4,10 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from flightrt.evaluation.chained import ChainedFlight, can_chain
 from flightrt.evaluation.flight import Flight, Outcome, Plan, is_success
+from flightrt.evaluation.statistics import Moments
 from flightrt.policies.supervisor import Rules
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
@@ -16,8 +18,6 @@ from flightrt.runtime.timing import Timing
 
 VALIDATION_SEEDS = 1_000_000
 """Seeds from here up choose checkpoints and gains. Reported figures use seeds below it."""
-
-_OF_COMPLETED = ("rmse_m", "rms_tilt_deg", "smoothness_per_s")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,20 @@ class Episode:
     @property
     def success(self) -> bool:
         return is_success(self.completed, self.score)
+
+    def figures(self) -> dict[str, float | None]:
+        """What it adds to each mean. One that was lost adds nothing to those of error, tilt and smoothness."""
+        held = self.score if self.completed else Score()
+        return {
+            "success": float(self.success),
+            "completion": float(self.completed),
+            "rmse_m": held.rmse_m,
+            "rms_tilt_deg": held.rms_tilt_deg,
+            "max_tilt_deg": held.max_tilt_deg,
+            "smoothness_per_s": held.smoothness_per_s,
+            "within_wide": self.score.within_wide,
+            "within_tight": self.score.within_tight,
+        }
 
 
 @dataclass(frozen=True)
@@ -70,14 +84,9 @@ def fly_episodes(plan: Plan, seeds: Iterable[int]) -> Iterator[Episode]:
 
 
 def evaluate(plan: Plan, seeds: Iterable[int]) -> Results:
-    count = successes = completions = 0
-    sums: dict[str, float] = defaultdict(float)
+    totals: dict[str, Moments] = defaultdict(Moments)
     for episode in fly_episodes(plan, seeds):
-        count += 1
-        successes += episode.success
-        completions += episode.completed
-        for name in ("within_wide", "within_tight", *(_OF_COMPLETED if episode.completed else ())):
-            sums[name] += getattr(episode.score, name) or 0.0
-    rmse_m, tilt_deg, smoothness = (sums[name] / completions if completions else None for name in _OF_COMPLETED)
-    wide, tight = sums["within_wide"] / count, sums["within_tight"] / count
-    return Results(count, successes / count, completions / count, rmse_m, tilt_deg, smoothness, wide, tight)
+        for name, value in episode.figures().items():
+            totals[name].add(value)
+    means: dict[str, Any] = {field.name: totals[field.name].mean for field in fields(Results)[1:]}
+    return Results(totals["completion"].count, **means)

@@ -1,0 +1,76 @@
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from flightrt.cli.options import AirframeName, ContractName, Json
+from flightrt.cli.spreading import ClusterAddress, Jobs
+
+_USUAL = ["sac.onnx", "pid", "pid-sharp", "pid-soft"]
+_POLICY = (
+    "One or more ONNX files, bundled actors, pid (the fallback), pid-sharp (the same, tuned to score) or pid-soft "
+    f"(a plain PID).  [default: {' '.join(_USUAL)}]"
+)
+
+
+def evaluate(
+    more: Annotated[list[str] | None, Argument(metavar="[POLICY]...", hidden=True)] = None,
+    policy: Annotated[list[str] | None, Option(metavar="FILE|pid ...", help=_POLICY)] = None,
+    wind: Annotated[
+        Literal["none", "composite"] | None,
+        Option(help="Fly only in this.  [default: still air, wind, and wind on the degraded variant]"),
+    ] = None,
+    degraded: Annotated[
+        bool, Option("--degraded", help="Fly only with noise, slow rotors and 5% more mass, by default in wind.")
+    ] = False,
+    episodes: Annotated[int, Option(metavar="N", help="Of 20 s, for each policy in each condition.")] = 100,
+    seed: Annotated[int, Option(metavar="N", help="The first episode's seed. The others follow it.")] = 0,
+    airframe: AirframeName = None,
+    contract: ContractName = None,
+    sweep: Annotated[
+        bool | None, Option("--sweep/--no-sweep", help="Add delay and mass until it breaks.  [default: with --report]")
+    ] = None,
+    sweep_episodes: Annotated[
+        int | None, Option(metavar="N", help="For each point of a sweep.  [default: --episodes, but at most 20]")
+    ] = None,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page with plots.")] = None,
+    cluster: ClusterAddress = None,
+    jobs: Jobs = None,
+    json: Json = False,
+) -> None:
+    """Compare policies and PIDs on shared simulated episodes, with the fallback off."""
+    from flightrt.cli.evaluate_report import print_findings, progress_bar
+    from flightrt.cli.output import print_json, print_rows
+    from flightrt.cluster import connect
+    from flightrt.evaluation.pilots import load_pilots, shared_airframe
+    from flightrt.reports.evaluation import evaluation_page
+    from flightrt.reports.page import check_destination, write_page
+    from flightrt.workflows import evaluation
+
+    seeds, sweep_seeds = evaluation.choose_seeds(seed, episodes), range(0)
+    if sweep or (sweep is None and (report or sweep_episodes is not None)):
+        count = min(episodes, evaluation.SWEEP_EPISODES) if sweep_episodes is None else sweep_episodes
+        sweep_seeds = evaluation.choose_seeds(seed, count, "--sweep-episodes")
+    if report:
+        check_destination(report)
+    pilots = load_pilots(_as_typed([*(policy or []), *(more or [])]) or _USUAL, contract)
+    conditions = evaluation.choose_conditions(wind, degraded)
+    study = evaluation.Study(pilots, shared_airframe(pilots, airframe), conditions, seeds, sweep_seeds)
+
+    with connect(cluster, jobs) as workers, progress_bar() as show:
+        findings = evaluation.run_study(study, workers, show)
+    if json:
+        print_json(findings)
+    else:
+        print_findings(findings)
+    if report:  # last, so that a disk that is full does not cost the results
+        write_page(report, evaluation_page(findings, study.main_condition, evaluation.fly_trajectories(study)))
+        if not json:
+            print_rows([("Report", str(report))])
+
+
+def _as_typed(names: list[str]) -> list[str]:
+    """The parser gives the first name after each --policy apart from the rest, and so loses their order."""
+    places = {word.removeprefix("--policy="): index for index, word in enumerate(sys.argv)}
+    return sorted(names, key=lambda name: places.get(name, 0))

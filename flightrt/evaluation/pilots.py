@@ -1,0 +1,112 @@
+"""Whatever can be evaluated, in a form that can be sent to another machine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+
+import onnx
+
+from flightrt.errors import InputError
+from flightrt.evaluation.episodes import solo_plan
+from flightrt.evaluation.flight import Plan
+from flightrt.evaluation.rival_actor import rival_plan
+from flightrt.policies.contract import Contract
+from flightrt.policies.policy import PID, Policy, load_policy
+from flightrt.policies.presets import find_contract
+from flightrt.policies.provenance import Provenance, stored_provenance
+from flightrt.policies.rivals import RATE_HZ, RIVALS
+from flightrt.policies.supervisor import Rules
+from flightrt.runtime.actor import Actor
+from flightrt.sim_bridge.scenario import Scenario
+from flightrt.vehicle.airframe import Airframe, find_airframe
+
+CLASSICAL = (PID, *RIVALS)
+MAX_PILOTS = 100
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """An actor, or with no `model` one of `CLASSICAL`."""
+
+    label: str
+    model: bytes | None = field(default=None, repr=False)
+    contract: Contract | None = field(default=None, repr=False)
+    precision: str | None = None
+    provenance: Provenance | None = None
+    rate_hz: float = RATE_HZ
+
+    def plan(self, airframe: Airframe, scenario: Scenario) -> Plan:
+        if self.model and self.contract:
+            plan = solo_plan(_actor(self.model, self.contract))
+        elif self.label == PID:
+            plan = Plan(None, airframe, rules=Rules(fallback=False))
+        else:
+            plan = rival_plan(RIVALS[self.label], airframe)
+        return replace(plan, airframe=airframe, scenario=scenario)
+
+
+@lru_cache(maxsize=2)
+def _actor(model: bytes, contract: Contract) -> Actor:
+    return Actor.load(Policy(Path(), onnx.load_model_from_string(model), contract), "native")
+
+
+def load_pilots(names: Sequence[str], contract: str | None) -> list[Pilot]:
+    """`contract` is for the files that hold none. If all hold one, it takes the place of theirs."""
+    if len(names) > MAX_PILOTS:
+        raise InputError(f"{len(names)} policies are more than one table can hold", f"Name at most {MAX_PILOTS}")
+    policies = {name: _load(name) for name in names if name not in CLASSICAL}
+    sources = [policies[name].path.resolve() if name in policies else name for name in names]
+    for index, source in enumerate(sources):
+        if source in sources[:index]:
+            raise InputError(f"{names[index]} is named twice", "Name each policy once")
+    if contract is not None:
+        if not policies:
+            raise InputError("--contract describes an actor, and only PIDs are named", "Leave it out")
+        for name in [name for name, policy in policies.items() if policy.contract is None] or list(policies):
+            policies[name] = replace(policies[name], contract=find_contract(contract))
+    return [_pilot(policies[name]) if name in policies else Pilot(name) for name in names]
+
+
+def _load(name: str) -> Policy:
+    if name.startswith(PID) and not Path(name).suffix and not Path(name).exists():
+        raise InputError(f"There is no PID named {name}", f"Choose one of: {', '.join(CLASSICAL)}")
+    return load_policy(name)
+
+
+def _pilot(policy: Policy) -> Pilot:
+    model, contract = policy.model.SerializeToString(), policy.require_contract()
+    try:
+        actor = _actor(model, contract)
+        rate_hz = solo_plan(actor).timing.rate_hz
+    except InputError as error:
+        raise InputError(f"{policy.label}: {error.cause}", error.remedy) from None
+    provenance = stored_provenance(policy.model, policy.label)
+    return Pilot(policy.label, model, contract, actor.backend.precision, provenance, rate_hz)
+
+
+def shared_airframe(pilots: Sequence[Pilot], name: str | None) -> Airframe:
+    """The one named, or else the one that the actors were all made for."""
+    own = list(dict.fromkeys(pilot.contract.airframe for pilot in pilots if pilot.contract))
+    if name is not None or not own:
+        return find_airframe("crazyflie" if name is None else name)
+    if len(own) > 1:
+        raise InputError(
+            f"These policies were made for different airframes ({', '.join(one.name for one in own)})",
+            "Choose with --airframe the one to compare them on",
+        )
+    return own[0]
+
+
+def find_recipes(pilots: Sequence[Pilot]) -> dict[str, dict[int, Pilot]]:
+    """The repeats of each recipe by training seed, where there are several. Of two with one seed, the first counts."""
+    groups: dict[tuple[str, str, str | None], dict[int, Pilot]] = {}
+    for pilot in pilots:
+        if made := pilot.provenance:
+            groups.setdefault((made.algo, made.recipe, pilot.precision), {}).setdefault(made.seed, pilot)
+    groups = {key: dict(sorted(repeats.items())) for key, repeats in groups.items() if len(repeats) > 1}
+    algos = [algo for algo, *_ in groups]
+    return {
+        algo + (f" {digest[:12]}" if algos.count(algo) > 1 else "") + (" int8" if precision == "int8" else ""): repeats
+        for (algo, digest, precision), repeats in groups.items()
+    }

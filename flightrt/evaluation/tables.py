@@ -1,0 +1,165 @@
+"""Findings as tables of text, which the terminal and the report both show."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import PurePath
+from typing import TypeVar
+
+from flightrt.evaluation.findings import Comparison, Condition, Figures, Findings, Sweep
+from flightrt.evaluation.statistics import ALPHA
+from flightrt.evaluation.sweeps import HOLDING_SUCCESS
+from flightrt.evaluation.trials import LOST_M, MAX_PAIRS
+
+Item = TypeVar("Item", bound=Condition)
+
+_FIGURES = ("Success (%)", "Completion (%)", "RMSE (m)", "Tilt (deg)", "Smoothness (/s)")
+_TESTS = ("Pairs", "Lost", "Median (m)", "Effect", "Holm p", "Lower error")
+_SMALLEST_P = 1e-6
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    labels: int = 1
+    """How many columns of words come before the figures."""
+
+
+def short_names(findings: Findings) -> dict[str, str]:
+    """Each policy's label, less the folders that all the files are in and a file name that they all have."""
+    names = {entrant.policy: entrant.policy for entrant in findings.policies}
+    paths = {label: PurePath(label).parts for label in names if len(PurePath(label).parts) > 1}
+    if len(paths) > 1:
+        levels = zip(*(parts[:-1] for parts in paths.values()), strict=False)
+        start = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
+        kept = {label: parts[start:] for label, parts in paths.items()}
+        if len({parts[-1] for parts in kept.values()}) == 1 and min(map(len, kept.values())) > 1:
+            kept = {label: parts[:-1] for label, parts in kept.items()}
+        shortened = names | {label: str(PurePath(*parts)) for label, parts in kept.items()}
+        if len(set(shortened.values())) == len(names):
+            return shortened
+    return names
+
+
+def circumstances(findings: Findings) -> list[tuple[str, str]]:
+    first, names = findings.first_seed, short_names(findings)
+    rates = {one.policy: one.rate_hz for one in findings.policies}
+    usual = min(rates.values())
+    others = "".join(f"; {names[policy]} at {rate:g} Hz" for policy, rate in rates.items() if rate != usual)
+    return [
+        ("Airframe", f"{findings.airframe}, with the fallback off, at {usual:g} Hz{others}"),
+        ("Episodes", f"{findings.episodes:,} for each row, on seeds {first:,} to {first + findings.episodes - 1:,}"),
+    ]
+
+
+def results(findings: Findings) -> list[Table]:
+    names = short_names(findings)
+    return [
+        Table(title, ("Policy", *_FIGURES), [(names[row.policy], *_figures(row)) for row in rows])
+        for title, rows in _by_condition(findings.results)
+    ]
+
+
+def recipes(findings: Findings) -> list[Table]:
+    return [
+        Table(
+            f"{title}: recipes, across training seeds",
+            ("Recipe", "Seeds", *_FIGURES),
+            [(row.recipe, str(len(row.training_seeds)), *_figures(row)) for row in rows],
+        )
+        for title, rows in _by_condition(findings.recipes)
+    ]
+
+
+def episode_tests(findings: Findings) -> list[Table]:
+    return _tests(findings.tests, "episode", short_names(findings))
+
+
+def recipe_tests(findings: Findings) -> list[Table]:
+    return _tests(findings.recipe_tests, "training seed", {row.recipe: row.recipe for row in findings.recipes})
+
+
+def sweeps(findings: Findings) -> list[Table]:
+    names = short_names(findings)
+    return [
+        Table(
+            f"{title}: where success falls under {HOLDING_SUCCESS:.0%}, in {rows[0].episodes} episodes a point",
+            ("Policy", "Delay holds (ms)", "Breaks at", "Mass holds (x)", "Breaks at"),
+            [
+                (names[delay.policy], *_reach(delay), *_reach(mass))
+                for delay, mass in zip(rows[::2], rows[1::2], strict=True)
+            ],
+        )
+        for title, rows in _by_condition(findings.sweeps)
+    ]
+
+
+def notes(findings: Findings) -> list[str]:
+    lines = [
+        "Figures are means ± standard errors. RMSE, RMS tilt and smoothness (the rotor command's total variation) are "
+        "over the last 10 s of completed episodes."
+    ]
+    if flawless := next((row for row in findings.results if row.success == 1), None):
+        lines.append(
+            f"No failure in {flawless.episodes:,} shows a success rate of at least "
+            f"{math.floor(1000 * flawless.success_interval[0]) / 10:g}%, with 95% confidence."
+        )
+    if tests := [*findings.tests, *findings.recipe_tests]:
+        lines.append(
+            f"Tests are Wilcoxon's on RMSE, with Holm's correction within each table, at {ALPHA:g}. A lost episode "
+            f"counts as {LOST_M:.1f} m. Median and effect (-1 to 1) are negative where the first has the lower error."
+        )
+    if findings.tests and findings.episodes > MAX_PAIRS:
+        lines.append(f"Tests by episode use the first {MAX_PAIRS:,} seeds.")
+    if any(test.verdict == "too few pairs" for test in tests):
+        lines.append("Too few pairs: the test could not have passed even if every untied pair had gone one way.")
+    if findings.recipes and findings.sweeps:
+        lines.append("In the sweeps, a recipe's lowest training seed stands for it.")
+    return lines
+
+
+def _by_condition(items: Iterable[Item]) -> Iterable[tuple[str, list[Item]]]:
+    groups: dict[str, list[Item]] = {}
+    for item in items:
+        groups.setdefault(item.name.capitalize(), []).append(item)
+    return groups.items()
+
+
+def _figures(row: Figures) -> list[str]:
+    def spell(name: str, decimals: int, factor: float = 1) -> str:
+        mean, error = getattr(row, name), row.standard_errors[name]
+        if mean is None:
+            return "-"
+        if factor == 100 and 0 < mean < 1:  # one failure must not round away, nor one success
+            mean = min(max(mean, 0.001), 0.999)
+        return f"{mean * factor:.{decimals}f}" + ("" if error is None else f" ± {error * factor:.{decimals}f}")
+
+    shares = [spell(name, 1, 100) for name in ("success", "completion")]
+    return [*shares, spell("rmse_m", 4), spell("rms_tilt_deg", 1), spell("smoothness_per_s", 2)]
+
+
+def _tests(tests: Sequence[Comparison], paired_by: str, names: dict[str, str]) -> list[Table]:
+    def row(test: Comparison) -> tuple[str, ...]:
+        sides = {"first": names[test.first], "second": names[test.second]}
+        return (
+            *sides.values(),
+            f"{test.pairs:,}",
+            f"{test.lost[0]}:{test.lost[1]}",
+            "-" if test.median_difference_m is None else f"{test.median_difference_m:+.2g}",
+            f"{test.effect:+.2f}",
+            f"<{_SMALLEST_P:g}" if test.holm_p < _SMALLEST_P else f"{test.holm_p:.2g}",
+            (sides | {"no difference shown": "not shown"}).get(test.verdict, test.verdict),
+        )
+
+    return [
+        Table(f"{title}: paired by {paired_by}", ("First", "Second", *_TESTS), [row(test) for test in rows], 2)
+        for title, rows in _by_condition(tests)
+    ]
+
+
+def _reach(sweep: Sweep) -> tuple[str, str]:
+    holds = " to ".join(f"{value:g}" for value in dict.fromkeys(sweep.holds)) if sweep.holds else "-"
+    return holds, ", ".join(f"{value:g}" for value in sweep.breaks_at) or "-"

@@ -1,0 +1,38 @@
+"""The true path of one episode, for a plot."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flightrt.evaluation.flight import Flight, Plan
+from flightrt.runtime.clock import MILLISECOND, VirtualClock
+
+_EVERY_NS = 20 * MILLISECOND
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    time_s: NDArray[np.float64]
+    position_w: NDArray[np.float64]
+    completed: bool
+
+
+def fly_trajectory(plan: Plan) -> Trajectory:
+    link, samples = plan.simulator(), []
+    data = link.plant.body.data
+
+    def sample() -> None:
+        samples.append([data.time, *data.qpos[:3]])
+
+    class Sampling(VirtualClock):
+        def doze_until(self, when_ns: int) -> None:
+            if self.now_ns >= len(samples) * _EVERY_NS:
+                sample()
+
+    with closing(Flight(plan, Sampling(), link=link)) as flight:
+        completed = flight.fly().completed
+    sample()
+    rows = np.array(samples)
+    return Trajectory(rows[:, 0], rows[:, 1:], completed)

@@ -1,0 +1,100 @@
+"""The two classical controllers that actors are compared with. Each stands where a per-rotor actor's network would.
+
+benchmarks/tune_rivals.py found their gains, on validation seeds.
+"""
+
+from dataclasses import dataclass, field, replace
+
+from flightrt.policies.contract import Action, Contract, Term, Thrust
+from flightrt.policies.estimator import Estimate
+from flightrt.policies.pid import Gains, hold_heading, standby_command
+from flightrt.policies.setpoint import Setpoint
+from flightrt.tracing.scalar import Scalar, maximum
+from flightrt.vehicle.airframe import Airframe, Vehicle
+from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3
+from flightrt.vehicle.mixer import track_rates
+from flightrt.vehicle.state import ROTORS, Rotation, Translation
+
+RATE_HZ = 500.0
+
+
+@dataclass
+class Sight:
+    """The observation of `rival_contract`. Position and velocity are from the set-point."""
+
+    position_w: Vec3 = field(default_factory=Vec3)
+    velocity_w: Vec3 = field(default_factory=Vec3)
+    attitude: Quat = field(default_factory=Quat)
+    rates_b: Vec3 = field(default_factory=Vec3)
+    disturbance_w: Vec3 = field(default_factory=Vec3)
+    rotors_g: list[Scalar] = field(default_factory=lambda: [0.0] * len(ROTORS))
+
+    def estimate(self) -> Estimate:
+        translation, rotation = Translation(self.position_w, self.velocity_w), Rotation(self.attitude, self.rates_b)
+        return Estimate(translation, rotation, rotors_g=self.rotors_g, disturbance_w=self.disturbance_w)
+
+
+def rival_contract(airframe: Airframe) -> Contract:
+    return Contract(
+        rate_hz=RATE_HZ,
+        airframe=airframe,
+        observation=(
+            Term(quantity="position_error", frame="world"),
+            Term(quantity="velocity", frame="world"),
+            Term(quantity="quaternion"),
+            Term(quantity="rates", frame="body"),
+            Term(quantity="disturbance", frame="world"),
+            Term(quantity="rotor_thrust", offset=1.0),
+        ),
+        action=Action(
+            kind="rotors",
+            outputs=ROTORS,  # type: ignore[arg-type]
+            range=(0.0, 1.0),
+            thrust=Thrust(unit="full_thrust", range=(0.0, 1.0)),
+        ),
+    )
+
+
+@dataclass
+class SharpPid:
+    """The fallback's own cascade and observer, tuned to score, and with the rotors in its hands."""
+
+    cascade: Gains = field(default_factory=Gains)
+    overdrive: Scalar = 1.0
+    """How many times quicker than the fallback would it makes the rotors act."""
+    rate_gain_share: Scalar = 1.0
+    """Of the gain that rotors so quickened would have."""
+
+    def rotors(self, vehicle: Vehicle, sight: Sight) -> list[Scalar]:
+        # The cascade overdrives rotors in proportion to the lag that it is told of.
+        told = replace(vehicle.quickened(self.rate_gain_share), rotor_lag_s=vehicle.rotor_lag_s * self.overdrive)
+        return standby_command(self.cascade, told, sight.estimate(), Setpoint(), per_rotor=True).rotors
+
+
+@dataclass
+class SoftPid:
+    """A textbook P-I-D on position over proportional attitude and rate loops, with no observer."""
+
+    proportional_per_s2: Scalar = 5.08
+    derivative_per_s: Scalar = 1.66
+    integral_per_s3: Scalar = 0.43
+    attitude_per_s: Scalar = 4.8
+    rate_per_s: Scalar = 15.0
+    integral_w: Vec3 = field(default_factory=Vec3)
+
+    def rotors(self, vehicle: Vehicle, sight: Sight) -> list[Scalar]:
+        self.integral_w += sight.position_w / RATE_HZ
+        force_w = UP * GRAVITY - (
+            sight.position_w * self.proportional_per_s2
+            + sight.velocity_w * self.derivative_per_s
+            + self.integral_w * self.integral_per_s3
+        )
+        force_b = sight.attitude.unrotate(force_w)
+        turn_b = UP.cross(force_b) / maximum(force_b.norm(), 0.1 * GRAVITY)
+        rates_b = turn_b * self.attitude_per_s + UP * hold_heading(sight.estimate(), Setpoint())
+        gains = Vec3(self.rate_per_s, self.rate_per_s, vehicle.rate_gains_per_s.z)
+        return track_rates(replace(vehicle, rate_gains_per_s=gains), force_b.z, rates_b, sight.rates_b)
+
+
+Rival = SharpPid | SoftPid
+RIVALS: dict[str, Rival] = {"pid-sharp": SharpPid(), "pid-soft": SoftPid()}
