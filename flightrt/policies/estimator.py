@@ -5,7 +5,7 @@ from typing import Any
 
 from flightrt.tracing.functions import exp
 from flightrt.tracing.records import choose, leaves
-from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, maximum, where
+from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, maximum, negate, where
 from flightrt.vehicle.airframe import Vehicle
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Vec3
 from flightrt.vehicle.state import ROTORS, Command, Rotation, State, Translation
@@ -18,6 +18,8 @@ _MAX_VALUE = 1e6
 _MAX_SPEED_M_S = 200.0
 _MAX_RATE_RAD_S = 100.0
 _MIN_SAMPLE_GAP_S = 1e-4
+_STAMP_SLACK_S, _MAX_FIRST_AGE_S = 0.01, 0.1
+_JUMP_M, _TRUSTED_AFTER_S, _MAX_START_S = 0.4, 0.08, 0.25
 
 
 @dataclass
@@ -35,6 +37,9 @@ class Estimate:
     modelled_gain_w: Vec3 = field(default_factory=Vec3)
     """The velocity that thrust and gravity have added in the last `modelled_s`, since the last new sample."""
     modelled_s: Scalar = 0.0
+    running_s: Scalar = 0.0
+    steady_s: Scalar = 0.0
+    """Since the start, or since the position last jumped near it."""
 
 
 def smoothing(dt_s: Scalar, lag_s: Scalar) -> Scalar:
@@ -44,29 +49,50 @@ def smoothing(dt_s: Scalar, lag_s: Scalar) -> Scalar:
 
 def update_estimate(estimate: Estimate, vehicle: Vehicle, sample: State, sent: Command, dt_s: Scalar) -> None:
     """Take in `sample`, `dt_s` after `sent` went out. A half of it that cannot be real counts as missing."""
+    held = replace(estimate.rotation, age_s=estimate.rotation.age_s + dt_s)
     rotation_is_good = (
         is_bounded(sample.rotation)
         & (absolute(sample.rotation.attitude.norm() - 1) < 0.1)
         & (sample.rotation.rates_b.norm() < _MAX_RATE_RAD_S)
+        & _is_timely(sample.rotation.age_s, held.age_s, estimate.has_rotation)
     )
     estimate.rotation = choose(
-        rotation_is_good,
-        replace(sample.rotation, attitude=sample.rotation.attitude.normalised()),
-        replace(estimate.rotation, age_s=estimate.rotation.age_s + dt_s),
+        rotation_is_good, replace(sample.rotation, attitude=sample.rotation.attitude.normalised()), held
     )
     estimate.has_rotation |= rotation_is_good
 
     before = replace(estimate.translation, age_s=estimate.translation.age_s + dt_s)
-    translation_is_good = is_bounded(sample.translation) & (sample.translation.velocity_w.norm() < _MAX_SPEED_M_S)
+    translation_is_good = (
+        is_bounded(sample.translation)
+        & (sample.translation.velocity_w.norm() < _MAX_SPEED_M_S)
+        & _is_timely(sample.translation.age_s, before.age_s, estimate.has_translation)
+    )
     estimate.translation = choose(translation_is_good, sample.translation, before)
 
     _model_thrust(estimate, vehicle, sent, dt_s)
     _observe_disturbance(estimate, before)
-    estimate.has_translation |= translation_is_good
+    starts_again = _starts_again(estimate, before, dt_s)
+    estimate.has_translation = (estimate.has_translation | translation_is_good) & negate(starts_again)
 
 
 def is_bounded(record: Any) -> Flag:
     return all_of(absolute(value) < _MAX_VALUE for value in leaves(record))  # false for NaN
+
+
+def _is_timely(age_s: Scalar, held_age_s: Scalar, holds_one: Flag) -> Flag:
+    """Neither from the future nor older than the sample in hand, as one with a damaged stamp would seem."""
+    return (age_s > -_STAMP_SLACK_S) & (age_s < held_age_s + where(holds_one, _STAMP_SLACK_S, _MAX_FIRST_AGE_S))
+
+
+def _starts_again(estimate: Estimate, before: Translation, dt_s: Scalar) -> Flag:
+    """The set-point starts at the first position, which nothing has vouched for. An early jump casts doubt on it."""
+    gap_s = before.age_s - estimate.translation.age_s
+    surprise_w = estimate.translation.position_w - before.position_w - before.velocity_w * gap_s
+    is_early = (estimate.steady_s < _TRUSTED_AFTER_S) & (estimate.running_s < _MAX_START_S)
+    jumped = is_early & estimate.has_translation & (surprise_w.dot(surprise_w) > _JUMP_M**2)
+    estimate.steady_s = where(jumped, 0.0, estimate.steady_s + dt_s)
+    estimate.running_s += dt_s
+    return jumped
 
 
 def _model_thrust(estimate: Estimate, vehicle: Vehicle, sent: Command, dt_s: Scalar) -> None:

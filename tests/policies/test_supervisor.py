@@ -120,8 +120,8 @@ def test_a_non_finite_action_is_never_sent(bad, index):
     ],
 )
 def test_the_pid_takes_over_in_the_tick_that_leaves_the_envelope(state, cause):
-    rig = Rig(failing(None), during(5, 5, state)).fly(6)
-    assert (rig.pid_ticks, rig.sent[5].cause) == ([5], cause)
+    rig = Rig(failing(None), during(50, 50, state)).fly(51)
+    assert (rig.pid_ticks, rig.sent[50].cause) == ([50], cause)
 
 
 def test_a_steep_tilt_that_is_not_growing_is_left_to_the_actor():
@@ -160,16 +160,35 @@ def test_missing_state_ends_the_flight_after_100_ms(lost):
     assert rig.journal.ticks in (60, 61)
 
 
-@pytest.mark.parametrize("ages", [(0.11, 0), (0, 0.11)])
-def test_either_half_of_the_state_going_stale_ends_the_flight(ages):
-    rig = Rig(failing(None), during(10, 10, at(ages=ages))).fly(100)
-    assert (rig.status.abort, rig.journal.ticks) == (Abort.STALE_STATE, 11)
+@pytest.mark.parametrize("half", [(1, 0), (0, 1)])
+def test_either_half_of_the_state_going_stale_ends_the_flight(half):
+    rig = Rig(failing(None), lambda tick: at(ages=np.multiply(half, max(tick - 10, 0) * 0.00201))).fly(100)
+    assert (rig.status.abort, rig.journal.ticks) == (Abort.STALE_STATE, 61)
+
+
+@pytest.mark.parametrize("first", [0, 10])
+@pytest.mark.parametrize("ages", [(4294.0, 0), (0, 4294.0), (-1.0, 0), (0, -1.0)])
+def test_a_sample_with_a_damaged_stamp_counts_as_missing(first, ages):
+    assert Rig(failing(None), during(first, first + 20, at(ages=ages))).fly(100).ending is Ending.FINISHED
+    rig = Rig(failing(None), during(first, 1000, at(ages=ages))).fly(100)
+    assert rig.status.abort == Abort.STALE_STATE and rig.journal.ticks <= first + 52
+
+
+@pytest.mark.parametrize("first", [0, 5])
+def test_a_wild_position_at_the_start_does_not_become_the_set_point(first):
+    rig = Rig(failing(None), during(first, first + 15, at(offset=(30, 0, 0)))).fly(200)
+    assert rig.ending is Ending.FINISHED and abs(rig.controller.memory.setpoint.position_w.x) < 0.01
+
+
+def test_a_position_that_never_stops_jumping_ends_the_flight():
+    rig = Rig(failing(None), lambda tick: at(offset=(10 * tick, 0, 0))).fly(1000)
+    assert rig.status.abort == Abort.OUTER_ENVELOPE and rig.journal.ticks < 160
 
 
 def test_a_pid_outside_the_outer_envelope_ends_the_flight_but_one_wild_sample_does_not():
     far = at(offset=(6, 0, 0))
-    assert Rig(failing(None), during(10, 100, far)).fly(100).status.abort == Abort.OUTER_ENVELOPE
-    assert Rig(failing(None), during(10, 10, far)).fly(100).ending is Ending.FINISHED
+    assert Rig(failing(None), during(50, 100, far)).fly(100).status.abort == Abort.OUTER_ENVELOPE
+    assert Rig(failing(None), during(50, 50, far)).fly(100).ending is Ending.FINISHED
 
 
 def test_with_the_fallback_off_there_is_no_envelope_and_a_fault_ends_the_flight():
