@@ -1,7 +1,7 @@
 """A simulated vehicle: its inner rate loop, wind and drag before each MuJoCo step, and its sensors after."""
 
 import ctypes
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from flightrt.sim_bridge.body import Body, Motion, Throttles
 from flightrt.sim_bridge.scenario import Flaws, Noise, Spawn, out_of_bounds
 from flightrt.tracing.records import Struct, allocate, choose, map_leaves, overwrite, store, struct_type
 from flightrt.tracing.routine import trace
-from flightrt.tracing.scalar import Flag, Scalar, clip, equal, maximum
+from flightrt.tracing.scalar import Flag, Scalar, clip, maximum
 from flightrt.vehicle.airframe import Airframe, Vehicle, find_airframe
 from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3
 from flightrt.vehicle.mixer import rotors_command, track_rates
@@ -35,11 +35,18 @@ class Drive:
 
 @dataclass
 class Sensors:
-    noise: Noise
-    delay_steps: Scalar
-    recent: list[State]
-    """The newest reading first."""
+    noise: Noise = field(default_factory=Noise)
+    gyro_b: Vec3 = field(default_factory=Vec3)
+    """As read on board, so noisy but not delayed."""
     out_of_bounds: Flag = False
+
+
+@dataclass
+class _Stage:
+    """One step of the sensors' delay."""
+
+    in_use: Flag = False
+    waiting: State = field(default_factory=State)
 
 
 @dataclass
@@ -74,8 +81,7 @@ def _actuate(
     if per_rotor:
         throttles.shares = [clip(rotor, 0.0, 1.0) for rotor in acting.rotors]
     else:
-        gyro_b = sensors.recent[0].rotation.rates_b  # on board, so noisy but not delayed
-        throttles.shares = track_rates(drive.vehicle, acting.thrust_m_s2, acting.rates_b, gyro_b)
+        throttles.shares = track_rates(drive.vehicle, acting.thrust_m_s2, acting.rates_b, sensors.gyro_b)
     force.linear_w = drive.wind_w - velocity.linear_w * (drive.vehicle.drag_n_s2_m2 * velocity.linear_w.norm())
 
 
@@ -93,20 +99,22 @@ def _sense(sensors: Sensors, pose: Pose, velocity: Motion, acceleration: Motion,
         ),
     )
     sensors.out_of_bounds = out_of_bounds(pose)
-    sensors.recent = [reading, *sensors.recent[:-1]]
-    for steps, earlier in enumerate(sensors.recent[1:], start=1):
-        reading = choose(equal(sensors.delay_steps, steps), earlier, reading)
+    sensors.gyro_b = reading.rotation.rates_b
     overwrite(state, reading)
 
 
-def _templates(max_delay_steps: int, step_s: float) -> tuple[Drive, Sensors]:
-    sensors = Sensors(Noise(), 0.0, [State() for _ in range(max_delay_steps + 1)])
-    return Drive(find_airframe("crazyflie").vehicle(), step_s), sensors
+def _delay(stage: _Stage, state: State) -> None:
+    passed_on, stage.waiting = choose(stage.in_use, stage.waiting, state), replace(state)
+    overwrite(state, passed_on)
+
+
+def _idle_drive(step_s: float) -> Drive:
+    return Drive(find_airframe("crazyflie").vehicle(), step_s)
 
 
 @cache
-def _compiled(per_rotor: bool, max_delay_steps: int) -> list[Function]:
-    drive, sensors = _templates(max_delay_steps, 0.0)
+def _compiled(per_rotor: bool) -> list[Function]:
+    drive, sensors = _idle_drive(0.0), Sensors()
     moving: dict[str, Any] = {"sensors": sensors, "velocity": Motion()}
     return compile_routines(
         trace(
@@ -128,6 +136,7 @@ def _compiled(per_rotor: bool, max_delay_steps: int) -> list[Function]:
             draws=Draws(),
             state=State(),
         ),
+        trace("delay", _delay, stage=_Stage(), state=State()),
     )
 
 
@@ -138,16 +147,18 @@ class Plant:
         self.step_s = step_s
         self.body = body = Body(step_s, ground)
         self.state, self.command = allocate(State()), allocate(Command())
-        max_delay_steps = round(max_delay_s / step_s)
-        self.drive, self.sensors = map(allocate, _templates(max_delay_steps, step_s))
-        actuate, self._sense = _compiled(per_rotor, max_delay_steps)
+        self.drive, self.sensors = allocate(_idle_drive(step_s)), allocate(Sensors())
+        self._stages = [allocate(_Stage()) for _ in range(round(max_delay_s / step_s))]
+        actuate, self._sense, delay = _compiled(per_rotor)
+        self._delay = chain(delay.bind(stage, self.state) for stage in self._stages)
         self._actuate = actuate.bind(self.drive, self.command, self.sensors, body.velocity, body.throttles, body.force)
         self._read_exactly = self._read(allocate(Draws()))
         self._weight_n = 0.0
 
     def _read(self, draws: Struct) -> Call:
         body = self.body
-        return self._sense.bind(self.sensors, body.pose, body.velocity, body.acceleration, draws, self.state)
+        sense = self._sense.bind(self.sensors, body.pose, body.velocity, body.acceleration, draws, self.state)
+        return chain([sense, self._delay])
 
     def step(self, draws: np.ndarray) -> Call:
         """One step, whose sensor noise comes from the `DRAWS` float32 numbers that are in `draws` when it runs."""
@@ -160,8 +171,10 @@ class Plant:
         store(self.command, hover)
         store(self.drive, Drive(airframe.vehicle(), self.step_s, held=hover))
         store(self.sensors.noise, flaws.noise)
-        self.sensors.delay_steps = round((airframe.rate_loop.delay_s + flaws.delay_s) / self.step_s)
-        for _ in self.sensors.recent:
+        delay_steps = round((airframe.rate_loop.delay_s + flaws.delay_s) / self.step_s)
+        for index, stage in enumerate(self._stages):
+            stage.in_use = index < delay_steps
+        for _ in range(delay_steps + 1):
             self._read_exactly.run()
 
     def blow(self, x: float, y: float) -> None:
