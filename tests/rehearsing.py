@@ -104,8 +104,8 @@ class Bench(ExitStack, VirtualClock):
         self.modes[:] = [self.dialect.hold]
         return self
 
-    def fly(self, actor, role=Role.ARM, duration_s=6.0, airframe=X500, injections=(), **orders):
-        plan = Plan(actor, airframe, duration_s=duration_s, injections=injections)
+    def fly(self, actor, role=Role.ARM, duration_s=6.0, airframe=X500, injections=(), trip=None, **orders):
+        plan = Plan(actor, airframe, duration_s=duration_s, injections=injections, trip=trip)
         orders = Orders(Address.parse(self.wire.link), role, **orders)
         self.mission = Mission(plan, orders, self.transport, self, None, Narrator())
         self.report = self.mission.report

@@ -12,9 +12,10 @@ from flightrt.cli import status_line
 from flightrt.cli.output import console, describe_realtime, micros, print_rows, print_verdict, printable
 from flightrt.evaluation.flight import Plan
 from flightrt.policies.faults import Fault
+from flightrt.policies.trip import Trip
 from flightrt.runtime.clock import MILLISECOND
 from flightrt.runtime.histogram import Spread
-from flightrt.sim_bridge.scenario import DEGRADED, Wind
+from flightrt.sim_bridge.scenario import DEGRADED, SUCCESS_RADIUS_M, Wind
 from flightrt.workflows.fly import Summary
 from flightrt.workflows.orders import Narrator, Orders, Role
 
@@ -57,12 +58,29 @@ def print_plan(label: str, plan: Plan, lockstep: bool, orders: Orders | None, ba
         [
             ("Policy", label + backend + ("" if plan.rules.fallback else ", fallback off")),
             ("Vehicle", f"{plan.airframe.name} {where}"),
+            *([("Route", _describe_trip(plan.trip, orders))] if plan.trip else []),
             (
                 "Loop",
                 f"{plan.timing.rate_hz:g} Hz for {plan.duration_s:g} s, in {'lockstep' if lockstep else 'real time'}",
             ),
         ]
     )
+
+
+def _describe_trip(trip: Trip, orders: Orders | None) -> str:
+    parts = []
+    if trip.goto and orders:
+        ways = ("east", "west"), ("north", "south"), ("up", "down")
+        moves = [f"{abs(m):g} m {way[m < 0]}" for m, way in zip(trip.goto, ways, strict=True) if m]
+        parts.append(f"{', '.join(moves) or 'nowhere'} from where it is taken over")
+    elif trip.goto:
+        parts.append(f"to ({', '.join(f'{m:g}' for m in trip.goto)}) m")
+    if figure := trip.figure:
+        parts.append(
+            f"a figure-eight {figure.size_m:g} m {'from west to east' if orders else 'long'}, "
+            f"every {figure.period_s:g} s, at up to {figure.top_speed_m_s:.1f} m/s"
+        )
+    return ", then ".join(parts) + ("; it lands where it ends" if orders and orders.role is Role.ARM else "")
 
 
 def print_summary(summary: Summary, plan: Plan, timing_rows: list[tuple[str, str]] | None = None) -> None:
@@ -103,6 +121,10 @@ def _rows(summary: Summary, plan: Plan) -> Iterator[tuple[str, str | Text]]:
             f"{summary.rmse_m:.4f} m RMSE, {summary.max_error_m:.3f} m at worst, "
             f"{summary.max_tilt_deg:.0f} deg of tilt (second half{', as estimated' if summary.link else ''})",
         )
+    if route := summary.route:
+        left = "" if route.remaining_m is None else f"; it ended {route.remaining_m:.3f} m from the target"
+        words = f"{route.rmse_m:.4f} m RMSE, {route.max_error_m:.3f} m at worst (whole flight){left}"
+        yield "Tracking", Text(words, "yellow" if (route.remaining_m or 0.0) > SUCCESS_RADIUS_M else "")
     if plan.actor:
         flown = summary.ticks - summary.fallback_ticks
         yield "Pilot", f"actor {flown:,} ticks ({summary.actor_runs}), PID {summary.fallback_ticks:,}"

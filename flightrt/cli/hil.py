@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Exit, Option
 
 from flightrt.cli.options import AirframeName, ContractName, Json, Rate
+from flightrt.cli.trip_options import FigureEight, Goto, Period, Size
 
 if TYPE_CHECKING:
     from flightrt.workflows.fly import Summary
@@ -26,6 +27,10 @@ def hil(
     contract: ContractName = None,
     wind: Annotated[Literal["none", "composite"], Option(help="composite is gusty.")] = "none",
     duration: Annotated[float, Option(metavar="S", help="Seconds to fly.")] = 20,
+    goto: Goto = None,
+    figure_eight: FigureEight = False,
+    size: Size = None,
+    period: Period = None,
     seed: Annotated[int, Option(metavar="N", help="Fixes the spawn and the wind.")] = 0,
     spawn: Annotated[float, Option(metavar="METRES", help="Start up to this far off along x and y.")] = 1,
     inject: Annotated[
@@ -38,6 +43,7 @@ def hil(
     from flightrt.evaluation.flight import Plan
     from flightrt.hw_profiles.board import find_board
     from flightrt.policies.policy import load_policy
+    from flightrt.policies.trip import Trip
     from flightrt.runtime.actor import Actor
     from flightrt.runtime.injection import Injection
     from flightrt.runtime.timing import Timing
@@ -59,7 +65,9 @@ def hil(
 
     vehicle = actor.contract.airframe if airframe is None else find_airframe(airframe)
     injections = () if inject is None else (Injection.parse(inject),)
-    plan = Plan(actor, vehicle, Scenario(Wind(wind), seed, spawn), Timing(rate), duration, injections=injections)
+    scenario, trip = Scenario(Wind(wind), seed, spawn), Trip.parse(goto, figure_eight, size, period)
+    plan = Plan(actor, vehicle, scenario, Timing(rate), duration, injections=injections, trip=trip)
+    plan.check_simulator()
     if not json:
         flight_report.print_plan(loaded.label, plan, True, None, backend="as C in")
     summary, report = workflow.fly_on_board(loaded, plan, board, port)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Exit, Option
 
 from flightrt.cli.options import AirframeName, ContractName, Json, Rate
+from flightrt.cli.trip_options import FigureEight, Goto, Period, Size
 from flightrt.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,12 +26,17 @@ def run(
     airframe: AirframeName = None,
     contract: ContractName = None,
     duration: Annotated[float, Option(metavar="S", help="Seconds to fly.")] = 20,
+    goto: Goto = None,
+    figure_eight: FigureEight = False,
+    size: Size = None,
+    period: Period = None,
     backend: Annotated[str, Option(metavar="native|onnxruntime|cuda", help="What evaluates the network.")] = "native",
     inject: Annotated[
         list[str] | None,
         Option(metavar="KIND@S", help="Make the actor stall, hang, crash or give nan. May be repeated."),
     ] = None,
     log: Annotated[Path | None, Option(metavar="FILE.mcap", help="Record every tick. Always on over MAVLink.")] = None,
+    view: Annotated[bool, Option("--view", help="Show the flight in MuJoCo's viewer.")] = False,
     json: Json = False,
     wind: Annotated[
         Literal["none", "composite"] | None, Option(help="Simulator: composite is gusty.  [default: none]")
@@ -71,6 +77,7 @@ def run(
     from flightrt.firmware_interface.transport import Address
     from flightrt.policies.policy import PID, load_policy, pid_contract
     from flightrt.policies.supervisor import Rules
+    from flightrt.policies.trip import Trip
     from flightrt.runtime.actor import Actor
     from flightrt.runtime.injection import Injection
     from flightrt.runtime.timing import Timing
@@ -78,8 +85,11 @@ def run(
     from flightrt.vehicle.airframe import find_airframe
     from flightrt.workflows.fly import fly
     from flightrt.workflows.orders import Orders, Role
+    from flightrt.workflows.viewing import require_display
 
-    timing, orders = Timing(rate), None
+    if view:
+        require_display()
+    timing, trip, orders = Timing(rate), Trip.parse(goto, figure_eight, size, period), None
     if link == "sim":
         _refuse_any(
             "an autopilot's --link",
@@ -120,9 +130,12 @@ def run(
         duration,
         Rules(fallback=not no_fallback),
         injections=tuple(map(Injection.parse, inject or ())),
+        trip=trip,
     )
     if orders:
         orders.check(plan)
+    else:
+        plan.check_simulator()
     label = loaded.label if loaded else "the PID alone"
     if not json:
         flight_report.print_plan(label, plan, lockstep, orders)
@@ -138,6 +151,8 @@ def run(
         log=log,
         watcher=status_line.watch if watched else None,
         narrator=narrator,
+        label=label,
+        view=view,
     )
     if watched:
         status_line.erase()

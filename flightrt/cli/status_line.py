@@ -33,7 +33,7 @@ def erase() -> None:
 
 def describe(row: Struct, duration_s: float) -> str:
     memory = row.memory
-    error_w = load(memory.estimate.translation.position_w, Vec3()) - load(memory.setpoint.position_w, Vec3())
+    error_w = load(memory.estimate.translation.position_w, Vec3()) - load(memory.setpoint.goal_w, Vec3())
     tilt_rad = tilt(load(memory.estimate.rotation.attitude, Quat()).thrust_axis())
     cause = Fault(memory.status.cause)
     return (

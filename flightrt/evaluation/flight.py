@@ -1,6 +1,7 @@
 """One flight: a link, the flight law and an actor, joined by the loop."""
 
 from dataclasses import dataclass, field
+from typing import cast
 
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
@@ -9,7 +10,9 @@ from flightrt.policies.faults import Abort
 from flightrt.policies.law import Settings
 from flightrt.policies.pid import Gains
 from flightrt.policies.policy import pid_contract
+from flightrt.policies.route import Route
 from flightrt.policies.supervisor import Rules
+from flightrt.policies.trip import Figure, Trip
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import SECOND, Clock
 from flightrt.runtime.injection import Injection
@@ -21,9 +24,11 @@ from flightrt.runtime.runner import NoActor, Runner
 from flightrt.runtime.score import Score
 from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import EPISODE_S, SUCCESS_RADIUS_M, Scenario
-from flightrt.sim_bridge.sim_link import SimLink
+from flightrt.sim_bridge.sim_link import SimLink, check_room
+from flightrt.tracing.records import load
 from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle.airframe import Airframe
+from flightrt.vehicle.geometry import Vec3
 
 MIN_DURATION_S, MAX_DURATION_S = 0.02, 7 * 24 * 3600
 
@@ -41,6 +46,7 @@ class Plan:
     gains: Gains = field(default_factory=Gains)
     injections: tuple[Injection, ...] = ()
     trim_per_s: Scalar = Settings.trim_per_s
+    trip: Trip | None = None
 
     def __post_init__(self) -> None:
         if not MIN_DURATION_S <= self.duration_s <= MAX_DURATION_S:
@@ -48,6 +54,8 @@ class Plan:
                 f"A flight cannot last {self.duration_s:g} s",
                 f"Give --duration from {MIN_DURATION_S:g} to {MAX_DURATION_S} seconds",
             )
+        if self.trip and self.trip.figure:
+            self.trip.figure.check(self.airframe)
         if self.actor:
             self.actor.check_rate(self.timing)
         elif self.injections:
@@ -66,7 +74,12 @@ class Plan:
     def ticks(self) -> int:
         return round(self.duration_s * self.timing.rate_hz)
 
+    def check_simulator(self) -> None:
+        if self.trip:
+            check_room(self.trip)
+
     def simulator(self) -> SimLink:
+        self.check_simulator()
         return SimLink(self.airframe, self.scenario, self.contract.action.per_rotor, self.timing.period_ns, self.ticks)
 
 
@@ -75,11 +88,24 @@ def is_success(completed: bool, score: Score) -> bool:
 
 
 @dataclass(frozen=True)
+class Tracking:
+    """How a trip went. The errors are from the moving goal, over the whole flight."""
+
+    target: tuple[Scalar, ...]
+    figure: Figure | None
+    rmse_m: float
+    max_error_m: float
+    remaining_m: float | None
+    """From the target when the flight ended, unless there was a figure to fly."""
+
+
+@dataclass(frozen=True)
 class Outcome:
     ending: Ending
     failure: str | None
     score: Score
     journal: Journal
+    tracking: Tracking | None = None
 
     @property
     def completed(self) -> bool:
@@ -97,16 +123,20 @@ class Flight:
         self, plan: Plan, clock: Clock, ring: Ring | None = None, link: Link | None = None, runner: Runner | None = None
     ) -> None:
         timing, contract, self._ticks = plan.timing, plan.contract, plan.ticks
+        self._trip = trip = plan.trip
         self.link = link or plan.simulator()
         self.settings = Settings(
             plan.airframe.vehicle(),
-            self.link.target_w,
+            trip.target_w(self.link.target_w) if trip else self.link.target_w,
             timing.period_ns / SECOND,
             plan.gains,
             plan.rules,
             plan.trim_per_s,
+            trip.route if trip else Route(),
         )
         self.controller = Controller(contract, self.settings, self.link.state, self.link.command)
+        if trip:
+            self.link.scorer.follow(self.controller.memory.setpoint, timing.period_ns / SECOND)
         self._journal = Journal(self.controller, timing, ring)
         self.runner: Runner = runner or (
             plan.actor.runner(self.controller, clock, timing, plan.injections) if plan.actor else NoActor()
@@ -118,7 +148,16 @@ class Flight:
 
     def outcome(self, ending: Ending) -> Outcome:
         failures = {Ending.LINK: self.link.ending, Ending.ABORTED: str(Abort(self.controller.memory.status.abort))}
-        return Outcome(ending, failures.get(ending), self.link.scorer.score(), self._journal)
+        score = self.link.scorer.score()
+        return Outcome(ending, failures.get(ending), score, self._journal, self._tracking(score))
+
+    def _tracking(self, score: Score) -> Tracking | None:
+        if not self._trip or score.whole_rmse_m is None or score.whole_max_error_m is None:
+            return None
+        target_w, figure = self.settings.target_w, self._trip.figure
+        left_w = load(self.controller.memory.estimate.translation.position_w, Vec3()) - target_w
+        remaining_m = None if figure else cast(float, left_w.norm())
+        return Tracking(tuple(target_w), figure, score.whole_rmse_m, score.whole_max_error_m, remaining_m)
 
     def close(self) -> None:
         self.runner.close()

@@ -8,7 +8,7 @@ from flightrt.firmware_interface.alignment import Alignment, Inbox, align
 from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.tracing.records import Struct, allocate, load, store
 from flightrt.tracing.routine import trace
-from flightrt.vehicle.geometry import Vec3
+from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.state import Pose, State
 
 _STAMP_BYTES, _STAMPS = 4, 2**32
@@ -63,7 +63,9 @@ class Feed:
         self._align()
 
     def centre(self) -> None:
-        """Make where the vehicle is the origin, and count jumps from here."""
+        """Make where the vehicle is the origin and the autopilot's present north ours, and count jumps from here."""
+        store(self._alignment.turn, Quat())
+        self._align()
         shift_w = self._alignment.shift_w
         store(shift_w, load(shift_w, Vec3()) - load(self.pose.position_w, Vec3()))
         self._alignment.jumps = 0

@@ -7,9 +7,9 @@ from flightrt.firmware_interface.session import Session
 from flightrt.firmware_interface.setpoints import Setpoints
 from flightrt.firmware_interface.telemetry import Telemetry
 from flightrt.firmware_interface.thrust_map import ThrustMap
-from flightrt.runtime.clock import MICROSECOND
+from flightrt.runtime.clock import MICROSECOND, SECOND
 from flightrt.runtime.score import Scorer
-from flightrt.tracing.records import allocate, store
+from flightrt.tracing.records import Struct, allocate, store
 from flightrt.vehicle.frames import swap_body
 from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.state import Command
@@ -33,6 +33,12 @@ class MavlinkLink:
         self.authority: Authority | None = None
         self.thrust: ThrustMap | None = None
         """While watching, this reads the autopilot's own thrust."""
+        self._route: Struct | None = None
+        self._halt_ns = 0
+
+    def halt_after(self, flown_s: float, route: Struct) -> None:
+        """Halt the law's `route` that far into the flight, so that the autopilot gets back a vehicle at rest."""
+        self._route, self._halt_ns = route, round(flown_s * SECOND)
 
     @property
     def ending(self) -> str:
@@ -42,6 +48,7 @@ class MavlinkLink:
 
     def start(self, now_ns: int) -> None:
         self._feed.centre()
+        self._halt_ns += now_ns
 
     def warm_up(self, now_ns: int) -> None:
         """Take in what came during the sleep, and run the rest of the path on scratch copies."""
@@ -53,6 +60,8 @@ class MavlinkLink:
     def read(self, now_ns: int) -> bool:
         self._session.poll(now_ns)
         self.scorer.add()
+        if self._route is not None and now_ns >= self._halt_ns:
+            self._route.halted = True
         if authority := self.authority:
             return authority.holds(now_ns) and not authority.has_lapsed(now_ns)
         target = self._session.vehicle.own_target

@@ -107,6 +107,16 @@ def await_calm(session: Session, authority: Authority, thrust: ThrustMap) -> Non
     raise Refused(f"cannot engage: {_why_not_engage(session)}")
 
 
+def require_height(session: Session, climb_m: float) -> None:
+    """Refuse a trip that would end under the least height at which we take a vehicle."""
+    height_m = session.vehicle.height_m or 0.0
+    if not height_m + climb_m >= MIN_HEIGHT_M:
+        raise Refused(
+            f"cannot engage: the vehicle is {height_m:.1f} m above where it was armed, "
+            f"and --goto would take it under {MIN_HEIGHT_M:g} m"
+        )
+
+
 def _why_not_engage(session: Session) -> str | None:
     """What makes this a bad moment to take the vehicle, if anything."""
     vehicle, state = session.vehicle, session.vehicle.feed.state

@@ -31,6 +31,16 @@ HAND_BACK = Envelope(math.radians(50), 3.0, 0.25, 0.3)
 OUTER = Envelope(math.radians(120), 30.0, 3.0, 5.0)
 
 
+def _usable_m_s2(vehicle: Vehicle) -> Scalar:
+    return minimum(vehicle.max_thrust_m_s2, 2 * GRAVITY)
+
+
+def sideways_m_s2(vehicle: Vehicle) -> Scalar:
+    """The level acceleration that is left once the vehicle holds its height."""
+    most = _usable_m_s2(vehicle)
+    return sqrt(most * most - GRAVITY * GRAVITY)
+
+
 def excursion(vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint) -> Envelope:
     """The smallest envelope that the vehicle is inside."""
     attitude, rates_b = estimate.rotation.attitude, estimate.rotation.rates_b
@@ -49,9 +59,8 @@ def excursion(vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint) -> Envel
     turned_w = offset_w + (drift_w + acceleration_w * (turning_s / 2)) * turning_s
     drift_w += acceleration_w * turning_s
 
-    most = minimum(vehicle.max_thrust_m_s2, 2 * GRAVITY)
-    vertical = _BRAKING_SHARE * where(drift_w.z < 0, most - GRAVITY, GRAVITY)
-    sideways = _BRAKING_SHARE * sqrt(most * most - GRAVITY * GRAVITY)
+    vertical = _BRAKING_SHARE * where(drift_w.z < 0, _usable_m_s2(vehicle) - GRAVITY, GRAVITY)
+    sideways = _BRAKING_SHARE * sideways_m_s2(vehicle)
     stopped_z = turned_w.z + drift_w.z * absolute(drift_w.z) / (2 * vertical)
     stopped_w = turned_w + drift_w * (drift_w.horizontal().norm() / (2 * sideways))
     return Envelope(

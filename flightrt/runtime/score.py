@@ -10,9 +10,10 @@ import numpy as np
 
 from flightrt.compiler.calls import Function
 from flightrt.compiler.routines import compile_routines
-from flightrt.tracing.records import Struct, allocate, struct_type
+from flightrt.policies.setpoint import Setpoint
+from flightrt.tracing.records import Struct, allocate, choose, struct_type
 from flightrt.tracing.routine import trace
-from flightrt.tracing.scalar import Scalar, absolute, maximum, where
+from flightrt.tracing.scalar import Scalar, absolute, maximum, minimum, where
 from flightrt.vehicle.geometry import Vec3, tilt
 from flightrt.vehicle.state import ROTORS, Pose
 
@@ -34,6 +35,9 @@ class Score:
     """The share of the whole planned flight spent within `WIDE_TOLERANCE_M`. Time not flown counts as outside."""
     within_tight: float = 0.0
     """The same for `TIGHT_TOLERANCE_M`."""
+    whole_rmse_m: float | None = None
+    whole_max_error_m: float | None = None
+    """These two are over all that was flown."""
 
 
 @dataclass
@@ -76,6 +80,30 @@ def _tally(totals: _Totals, pose: Pose, rotors: _Rotors) -> None:
     totals.last = rotors
 
 
+@dataclass
+class _Pursuit:
+    REAL = ctypes.c_double
+    step_s: Scalar = 0.0
+    period_s: Scalar = 0.0
+    seen_w: Vec3 = field(default_factory=Vec3)
+    age_s: Scalar = 0.0
+
+
+def _tally_on_route(totals: _Totals, pose: Pose, rotors: _Rotors, pursuit: _Pursuit, setpoint: Setpoint) -> None:
+    """The goal is the last tick's, and has moved on by the time of the pose."""
+    is_new = (setpoint.goal_w - pursuit.seen_w).norm() > 0
+    pursuit.age_s = minimum(where(is_new, 0.0, pursuit.age_s) + pursuit.step_s, pursuit.period_s)
+    pursuit.seen_w = setpoint.goal_w
+    totals.target_w = choose(setpoint.placed, setpoint.goal_w + setpoint.velocity_w * pursuit.age_s, pose.position_w)
+    _tally(totals, pose, rotors)
+
+
+@cache
+def _compiled_on_route() -> Function:
+    records = {"totals": _Totals(), "pose": Pose(), "rotors": _Rotors(), "pursuit": _Pursuit(), "setpoint": Setpoint()}
+    return compile_routines(trace("tally", _tally_on_route, real=ctypes.c_double, **records))[0]
+
+
 @cache
 def _compiled() -> Function:
     routine = trace("tally", _tally, real=ctypes.c_double, totals=_Totals(), pose=Pose(), rotors=_Rotors())
@@ -89,7 +117,7 @@ class Scorer:
         self, pose: Struct, target_w: Vec3, planned_steps: int, rotors: Struct | None = None, step_s: float = 0.0
     ) -> None:
         """`rotors` holds the four rotor commands as doubles. With it comes `step_s`, the time between counts."""
-        self._planned_steps, self._step_s = planned_steps, step_s
+        self._planned_steps, self._step_s, self._pose = planned_steps, step_s, pose
         self._totals = allocate(_Totals(target_w=target_w))
         self._rotors = allocate(_Rotors()) if rotors is None else struct_type(_Rotors()).from_buffer(rotors)
         self.tally = _compiled().bind(self._totals, pose, self._rotors)
@@ -99,6 +127,12 @@ class Scorer:
         self._open = np.frombuffer(self._totals.section, np.float64)
         self._sections = np.zeros((len(self._ends), len(fields(_Section))))
         self.restart()
+
+    def follow(self, setpoint: Struct, period_s: float) -> None:
+        """Measure against the law's goal, which moves once in `period_s`, and not against the fixed target."""
+        pursuit = allocate(_Pursuit(self._step_s or period_s, period_s))
+        self.tally = _compiled_on_route().bind(self._totals, self._pose, self._rotors, pursuit, setpoint)
+        self._tally = self.tally.run
 
     def restart(self) -> None:
         self._open[:] = 0
@@ -144,4 +178,6 @@ class Scorer:
             else None,
             within_wide=float(whole.steps_within_wide.sum() / max(self._planned_steps, self.steps)),
             within_tight=float(whole.steps_within_tight.sum() / max(self._planned_steps, self.steps)),
+            whole_rmse_m=math.sqrt(whole.squared_error_m2.sum() / whole.steps.sum()),
+            whole_max_error_m=float(whole.max_error_m.max()),
         )

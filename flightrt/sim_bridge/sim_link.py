@@ -4,11 +4,37 @@ import math
 
 import numpy as np
 
+from flightrt.errors import InputError
+from flightrt.policies.trip import Trip
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.score import Scorer
 from flightrt.sim_bridge.plant import DRAWS, MAX_STEP_S, Plant
-from flightrt.sim_bridge.scenario import TARGET_W, Noise, Scenario, draw_spawn, wind_spells
+from flightrt.sim_bridge.scenario import (
+    MAX_HEIGHT_M,
+    MAX_OFFSET_M,
+    MIN_HEIGHT_M,
+    TARGET_W,
+    Noise,
+    Scenario,
+    draw_spawn,
+    wind_spells,
+)
+from flightrt.tracing.scalar import absolute
 from flightrt.vehicle.airframe import Airframe
+
+_CLEARANCE_M = 0.25
+
+
+def check_room(trip: Trip) -> None:
+    """Refuse a trip that leaves the simulator's bounds, or that a gust would push out of them."""
+    (x, y, z), (along_m, across_m) = trip.goto or tuple(TARGET_W), trip.reach_m
+    side_m, low_m, high_m = MAX_OFFSET_M - _CLEARANCE_M, MIN_HEIGHT_M + _CLEARANCE_M, MAX_HEIGHT_M - _CLEARANCE_M
+    if not (absolute(x) + along_m <= side_m and absolute(y) + across_m <= side_m and low_m <= z <= high_m):
+        raise InputError(
+            f"The route passes the simulator's bounds, or comes within {_CLEARANCE_M:g} m of them",
+            f"Keep {'all of the figure' if trip.figure else '--goto'} within {side_m:g} m along X and Y, "
+            f"and from {low_m:g} to {high_m:g} m high",
+        )
 
 
 class SimLink:

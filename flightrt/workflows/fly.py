@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from flightrt.evaluation.flight import Flight, Outcome, Plan
+from flightrt.evaluation.flight import Flight, Outcome, Plan, Tracking
 from flightrt.firmware_interface.transport import open_transport
 from flightrt.policies.contract import Contract
 from flightrt.runtime.child import Child
@@ -20,6 +20,7 @@ from flightrt.runtime.ring import Ring
 from flightrt.runtime.signals import on_signals
 from flightrt.workflows.orders import LinkReport, Narrator, Orders
 from flightrt.workflows.recording import NotedTexts, NotingNarrator, flight_facts, note_ending
+from flightrt.workflows.viewing import viewer
 
 Watcher = Callable[[Contract, int, float], None]
 """Runs in its own process, with the contract, the descriptor of the ring, and the flight's planned seconds."""
@@ -35,6 +36,7 @@ class Summary:
     rmse_m: float | None
     max_error_m: float | None
     max_tilt_deg: float | None
+    route: Tracking | None
     ticks: int
     deadline_misses: int
     """Ticks whose command went out after its deadline, and `skipped_ticks`."""
@@ -65,17 +67,20 @@ def fly(
     watcher: Watcher | None = None,
     narrator: Narrator | None = None,
     label: str = "",
+    view: bool = False,
 ) -> Summary:
     """In the simulator, or with `orders` through an autopilot, where there is always a log.
 
-    `label` is the policy's name, for the log.
+    `label` is the policy's name, for the log. With `view`, the flight waits for the viewer's window to open.
     """
     clock = VirtualClock() if lockstep else MonotonicClock()
     with ExitStack() as stack:
+        ring = stack.enter_context(closing(Ring(plan.contract))) if watcher or log or orders or view else None
+        if ring and view:  # first, since a link that is open meanwhile would fill with old state
+            stack.enter_context(viewer(plan, ring, is_simulated=not orders))
         if orders:
             transport = stack.enter_context(closing(open_transport(str(orders.address))))
             log = log or Path(time.strftime("flight-%Y%m%d-%H%M%S.mcap"))
-        ring = stack.enter_context(closing(Ring(plan.contract))) if watcher or log else None
         recorder = None
         if ring and log:
             facts = flight_facts(plan, label, lockstep, orders)
@@ -124,6 +129,7 @@ def summarise(
         rmse_m=score.rmse_m,
         max_error_m=score.max_error_m,
         max_tilt_deg=score.max_tilt_deg,
+        route=outcome.tracking,
         ticks=journal.ticks,
         deadline_misses=journal.deadline_misses,
         skipped_ticks=journal.skipped_ticks,

@@ -40,6 +40,8 @@ class Mission:
         self.session = Session(transport, clock, orders.key, orders.system)
         self._link = MavlinkLink(self.session, plan.ticks)
         self.flight = Flight(self._plan, clock, ring, self._link)
+        if plan.trip:
+            self._link.halt_after(plan.duration_s - plan.trip.halting_s, self.flight.controller.settings.route)
         self.report = LinkReport(orders.role)
         self._authority: Authority | None = None
 
@@ -111,10 +113,14 @@ class Mission:
             else:
                 manoeuvres.approach(session, dialect, authority)
             manoeuvres.await_calm(session, authority, findings.thrust)
+            if (trip := self._plan.trip) and trip.goto:
+                manoeuvres.require_height(session, trip.goto[2])
             authority.engage()
             self._link.authority = authority
             return self.flight.fly()
         finally:
+            if self._plan.trip:  # the hand-over may take seconds, and the PID flies until then
+                self.flight.controller.settings.route.halted = True
             if authority.is_claimed:
                 fly = partial(self._fly_safely, authority)
                 self.report.hand_over = hand_over(session, dialect, authority, authority.may_have_armed, fly)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING
@@ -9,12 +10,16 @@ from typing import TYPE_CHECKING
 from flightrt.errors import InputError
 from flightrt.evaluation.flight import Plan
 from flightrt.firmware_interface.transport import Address
+from flightrt.policies.route import RAMP_S
+from flightrt.policies.trip import Trip
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.hand_over import HandOver
     from flightrt.firmware_interface.preflight import Check
 
 MIN_TAKEOFF_M, MAX_TAKEOFF_M = 2.0, 50.0
+MAX_RANGE_M = 50.0
+MAX_SPEED_M_S = 3.0  # if flightrt dies, ArduCopter coasts for up to 2 s
 
 
 class Role(StrEnum):
@@ -64,7 +69,36 @@ class Orders:
                 f"Cannot take off to {self.height_m:g} m",
                 f"Give --height from {MIN_TAKEOFF_M:g} to {MAX_TAKEOFF_M:g}",
             )
+        if plan.trip:
+            self._check_trip(plan.trip, plan.duration_s)
         self.state_hz(plan)
+
+    def _check_trip(self, trip: Trip, duration_s: float) -> None:
+        if self.role is Role.WATCH:
+            raise InputError("flightrt is only watching, so it cannot fly a route", "Add --engage or --arm")
+        (east_m, north_m, up_m), (along_m, across_m) = trip.goto or (0.0, 0.0, 0.0), trip.reach_m
+        if (range_m := math.hypot(abs(east_m) + along_m, abs(north_m) + across_m, up_m)) > MAX_RANGE_M:
+            raise InputError(
+                f"The route goes up to {range_m:.4g} m from its start, and the limit is {MAX_RANGE_M:g} m",
+                "Give --goto in metres east, north and up from where flightrt takes over",
+            )
+        if self.role is Role.ARM and self.height_m + up_m < MIN_TAKEOFF_M:
+            raise InputError(
+                f"--goto would go down {-up_m:g} m from {self.height_m:g} m, to under {MIN_TAKEOFF_M:g} m",
+                "Raise Z, which counts up from where flightrt takes over, or raise --height",
+            )
+        if trip.figure and (speed_m_s := trip.figure.top_speed_m_s) > MAX_SPEED_M_S:
+            period_s = math.ceil(10 * trip.figure.period_s * speed_m_s / MAX_SPEED_M_S) / 10
+            raise InputError(
+                f"The figure reaches {speed_m_s:.2f} m/s, and the limit through an autopilot is {MAX_SPEED_M_S:g} m/s",
+                f"Give --period {period_s:g} or more, or a smaller --size",
+            )
+        # It would otherwise be left, or landed, at a place that nobody chose.
+        if duration_s < (needed_s := math.ceil(trip.arriving_s + trip.halting_s + (RAMP_S if trip.figure else 0.0))):
+            raise InputError(
+                f"{duration_s:g} s is too short to start this route and come to rest on it",
+                f"Give --duration {needed_s} or more",
+            )
 
     def state_hz(self, plan: Plan) -> int:
         from flightrt.firmware_interface.budget import state_rate_hz

@@ -49,6 +49,16 @@ def test_it_arms_holds_position_and_lands(launch, wind, seed, limit_m):
     assert result["rmse_m"] <= limit_m
 
 
+@pytest.mark.parametrize(("wind", "limit_m"), [("none", 0.05), ("composite", 0.1)])
+def test_it_goes_somewhere_and_flies_a_figure_eight(launch, wind, limit_m):
+    sitl = launch(wind=wind, seed=5)
+    sitl.pilot()
+    status, result = fly(sitl, "--arm", "--set-parameters", "--goto", "1,2,1", "--figure-eight", "--duration", 25)
+    print(result["route"])
+    assert (status, result["completed"], result["link"]["landed"], result["latched"]) == (0, True, True, False)
+    assert result["route"]["rmse_m"] <= limit_m
+
+
 def test_a_hung_actor_costs_no_flight(launch):
     sitl = launch(wind="composite", seed=3)
     sitl.pilot()

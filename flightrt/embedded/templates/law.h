@@ -37,7 +37,13 @@ typedef struct {
     ${name}_command command;${state_members}
 } ${name}_controller;
 
-/* Call this on taking over a vehicle that is in the air. It holds its heading, and goes to target_w. */
+/* Call this on taking over a vehicle that is in the air. It holds its heading, and goes to target_w.
+ *
+ * After it, settings.target_w and settings.route may be changed on any tick, and the set-point never jumps:
+ *   route.followed          feed the set-point's acceleration forward, for tight tracking on the move
+ *   route.size_m, period_s  fly a level figure-eight that long, along x, around the target
+ *   route.halted            come to rest on the route, in 2 s
+ */
 void ${name}_start(${name}_controller *controller, ${name}_vec3 target_w);
 
 /* One tick, dt_s after the last, or 0 on the first. It leaves the command in controller->command:

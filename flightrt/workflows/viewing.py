@@ -1,0 +1,58 @@
+"""A window on a flight, in a process of its own."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from flightrt.errors import InputError
+from flightrt.evaluation.flight import Plan
+from flightrt.runtime.ring import Ring
+from flightrt.sim_bridge.scenario import TARGET_W
+from flightrt.sim_bridge.viewing.painter import Painter
+from flightrt.sim_bridge.viewing.shots import GRID_DROP_M
+from flightrt.vehicle.geometry import Vec3
+
+_INSTEAD = "record it with --log and see it with `flightrt render`"
+
+
+def require_display() -> None:
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        raise InputError("--view needs a display, and there is none", f"Fly on a desktop, or {_INSTEAD}")
+
+
+@contextmanager
+def viewer(plan: Plan, ring: Ring, is_simulated: bool) -> Iterator[None]:
+    """Waits for the window to open. After that, nothing that happens to it reaches the flight."""
+    start_w = TARGET_W if is_simulated else Vec3()
+    start, target = (np.array([*place]) for place in (start_w, plan.trip.target_w(start_w) if plan.trip else start_w))
+    reach = np.array([*plan.trip.reach_m, 0.0]) if plan.trip else np.zeros(3)
+    area = np.array([np.minimum(start, target - reach), np.maximum(start, target + reach)])
+    floor_m = 0.0 if is_simulated else area[0, 2] - GRID_DROP_M
+    with _viewer_s_python():
+        arguments = plan.contract, ring.descriptor, plan.airframe, area, floor_m
+        painter = Painter("window", "glfw", *arguments, descriptors=(ring.descriptor,))
+    with closing(painter):
+        if not painter.read(1):
+            raise InputError(
+                f"The viewer could not open a window: {painter.last_words()}",
+                f"Check the display and its OpenGL driver (on Debian, libgl1 and libgl1-mesa-dri), or {_INSTEAD}",
+            )
+        yield
+
+
+@contextmanager
+def _viewer_s_python() -> Iterator[None]:
+    """On macOS, MuJoCo's viewer runs only under mjpython, which it installs beside the interpreter."""
+    python = sys.executable
+    if sys.platform == "darwin":
+        if not (mjpython := Path(python).with_name("mjpython")).exists():
+            raise InputError(f"On macOS --view needs {mjpython}", f"Reinstall mujoco there, or {_INSTEAD}")
+        sys.executable = str(mjpython)
+    try:
+        yield
+    finally:
+        sys.executable = python

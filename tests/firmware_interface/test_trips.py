@@ -1,0 +1,88 @@
+"""Going somewhere through an autopilot, on the stand-in."""
+
+import numpy as np
+import pytest
+
+from flightrt.errors import InputError
+from flightrt.evaluation.flight import Plan
+from flightrt.firmware_interface.feed import Feed
+from flightrt.firmware_interface.transport import Address
+from flightrt.policies.trip import Figure, Trip
+from flightrt.runtime.injection import Injection
+from flightrt.runtime.loop import Ending
+from flightrt.sim_bridge.scenario import Wind
+from flightrt.workflows.orders import Orders, Role
+from tests.firmware_interface.test_feed import give
+from tests.rehearsing import X500
+
+FIGURE = Trip(figure=Figure(4, 8))
+
+
+def place(rig):
+    return np.frombuffer(rig.craft.state.translation.position_w, np.float32).copy()
+
+
+def speed(rig):
+    return np.linalg.norm(np.frombuffer(rig.craft.state.translation.velocity_w, np.float32))
+
+
+def test_goto_is_east_north_and_up_from_the_take_over(bench, sac):
+    rig = bench().prepare().take_off(4)
+    start = []
+    rig.in_flight(lambda: start.append(place(rig)), 0.002)
+    outcome = rig.fly(sac, Role.ENGAGE, 8, trip=Trip((2, -1, -1)))
+    assert outcome.completed and outcome.tracking.rmse_m < 0.08 and outcome.tracking.remaining_m < 0.3
+    np.testing.assert_allclose(place(rig) - start[0], (2, -1, -1), atol=0.3)
+    rig.assert_holding(2)
+
+
+def test_a_figure_survives_a_lost_actor_and_ends_at_rest_before_the_landing(bench, sac):
+    rig, speeds = bench(wind=Wind.NONE).prepare(), []
+    for flown_s in (5, 6.99):
+        rig.in_flight(lambda: speeds.append(speed(rig)), flown_s)
+    outcome = rig.fly(sac, duration_s=7, injections=(Injection.parse("crash@4"),), trip=FIGURE)
+    assert outcome.completed and outcome.journal.fallback_ticks == 1500 and outcome.tracking.max_error_m < 0.08
+    assert speeds[0] > 2 and speeds[1] < 0.15
+    rig.assert_landed()
+
+
+def test_ctrl_c_at_full_speed_hands_over_at_once_and_the_autopilot_brakes(bench, sac):
+    rig = bench(wind=Wind.NONE).prepare().take_off()
+    rig.in_flight(lambda: rig.mission.stop(), 5)
+    outcome = rig.fly(sac, Role.ENGAGE, 20, trip=FIGURE)
+    assert outcome.ending is Ending.STOPPED and rig.report.hand_over.acknowledged and speed(rig) > 1.5
+    assert rig.mission.flight.controller.settings.route.halted
+    rig.assert_holding(3)
+
+
+def test_a_descent_from_too_low_is_refused_and_the_vehicle_left_alone(bench, sac):
+    rig = bench().prepare().take_off(3)
+    outcome = rig.fly(sac, Role.ENGAGE, 10, trip=Trip((0, 0, -2)))
+    assert "--goto would take it under 1.5 m" in outcome.failure
+    assert (outcome.journal.ticks, rig.modes) == (0, [rig.dialect.hold])
+
+
+@pytest.mark.parametrize(
+    ("role", "trip", "words"),
+    [
+        (Role.WATCH, FIGURE, "only watching"),
+        (Role.ENGAGE, Trip((40, 40, 0)), "limit is 50 m"),
+        (Role.ENGAGE, Trip((0, 0, 488)), "limit is 50 m"),
+        (Role.ENGAGE, Trip((49, 0, 0), Figure(4, 8)), "limit is 50 m"),
+        (Role.ARM, Trip((0, 0, -1.5)), "to under 2 m"),
+        (Role.ARM, Trip(figure=Figure(20, 20)), "--period 29.7 or more"),
+        (Role.ARM, Trip((20, 0, 0)), "--duration 30 or more"),
+    ],
+)
+def test_an_unsafe_route_is_refused_before_the_link_is_opened(role, trip, words):
+    with pytest.raises(InputError, match=words):
+        Orders(Address.parse("udpin:127.0.0.1:14540"), role).check(Plan(None, X500, trip=trip))
+
+
+def test_a_heading_reset_before_the_take_over_does_not_turn_east():
+    feed = Feed()
+    give(feed, 4, position=(10, 20, -3), yaw=0.3)
+    give(feed, 8, position=(10, 20, -3), yaw=1.5)
+    feed.centre()
+    state = give(feed, 12, position=(10, 20.05, -3), velocity=(0, 1, 0), yaw=1.5)
+    np.testing.assert_allclose([*state.translation.position_w], (0.05, 0, 0), atol=1e-5)

@@ -1,0 +1,107 @@
+"""The set-point alone, in the compiled law, under a vehicle that never moves."""
+
+import math
+
+import numpy as np
+import pytest
+
+from flightrt.errors import InputError
+from flightrt.policies.controller import Controller
+from flightrt.policies.law import Settings
+from flightrt.policies.policy import pid_contract
+from flightrt.policies.route import RAMP_S, Route
+from flightrt.policies.setpoint import MAX_ACCELERATION_M_S2, MAX_SPEED_M_S
+from flightrt.policies.trip import Figure, Trip
+from flightrt.tracing.records import allocate, store
+from flightrt.vehicle.geometry import Vec3
+from flightrt.vehicle.state import Command, State
+
+EIGHT = Route(True, 2.0, 8.0)
+
+
+class Law:
+    def __init__(self, route, target=(0.0, 0.0, 0.0), dt_s=0.01):
+        settings = Settings(pid_contract().airframe.vehicle(), Vec3(*target), dt_s, route=route)
+        self.law, self.dt_s = Controller(pid_contract(), settings, allocate(State()), allocate(Command())), dt_s
+
+    def run(self, seconds, *names):
+        setpoint = self.law.memory.setpoint
+        views, rows = [np.frombuffer(getattr(setpoint, name), np.float32) for name in names], []
+        for _ in range(round(seconds / self.dt_s)):
+            self.law.fly_standby(self.dt_s)
+            rows.append(np.array(views, float))
+        return np.moveaxis(rows, 1, 0)
+
+
+def off_the_eight(places):
+    angles = np.linspace(0, math.tau, 4000)
+    curve = np.c_[np.sin(angles), np.sin(2 * angles) / 2, 0 * angles]
+    return max(np.linalg.norm(curve - place, axis=1).min() for place in places[::10])
+
+
+def test_a_plain_hover_has_its_target_as_goal_and_feeds_nothing_forward():
+    goals, leads = Law(Route(), (1.0, 2.0, 0.5)).run(1, "goal_w", "lead_w")
+    assert (goals == (1, 2, 0.5)).all() and not leads.any()
+
+
+@pytest.mark.parametrize("distance_m", [0.3, 3.0, 45.0])
+def test_the_way_there_is_straight_within_the_limits_and_takes_no_longer_than_promised(distance_m):
+    trip = Trip(tuple(distance_m * np.array([2, -2, 1]) / 3))
+    goals, velocities = Law(trip.route, trip.goto).run(trip.arriving_s, "goal_w", "velocity_w")
+    assert np.linalg.norm(velocities, axis=1).max() <= MAX_SPEED_M_S * 1.001
+    assert np.linalg.norm(np.diff(velocities, axis=0), axis=1).max() <= MAX_ACCELERATION_M_S2 * 0.01001
+    assert np.abs(np.cross(goals, trip.goto) / distance_m).max() < 1e-3
+    assert np.linalg.norm(goals[-1] - trip.goto) < 0.02
+
+
+@pytest.mark.parametrize("dt_s", [0.02, 0.002])
+def test_the_figure_has_its_size_period_and_speed_and_is_smooth_from_rest(dt_s):
+    law = Law(EIGHT, dt_s=dt_s)
+    goals, velocities, leads = law.run(RAMP_S + 9, "goal_w", "velocity_w", "lead_w")
+    second, lap = round(1 / dt_s), round(8 / dt_s)
+    assert off_the_eight(goals) < 0.002
+    np.testing.assert_allclose(np.ptp(goals, axis=0), (2, 1, 0), atol=0.003)
+    np.testing.assert_allclose(goals[-second:], goals[-second - lap : -lap], atol=0.002)
+    np.testing.assert_allclose(np.gradient(goals, dt_s, axis=0)[1:-1], velocities[1:-1], atol=0.002)
+    assert np.linalg.norm(velocities, axis=1).max() == pytest.approx(Figure().top_speed_m_s, rel=0.002)
+    assert np.abs(np.diff(leads, axis=0)).max() / dt_s < 4
+
+
+def test_the_figure_neither_grows_nor_shrinks_in_ten_minutes():
+    law = Law(EIGHT, dt_s=0.02)
+    for _ in range(30_000):
+        law.law.fly_standby(0.02)
+    assert off_the_eight(law.run(8, "goal_w")[0]) < 0.002
+
+
+@pytest.mark.parametrize("after_s", [0.7, 3.0, 5.0, 6.3])
+def test_a_halt_comes_to_rest_on_the_figure(after_s):
+    law = Law(EIGHT)
+    law.run(after_s, "goal_w")
+    law.law.settings.route.halted = True
+    goals, velocities = law.run(RAMP_S, "goal_w", "velocity_w")
+    assert off_the_eight(goals) < 0.005 and np.linalg.norm(velocities[-1]) < 0.005
+
+
+def test_a_stall_does_not_make_the_goal_jump():
+    law = Law(EIGHT)
+    before = law.run(5, "goal_w")[0][-1]
+    law.dt_s = 1.0
+    assert np.linalg.norm(law.run(1, "goal_w")[0][-1] - before) < 0.025
+
+
+@pytest.mark.parametrize(("size_m", "period_s"), [(math.nan, 8), (2, math.nan), (2, 0), (-2, 8), (1e30, 8), (50, 2)])
+def test_a_figure_that_turns_to_nonsense_in_flight_is_left_gently_for_the_target(size_m, period_s):
+    law = Law(EIGHT)
+    law.run(5, "goal_w")
+    store(law.law.settings.route, Route(True, size_m, period_s))
+    goals, velocities = law.run(8, "goal_w", "velocity_w")
+    assert np.linalg.norm(np.diff(velocities, axis=0), axis=1).max() <= MAX_ACCELERATION_M_S2 * 0.01001
+    assert np.linalg.norm(goals[-1]) < 0.01
+
+
+@pytest.mark.parametrize("figure", [Figure(2, 3), Figure(0.2, 2), Figure(100, 30)], ids=["thrust", "rate", "drag"])
+def test_a_figure_too_fast_for_the_airframe_is_refused_with_a_period_that_is_not(crazyflie, figure):
+    with pytest.raises(InputError, match="too fast for crazyflie") as refusal:
+        figure.check(crazyflie)
+    assert 0.8 < Figure(figure.size_m, float(refusal.value.remedy.split()[2])).load(crazyflie) <= 1
