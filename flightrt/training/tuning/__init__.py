@@ -1,0 +1,1 @@
+"""Tuning in four stages: calibration, search, validation and benchmark."""

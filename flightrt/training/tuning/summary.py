@@ -1,0 +1,69 @@
+"""What a finished study found."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from flightrt.training.tuning.design import Objective, Stage
+from flightrt.training.tuning.record import BEST, Study, actor_path
+from flightrt.training.tuning.runs import Figures, pool
+from flightrt.training.tuning.space import Settings
+from flightrt.training.tuning.stages import train_command
+
+
+@dataclass(frozen=True)
+class Candidate:
+    trial: int | None
+    """None for the untuned settings."""
+    settings: Settings
+    figures: Figures
+
+
+@dataclass(frozen=True)
+class Trained:
+    seed: int
+    policy: str | None
+    """None if training diverged before its first checkpoint."""
+    figures: Figures
+
+
+@dataclass(frozen=True)
+class Summary:
+    settings_file: str
+    command: str
+    runs: dict[Stage, int]
+    diverged: int
+    objective: Objective
+    trial_steps: int
+    correlation: float | None
+    correlations: dict[Objective, tuple[float, ...]]
+    candidates: list[Candidate]
+    """On the validation seeds."""
+    winner: Candidate
+    """On the benchmark's seeds, as are the rest."""
+    curve: list[Figures]
+    actors: list[Trained]
+
+
+def summarise(study: Study, folder: Path) -> Summary:
+    calibration, (winner,) = study.calibration, study.entries["benchmark"]
+    assert calibration is not None
+    results = [result for entries in study.entries.values() for entry in entries for result in entry.results.values()]
+    curve = [pool(list(at)) for at in zip(*(result.curve for result in winner.results.values()), strict=True)]
+    paths = {seed: actor_path(folder, study, seed) for seed in winner.results}
+    return Summary(
+        settings_file=str(folder / BEST),
+        command=train_command(study, folder / BEST),
+        runs=study.done(),
+        diverged=sum(result.diverged for result in results),
+        objective=calibration.objective,
+        trial_steps=curve[calibration.budget - 1].steps,
+        correlation=calibration.correlation,
+        correlations=calibration.correlations,
+        candidates=[Candidate(entry.trial, entry.settings, entry.figures) for entry in study.entries["validation"]],
+        winner=Candidate(winner.trial, winner.settings, winner.figures),
+        curve=curve,
+        actors=[
+            Trained(seed, str(path) if path.exists() else None, winner.results[seed].figures)
+            for seed, path in paths.items()
+        ],
+    )
