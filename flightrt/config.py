@@ -2,7 +2,9 @@
 
 import difflib
 import os
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -13,6 +15,8 @@ from flightrt.errors import InputError
 from flightrt.files import read_file
 
 MAX_FILE_BYTES = 2**20
+MAX_NAME = 60
+_JOINERS = "\u200c\u200d"  # part of ordinary spelling in Persian, in Indic scripts and in emoji
 
 
 def _fits_float32(value: float) -> float:
@@ -21,9 +25,18 @@ def _fits_float32(value: float) -> float:
     return value
 
 
+def _shows_as_it_is(text: str) -> str:
+    for character in text:
+        if unicodedata.category(character) in ("Cc", "Cf", "Cs") and character not in _JOINERS:
+            raise ValueError(f"it holds the control character U+{ord(character):04X}")
+    return text
+
+
 # Strict, so that `true` and "1,5" are errors. Whole numbers still pass.
 Number = Annotated[float, Field(strict=True), AfterValidator(_fits_float32)]
 Positive = Annotated[Number, Field(ge=1e-6)]
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME), AfterValidator(_shows_as_it_is)]
+Sentence = Annotated[str, Field(min_length=1, max_length=400), AfterValidator(_shows_as_it_is)]
 
 
 class Config(BaseModel):
@@ -40,7 +53,7 @@ def find_toml(name: str | os.PathLike[str], built_in: Path, kind: str) -> Path:
         return known[str(name)]
     if not os.path.lexists(name):
         raise InputError(
-            f"There is no {kind} or file called {os.fspath(name)}",
+            f"There is no {kind} or file called {brief(os.fspath(name))}",
             f"Give the path of a TOML file, or one of: {', '.join(known)}",
         )
     return Path(name)
@@ -48,11 +61,27 @@ def find_toml(name: str | os.PathLike[str], built_in: Path, kind: str) -> Path:
 
 def read_toml(path: Path, kind: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_file(path, kind, MAX_FILE_BYTES).decode("utf-8-sig"))
+        text = read_file(path, kind, MAX_FILE_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text", "Save it again as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}", f"Correct the {kind} file") from None
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        # Quoting the line shows what an editor does not, such as a no-break space.
+        place, lines = re.search(r"\(at line (\d+), column \d+\)$", str(error)), re.split(r"\r?\n", text)
+        line = f", in {lines[int(place[1]) - 1]!r:.80}" if place else ""
+        raise InputError(f"{path} is not valid TOML: {brief(error)}{line}", f"Correct the {kind} file") from None
+
+
+def name_after(path: Path) -> str:
+    """The name of a thing whose file gives it none."""
+    return "".join(filter(str.isprintable, path.stem))[:MAX_NAME]
+
+
+def brief(value: object, limit: int = 300) -> str:
+    """Words that quote a file, which may hold a text of any length."""
+    text = str(value)
+    return text if len(text) <= limit else f"{text[: limit // 2]}...{text[-limit // 4 :]}"
 
 
 def validate(model: type[C], content: Any, source: str, manual: str) -> C:
@@ -61,14 +90,17 @@ def validate(model: type[C], content: Any, source: str, manual: str) -> C:
     written = content.get("format") if isinstance(content, dict) else None
     if isinstance(written, int) and written > newest:
         raise InputError(
-            f"{source} is in format {written}, and this flightrt reads up to format {newest}", "Upgrade flightrt"
+            f"{source} is in format {brief(written)}, and this flightrt reads up to format {newest}",
+            "Upgrade flightrt",
         )
     try:
         return model.model_validate(content)
     except ValidationError as error:
         # A misspelt key also leaves one missing, and the misspelling is the cause.
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise InputError(f"{source}: {_describe(first, model)}", f"Correct it; {manual} lists the keys") from None
+        raise InputError(
+            f"{source}: {brief(_describe(first, model))}", f"Correct it; {manual} lists the keys"
+        ) from None
 
 
 def _describe(problem: Mapping[str, Any], model: type[Config]) -> str:

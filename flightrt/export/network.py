@@ -45,10 +45,13 @@ class Network:
         inputs = [self.tip]
         for index, operand in enumerate(operands):
             if not isinstance(operand, str):
-                tensor = numpy_helper.from_array(np.asarray(operand, np.float32), f"{output}_{index}")
+                numbers = require_finite(f"The actor's {operator}", np.asarray(operand, np.float32))
+                tensor = numpy_helper.from_array(numbers, f"{output}_{index}")
                 self._constants.append(tensor)
                 operand = tensor.name
             inputs.append(operand)
+        settings = np.array([value for value in attributes.values() if isinstance(value, float)], np.float32)
+        require_finite(f"The actor's {operator}", settings)
         self._nodes.append(helper.make_node(operator, inputs, [output], name=output, **attributes))
         self.tip = output
 

@@ -80,7 +80,9 @@ def choose_normaliser(
     # Off-policy trainers set _last_original_obs with or without VecNormalize. On-policy ones, only with it.
     on_policy = archive.has("n_steps") and not archive.has("buffer_size")
     surely_had = on_policy and archive.has("_last_original_obs")
-    surely_lacked = archive.has("flightrt_contract") or (on_policy and archive.has("_last_obs") and not surely_had)
+    # flightrt's own trainer, which has no normaliser, saves a contract and no observation. Anyone may add a contract.
+    surely_lacked = on_policy if archive.has("_last_obs") else archive.has("flightrt_contract")
+    surely_lacked &= not surely_had
 
     notes = []
     if given is None:

@@ -6,17 +6,19 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from flightrt.config import brief
 from flightrt.errors import InputError
 
 # Arrays are one instruction each, so the largest real checkpoints take some tens of thousands.
 MAX_INSTRUCTIONS = 1_000_000
+_MAX_DEPTH = 64
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _TUPLE_SIZES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
@@ -52,21 +54,43 @@ class StandIn:
 
 def load_pickle(stream: IO[bytes]) -> Any:
     """The next pickle in `stream`: containers and scalars as themselves, the rest as Name and StandIn."""
-    machine = _Machine()
+    machine, start = _Machine(), stream.tell()
     for opcode, argument, _ in islice(pickletools.genops(stream), MAX_INSTRUCTIONS):
         if opcode.name == "STOP":
+            _check_bulk(machine.containers, MAX_INSTRUCTIONS + 4 * (stream.tell() - start))
             return machine.stack.pop()
         machine.step(opcode.name, argument)
     raise ValueError(f"a pickle is past the limit of {MAX_INSTRUCTIONS:,} instructions")
+
+
+def _check_bulk(containers: list[Any], limit: int) -> None:
+    """A few bytes can nest or repeat a part without end, and printing, hashing or copying it would then not end."""
+    known: dict[int, tuple[int, int]] = {}
+
+    def measure(value: Any, level: int) -> tuple[int, int]:
+        """Its size with every repeat written out, and its depth. A StandIn hides its parts from all three."""
+        if not isinstance(value, tuple | list | dict):
+            return 1 + len(value) if isinstance(value, str | bytes | bytearray) else 1, 0
+        if id(value) not in known and level <= _MAX_DEPTH:
+            parts = [measure(part, level + 1) for part in (chain(*value.items()) if type(value) is dict else value)]
+            known[id(value)] = 1 + sum(size for size, _ in parts), 1 + max((depth for _, depth in parts), default=0)
+        size, depth = known.get(id(value), (0, level))
+        if size > limit or depth > _MAX_DEPTH:
+            raise ValueError("a pickle nests or repeats its parts past any real one")
+        return size, depth
+
+    for container in containers:
+        measure(container, 0)
 
 
 @contextmanager
 def refusing_damage(path: Path, kind: str) -> Iterator[None]:
     """Refuse `path` if what it holds does not have the structure that the code inside expects."""
     try:
-        yield
-    except InputError:
-        raise
+        with np.errstate(all="ignore"):  # a weight that comes out as NaN or infinity is refused where it is used
+            yield
+    except InputError as error:
+        raise InputError(brief(error.cause, 1000), error.remedy) from error.__cause__
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InputError(
@@ -121,6 +145,12 @@ def as_array(value: Any) -> NDArray[Any]:
     raise ValueError(f"found {name_of(value)} in place of an array")
 
 
+def count_elements(shape: Any) -> int:
+    if len(shape) > 32 or not all(isinstance(length, int) and 0 <= length < 2**63 for length in shape):
+        raise ValueError("an array has no real shape")
+    return int(math.prod(shape))
+
+
 def _view(content: Any, dtype: StandIn, shape: tuple[int, ...], order: Any) -> NDArray[Any]:
     code, byte_order = dtype.args[0], dtype.state[1]
     if not isinstance(code, str) or not _NUMBER_TYPE.fullmatch(code):
@@ -128,7 +158,7 @@ def _view(content: Any, dtype: StandIn, shape: tuple[int, ...], order: Any) -> N
     if isinstance(content, StandIn) and content.kind == "encode":  # Protocol 2 has no bytes type.
         content = content.args[0].encode("latin-1")
     numbers = np.frombuffer(content, np.dtype(code).newbyteorder(byte_order))
-    if numbers.size != math.prod(shape):
+    if numbers.size != count_elements(shape):
         raise ValueError("an array is cut off")
     return numbers.reshape(shape, order=order)
 
@@ -138,6 +168,7 @@ class _Machine:
 
     def __init__(self) -> None:
         self.stack: list[Any] = []
+        self.containers: list[Any] = []
         self._marks: list[int] = []
         self._memo: dict[int, Any] = {}
 
@@ -165,7 +196,9 @@ class _Machine:
                 state = stack.pop()
                 stack[-1].state = state
             case _:
-                stack.append(self._make(opcode, argument))
+                stack.append(made := self._make(opcode, argument))
+                if isinstance(made, tuple | list | dict):
+                    self.containers.append(made)
 
     def _make(self, opcode: str, argument: Any) -> Any:
         match opcode:

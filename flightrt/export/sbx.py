@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flightrt.compiler import limits
 from flightrt.errors import InputError
 from flightrt.export.activations import Activation, read_jax_activation
 from flightrt.export.archive import Archive
@@ -158,4 +159,5 @@ def _flatten(tree: Any, levels: int = 4) -> dict[str, Any]:
             leaves |= {f"{name}/{path}": leaf for path, leaf in _flatten(branch, levels - 1).items()}
         else:
             leaves[name] = branch
+        limits.check_limit(len(leaves), limits.NODES, "weight arrays")
     return leaves

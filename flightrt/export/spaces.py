@@ -1,7 +1,6 @@
 """Observation and action spaces, from gym's or gymnasium's pickles."""
 
 import json
-import math
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -10,8 +9,9 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from flightrt.compiler import limits
 from flightrt.errors import InputError
-from flightrt.export.pickles import StandIn, as_array, as_mapping, name_of
+from flightrt.export.pickles import StandIn, as_array, as_mapping, count_elements, name_of
 
 LAYOUT_KEY = "flightrt.observation_layout"
 WHOLE = "observation"
@@ -27,7 +27,7 @@ class Part:
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return count_elements(self.shape)
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,9 @@ class Layout:
     """The parts of an observation in the trainer's order, each flattened by rows."""
 
     parts: tuple[Part, ...]
+
+    def __post_init__(self) -> None:
+        limits.check_limit(self.size, limits.VALUES, "input values")
 
     @property
     def size(self) -> int:

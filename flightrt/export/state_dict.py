@@ -1,7 +1,6 @@
 """Reading a state dict that `torch.save` wrote, without torch."""
 
 import io
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flightrt.export.archive import Zip
-from flightrt.export.pickles import StandIn, as_mapping, load_pickle, name_of
+from flightrt.export.pickles import StandIn, as_mapping, count_elements, load_pickle, name_of
 
 _STORAGE_TYPES = {
     "FloatStorage": "f4",
@@ -45,7 +44,7 @@ class StateDict:
         numbers = np.frombuffer(self.read_storage(key), self.byte_order + _STORAGE_TYPES[storage_type.name])
         if storage_type.name == "BFloat16Storage":
             numbers = (numbers.astype(np.uint32) << 16).view(np.float32)
-        if math.prod(shape) > numbers.size:
+        if count_elements(shape) > numbers.size:
             raise ValueError(f"{name} is cut off")
         # Unlike as_strided, this constructor checks that the view stays inside its buffer.
         size = numbers.itemsize

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from flightrt.config import Config, find_toml, read_toml, validate
+from flightrt.config import Config, Name, Sentence, find_toml, name_after, read_toml, validate
 
 BUILT_IN = Path(__file__).parent / "boards"
 MANUAL = "docs/profiling.md"
@@ -25,8 +25,6 @@ Core = Literal[
 ]
 CCore = Literal["portable", "cortex-m4", "cortex-m7"]
 
-_Name = Annotated[str, Field(min_length=1, max_length=60, pattern=r"^[^\p{C}]*$")]
-_Sentence = Annotated[str, Field(min_length=1, max_length=400, pattern=r"^[^\p{C}]*$")]
 # The lower bound catches a size in kilobytes.
 _Total = Annotated[int, Field(strict=True, ge=8192, le=2**40)]
 _Free = Annotated[int, Field(strict=True, ge=0)]
@@ -34,8 +32,8 @@ _Free = Annotated[int, Field(strict=True, ge=0)]
 
 class Board(Config):
     format: Literal[1] = 1
-    name: _Name
-    title: _Name
+    name: Name
+    title: Name
     core: Core
     clock_hz: float = Field(strict=True, ge=1e6, le=1e10)
     flash_bytes: _Total | None = None
@@ -46,10 +44,10 @@ class Board(Config):
     ram_free_bytes: _Free | None = None
     weights_in_ram: bool = Field(default=False, strict=True)
     """Whether the usual linker script copies constants to RAM, so that they count against both memories."""
-    compatible: tuple[_Name, ...] = ()
+    compatible: tuple[Name, ...] = ()
     """A Linux computer is this board if its device tree's compatible list contains any of these."""
-    notes: tuple[_Sentence, ...] = ()
-    sources: tuple[_Sentence, ...] = ()
+    notes: tuple[Sentence, ...] = ()
+    sources: tuple[Sentence, ...] = ()
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:
@@ -84,5 +82,5 @@ def board_names() -> list[str]:
 def find_board(name: str | os.PathLike[str]) -> Board:
     """A built-in board by name, or one from a TOML file."""
     path = find_toml(name, BUILT_IN, "board")
-    content = {"name": path.stem, **read_toml(path, "board")}
+    content = {"name": name_after(path), **read_toml(path, "board")}
     return validate(Board, {"title": content["name"], **content}, str(path), MANUAL)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from flightrt.config import Config, Number, find_toml, read_toml, validate
+from flightrt.config import Config, Name, Number, find_toml, name_after, read_toml, validate
 from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle.geometry import GRAVITY, Vec3
 
@@ -67,7 +67,7 @@ class Vehicle:
 
 class Airframe(Config):
     format: Literal[1] = 1
-    name: str = Field(min_length=1, max_length=60, pattern=r"^[^\p{C}]*$")
+    name: Name
     mass_kg: Number = Field(ge=0.005, le=200)
     inertia_kg_m2: tuple[_Inertia, _Inertia, _Inertia]
     drag_n_s2_m2: Number = Field(default=0.0, ge=0, le=10)
@@ -133,4 +133,4 @@ class Airframe(Config):
 def find_airframe(name: str | os.PathLike[str]) -> Airframe:
     """A built-in airframe by name, or one from a TOML file."""
     path = find_toml(name, BUILT_IN, "airframe")
-    return validate(Airframe, {"name": path.stem, **read_toml(path, "airframe")}, str(path), "docs/simulator.md")
+    return validate(Airframe, {"name": name_after(path), **read_toml(path, "airframe")}, str(path), "docs/simulator.md")

@@ -1,39 +1,29 @@
-import contextlib
 import io
 import os
 import pickle
 import subprocess
 import sys
 import zipfile
+from random import Random
 
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Discrete
 from stable_baselines3 import PPO
 
 from flightrt import InputError
 from flightrt.compiler import limits
 from flightrt.export import archive, pickles
 from flightrt.export.checkpoint import convert_checkpoint
+from tests.export.damage import Specimen, exports_or_is_refused, members_of, zipped
 from tests.export.trainers import KEYED, make, normalised, rewrite, save
+from tests.mutation import BOMBS
 
 
 @pytest.fixture
 def checkpoint(tmp_path):
     return save(make(PPO, policy_kwargs={"net_arch": [4]}), tmp_path)
-
-
-def zipped(members, method=zipfile.ZIP_DEFLATED):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", method) as packed:
-        for name, content in members.items():
-            packed.writestr(name, content)
-    return stream.getvalue()
-
-
-def members_of(content):
-    with zipfile.ZipFile(io.BytesIO(content)) as packed:
-        return {name: packed.read(name) for name in packed.namelist()}
 
 
 @pytest.mark.parametrize(
@@ -93,15 +83,30 @@ def test_a_graph_too_large_to_load_is_refused(checkpoint, monkeypatch, limit):
         convert_checkpoint(checkpoint)
 
 
-def test_damage_anywhere_in_the_weights_pickle_is_a_refusal_or_harmless(checkpoint):
-    weights = members_of(members_of(checkpoint.read_bytes())["policy.pth"])
-    name = next(name for name in weights if name.endswith("data.pkl"))
-    random = np.random.default_rng(0)
-    for _ in range(200):
-        damaged = bytearray(weights[name])
-        damaged[random.integers(len(damaged))] = random.integers(256)
-        with contextlib.suppress(InputError):
-            convert_checkpoint(rewrite(checkpoint, {"policy.pth": zipped(weights | {name: bytes(damaged)})}))
+def test_damage_anywhere_gives_a_finite_graph_or_a_refusal(tmp_path):
+    model = make(PPO, normalised(KEYED), policy_kwargs={"net_arch": [4]})
+    model.env.save(tmp_path / "statistics.pkl")
+    specimen = Specimen(save(model, tmp_path), tmp_path / "statistics.pkl")
+    outcomes = {exports_or_is_refused(*specimen.damaged(Random(seed)), tmp_path) for seed in range(150)}
+    assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("name", ["doubling tuple", "doubling list", "deep tuple", "list in itself"])
+def test_a_pickle_that_nests_or_repeats_without_end_is_refused(name):
+    with pytest.raises(ValueError, match="nests or repeats"):
+        pickles.load_pickle(io.BytesIO(BOMBS[name] + b"."))
+
+
+def test_an_observation_of_absurd_size_is_refused(checkpoint):
+    with pytest.raises(InputError, match="input values, past the limit"):
+        convert_checkpoint(rewrite(checkpoint, observation_space=Discrete(2**40)))
+
+
+def test_a_weight_past_float32_is_refused(tmp_path):
+    model = make(PPO, policy_kwargs={"net_arch": [4]})
+    model.policy.double().action_net.bias.data[0] = 1e300
+    with pytest.raises(InputError, match="NaN or infinity"):
+        convert_checkpoint(save(model, tmp_path))
 
 
 class MakesFolder:

@@ -63,6 +63,14 @@ def test_an_on_policy_model_that_had_statistics_is_refused_without_them(tmp_path
         convert_checkpoint(save(trained_ppo(normalised()), tmp_path))
 
 
+@pytest.mark.parametrize("algorithm", [PPO, SAC])
+def test_a_contract_that_a_user_adds_does_not_hide_the_statistics(tmp_path, algorithm):
+    model = trained_ppo(normalised()) if algorithm is PPO else make(SAC, normalised()).learn(2)
+    model.flightrt_contract = "{}"
+    put_statistics(model.env, tmp_path / "model.vecnormalize.pkl")
+    assert "VecNormalize" in convert_checkpoint(save(model, tmp_path)).summary
+
+
 def test_an_on_policy_model_that_had_none_reports_those_beside_it(tmp_path):
     put_statistics(normalised(), tmp_path / "vecnormalize.pkl")
     model = trained_ppo()

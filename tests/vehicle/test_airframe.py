@@ -39,7 +39,10 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path, content):
         (X500.replace("lag_s = 0.025", "lag_s = 25").encode(), "rotors.lag_s is 25"),
         (X500.replace("lag_s = 0.025", "").encode(), "rotors.lag_s is missing"),
         (X500.replace("0.040]", "0.4]").encode(), "no body can have"),
-        (X500.replace('"x500"', '"a\\u001b[2J"').encode(), "name is"),
+        (X500.replace('"x500"', '"a\\u001b[2J"').encode(), "name: it holds the control character U.001B"),
+        (X500.replace("mass_kg =", "mass_kg\xa0=").encode(), r"line 5.*'mass_kg\\xa0= 2.0'"),
+        (f"```toml\n{X500}```".encode(), "'```toml'"),
+        (X500.replace("2.0", "2" * 5000).encode(), "not valid TOML"),
         (X500.encode("utf-16"), "not UTF-8"),
         (b"", "is empty"),
         (b"#" * 2**21, "limit"),
@@ -50,6 +53,11 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, message):
     (path := tmp_path / "mine.toml").write_bytes(content)
     with pytest.raises(InputError, match=message):
         find_airframe(path)
+
+
+def test_a_file_without_a_name_may_be_called_anything(tmp_path):
+    (path := tmp_path / f"\t{'q' * 99}.toml").write_text(X500.replace('name = "x500"', ""))
+    assert find_airframe(path).name == "q" * 60
 
 
 def test_an_unknown_name_lists_the_built_in_ones():
