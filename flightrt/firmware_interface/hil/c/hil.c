@@ -70,9 +70,11 @@ static void send(void)
     board_write(END);
 }
 
+/* At most half the counter's range, so that a wait cannot step over its end. NaN gives 0. */
 static uint32_t cycles_in(float seconds)
 {
-    return (uint32_t)(seconds * (float)clock_hz);
+    const float cycles = seconds * (float)clock_hz;
+    return cycles >= 0x1p31f ? 1u << 31 : cycles > 0.0f ? (uint32_t)cycles : 0;
 }
 
 __attribute__((noinline)) void dawdle(void)
