@@ -1,7 +1,6 @@
 """The backend that leaves the network to ONNX Runtime."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,10 +24,11 @@ class OnnxRuntimeBackend:
         self.action_size = self._reference.action_size
         self._state, self._next_state = np.zeros((2, signature.state_size), np.float32)
         buffers = np.zeros(self.observation_size, np.float32), np.zeros(self.action_size, np.float32)
-        self._feeder = SampleFeeder(*buffers, partial(self._step, *buffers))
+        self._evaluate = self.bind(*buffers)
+        self._feed = SampleFeeder(*buffers, self._step if self.recurrent else self._evaluate).__call__
 
     def __call__(self, observation: ArrayLike, /) -> NDArray[np.float32]:
-        return self._feeder(observation)
+        return self._feed(observation)
 
     def reset(self) -> None:
         self._state[:] = self._next_state[:] = 0
@@ -36,18 +36,20 @@ class OnnxRuntimeBackend:
     def bind(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> Callable[[], None]:
         check_buffer(observation, self.observation_size)
         check_buffer(action, self.action_size)
-        return partial(self._evaluate, observation, action)
+        state, next_state = self._state, self._next_state
+        run, isfinite = self._reference.bind(observation, state, action, next_state), np.isfinite
+
+        def evaluate() -> None:
+            if 0 in isfinite(observation).tobytes():  # several times as quick as `all`
+                action[:], next_state[:] = np.nan, state
+            else:
+                run()
+
+        return evaluate
 
     def advance(self) -> None:
         self._state[:] = self._next_state
 
-    def _step(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> None:
-        self._evaluate(observation, action)
+    def _step(self) -> None:
+        self._evaluate()
         self.advance()
-
-    def _evaluate(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> None:
-        if np.isfinite(observation).all():
-            action[:] = self._reference.evaluate(observation, self._state, self._next_state)[0]
-        else:
-            action[:] = np.nan
-            self._next_state[:] = self._state

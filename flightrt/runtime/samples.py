@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,13 +19,20 @@ class SampleFeeder:
     step: Callable[[], None]
 
     def __call__(self, observation: ArrayLike) -> NDArray[np.float32]:
-        samples = self._samples(observation)
-        actions = np.empty((len(samples), self.action.size), np.float32)
-        for sample, action in zip(samples, actions, strict=True):
-            self.observation[:] = sample
+        buffer = self.observation
+        if type(observation) is np.ndarray and observation.shape == buffer.shape and observation.dtype.kind == "f":
+            buffer[...] = observation if observation.itemsize <= 4 else _narrowed(observation)
             self.step()
-            action[:] = self.action
-        return self.action.copy() if len(samples) == 1 else actions
+            return self.action.copy()
+        samples = self._samples(observation)
+        if len(samples) == 1:
+            return self(samples[0])
+        actions = np.empty((len(samples), self.action.size), np.float32)
+        step, action = self.step, self.action
+        for index, buffer[...] in enumerate(samples):
+            step()
+            actions[index] = action
+        return actions
 
     def _samples(self, observation: ArrayLike) -> NDArray[np.float32]:
         size = self.observation.size
@@ -37,10 +45,12 @@ class SampleFeeder:
             raise InputError(f"The observation holds {given.dtype.name} values, not real numbers", remedy)
         if given.size != size and (given.ndim < 2 or np.prod(given.shape[1:]) != size):
             raise InputError(f"The actor takes {size} values, but the observation has shape {given.shape}", remedy)
-        if given.dtype != np.float32:
-            with np.errstate(over="ignore"):
-                given = given.astype(np.float32)
-        return given.reshape(-1, size)
+        return (given if given.dtype == np.float32 else _narrowed(given)).reshape(-1, size)
+
+
+@np.errstate(over="ignore")
+def _narrowed(values: NDArray[Any]) -> NDArray[np.float32]:
+    return values.astype(np.float32)
 
 
 def check_buffer(buffer: NDArray[np.float32], size: int) -> None:
