@@ -15,7 +15,8 @@ def quantize(
     policy: PolicyFile,
     output: OutputFile,
     calibration: Annotated[
-        Path | None, Option(metavar="OBSERVATIONS.npy", help="Calibrate on these, and not on simulated flights.")
+        Path | None,
+        Option(metavar="OBSERVATIONS.npy|LOG.mcap", help="Calibrate on these, and not on simulated flights."),
     ] = None,
     contract: ContractName = None,
     force: Annotated[bool, Option("--force", help="Write it even if it is clearly worse.")] = False,

@@ -58,7 +58,7 @@ class Scale:
     def fit(
         span: tuple[float, float], pixels: tuple[float, float], count: int, log: bool = False, snug: bool = False
     ) -> "Scale":
-        """With about `count` ticks. Unless `snug`, a linear scale widens to end on ticks."""
+        """With about `count` ticks. Unless `snug`, a linear scale leaves a margin, but not past 0."""
         low, high = span
         if log:
             low, high = low / 1.1, high * 1.1
@@ -72,9 +72,10 @@ class Scale:
         if high - low <= max(abs(low), abs(high), 1e-20) * 1e-9:
             margin = max(abs(low) / 10, 1e-20) if low else 1.0
             low, high = low - margin, high + margin
-        step = round_step((high - low) / count)
         if not snug:
-            low, high = math.floor(low / step + 1e-6) * step, math.ceil(high / step - 1e-6) * step
+            margin = (high - low) / 20
+            low, high = max(low - margin, 0) if low >= 0 else low - margin, high + margin
+        step = round_step((high - low) / count)
         indices = range(math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6) + 1)
         return Scale(low, high, *pixels, log, {index * step: spell(index * step, step) for index in indices})
 

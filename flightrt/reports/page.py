@@ -57,6 +57,12 @@ def table(
     return element("div", grid, class_="wide")
 
 
+def diary(rows: Sequence[tuple[str, str, str]]) -> Html:
+    """Each row is a time, words that may run to several lines, and their tone."""
+    cells = ((element("dt", when), element("dd", words, class_=tone)) for when, words, tone in rows)
+    return element("dl", *(cell for pair in cells for cell in pair), class_="diary") if rows else Html()
+
+
 def figure(chart: Html, caption: str) -> Html:
     return element("figure", element("div", chart, class_="wide"), element("figcaption", caption)) if chart else Html()
 
@@ -78,10 +84,12 @@ def page(title: str, *parts: Html) -> Html:
     return Html(f"<!DOCTYPE html>\n{element('html', head, element('body', main), lang='en')}\n")
 
 
-def check_destination(path: Path) -> None:
+def check_destination(path: Path, source: Path | None = None) -> None:
     """Before the work starts, and so that a slip cannot overwrite a policy or a log."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is a web page, and {path} is not named as one", "Give a name that ends in .html")
+    if source and path.resolve() == source.resolve():
+        raise InputError(f"The report would replace {source}, which it is made from", "Give it another name")
 
 
 def write_page(path: Path, content: Html) -> None:

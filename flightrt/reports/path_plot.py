@@ -73,7 +73,7 @@ class _Box:
         self._origin = np.array([(WIDTH - size[0] * self._zoom) / 2, 10]) - corners.min(axis=0) * self._zoom
 
     def pixels(self, points: ArrayLike) -> Floats:
-        return np.asarray(np.einsum("...i,ij", np.asarray(points, float), _VIEW) * self._zoom + self._origin)
+        return np.asarray(np.asarray(points, float) @ (_VIEW * self._zoom) + self._origin)
 
     def floored(self, points: Floats) -> Floats:
         return np.asarray(points * [1, 1, 0] + [0, 0, self._low[2]])
@@ -101,12 +101,12 @@ class _Box:
 
 def _trail(pixels: Floats) -> str:
     """A line that crosses the same small cells again adds nothing to the picture, so each crossing is drawn once."""
-    is_gap = np.isnan(pixels).any(axis=1)
+    is_gap = np.isnan(pixels[:, 0] + pixels[:, 1])
     if is_gap.all():
         return ""
     cell_px = 1.5
     while True:
-        across, down = (np.nan_to_num(pixels) / cell_px).astype(np.int64).T
+        across, down = (np.fmax(pixels, 0) / cell_px).astype(np.int64).T
         cells = np.where(is_gap, -1, across * 1024 + down)
         entered = np.flatnonzero(np.diff(cells, prepend=-2) | np.diff(is_gap, append=True))
         steps = np.unique(cells[entered[:-1]] * 2**21 + cells[entered[1:]], return_index=True)[1]

@@ -72,15 +72,19 @@ def lines(
 ) -> Html:
     """The labels carry the units. `limits` are named levels of y. On a log scale, y at or below 0 lies on the floor."""
     limits = limits or {}
-    x_span = extent(drawable(one.x, log_x) for one in series)
-    y_span = extent(drawable(values, log_y) for one in series for values in (one.y, *(one.band or ())))
-    if not (x_span and y_span):
+    xs = {id(one.x): one.x for one in series}  # long series mostly share theirs
+    if not (x_span := extent(drawable(values, log_x) for values in xs.values())):
         return Html()
-    y_span = extent([drawable([*y_span, *limits.values(), *y_includes], log_y)]) or y_span
     inset = 14 if any(one.style in ("marked", "dots") for one in series) else 0
     x = Scale.fit(x_span, (LEFT + inset, RIGHT - inset), 10, log_x, snug=True)
     x = replace(x, ticks=x_ticks) if x_ticks else x
-    y = Scale.fit(y_span, (height - BELOW, TOP), max(height // 45, 3), log_y)
+    columns = {key: _columns(x(values)) for key, values in xs.items()}
+    series = [_thinned(one, columns[id(one.x)]) for one in series]
+    y_span = extent(drawable(values, log_y) for one in series for values in (one.y, *(one.band or ())))
+    if not y_span:
+        return Html()
+    y_span = extent([drawable([*y_span, *limits.values(), *y_includes], log_y)]) or y_span
+    y = Scale.fit(y_span, (height - BELOW, TOP), max(height // 35, 5), log_y)
 
     shaded = [(one, mark) for one in spans if (mark := _shade(one, x, y))]
     parts = [mark for _, mark in shaded]
@@ -88,8 +92,9 @@ def lines(
     keys = []
     for index, one in enumerate(series):
         tone = tone_of(one.tone, index)
-        parts.append(element("g", element("title", one.label), *_marks(one, x, y), class_=tone))
-        keys.append((one.label, f"{tone} {one.style}"))
+        if extent([drawable(one.y)]):
+            parts.append(element("g", element("title", one.label), *_marks(one, x, y), class_=tone))
+            keys.append((one.label, f"{tone} {one.style}"))
     for name, value in limits.items():
         at = float(y(value))
         label = element("text", name, x=RIGHT - 4, y=at - 5, text_anchor="end")
@@ -142,7 +147,7 @@ def _marks(series: Series, x: Scale, y: Scale) -> list[Html]:
         low_px, high_px = (_pixels(y, edge)[placed] for edge in series.band)
         marks.append(element("path", d=_band(x_px, low_px, high_px), class_="band"))
     if series.style != "dots":
-        marks.append(element("path", d=stroke(*_thinned(x_px, y_px)), class_=f"curve {series.style}"))
+        marks.append(element("path", d=stroke(x_px, y_px), class_=f"curve {series.style}"))
     if series.style in ("marked", "dots"):
         spots = (x_px + 1j * y_px)[~np.isnan(y_px)]
         distinct = spots[np.unique(np.round(spots / 3), return_index=True)[1]]
@@ -152,34 +157,38 @@ def _marks(series: Series, x: Scale, y: Scale) -> list[Html]:
 
 def _columns(x_px: Floats) -> np.ndarray:
     """Where each column of pixels starts among the points."""
-    return np.flatnonzero(np.diff(np.floor(x_px), prepend=-1))
+    column = np.floor(x_px)
+    return np.flatnonzero(np.append(True, column[1:] > column[:-1]))
 
 
-def _thinned(x_px: Floats, y_px: Floats) -> tuple[Floats, Floats]:
+def _thinned(series: Series, starts: np.ndarray) -> Series:
     """The lowest and the highest point in each column of pixels."""
-    if len(x_px) <= 2 * (RIGHT - LEFT):
-        return x_px, y_px
-    starts = _columns(x_px)
-    lasts = np.append(starts[1:], len(x_px)) - 1
-    least, most = np.fmin.reduceat(y_px, starts), np.fmax.reduceat(y_px, starts)
-    ends = np.where(y_px[starts] > y_px[lasts], [most, least], [least, most])
-    return np.ravel([x_px[starts], x_px[lasts]], "F"), np.ravel(ends, "F")
+    x = np.asarray(series.x)
+    if len(x) <= 2 * (RIGHT - LEFT) or series.style == "dots":
+        return series
+    lasts = np.append(starts[1:], len(x)) - 1
+
+    def extremes(values: ArrayLike) -> np.ndarray:
+        values = np.ascontiguousarray(values)
+        values = np.where(np.isfinite(values), values, np.nan)
+        return np.array([np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)])
+
+    y, ends = np.asarray(series.y), extremes(series.y)
+    ends = np.where(y[starts] > y[lasts], ends[::-1], ends)
+    band = series.band and (np.repeat(extremes(series.band[0])[0], 2), np.repeat(extremes(series.band[1])[1], 2))
+    return replace(series, x=np.ravel([x[starts], x[lasts]], "F"), y=np.ravel(ends, "F"), band=band)
 
 
 def _band(x_px: Floats, low_px: Floats, high_px: Floats) -> str:
     known = ~np.isnan(low_px + high_px)
-    if not known.any():
-        return ""
-    starts = _columns(x_px[known])
-    across = x_px[known][starts]
-    bottom, top = np.maximum.reduceat(low_px[known], starts), np.minimum.reduceat(high_px[known], starts)
-    return stroke(np.append(across, across[::-1]), np.append(bottom, top[::-1])) + "z"
+    across, outline = x_px[known], np.append(low_px[known], high_px[known][::-1])
+    return stroke(np.append(across, across[::-1]), outline) + "z" * bool(known.any())
 
 
 def _shade(spans: Spans, x: Scale, y: Scale) -> Html:
     """A wash over the plot, with a solid strip along its foot for the spans that are too thin to see as a wash."""
     starts_px, ends_px = x(spans.starts), x(spans.ends)
-    known = ends_px >= starts_px
+    known = (ends_px >= starts_px) & (drawable(spans.ends) >= x.low) & (drawable(spans.starts) <= x.high)
     lefts = np.minimum(starts_px[known].astype(int), RIGHT - 1)
     rights = np.maximum(np.round(ends_px[known]).astype(int), lefts + 1)
     depth = np.cumsum(np.bincount(lefts, minlength=RIGHT + 1) - np.bincount(rights, minlength=RIGHT + 1))

@@ -18,7 +18,7 @@ _Nanoseconds = Annotated[int, Field(ge=0, lt=2**62)]
 class Facts(Config):
     """Those with defaults are not in every log."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="ignore")
 
     format: int = Field(default=FORMAT, ge=1)
     policy_sha256: str
@@ -38,6 +38,9 @@ class Facts(Config):
     wind: str = ""
     seed: int | None = None
     degraded: bool = False
+    goto: Json[tuple[float, float, float]] | None = None
+    figure: Json[tuple[float, float]] | None = None
+    """The figure-eight's length in metres, and its period in seconds."""
     injections: str = ""
     fallback: bool = True
     envelope: _Limits | None = None

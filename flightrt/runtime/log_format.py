@@ -7,7 +7,7 @@ import re
 from functools import reduce
 
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured
+from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
 
 from flightrt.policies.contract import Contract
 from flightrt.runtime.ring import row_type
@@ -66,9 +66,19 @@ _FIELD = re.compile(r"(bool|int32|int64|float32)(?:\[([1-9]\d{0,3})\])? (\w+)", 
 def pack(rows: np.ndarray) -> np.ndarray:
     columns = {}
     for name, path in SOURCES.items():
-        column = reduce(lambda part, key: part[key], path.split("."), rows)
+        column = _part(rows, path)
         columns[name] = structured_to_unstructured(column) if column.dtype.names else column
     return join(columns)
+
+
+def fill(rows: np.ndarray, path: str, column: np.ndarray) -> None:
+    """The reverse of `pack`, for one field."""
+    part = _part(rows, path)
+    part[:] = unstructured_to_structured(column, part.dtype) if part.dtype.names else column
+
+
+def _part(rows: np.ndarray, path: str) -> np.ndarray:
+    return reduce(lambda part, key: part[key], path.split("."), rows)
 
 
 def join(columns: dict[str, np.ndarray]) -> np.ndarray:

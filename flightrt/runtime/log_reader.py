@@ -18,7 +18,7 @@ from flightrt.runtime.log_ticks import TickTable
 from flightrt.runtime.mcap_scan import Fields, Scan
 
 MAX_EVENTS = 1_000_000
-_MAX_TEXT_BYTES = 2**20
+_MAX_EVENT_BYTES, _MAX_HEADING_BYTES = 128 * 2**20, 8 * 2**20
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,14 @@ class FlightLog:
     closed: bool
     """False if the file stops short, as after `kill -9`."""
     damaged_chunks: int
+    is_part: bool
+    """Whether the times that were asked for left any tick out."""
+
+    @property
+    def is_lockstep(self) -> bool:
+        if self.facts.lockstep is None:  # format 1 does not say, but no real clock wakes on the very nanosecond
+            return "wake_ns" in (self.ticks.dtype.names or ()) and not self.ticks["wake_ns"].any()
+        return self.facts.lockstep
 
     @property
     def time_s(self) -> np.ndarray:
@@ -86,14 +94,15 @@ class _Reading:
         self._topics: dict[int, str] = {}
         self._table: TickTable | None = None
         self._events: list[bytes] = []
-        self._text_bytes = 0
+        self._event_bytes = self._heading_bytes = 0
 
     def take_record(self, opcode: int, body: bytes) -> None:
-        fields = Fields(body[:_MAX_TEXT_BYTES])
+        fields = Fields(body)
         if opcode == Opcode.METADATA and fields.text() == log_format.METADATA:
-            self._metadata |= Fields(self._counted(body)[4 + len(log_format.METADATA) :]).mapping()
+            self._count_heading(body)
+            self._metadata |= fields.mapping()
         elif opcode == Opcode.SCHEMA and (number := fields.number(2)) and fields.text() == log_format.SCHEMA_NAME:
-            self._counted(body)
+            self._count_heading(body)
             _, self._schemas[number] = fields.text(), fields.text()
         elif opcode == Opcode.CHANNEL:
             number, schema, topic = fields.number(2), fields.number(2), fields.text()
@@ -107,13 +116,16 @@ class _Reading:
         if topic == log_format.TOPIC and self._table:
             self._table.add(payloads)
         elif topic == log_events.TOPIC:
-            self._events += (self._counted(payload.tobytes()) for payload in payloads)
+            self._events += (payload.tobytes() for payload in payloads)
+            self._event_bytes += payloads.size
+            if len(self._events) > MAX_EVENTS or self._event_bytes > _MAX_EVENT_BYTES:
+                limit = f"{MAX_EVENTS:,} events, or {_MAX_EVENT_BYTES >> 20} MiB of them"
+                raise InputError(f"{self._path} is past the limit of {limit}", "Cut it shorter with an MCAP tool")
 
-    def _counted(self, body: bytes) -> bytes:
-        self._text_bytes += len(body)
-        if len(self._events) > MAX_EVENTS or self._text_bytes > 128 * MAX_EVENTS:
-            raise InputError(f"{self._path} has more than {MAX_EVENTS:,} events' worth of text", "Give a shorter log")
-        return body
+    def _count_heading(self, body: bytes) -> None:
+        self._heading_bytes += len(body)
+        if self._heading_bytes > _MAX_HEADING_BYTES:
+            raise ValueError("its metadata is larger than any flight's")
 
     def finish(self, scan: Scan) -> FlightLog:
         if not self._metadata:
@@ -128,4 +140,6 @@ class _Reading:
             events = tick_events(ticks, ticks[0] if len(ticks) and self._window_ns[0] > 0 else None)
         start_ns, end_ns = self._window_ns
         events = sorted((e for e in events if start_ns <= e.flown_ns <= end_ns), key=lambda event: event.flown_ns)
-        return FlightLog(self._path, facts, ticks, events, dropped, scan.closed, scan.damaged_chunks)
+        return FlightLog(
+            self._path, facts, ticks, events, dropped, scan.closed, scan.damaged_chunks, self._table.is_part
+        )

@@ -14,7 +14,7 @@ from flightrt.runtime.log_facts import Facts
 MAX_BYTES = 2 * 2**30
 """Of the ticks that are kept."""
 
-_BATCH_BYTES = 2**20
+_BATCH_BYTES = 2**19
 _ALWAYS = ("index", "flown_ns", "deadline_misses", "cause", "latched")
 _COUNT = 2**56
 _LIMITS = {
@@ -35,8 +35,14 @@ class TickTable:
         )
         self._names = [name for name in self._stored.names or () if self._wants(name)]
         self._kept_type = repack_fields(self._stored[self._names])
-        self._batch, self._kept = bytearray(), bytearray()
+        self._kept, self._stretches = bytearray(), _stretches(self._stored, self._names)
+        # Ticks gather here, so that the cost of sifting them does not depend on how short the file's chunks are.
+        self._batch, self._filled = (
+            np.empty((_BATCH_BYTES // self._stored.itemsize + 1, self._stored.itemsize), np.uint8),
+            0,
+        )
         self._passed = 0  # before the window
+        self.is_part = False
 
     def _wants(self, name: str) -> bool:
         return self._wanted is None or name in self._wanted
@@ -44,26 +50,26 @@ class TickTable:
     def add(self, payloads: np.ndarray) -> None:
         if payloads.shape[1] != self._stored.itemsize:
             raise ValueError("a tick does not match its schema")
-        self._batch += payloads.tobytes()
-        if len(self._batch) > _BATCH_BYTES:
-            self._sift()
+        while len(payloads):
+            room = self._batch[self._filled :][: len(payloads)]
+            room[:], payloads = payloads[: len(room)], payloads[len(room) :]
+            self._filled += len(room)
+            if self._filled == len(self._batch):
+                self._sift()
 
     def _sift(self) -> None:
-        batch, self._batch = self._batch, bytearray()
-        ticks = np.frombuffer(batch, self._stored)
+        rows, self._filled = self._batch[: self._filled], 0
+        ticks = rows.view(self._stored)[:, 0]
         early, late = ticks["flown_ns"] < self._window_ns[0], ticks["flown_ns"] > self._window_ns[1]
         self._passed += int(early.sum())
-        rows = np.frombuffer(batch, np.uint8).reshape(-1, self._stored.itemsize)
-        self._kept += rows.take(self._kept_bytes(), axis=1)[~(early | late)].tobytes()
+        if (outside := early | late).any():
+            rows, self.is_part = rows[~outside], True
+        self._kept += np.hstack([rows[:, stretch] for stretch in self._stretches]).ravel().data
         if len(self._kept) > MAX_BYTES:
             raise InputError(
                 f"The log's ticks take more than the limit of {MAX_BYTES / 2**30:g} GiB",
                 f"Give --to {ticks['flown_ns'][0] // SECOND} or less, to read a part",
             )
-
-    def _kept_bytes(self) -> np.ndarray:
-        places = (self._stored.fields[name][:2] for name in self._names)  # type: ignore[index]
-        return np.concatenate([np.arange(offset, offset + kind.itemsize) for kind, offset in places])
 
     def finish(self, facts: Facts) -> tuple[np.ndarray, int]:
         """The ticks, and how many are missing up to the last of them."""
@@ -93,3 +99,9 @@ class TickTable:
         if self._wants("sent_ns"):  # short of the time that reading and sending took
             added["sent_ns"] = ticks["wake_ns"] % facts.timing.period_ns + ticks["tick_ns"]
         return log_format.join({name: ticks[name] for name in self._names} | added)
+
+
+def _stretches(dtype: np.dtype, names: list[str]) -> list[slice]:
+    """The bytes of those fields, with neighbours joined."""
+    is_kept = np.concatenate([np.full(dtype[name].itemsize, name in names) for name in dtype.names or ()])
+    return [slice(*ends) for ends in np.flatnonzero(np.diff(is_kept, prepend=False, append=False)).reshape(-1, 2)]

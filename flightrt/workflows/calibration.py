@@ -1,4 +1,4 @@
-"""Observations to calibrate a quantised actor on: from simulated flights, or from the user's file."""
+"""Observations to calibrate a quantised actor on: from simulated flights, a flight log, or the user's array."""
 
 import io
 from collections.abc import Callable
@@ -13,13 +13,18 @@ from flightrt.errors import InputError
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, fly_lockstep, solo_plan
 from flightrt.export.calibration import check_observations
 from flightrt.files import read_file
+from flightrt.policies.contract import Contract
 from flightrt.policies.supervisor import Rules
+from flightrt.runtime import log_law
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backend import Backend
+from flightrt.runtime.log_reader import read_log
 from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Wind
 
 MAX_FILE_BYTES = 256 * 2**20
 MIN_OBSERVATIONS = 20
+MAX_FROM_LOG = 20_000
+_STRETCHES = 20
 _FLIGHT_S = 4.0
 _SEEDS = range(VALIDATION_SEEDS + 1000, VALIDATION_SEEDS + 1004)
 
@@ -38,6 +43,38 @@ def read_observations(path: Path, size: int) -> NDArray[np.float32]:
     if len(observations) < MIN_OBSERVATIONS:
         raise InputError(f"{path} holds only {len(observations)} observations", remedy)
     return observations
+
+
+def logged_observations(path: Path, size: int, contract: Contract | None) -> NDArray[np.float32]:
+    """What an actor with `contract` saw, or would have seen, at its training rate. With none, the log's own."""
+    log = read_log(path, log_law.FIELDS)
+    contract = contract or log.facts.contract
+    if contract.observation_size != size:
+        raise InputError(
+            f"The actor takes {size} values, and {path} holds observations of {contract.observation_size}",
+            "Pass --contract, so that its own can be made from the logged states",
+        )
+    # `advance` is off while the logged actor fails, and the PID's recoveries are just the states to calibrate on.
+    steps = np.diff(np.floor(log.time_s * contract.rate_hz + 1e-6), prepend=-1) > 0
+    batches, at = [np.zeros((0, size), np.float32)], 0
+    for rows, _ in log_law.observations(log, contract):
+        batches.append(rows[steps[at : at + len(rows)] & np.isfinite(rows).all(axis=1)])
+        at += len(rows)
+    observations = np.concatenate(batches)
+    if len(observations) < MIN_OBSERVATIONS:
+        raise InputError(f"{path} holds only {len(observations)} of the actor's steps", "Record a longer flight")
+    return check_observations(_liveliest(observations), size).astype(np.float32)
+
+
+def _liveliest(observations: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Whole stretches, for a recurrent actor's sake: half spread evenly, and half those that stray furthest."""
+    if len(observations) <= MAX_FROM_LOG:
+        return observations
+    starts = np.arange(0, len(observations), length := MAX_FROM_LOG // _STRETCHES)
+    spread = observations.std(axis=0, dtype=np.float64) + 1e-6
+    strays = np.maximum.reduceat(np.abs((observations - observations.mean(axis=0)) / spread).max(axis=1), starts)
+    strays[np.linspace(0, len(starts) - 1, _STRETCHES // 2).astype(int)] = np.inf
+    return np.concatenate([observations[at : at + length] for at in np.sort(starts[np.argsort(-strays)[:_STRETCHES]])])
 
 
 def fly_for_observations(actor: Actor) -> NDArray[np.float32]:

@@ -20,7 +20,7 @@ from flightrt.runtime.backend import Backend
 from flightrt.runtime.backends import make_backend
 from flightrt.runtime.clock import MILLISECOND
 from flightrt.sim_bridge.scenario import Scenario, Wind
-from flightrt.workflows.calibration import fly_for_observations, read_observations
+from flightrt.workflows.calibration import fly_for_observations, logged_observations, read_observations
 from flightrt.workflows.export import check_output
 
 EPISODES = 20
@@ -72,14 +72,16 @@ def quantise_policy(policy: Policy, output: Path, calibration: Path | None, forc
     before = actor.backend if actor else make_backend(policy.model, "native")
     if before.precision != "fp32":
         raise InputError(f"{policy.path} is {before.precision} already", "Quantise the float policy")
-    if calibration:
+    if calibration and calibration.suffix.lower() == ".mcap":
+        observations = logged_observations(calibration, before.observation_size, policy.contract)
+    elif calibration:
         observations = read_observations(calibration, before.observation_size)
     elif actor:
         observations = fly_for_observations(actor)
     else:
         raise InputError(
             f"{policy.path} has no contract, so it cannot be flown to calibrate it",
-            "Pass --calibration with observations in a .npy file, or --contract",
+            "Pass --calibration with a flight log or a .npy file of observations, or --contract",
         )
 
     model = quantise(policy.model, observations)

@@ -48,6 +48,10 @@ def flight_facts(plan: Plan, label: str, lockstep: bool, orders: Orders | None) 
         "link": str(orders.address) if orders else "sim",
         "role": orders.role if orders else "",
     }
+    if plan.trip and plan.trip.goto:
+        facts["goto"] = tuple(plan.trip.goto)
+    if plan.trip and (figure := plan.trip.figure):
+        facts["figure"] = figure.size_m, figure.period_s
     if not orders:
         facts |= {"wind": scenario.wind.value, "seed": scenario.seed, "degraded": scenario.flaws != Flaws()}
     return {key: str(value) if isinstance(value, str) else json.dumps(value) for key, value in facts.items()}

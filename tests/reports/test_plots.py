@@ -26,7 +26,7 @@ def test_one_spike_in_a_million_points_is_drawn_where_it_is():
     plot = lines("t", [Series("a", np.arange(y.size), y)], "x", "y")
     drawn = points(outlines(plot, "curve")[0])
     assert len(plot) < 30_000
-    assert drawn[drawn[:, 1].argmin()] == pytest.approx([LEFT + (RIGHT - LEFT) / 4, TOP], abs=1)
+    assert drawn[drawn[:, 1].argmin()] == pytest.approx([LEFT + (RIGHT - LEFT) / 4, TOP + 8], abs=1)
 
 
 def test_a_line_breaks_where_it_has_no_value():

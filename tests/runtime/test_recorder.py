@@ -2,18 +2,22 @@ import hashlib
 import json
 import os
 import re
-from contextlib import closing
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from mcap.reader import make_reader
 
-from flightrt import load_actor
+from flightrt import InputError, load_actor
 from flightrt.policies.bundled import BUNDLED
 from flightrt.policies.faults import Fault
 from flightrt.runtime import recorder
-from flightrt.runtime.ring import CAPACITY, Ring
+from flightrt.runtime.log_reader import read_log
+from flightrt.runtime.ring import CAPACITY, NOTES, Ring
 from tests.fakes import Rig
 
 
@@ -44,6 +48,22 @@ def test_a_log_holds_every_tick_and_its_actions_can_be_computed_again(cli):
     )
     error = np.linalg.norm(ticks["position_w"][5000:] - [0, 0, 1.5], axis=1)
     assert np.sqrt(np.mean(error**2)) == pytest.approx(result["rmse_m"], rel=0.01)
+    events = [(event.flown_ns // 1_000_000, event.kind) for event in read_log(Path("flight.mcap")).events]
+    assert events == [(1000, "takeover"), (1000 + 2 * result["fallback_ticks"], "handback"), (20_000, "end")]
+
+
+def test_after_kill_9_the_log_holds_all_that_had_reached_it_and_has_its_report(cli):
+    command = [sys.executable, "-m", "flightrt", "run", "--duration", "1000", "--log", "flight.mcap"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        seen = 0
+        while not seen and process.poll() is None:
+            time.sleep(0.05)
+            with suppress(InputError):
+                seen = len(read_log(Path("flight.mcap")).ticks)
+        process.kill()
+    status, out, _ = cli("report", "flight.mcap", "--json")
+    found = json.loads(out)
+    assert (status, found["closed"], found["failed"]) == (0, False, None) and found["ticks"] >= seen > 0
 
 
 def test_an_existing_log_is_never_replaced(cli):
@@ -61,6 +81,15 @@ def test_a_reader_that_falls_behind_loses_the_oldest_ticks_and_holds_nothing_up(
         fill(ring, Rig(contract=sac.contract).controller, CAPACITY + 100)
         ring.shared.finished = True
         assert ring.take()["flown_ns"].tolist() == list(range(101, CAPACITY + 100))
+
+
+def test_a_flood_of_events_loses_the_oldest_and_says_so(sac):
+    with closing(Ring(sac.contract)) as ring:
+        for number in range(NOTES + 10):
+            ring.note(number, 2, "autopilot", f"{number}\0" + "é" * 1000)
+        lost, first, *rest = recorder._noted_events(ring)
+        assert (lost.kind, lost.text[:9], len(rest)) == ("dropped", "11 events", NOTES - 2)
+        assert first.text == "11 " + "é" * 248 and recorder._noted_events(ring) == []
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full here")

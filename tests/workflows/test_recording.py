@@ -1,7 +1,10 @@
+import numpy as np
+
 from flightrt.evaluation.flight import Plan
 from flightrt.firmware_interface.messages import mavlink
 from flightrt.firmware_interface.transport import Address
 from flightrt.runtime.clock import SECOND
+from flightrt.runtime.log_law import remade_observations
 from flightrt.runtime.log_reader import read_log
 from flightrt.workflows import fly as flying
 from flightrt.workflows.orders import Orders, Role
@@ -31,3 +34,4 @@ def test_a_mission_logs_its_checks_its_steps_and_what_the_autopilot_says(sac, tm
     assert (said["mission"][0], said["mission"][-1]) == ("ArduCopter, system 1, disarmed", "It landed and disarmed")
     assert log.events[0].flown_ns < 0 and [e.flown_ns for e in log.events if e.kind == "end"] == [SECOND]
     assert log.facts.rate_half_rise_s > X500.vehicle().rate_half_rise_s
+    np.testing.assert_allclose(next(remade_observations(log, sac.contract))[0], log.ticks["observation"], atol=1e-5)

@@ -1,0 +1,80 @@
+"""A logged flight in rows of words, for the page and the terminal alike."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from flightrt.latency.units import duration
+from flightrt.policies.faults import Fault
+from flightrt.runtime.clock import MICROSECOND, SECOND
+from flightrt.runtime.histogram import Spread
+from flightrt.runtime.log_reader import FlightLog
+from flightrt.runtime.log_review import Review, Spell
+
+Row = tuple[str, str]
+
+_ROLES = {"watch": "watching only: nothing was commanded", "engage": "taken over in the air", "arm": "armed and flown"}
+
+
+def flown_policy(log: FlightLog) -> str:
+    facts = log.facts
+    if not facts.policy_sha256:
+        return "the PID alone"
+    return _listed(facts.policy, f"{facts.backend} {facts.precision}".strip(), f"SHA-256 {facts.policy_sha256[:12]}")
+
+
+def circumstances(log: FlightLog) -> Iterator[Row]:
+    facts = log.facts
+    yield "Policy", _listed(flown_policy(log), "" if facts.fallback else "fallback off")
+    if facts.link == "sim":
+        air = {"": "", "none": "still air"}.get(facts.wind, f"{facts.wind} wind")
+        where = _listed(
+            "in MuJoCo", "degraded" * facts.degraded, air, "" if facts.seed is None else f"seed {facts.seed}"
+        )
+    else:
+        where = _listed(f"on {facts.link}", _ROLES.get(facts.role, facts.role))
+    yield "Vehicle", f"{facts.airframe.name} {where}"
+    if facts.goto or facts.figure:
+        figure = facts.figure and "a figure-eight {:g} m long, every {:g} s".format(*facts.figure)
+        goto = facts.goto and "--goto {:g},{:g},{:g}".format(*facts.goto)
+        yield "Route", _listed(goto or "", figure or "")
+    yield "Loop", f"{facts.rate_hz:g} Hz, in {'lockstep' if log.is_lockstep else 'real time'}"
+    if facts.injections:
+        yield "Injected", facts.injections
+    if facts.started_ns:
+        started = datetime.fromtimestamp(facts.started_ns // SECOND, UTC)
+        yield "Recorded", f"{started:%Y-%m-%d %H:%M:%S} UTC, by flightrt {facts.version}"
+
+
+def figures(log: FlightLog, review: Review) -> Iterator[Row]:
+    yield "Log", f"{review.ticks:,} ticks" + (f", {review.start_s:,.1f} to {review.end_s:,.1f} s" * bool(review.ticks))
+    if None not in (review.rmse_m, review.max_error_m, review.max_tilt_deg):
+        yield (
+            "Position",
+            f"{review.rmse_m:.4f} m RMSE, {review.max_error_m:.3f} m at worst, "
+            f"{review.max_tilt_deg:.0f} deg of tilt (second half, as estimated)",
+        )
+    if (log.facts.goto or log.facts.figure) and review.whole_rmse_m is not None:
+        yield "Tracking", f"{review.whole_rmse_m:.4f} m RMSE from the moving goal, over all these ticks"
+    if log.facts.policy_sha256 and review.ticks:
+        stalls = review.takeovers.get(Fault.HOST_STALL.name.lower())
+        shares = f"actor {review.ticks - review.fallback_ticks:,} ticks, PID {review.fallback_ticks:,}"
+        yield "Pilot", shares + (f"; {stalls:,} of the PID's spells were because {Fault.HOST_STALL}" if stalls else "")
+    if review.latency_us and review.tick_us:
+        deadline = duration(log.facts.timing.deadline_ns / MICROSECOND)
+        so_far = " since the flight began" * log.is_part
+        yield "Deadlines", f"{review.deadline_misses:,} missed{so_far}, at {deadline}"
+        yield "Latency", _spread(review.latency_us)
+        yield "Tick", _spread(review.tick_us)
+
+
+def spell_row(spell: Spell) -> Row:
+    length = "for good" if spell.latched else f"for {spell.duration_s:,.3f} s"
+    return f"{spell.start_s:,.3f} s", f"PID {length}: {spell.why}"
+
+
+def _spread(spread: Spread) -> str:
+    return f"p50 {duration(spread.p50)}, p99 {duration(spread.p99)}, worst {duration(spread.max)}"
+
+
+def _listed(*parts: str) -> str:
+    return ", ".join(filter(None, parts))

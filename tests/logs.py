@@ -1,0 +1,41 @@
+"""Flight logs for tests, written by the real recorder's code in this process, and then edited at will."""
+
+import dataclasses
+from contextlib import closing
+
+import numpy as np
+
+from flightrt.evaluation.flight import Flight
+from flightrt.runtime import log_format
+from flightrt.runtime.clock import SECOND, VirtualClock
+from flightrt.runtime.log_writer import LogWriter
+from flightrt.runtime.ring import Ring
+from flightrt.workflows.recording import flight_facts
+
+STARTED_NS = 1_700_000_000 * SECOND
+
+
+@dataclasses.dataclass
+class Flown:
+    ticks: np.ndarray
+    facts: dict
+
+    def write(self, path, ticks=None, events=(), chunk=125, **facts):
+        ticks = self.ticks if ticks is None else ticks
+        with open(path, "wb") as stream:  # noqa: PTH123
+            writer = LogWriter(stream, ticks.dtype, {**self.facts, "started_ns": str(STARTED_NS), **facts})
+            for at in range(0, len(ticks), chunk):
+                writer.add_ticks(ticks[at : at + chunk], STARTED_NS)
+                writer.flush()
+            for event in events:
+                writer.add_event(event, STARTED_NS)
+            writer.finish()
+        return path
+
+
+def flown(plan, clock=None):
+    """Up to a ring's worth of ticks."""
+    with closing(Ring(plan.contract)) as ring, closing(Flight(plan, clock or VirtualClock(), ring)) as flight:
+        flight.fly()
+        ring.shared.finished = True
+        return Flown(log_format.pack(ring.take()), flight_facts(plan, "", True, None))
