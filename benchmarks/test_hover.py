@@ -1,12 +1,14 @@
 """The hover benchmark: 200 episodes that nothing was trained, tuned or chosen on, with the fallback off."""
 
 import itertools
+import math
 from dataclasses import replace
 
 import pytest
 
-from flightrt.evaluation.episodes import evaluate, fly_lockstep, solo_plan
+from flightrt.evaluation.episodes import evaluate, fly_lockstep
 from flightrt.evaluation.flight import Plan
+from flightrt.evaluation.pilots import CLASSICAL, load_pilots
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
@@ -22,19 +24,23 @@ SCENARIOS = {
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
-@pytest.mark.parametrize("pilot", ["sac.onnx", "pid"])
+@pytest.mark.parametrize("pilot", ["sac.onnx", *CLASSICAL])
 def test_hover(pilot, scenario, record):
-    plan = replace(solo_plan(Actor.load(load_policy("sac.onnx"), "native")), scenario=SCENARIOS[scenario])
-    results = evaluate(replace(plan, actor=None) if pilot == "pid" else plan, SEEDS)
+    results = evaluate(load_pilots([pilot], None)[0].plan(find_airframe("crazyflie"), SCENARIOS[scenario]), SEEDS)
     record(
         "Hover, 200 episodes",
         {"pilot": pilot, "scenario": scenario, "success": f"{results.success:.1%}"}
-        | {"completion": f"{results.completion:.1%}", "RMSE (m)": f"{results.rmse_m:.4f}"},
+        | {"completion": f"{results.completion:.1%}", "RMSE (m)": f"{results.rmse_m or math.nan:.4f}"},
     )
-    if scenario == "wind":
-        assert results.rmse_m <= 0.066
+    if scenario == "still air":
+        assert results.success == 1
+    elif pilot == "pid-soft":
+        assert results.success == 0 and results.completion < 0.4
+    elif scenario == "wind":
+        assert results.rmse_m <= (0.033 if pilot == "pid-sharp" else 0.066)
         assert results.completion == 1 if pilot == "pid" else results.success >= 0.99
-    assert results.completion >= 0.99
+    elif pilot != "pid-sharp":
+        assert results.completion >= 0.99
 
 
 @pytest.mark.parametrize("scenario", ["wind", "wind, degraded"])

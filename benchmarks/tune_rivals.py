@@ -1,11 +1,8 @@
-"""Finds the gains in flightrt/policies/rivals.py: `python -m benchmarks.tune_rivals sharp|soft`.
-
-The cross-entropy method on the gains' logarithms. Each generation flies fresh validation seeds.
-"""
+"""Finds the gains in policies/rivals.py on validation seeds: `python -m benchmarks.tune_rivals sharp|soft`."""
 
 import math
 import sys
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 
@@ -34,42 +31,47 @@ def sharp_cost(rival, seed):
     return sum(weight * ((one.rmse_m or 0.3) + 0.3 * (1 - one.success)) for weight, one in flown)
 
 
-def soft_cost(rival, seed):
-    """The distance from the study's row: 0.023 m in still air; in wind no success, 13% completed and 0.426 m."""
-    still, wind = fly(rival, STILL, seed, 3), fly(rival, WIND, seed, 16)
+def soft_cost(rival):
+    """The distance from the study's row: 0.023 m in still air; in wind no success, 13% completed and 0.426 m.
+
+    A wobble in still air counts against it, since that is the cheap way to an error of 0.023 m.
+    """
+    still, wind = fly(rival, STILL, VALIDATION_SEEDS, 4), fly(rival, WIND, VALIDATION_SEEDS, 60)
     misses = (
-        0.5 * math.log((still.rmse_m or 3) / 0.023),
-        3 * (1 - still.success),
+        0.5 * math.log(still.rmse_m / 0.023),
+        0.2 * still.rms_tilt_deg,
         3 * wind.success,
-        3 * (wind.completion - 0.13),
+        math.log((wind.completion + 0.02) / 0.15),
         math.log((wind.rmse_m or 1.5) / 0.426),
     )
+    print(astuple(rival)[:-1], still.rmse_m, still.rms_tilt_deg, wind.completion, wind.rmse_m, flush=True)
     return sum(miss**2 for miss in misses)
 
 
-SEARCHES = {
-    "sharp": (sharp, sharp_cost, [1.6, 0.7, 3, 10, 2.8, 5.5, 10, 1.5, 8, 1.7, 0.2, 0.2, 0.5], 18, 20),
-    "soft": (SoftPid, soft_cost, [5.08, 1.4, 0.43, 4.2, 13], 10, 16),
-}
+def fit_soft():
+    loops = [(5.08, 1.66, 0.43, 4.8), (10, 3, 1, 4.6), (14, 3.6, 1, 5.5), (20, 5, 1, 6)]
+    return min((SoftPid(*gains, 15, lean) for gains in loops for lean in (0.5, 0.53, 0.56)), key=soft_cost)
 
 
-def search(make, cost, start, generations, population):
+def tune_sharp(generations=18, population=20):
+    """The cross-entropy method on the gains' logarithms. Each generation flies fresh seeds."""
+    start = [1.6, 0.7, 3, 10, 2.8, 5.5, 10, 1.5, 8, 1.7, 0.2, 0.2, 0.5]
     random = np.random.default_rng(0)
     mean, spread = np.log(start), np.full(len(start), 0.2)
     for generation in range(generations):
         steps = random.normal(size=(population // 2, len(mean))) * spread
         trials = mean + np.vstack([steps, -steps])
-        costs = [cost(make(*np.exp(trial)), VALIDATION_SEEDS + 100 * generation) for trial in trials]
+        costs = [sharp_cost(sharp(*np.exp(trial)), VALIDATION_SEEDS + 100 * generation) for trial in trials]
         best = trials[np.argsort(costs)[: population // 4]]
         spread = np.sqrt(0.7 * spread**2 + 0.3 * np.mean((best - mean) ** 2, axis=0))
         mean = best.mean(axis=0)
         gains = [float(f"{gain:.3g}") for gain in np.exp(mean)]
         print(f"median cost {np.median(costs):.4f}", gains, flush=True)
-    return make(*gains)
+    return sharp(*gains)
 
 
 if __name__ == "__main__":
-    found = search(*SEARCHES[sys.argv[1]])
+    found = {"sharp": tune_sharp, "soft": fit_soft}[sys.argv[1]]()
     print(found)
     for scenario in (STILL, WIND, WORN):
         print(fly(found, scenario, VALIDATION_SEEDS + 50_000, 100))

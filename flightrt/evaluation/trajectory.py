@@ -17,6 +17,7 @@ class Trajectory:
     time_s: NDArray[np.float64]
     position_w: NDArray[np.float64]
     completed: bool
+    success: bool
 
 
 def fly_trajectory(plan: Plan) -> Trajectory:
@@ -32,7 +33,7 @@ def fly_trajectory(plan: Plan) -> Trajectory:
                 sample()
 
     with closing(Flight(plan, Sampling(), link=link)) as flight:
-        completed = flight.fly().completed
+        outcome = flight.fly()
     sample()
     rows = np.array(samples)
-    return Trajectory(rows[:, 0], rows[:, 1:], completed)
+    return Trajectory(rows[:, 0], rows[:, 1:], outcome.completed, outcome.success)

@@ -55,14 +55,29 @@ def rival_contract(airframe: Airframe) -> Contract:
     )
 
 
+_SHARP_GAINS = Gains(
+    position_per_s=2.32,
+    velocity_per_s=12.3,
+    height_per_s=3.82,
+    climb_per_s=6.93,
+    attitude_per_s=9.7,
+    max_speed_m_s=1.57,
+    max_rate_rad_s=13.0,
+    max_lean=1.68,
+    climb_share=0.259,
+    urgency_per_g=0.273,
+    braking_share=0.738,
+)
+
+
 @dataclass
 class SharpPid:
     """The fallback's own cascade and observer, tuned to score, and with the rotors in its hands."""
 
-    cascade: Gains = field(default_factory=Gains)
-    overdrive: Scalar = 1.0
-    """How many times quicker than the fallback would it makes the rotors act."""
-    rate_gain_share: Scalar = 1.0
+    cascade: Gains = _SHARP_GAINS
+    overdrive: Scalar = 2.48
+    """How many times harder than the fallback it drives the rotors against their lag."""
+    rate_gain_share: Scalar = 0.434
     """Of the gain that rotors so quickened would have."""
 
     def rotors(self, vehicle: Vehicle, sight: Sight) -> list[Scalar]:
@@ -75,11 +90,13 @@ class SharpPid:
 class SoftPid:
     """A textbook P-I-D on position over proportional attitude and rate loops, with no observer."""
 
-    proportional_per_s2: Scalar = 5.08
-    derivative_per_s: Scalar = 1.66
-    integral_per_s3: Scalar = 0.43
-    attitude_per_s: Scalar = 4.8
+    proportional_per_s2: Scalar = 14.0
+    derivative_per_s: Scalar = 3.6
+    integral_per_s3: Scalar = 1.0
+    attitude_per_s: Scalar = 5.5
     rate_per_s: Scalar = 15.0
+    max_lean: Scalar = 0.53
+    """The tangent of the largest tilt that it asks for."""
     integral_w: Vec3 = field(default_factory=Vec3)
 
     def rotors(self, vehicle: Vehicle, sight: Sight) -> list[Scalar]:
@@ -89,7 +106,7 @@ class SoftPid:
             + sight.velocity_w * self.derivative_per_s
             + self.integral_w * self.integral_per_s3
         )
-        force_b = sight.attitude.unrotate(force_w)
+        force_b = sight.attitude.unrotate(force_w.horizontal().limited(self.max_lean * GRAVITY) + UP * force_w.z)
         turn_b = UP.cross(force_b) / maximum(force_b.norm(), 0.1 * GRAVITY)
         rates_b = turn_b * self.attitude_per_s + UP * hold_heading(sight.estimate(), Setpoint())
         gains = Vec3(self.rate_per_s, self.rate_per_s, vehicle.rate_gains_per_s.z)

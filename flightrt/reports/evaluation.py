@@ -78,17 +78,25 @@ def _trajectories(
     names: Mapping[str, str],
     tones: Mapping[str, int],
 ) -> list[page.Html]:
-    tracks, errors, target_w = [], [], np.array([*TARGET_W])
+    # Apart, since one that wanders would shrink the others to a dot.
+    tracks: dict[str, list[plots.Track]] = {"succeeded": [], "failed": []}
+    errors, target_w = [], np.array([*TARGET_W])
     for policy, one in flown.items():
         label = names[policy] + ("" if one.completed else f" (lost at {one.time_s[-1]:.1f} s)")
-        tracks.append(plots.Track(label, one.position_w, tone=tones[policy]))
+        tracks["succeeded" if one.success else "failed"].append(plots.Track(label, one.position_w, tone=tones[policy]))
         error_m = np.linalg.norm(one.position_w - target_w, axis=1)
         errors.append(plots.Series(label, one.time_s, np.maximum(error_m, 1e-4), tone=tones[policy]))
     marks = {"start": next(iter(flown.values())).position_w[0], "target": target_w}
     limits = {f"success, {SUCCESS_RADIUS_M:g} m": SUCCESS_RADIUS_M}
     distance = plots.lines("Distance", errors, "Time (s)", "Distance (m)", limits=limits, log_y=True, height=280)
     return [
-        page.figure(plots.path("Paths", tracks, marks), f"True paths on seed {findings.first_seed} ({main.name})."),
+        *(
+            page.figure(
+                plots.path("Paths", some, marks), f"Those that {fate} on seed {findings.first_seed} ({main.name})."
+            )
+            for fate, some in tracks.items()
+            if some
+        ),
         page.figure(
             distance, "Distance from the target in the same episode, down to 0.1 mm. The last 10 s are scored."
         ),

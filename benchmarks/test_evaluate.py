@@ -1,0 +1,52 @@
+"""`flightrt evaluate`: simulated seconds for each second of processor time, and memory."""
+
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from flightrt.evaluation.episodes import evaluate, fly_lockstep
+from flightrt.evaluation.pilots import load_pilots
+from flightrt.sim_bridge.scenario import DEGRADED, EPISODE_S, Flaws, Scenario, Wind
+from flightrt.vehicle.airframe import find_airframe
+
+
+def pace(fly, episodes):
+    fly()
+    start_s = time.process_time()
+    fly()
+    return episodes * EPISODE_S / (time.process_time() - start_s)
+
+
+@pytest.mark.parametrize("degraded", [False, True])
+@pytest.mark.parametrize("name", ["sac.onnx", "pid-sharp"])
+def test_pace(name, degraded, record):
+    (pilot,) = load_pilots([name], None)
+    plan = pilot.plan(find_airframe("crazyflie"), Scenario(Wind.COMPOSITE, flaws=DEGRADED if degraded else Flaws()))
+    chained, looped = pace(lambda: evaluate(plan, range(10)), 10), pace(lambda: fly_lockstep(plan), 1)
+    record(
+        "Simulated seconds a second, on one core",
+        {"pilot": name, "degraded": degraded, "chained": chained, "through the loop": looped},
+    )
+    assert chained >= 100
+
+
+def test_the_whole_command_is_quick_and_its_memory_flat(record):
+    peaks_mb = []
+    for episodes in (1, 50, 500):
+        options = ["--policy", "sac.onnx", "pid", "--wind", "composite", "--jobs", "1", "--json", "--episodes"]
+        command = subprocess.Popen(
+            [sys.executable, "-m", "flightrt", "evaluate", *options, str(episodes)], stdout=subprocess.DEVNULL
+        )
+        _, status, usage = os.wait4(command.pid, 0)
+        command.returncode, used_s = status, usage.ru_utime + usage.ru_stime
+        peaks_mb.append(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+        record(
+            "flightrt evaluate, two policies in wind",
+            {"episodes": 2 * episodes, "CPU (s)": used_s, "peak memory (MB)": peaks_mb[-1]}
+            | {"simulated s a second": 2 * episodes * EPISODE_S / used_s},
+        )
+        assert status == 0
+    assert 2 * episodes * EPISODE_S / used_s >= 100 and peaks_mb[-1] < peaks_mb[-2] + 3
