@@ -99,10 +99,13 @@ _BY_ACTION: dict[ActionKind, dict[str, Any]] = {
     "thrust_rates": {},
     "rotors": {
         "vehicles": "near",
-        "gamma": 0.98,
+        "change_penalty": 0.0,
+        "rate_penalty": 3e-4,
+        "steps": 2_560_000,
+        "learning_rate": 8e-3,
+        "gamma": 0.95,
+        "n_steps": 2,
         "target_entropy": -4.0,
-        "change_penalty": 0.02,
-        "rate_penalty": 0.001,
     },
 }
 _DETERMINISTIC = {"noise_scale": 0.2}

@@ -16,7 +16,8 @@ from flightrt.vehicle.airframe import Airframe, RateLoop
 
 EPISODES = 8
 """In wind on the airframe itself. Each other case has fewer, and counts for less in proportion."""
-_STILL_WEIGHT = 1.0  # a wobble of a few millimetres in still air is worth as much as that in wind
+_CHATTER_M_S = 0.005
+"""The cost of rotors that never settle in still air, for each full swing a second. It hardly shows in the error."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def judge(checkpoint: Checkpoint, recipe: Recipe) -> Verdict:
     if recipe.vehicles == "wide":  # like an autopilot's rate loop behind a link
         slow = large_airframe().model_copy(update={"rate_loop": RateLoop(gain_per_s=16.0, delay_s=0.012)})
         cases.append((slow, Wind.COMPOSITE, Flaws(), 0.4))
-    cases.append((recipe.airframe, Wind.NONE, Flaws(), _STILL_WEIGHT))
+    cases.append((recipe.airframe, Wind.NONE, Flaws(), 1.0))
 
     results, cost = [], 0.0
     for airframe, wind, flaws, weight in cases:
@@ -42,7 +43,8 @@ def judge(checkpoint: Checkpoint, recipe: Recipe) -> Verdict:
         plan = replace(solo_plan(actor), airframe=airframe, scenario=Scenario(wind, flaws=flaws))
         results.append(result := evaluate(plan, range(VALIDATION_SEEDS, VALIDATION_SEEDS + episodes)))
         cost += weight * ((result.rmse_m or 0.0) * result.completion + 1 - result.completion)
-    home = results[0]
+    home, *_, still = results
+    cost += _CHATTER_M_S * (still.smoothness_per_s or 0.0)
     return Verdict(
         Point(steps=checkpoint.steps, success=home.success, completion=home.completion, rmse_m=home.rmse_m), cost
     )
