@@ -1,7 +1,7 @@
 """Traced scalars as C99 statements. `support.preamble` gives the few helpers that they call."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from flightrt.tracing.scalar import Expr, Op, Scalar, in_order
 
 _LONGEST_INLINE = 44  # two such operands and a declaration still fit a line
+_NOT_FINITE = {"nan": "FRT_NAN", "inf": "FRT_INFINITY", "-inf": "-FRT_INFINITY"}
 
 
 class _Binding(IntEnum):
@@ -51,10 +52,11 @@ class _Term:
 def literal(value: float) -> str:
     """The shortest C constant that gives `value` rounded to float32."""
     with np.errstate(over="ignore"):
-        single = np.float32(value)
-    if np.isfinite(single):
-        return f"{single!s}f"
-    return "FRT_NAN" if np.isnan(single) else "FRT_INFINITY" if single > 0 else "-FRT_INFINITY"
+        return literals([np.float32(value)])[0]
+
+
+def literals(singles: Iterable[np.float32]) -> list[str]:
+    return [_NOT_FINITE.get(text) or f"{text}f" for text in map(str, singles)]
 
 
 def emit_expressions(

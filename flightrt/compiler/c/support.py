@@ -169,6 +169,7 @@ def preamble(code: str) -> str:
     """What has to stand before `code` in a source file. Only the helpers that it calls are there."""
     needed: list[str] = []
     for name, text in reversed(_HELPERS.items()):
-        if any(re.search(rf"\b{name}\b", user) for user in (code, *needed)):
+        # With the name first, the search skips through megabytes of weights; with \b first, it crawls.
+        if any(re.search(rf"{name}\b(?<!\w{name})", user) for user in (code, *needed)):
             needed.append(text)
     return "\n".join([_RULES, *reversed(needed)])

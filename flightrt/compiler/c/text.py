@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flightrt.compiler.c.expressions import literal
+from flightrt.compiler.c.expressions import literals
 from flightrt.errors import InputError
 
 C_TYPES: dict[type, str] = {np.float32: "float", np.int8: "int8_t", np.int16: "int16_t", np.int32: "int32_t"}
@@ -35,7 +35,7 @@ def loop(count: int | str, body: Iterable[str], index: str = "i") -> list[str]:
 def array(name: str, values: NDArray[Any], attribute: str = "") -> str:
     """The definition of a constant array."""
     flat = values.ravel()
-    items = map(literal, flat) if values.dtype == np.float32 else map(str, flat.tolist())
+    items = literals(flat) if values.dtype == np.float32 else map(str, flat.tolist())
     rows = re.findall(rf"(.{{1,{_COLUMNS - 1}}},) ", ", ".join(items) + ", ")
     declaration = f"static const {C_TYPES[values.dtype.type]} {name}[{flat.size}] {attribute}".rstrip()
     return "\n".join([f"{declaration} = {{", *indent(rows), "};\n"])
