@@ -1,0 +1,76 @@
+"""Each file in examples/, run as its reader would run it."""
+
+import json
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import onnx
+import pytest
+
+from flightrt.policies.bundled import BUNDLED
+from tests.compiler.models import mlp, published
+from tests.workflows.test_firmware import need
+
+HERE = Path(__file__).parent
+EXAMPLES = HERE.parents[1] / "examples"
+
+
+@pytest.fixture
+def python(cli, monkeypatch, capfd):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        return runpy.run_path(str(EXAMPLES / name), run_name="__main__"), capfd.readouterr().out
+
+    return run
+
+
+def test_every_example_is_listed_and_tested():
+    for name in {path.name for path in EXAMPLES.iterdir() if path.is_file()} - {"README.md"}:
+        assert name in (EXAMPLES / "README.md").read_text() and f'"{name}"' in Path(__file__).read_text()
+
+
+def test_a_plain_sb3_model_exports_with_its_contract_and_acts_as_it_did(cli, python):
+    model = python("train_with_sb3.py", "1")[0]["model"]
+    status, out, _ = cli("export", "hover.zip", "-o", "policy.onnx", "--json")
+    assert status == 0 and json.loads(out)["has_contract"]
+    called, out = python("call_from_python.py", "policy.onnx")
+    rows = called["observations"][:20]
+    assert "(10000, 3)" in out
+    assert called["actor"](rows) == pytest.approx(model.predict(rows, deterministic=True)[0], abs=1e-5)
+
+
+def test_the_script_goes_to_a_flight_and_to_firmware(tmp_path):
+    """On a bundled actor, since training one that passes the script's checks takes minutes."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command = "sh", EXAMPLES / "checkpoint_to_firmware.sh", BUNDLED / "sac.onnx"
+    ran = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert ran.stdout.count("Flight completed") == 2 and (tmp_path / "firmware/policy_law.c").exists()
+
+
+def test_the_contract_fits_a_network_of_its_sizes(cli):
+    onnx.save(mlp((18, 8, 3)), "bare.onnx")
+    assert cli("export", "bare.onnx", "-o", "policy.onnx", "--contract", EXAMPLES / "x500_hover.toml")[0] == 0
+
+
+def test_the_contract_flies_the_actor_that_it_was_written_for(cli):
+    assert cli("inspect", published("quad_x500_hover.onnx"), "--contract", EXAMPLES / "x500_hover.toml")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("example", "compiler", "stand_in"),
+    [("crazyflie_controller.c", "gcc", "crazyflie.c"), ("px4_task.cpp", "g++", "px4.cpp")],
+)
+def test_a_firmware_example_engages_flies_and_hands_back(cli, example, compiler, stand_in):
+    assert cli("compile", "sac.onnx", "--target", "esp32-s3", "-o", ".")[0] == 0
+    for header in re.findall(r'#include ["<]((?!policy).*)[">]', (EXAMPLES / example).read_text()):
+        Path(header).parent.mkdir(parents=True, exist_ok=True)
+        Path(header).touch()  # the stand-in declares all that these would
+    subprocess.run([need("gcc"), "-c", *Path().glob("*.c")], check=True)
+    flags = "-Wall", "-Werror", "-I.", f"-I{EXAMPLES}"
+    subprocess.run([need(compiler), *flags, HERE / stand_in, *Path().glob("*.o"), "-lm"], check=True)
+    subprocess.run("./a.out", check=True)
