@@ -29,7 +29,7 @@ from urllib.parse import urlsplit
 
 from flightrt.errors import InputError, one_line
 
-CONNECT_S = 5
+CONNECT_S = 10
 MAX_JOBS = 10_000
 THIS_RAY_NODE = "ray://auto"
 
@@ -152,18 +152,28 @@ def _remote(address: str, undo: ExitStack) -> tuple[int, _Submit]:
         workers, submit = join(parts.netloc, enter, undo)
     except Exception as error:
         raise InputError(
-            f"Cannot join the cluster at {address}: {one_line(error)[-300:]}",
+            f"Cannot join the cluster at {address}: {one_line(error)[-300:] or 'it does not answer'}",
             "Check that it is running, and give the port of Dask's scheduler (8786) or Ray's client server (10001)",
         ) from error
     return workers, lambda parcel: submit(parcel, _release())
 
 
 def _dask(place: str, function: Callable[..., bytes], undo: ExitStack) -> tuple[int, Callable[..., Any]]:
-    import dask
-    from distributed import Client
+    import asyncio
 
-    scheme = dask.config.get("distributed.comm.default-scheme")
-    client = undo.enter_context(Client(f"{scheme}://{place}", timeout=CONNECT_S, set_as_default=False))
+    import dask
+    from distributed import Client, Security, comm
+
+    address = f"{dask.config.get('distributed.comm.default-scheme')}://{place}"
+
+    async def greet() -> None:
+        """A client would wait for ever on a port that is open but silent."""
+        greeting = comm.connect(address, **Security().get_connection_args("client"))
+        await (await asyncio.wait_for(greeting, CONNECT_S)).close()
+
+    asyncio.run(greet())
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its errors reach us through the jobs
+    client = undo.enter_context(Client(address, timeout=CONNECT_S, set_as_default=False))
 
     def settle(reply: Future[bytes], task: Any) -> None:
         try:

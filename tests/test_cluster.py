@@ -109,6 +109,15 @@ def test_a_missing_package_or_a_closed_port_is_named(kind, package, monkeypatch)
             pass
 
 
+def test_a_dask_port_that_never_answers_is_given_up(monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(module, "CONNECT_S", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"dask://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(InputError, match="Cannot join the cluster"), connect(address):
+            pass
+
+
 SPINNING = """
 import pathlib, signal, sys
 from flightrt.cluster import connect

@@ -73,7 +73,7 @@ def print_summary(summary: Summary) -> None:
     print_rows(
         [
             *((f"Step {figures.steps:,}", _describe(figures)) for figures in summary.curve),
-            ("Chosen", _describe(winner.figures)),
+            ("Actors", _describe(winner.figures)),
             ("Settings", ", ".join(f"{key}={value}" for key, value in winner.settings.items()) or "no changes"),
         ]
     )
