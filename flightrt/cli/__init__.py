@@ -5,7 +5,23 @@ import sys
 
 import typer
 
-from flightrt.cli import compile, export, hil, inspect, profile, quantize, run, sim, stand_in, train
+from flightrt.cli import (
+    compile,
+    evaluate,
+    export,
+    hil,
+    inspect,
+    profile,
+    quantize,
+    render,
+    replay,
+    report,
+    run,
+    sim,
+    stand_in,
+    train,
+    tune,
+)
 from flightrt.errors import InputError
 
 app = typer.Typer(
@@ -24,6 +40,11 @@ for _command in (
     compile.compile,
     hil.hil,
     train.train,
+    tune.tune,
+    evaluate.evaluate,
+    report.report,
+    replay.replay,
+    render.render,
     stand_in.stand_in,
     sim.sim,
 ):
