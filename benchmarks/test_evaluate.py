@@ -1,10 +1,10 @@
 """`flightrt evaluate`: simulated seconds for each second of processor time, and memory."""
 
-import os
 import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from flightrt.evaluation.episodes import evaluate, fly_lockstep
@@ -37,16 +37,19 @@ def test_the_whole_command_is_quick_and_its_memory_flat(record):
     peaks_mb = []
     for episodes in (1, 50, 500):
         options = ["--policy", "sac.onnx", "pid", "--wind", "composite", "--jobs", "1", "--json", "--episodes"]
-        command = subprocess.Popen(
+        command = psutil.Popen(
             [sys.executable, "-m", "flightrt", "evaluate", *options, str(episodes)], stdout=subprocess.DEVNULL
         )
-        _, status, usage = os.wait4(command.pid, 0)
-        command.returncode, used_s = status, usage.ru_utime + usage.ru_stime
-        peaks_mb.append(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+        peak_bytes = 0
+        while command.status() != psutil.STATUS_ZOMBIE:  # getrusage's peak would start from that of this process
+            time.sleep(0.05)
+            peak_bytes = max(peak_bytes, command.memory_info().rss)
+        used_s = sum(command.cpu_times()[:2])
+        peaks_mb.append(peak_bytes / 2**20)
         record(
             "flightrt evaluate, two policies in wind",
             {"episodes": 2 * episodes, "CPU (s)": used_s, "peak memory (MB)": peaks_mb[-1]}
             | {"simulated s a second": 2 * episodes * EPISODE_S / used_s},
         )
-        assert status == 0
+        assert command.wait() == 0
     assert 2 * episodes * EPISODE_S / used_s >= 100 and peaks_mb[-1] < peaks_mb[-2] + 3

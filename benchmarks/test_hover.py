@@ -37,9 +37,9 @@ def test_hover(pilot, scenario, record):
     elif pilot == "pid-soft":
         assert results.success == 0 and results.completion < 0.4
     elif scenario == "wind":
-        assert results.rmse_m <= (0.033 if pilot == "pid-sharp" else 0.066)
+        assert results.rmse_m <= (0.030 if pilot == "pid-sharp" else 0.066)
         assert results.completion == 1 if pilot == "pid" else results.success >= 0.99
-    elif pilot != "pid-sharp":
+    else:
         assert results.completion >= 0.99
 
 

@@ -21,8 +21,8 @@ def fly(rival, scenario, first_seed, episodes):
     return evaluate(plan, range(first_seed, first_seed + episodes))
 
 
-def sharp(overdrive, rate_gain_share, *gains):
-    return SharpPid(Gains(Gains.half_rise_s, *gains), overdrive, rate_gain_share)
+def sharp(overdrive, rate_gain_share, observer_lag_s, *gains):
+    return SharpPid(Gains(Gains.half_rise_s, *gains), overdrive, rate_gain_share, observer_lag_s)
 
 
 def sharp_cost(rival, seed):
@@ -53,11 +53,11 @@ def fit_soft():
     return min((SoftPid(*gains, 15, lean) for gains in loops for lean in (0.5, 0.53, 0.56)), key=soft_cost)
 
 
-def tune_sharp(generations=18, population=20):
+def tune_sharp(generations=10, population=20):
     """The cross-entropy method on the gains' logarithms. Each generation flies fresh seeds."""
-    start = [1.6, 0.7, 3, 10, 2.8, 5.5, 10, 1.5, 8, 1.7, 0.2, 0.2, 0.5]
+    start = [2.5, 0.43, 0.004, 2.6, 13, 3.8, 6.9, 9.7, 1.6, 13, 1.7, 0.2, 0.27, 0.74]
     random = np.random.default_rng(0)
-    mean, spread = np.log(start), np.full(len(start), 0.2)
+    mean, spread = np.log(start), np.full(len(start), 0.15)
     for generation in range(generations):
         steps = random.normal(size=(population // 2, len(mean))) * spread
         trials = mean + np.vstack([steps, -steps])

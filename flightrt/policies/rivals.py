@@ -6,7 +6,7 @@ benchmarks/tune_rivals.py found their gains, on validation seeds.
 from dataclasses import dataclass, field, replace
 
 from flightrt.policies.contract import Action, Contract, Term, Thrust
-from flightrt.policies.estimator import Estimate
+from flightrt.policies.estimator import Estimate, smoothing
 from flightrt.policies.pid import Gains, hold_heading, standby_command
 from flightrt.policies.setpoint import Setpoint
 from flightrt.tracing.scalar import Scalar, maximum
@@ -26,12 +26,12 @@ class Sight:
     velocity_w: Vec3 = field(default_factory=Vec3)
     attitude: Quat = field(default_factory=Quat)
     rates_b: Vec3 = field(default_factory=Vec3)
-    disturbance_w: Vec3 = field(default_factory=Vec3)
+    specific_force_b: Vec3 = field(default_factory=Vec3)
     rotors_g: list[Scalar] = field(default_factory=lambda: [0.0] * len(ROTORS))
 
     def estimate(self) -> Estimate:
         translation, rotation = Translation(self.position_w, self.velocity_w), Rotation(self.attitude, self.rates_b)
-        return Estimate(translation, rotation, rotors_g=self.rotors_g, disturbance_w=self.disturbance_w)
+        return Estimate(translation, rotation, rotors_g=self.rotors_g)
 
 
 def rival_contract(airframe: Airframe) -> Contract:
@@ -43,7 +43,7 @@ def rival_contract(airframe: Airframe) -> Contract:
             Term(quantity="velocity", frame="world"),
             Term(quantity="quaternion"),
             Term(quantity="rates", frame="body"),
-            Term(quantity="disturbance", frame="world"),
+            Term(quantity="specific_force", frame="body"),
             Term(quantity="rotor_thrust", offset=1.0),
         ),
         action=Action(
@@ -56,34 +56,40 @@ def rival_contract(airframe: Airframe) -> Contract:
 
 
 _SHARP_GAINS = Gains(
-    position_per_s=2.32,
-    velocity_per_s=12.3,
-    height_per_s=3.82,
-    climb_per_s=6.93,
-    attitude_per_s=9.7,
-    max_speed_m_s=1.57,
-    max_rate_rad_s=13.0,
-    max_lean=1.68,
-    climb_share=0.259,
-    urgency_per_g=0.273,
-    braking_share=0.738,
+    position_per_s=2.61,
+    velocity_per_s=11.7,
+    height_per_s=4.01,
+    climb_per_s=8.34,
+    attitude_per_s=10.3,
+    max_speed_m_s=1.28,
+    max_rate_rad_s=15.2,
+    max_lean=1.7,
+    climb_share=0.127,
+    urgency_per_g=0.211,
+    braking_share=0.922,
 )
 
 
 @dataclass
 class SharpPid:
-    """The fallback's own cascade and observer, tuned to score, and with the rotors in its hands."""
+    """The fallback's own cascade, tuned to score, with the rotors in its hands and an observer on the accelerometer."""
 
     cascade: Gains = _SHARP_GAINS
-    overdrive: Scalar = 2.48
+    overdrive: Scalar = 2.84
     """How many times harder than the fallback it drives the rotors against their lag."""
-    rate_gain_share: Scalar = 0.434
+    rate_gain_share: Scalar = 0.354
     """Of the gain that rotors so quickened would have."""
+    observer_lag_s: Scalar = 0.00406
+    disturbance_w: Vec3 = field(default_factory=Vec3)
 
     def rotors(self, vehicle: Vehicle, sight: Sight) -> list[Scalar]:
+        thrust_m_s2 = GRAVITY * sum(sight.rotors_g) / len(ROTORS)
+        unexplained_w = sight.attitude.rotate(sight.specific_force_b - UP * thrust_m_s2)
+        self.disturbance_w += (unexplained_w - self.disturbance_w) * smoothing(1 / RATE_HZ, self.observer_lag_s)
+        estimate = replace(sight.estimate(), disturbance_w=self.disturbance_w)
         # The cascade overdrives rotors in proportion to the lag that it is told of.
         told = replace(vehicle.quickened(self.rate_gain_share), rotor_lag_s=vehicle.rotor_lag_s * self.overdrive)
-        return standby_command(self.cascade, told, sight.estimate(), Setpoint(), per_rotor=True).rotors
+        return standby_command(self.cascade, told, estimate, Setpoint(), per_rotor=True).rotors
 
 
 @dataclass

@@ -6,6 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from flightrt.evaluation.chained import can_chain
 from flightrt.evaluation.episodes import Episode, evaluate, fly_episodes, fly_lockstep, solo_plan
+from flightrt.policies.contract import Term
 from flightrt.policies.presets import find_contract
 from flightrt.policies.supervisor import Rules
 from flightrt.runtime.actor import Actor
@@ -13,6 +14,7 @@ from flightrt.runtime.backends import make_backend
 from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
+from tests.compiler.models import recurrent_actor
 
 WINDY = Scenario(Wind.COMPOSITE)
 SEEDS = [3, 4, 3]
@@ -72,3 +74,11 @@ def test_another_backend_is_flown_by_the_loop(sac):
     other = replace(plan, actor=replace(sac, backend=make_backend(sac.model, "onnxruntime")))
     assert not can_chain(other)
     assert evaluate(other, SEEDS).rmse_m == pytest.approx(evaluate(plan, SEEDS).rmse_m, rel=1e-3)
+
+
+def test_a_recurrent_actor_is_flown_by_the_loop_and_forgets_each_episode(sac):
+    terms = Term(quantity="velocity", frame="body"), Term(quantity="up"), Term(quantity="quaternion")
+    model, contract = recurrent_actor("GRU"), sac.contract.model_copy(update={"observation": terms, "examples": ()})
+    plan = replace(solo_plan(Actor(model, contract, make_backend(model, "native"))), duration_s=0.3)
+    first, other, again = fly_episodes(plan, SEEDS)
+    assert not can_chain(plan) and first == again and first.score != other.score
