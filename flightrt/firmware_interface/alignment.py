@@ -1,7 +1,8 @@
 """The autopilot's estimate as our state, kept continuous when its estimator resets.
 
 Our world is the autopilot's, turned about the vertical and shifted. A jump in its heading or position goes into
-that turn and shift, so the vehicle stays where it really is and does not chase the correction.
+that turn and shift, so the vehicle stays where it really is and does not chase the correction. On a route, that
+turn would bend the track over the ground, so there it goes to the heading that the vehicle holds.
 """
 
 from dataclasses import dataclass, field
@@ -51,6 +52,9 @@ class Alignment:
     turn: Quat = field(default_factory=Quat)
     shift_w: Vec3 = field(default_factory=Vec3)
     jumps: Scalar = 0.0
+    keeps_north: Flag = False
+    swing: Quat = field(default_factory=Quat)
+    """With `keeps_north`, jumps in heading gather here and not in `turn`."""
     attitude: Quat = field(default_factory=Quat)
     """This and the rest are the last usable samples, before turn and shift."""
     rates_b: Vec3 = field(default_factory=Vec3)
@@ -87,9 +91,11 @@ def _follow_attitude(alignment: Alignment, arrival: Arrival, attitude: Quat, rat
     surprise = attitude * expected.inverse()
     jumped = judged & (2 * surprise.vector().norm() > 0.04 + 3 * gap_s)
 
-    turn = choose(jumped, (alignment.turn * surprise.heading().inverse()).normalised(), alignment.turn)
+    swings, turns = jumped & alignment.keeps_north, jumped & negate(alignment.keeps_north)
+    alignment.swing = choose(swings, (surprise.heading() * alignment.swing).normalised(), alignment.swing)
+    turn = choose(turns, (alignment.turn * surprise.heading().inverse()).normalised(), alignment.turn)
     pivot_w = alignment.turn.rotate(alignment.position) - turn.rotate(alignment.position)
-    alignment.turn, alignment.shift_w = turn, choose(jumped, alignment.shift_w + pivot_w, alignment.shift_w)
+    alignment.turn, alignment.shift_w = turn, choose(turns, alignment.shift_w + pivot_w, alignment.shift_w)
     alignment.jumps += where(jumped, 1.0, 0.0)
     alignment.attitude = choose(is_new, attitude, alignment.attitude)
     alignment.rates_b = choose(is_new, rates_b, alignment.rates_b)

@@ -54,6 +54,7 @@ class Feed:
         self._attitude_arrival, self._position_arrival = inbox.attitude_arrival, inbox.position_arrival
         self.attitude = Stream(inbox.attitude, self._attitude_arrival)
         self.position = Stream(inbox.position, self._position_arrival)
+        self._swing = self._alignment.swing
         self._align = _compiled().bind(inbox, self._alignment, self.state, self.pose).run
 
     def refresh(self, now_ns: int) -> None:
@@ -62,14 +63,20 @@ class Feed:
         self._position_arrival.age_s = (now_ns - self.position.sampled_ns) / SECOND
         self._align()
 
-    def centre(self) -> None:
+    def centre(self, keep_north: bool = False) -> None:
         """Make where the vehicle is the origin and the autopilot's present north ours, and count jumps from here."""
         store(self._alignment.turn, Quat())
         self._align()
         shift_w = self._alignment.shift_w
         store(shift_w, load(shift_w, Vec3()) - load(self.pose.position_w, Vec3()))
-        self._alignment.jumps = 0
+        self._alignment.jumps, self._alignment.keeps_north = 0, keep_north
         self._align()
+
+    def swing(self, heading: Struct) -> None:
+        """While north is kept, turn `heading` by the jumps in the autopilot's own since the last call."""
+        if self._swing.z:
+            store(heading, (load(self._swing, Quat()) * load(heading, Quat())).normalised())
+            store(self._swing, Quat())
 
     @property
     def jumps(self) -> int:

@@ -7,6 +7,7 @@ from flightrt.firmware_interface.session import Session
 from flightrt.firmware_interface.setpoints import Setpoints
 from flightrt.firmware_interface.telemetry import Telemetry
 from flightrt.firmware_interface.thrust_map import ThrustMap
+from flightrt.policies.controller import Controller
 from flightrt.runtime.clock import MICROSECOND, SECOND
 from flightrt.runtime.score import Scorer
 from flightrt.tracing.records import Struct, allocate, store
@@ -36,9 +37,10 @@ class MavlinkLink:
         self._route: Struct | None = None
         self._halt_ns = 0
 
-    def halt_after(self, flown_s: float, route: Struct) -> None:
-        """Halt the law's `route` that far into the flight, so that the autopilot gets back a vehicle at rest."""
-        self._route, self._halt_ns = route, round(flown_s * SECOND)
+    def follow_route(self, controller: Controller, halt_after_s: float) -> None:
+        """Keep the law's route fixed to the ground, and halt it so that the autopilot gets back a vehicle at rest."""
+        self._route, self._heading = controller.settings.route, controller.memory.setpoint.heading
+        self._halt_ns = round(halt_after_s * SECOND)
 
     @property
     def ending(self) -> str:
@@ -47,7 +49,7 @@ class MavlinkLink:
         ) or "the setpoints may have stopped arriving for longer than the autopilot's time-out"
 
     def start(self, now_ns: int) -> None:
-        self._feed.centre()
+        self._feed.centre(keep_north=self._route is not None)
         self._halt_ns += now_ns
 
     def warm_up(self, now_ns: int) -> None:
@@ -60,8 +62,9 @@ class MavlinkLink:
     def read(self, now_ns: int) -> bool:
         self._session.poll(now_ns)
         self.scorer.add()
-        if self._route is not None and now_ns >= self._halt_ns:
-            self._route.halted = True
+        if self._route is not None:
+            self._feed.swing(self._heading)
+            self._route.halted |= now_ns >= self._halt_ns
         if authority := self.authority:
             return authority.holds(now_ns) and not authority.has_lapsed(now_ns)
         target = self._session.vehicle.own_target

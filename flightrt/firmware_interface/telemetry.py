@@ -36,12 +36,15 @@ class Telemetry:
         self.parameters: dict[str, tuple[bytes, int]] = {}
         """Each one's four bytes as they came, and its type."""
         self.texts: deque[str] = deque(maxlen=8)
+        self.on_text: Callable[[str], None] = lambda _: None
+        """Gets each text, or each piece of a long one, as it arrives. That may be within a tick."""
         self.probes: deque[int] = deque(maxlen=64)
         """When our latest TIMESYNC requests were sent, which is also what they carry."""
         self.answered_ns = NEVER
         """When we sent the newest of those that it has answered: the link worked both ways then."""
         self.counts: Counter[int] = Counter()
         self._mode_sequence = self._sequence = 0
+        self._next_chunk = (0, -1)
         self._takers: dict[int, Callable[[bytes, int], None]] = {
             messages.ATTITUDE_QUATERNION.id: self.feed.attitude.take,
             messages.LOCAL_POSITION_NED.id: self.feed.position.take,
@@ -117,7 +120,11 @@ class Telemetry:
 
     def _text(self, payload: bytes, _: int) -> None:
         chunk = messages.STATUSTEXT.decode(payload)
-        self.texts.append((self.texts.pop() if chunk.chunk_seq and self.texts else "") + text_of(chunk.text))
+        self.on_text(text := text_of(chunk.text))
+        # Only the very next piece of the same text is joined on, so none grows past 256 of them.
+        continues = self.texts and (chunk.id, chunk.chunk_seq) == self._next_chunk
+        self.texts.append(self.texts.pop() + text if continues else text)
+        self._next_chunk = chunk.id, chunk.chunk_seq + 1
 
     def _status(self, payload: bytes, _: int) -> None:
         health = messages.SYS_STATUS.decode(payload).onboard_control_sensors_health

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from flightrt.evaluation.flight import Flight, Outcome, Plan, Tracking
@@ -19,7 +20,7 @@ from flightrt.runtime.recorder import Log, Recorder
 from flightrt.runtime.ring import Ring
 from flightrt.runtime.signals import on_signals
 from flightrt.workflows.orders import LinkReport, Narrator, Orders
-from flightrt.workflows.recording import NotedTexts, NotingNarrator, flight_facts, note_ending
+from flightrt.workflows.recording import NotingNarrator, flight_facts, note_ending
 from flightrt.workflows.viewing import viewer
 
 Watcher = Callable[[Contract, int, float], None]
@@ -95,7 +96,7 @@ def fly(
 
             assert recorder
             mission = Mission(plan, orders, transport, clock, ring, NotingNarrator(narrator or Narrator(), recorder))
-            mission.session.vehicle.texts = NotedTexts(mission.session.vehicle.texts, recorder)
+            mission.session.vehicle.on_text = partial(recorder.note, "autopilot")
             flight, stop, go, link = mission.flight, mission.stop, mission.fly, mission.report
         else:
             flight = Flight(plan, clock, ring)

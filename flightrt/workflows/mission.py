@@ -41,9 +41,10 @@ class Mission:
         self._link = MavlinkLink(self.session, plan.ticks)
         self.flight = Flight(self._plan, clock, ring, self._link)
         if plan.trip:
-            self._link.halt_after(plan.duration_s - plan.trip.halting_s, self.flight.controller.settings.route)
+            self._link.follow_route(self.flight.controller, plan.duration_s - plan.trip.halting_s)
         self.report = LinkReport(orders.role)
         self._authority: Authority | None = None
+        self._standby_ns = 0
 
     def stop(self) -> None:
         """Safe in a signal handler."""
@@ -128,12 +129,19 @@ class Mission:
     def _fly_safely(self, authority: Authority, now_ns: int) -> None:
         """The PID's command while there is a state to fly on. This must work whatever has just gone wrong."""
         with suppress(Exception):
-            if self._link.authority and self.session.vehicle.feed.age_s <= self._plan.rules.stale_s:
-                self.flight.controller.fly_standby((now_ns - (authority.setpoints.sent_ns or now_ns)) / SECOND)
+            if self._link.authority and self._run_standby(authority, now_ns) <= self._plan.rules.stale_s:
                 authority.setpoints.send(now_ns)
                 return
         with suppress(Exception):
             authority.setpoints.send_neutral(now_ns)
+
+    def _run_standby(self, authority: Authority, now_ns: int) -> float:
+        """Gives the age of the state that it ran on. Samples may keep arriving, and be of no use to the law."""
+        controller, last_ns = self.flight.controller, self._standby_ns or authority.setpoints.sent_ns or now_ns
+        self._standby_ns = now_ns
+        controller.fly_standby((now_ns - last_ns) / SECOND)
+        estimate = controller.memory.estimate
+        return float(max(estimate.translation.age_s, estimate.rotation.age_s, self.session.vehicle.feed.age_s))
 
     def _see_out(self, authority: Authority) -> None:
         """Stay for a landing that we began, and for as long as leaving would disturb the vehicle."""

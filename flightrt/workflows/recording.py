@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections import deque
 from dataclasses import astuple
 from typing import TYPE_CHECKING
 
@@ -91,21 +90,3 @@ class NotingNarrator(Narrator):
                 "preflight", f"{check.name}: {check.found}", Level.INFO if check.passed else Level.ERROR
             )
         self._narrator.show(checks)
-
-
-class NotedTexts(deque[str]):
-    """The autopilot's latest texts, each logged as it arrives."""
-
-    def __init__(self, texts: deque[str], recorder: Recorder) -> None:
-        super().__init__(texts, texts.maxlen)
-        self._recorder, self._continued = recorder, ""
-
-    def pop(self) -> str:  # type: ignore[override]
-        """A long text comes in pieces: it is taken off, extended and put back."""
-        self._continued = super().pop()
-        return self._continued
-
-    def append(self, text: str) -> None:
-        self._recorder.note("autopilot", text.removeprefix(self._continued))
-        self._continued = ""
-        super().append(text)

@@ -101,3 +101,10 @@ def test_an_overtaken_report_is_no_change_of_mode():
     for sequence, mode in ((250, 17), (20, 4), (255, 17)):
         vehicle.take((0, 1, 1, sequence, messages.HEARTBEAT.encode(custom_mode=mode, autopilot=3, type=2)), 10**9)
     assert vehicle.mode == 4
+
+
+def test_only_the_next_piece_of_the_same_text_is_joined_on():
+    vehicle = Telemetry()
+    for number, piece, text in [(1, 0, b"a"), (1, 1, b"b"), (2, 1, b"c"), (2, 3, b"d"), *[(3, 1, b"e")] * 3]:
+        vehicle._text(messages.STATUSTEXT.encode(text=text, id=number, chunk_seq=piece), 0)
+    assert list(vehicle.texts) == ["ab", "c", "d", "e", "e", "e"]

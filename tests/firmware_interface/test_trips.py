@@ -1,5 +1,7 @@
 """Going somewhere through an autopilot, on the stand-in."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from flightrt.policies.trip import Figure, Trip
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.loop import Ending
 from flightrt.sim_bridge.scenario import Wind
+from flightrt.vehicle.geometry import Quat
 from flightrt.workflows.orders import Orders, Role
 from tests.firmware_interface.test_feed import give
 from tests.rehearsing import X500
@@ -24,6 +27,18 @@ def place(rig):
 
 def speed(rig):
     return np.linalg.norm(np.frombuffer(rig.craft.state.translation.velocity_w, np.float32))
+
+
+def misreport(rig, message, change):
+    """From now on the stand-in sends `change(*values)` for the values after that message's stamp."""
+    mav, name = rig.autopilot.mav, f"{message}_send"
+    send = getattr(type(mav), name)
+    setattr(mav, name, lambda stamp, *values: send(mav, stamp, *change(*values)))
+
+
+def misreport_heading(rig, error_rad):
+    turn = Quat(math.cos(error_rad / 2), 0.0, 0.0, math.sin(error_rad / 2))
+    misreport(rig, "attitude_quaternion", lambda *values: (*(turn * Quat(*values[:4])), *values[4:]))
 
 
 def test_goto_is_east_north_and_up_from_the_take_over(bench, sac):
@@ -53,6 +68,54 @@ def test_ctrl_c_at_full_speed_hands_over_at_once_and_the_autopilot_brakes(bench,
     assert outcome.ending is Ending.STOPPED and rig.report.hand_over.acknowledged and speed(rig) > 1.5
     assert rig.mission.flight.controller.settings.route.halted
     rig.assert_holding(3)
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+def test_a_heading_reset_on_the_way_neither_bends_the_route_nor_turns_the_vehicle(bench, sac):
+    rig = bench(wind=Wind.NONE).prepare().take_off()
+    start, attitude = place(rig), rig.craft.state.rotation.attitude
+    facing = attitude.z
+    misreport_heading(rig, 0.5)
+    outcome = rig.in_flight(lambda: misreport_heading(rig, 0), 1).fly(sac, Role.ENGAGE, 7, trip=Trip((2, 0, 0)))
+    assert outcome.completed and (rig.report.estimator_jumps, outcome.journal.fallback_ticks) == (1, 0)
+    np.testing.assert_allclose([*place(rig) - start, attitude.z], (2, 0, 0, facing), atol=0.05)
+
+
+def refuse_hand_over(rig):
+    """Gives what ends the refusal."""
+    rig.autopilot.set_mode = lambda *_: rig.autopilot.REFUSED
+    return lambda: delattr(rig.autopilot, "set_mode")
+
+
+@pytest.mark.parametrize(("kind", "message"), [("px4", "attitude_quaternion"), ("ardupilot", "local_position_ned")])
+def test_a_slow_hand_over_is_not_flown_on_old_state_while_useless_samples_arrive(bench, sac, message):
+    rig, sent, relents = bench(wind=Wind.NONE).prepare().take_off(), [], []
+
+    def break_down():
+        misreport(rig, message, lambda *values: [math.nan] * len(values))
+        relents.append(refuse_hand_over(rig))
+
+    rig.in_flight(break_down, 1.5).then(0.3, lambda: sent.append(rig.autopilot.setpoint)).then(0, lambda: relents[0]())
+    assert "stale" in rig.fly(sac, Role.ENGAGE, trip=FIGURE).failure and rig.report.hand_over.acknowledged
+    assert (sent[0].body_roll_rate, sent[0].body_pitch_rate, sent[0].body_yaw_rate) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+def test_setpoints_that_cannot_be_sent_in_a_hand_over_do_not_hurry_the_route(bench, sac):
+    rig, ramps, relents = bench(wind=Wind.NONE).prepare().take_off(), [], []
+
+    def clog():
+        relents.append(refuse_hand_over(rig))
+        rig.transport.send = lambda _: False
+        rig.mission.stop()
+
+    def clear():
+        ramps.append(rig.mission.flight.controller.memory.setpoint.lap.ramp)
+        del rig.transport.send
+        relents[0]()
+
+    rig.in_flight(clog, 2.1).then(0.1, clear).fly(sac, Role.ENGAGE, trip=FIGURE)
+    assert ramps == [pytest.approx(0.95, abs=0.01)]
 
 
 def test_a_descent_from_too_low_is_refused_and_the_vehicle_left_alone(bench, sac):
