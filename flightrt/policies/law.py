@@ -86,10 +86,15 @@ def prepare(
     move_setpoint(setpoint, estimate, vehicle, settings.target_w, settings.route, dt_s)
 
     memory.standby = standby_command(settings.gains, vehicle, estimate, setpoint, contract.action.per_rotor)
+    look(contract, vehicle, acting, memory, exchange)
 
-    seen = as_hover(estimate, setpoint, any(term.quantity == "disturbance" for term in contract.observation))
+
+def look(contract: Contract, vehicle: Vehicle, acting: Command, memory: Memory, exchange: Exchange) -> None:
+    """Make the observation from the estimate and the set-point in `memory`."""
+    setpoint = memory.setpoint
+    seen = as_hover(memory.estimate, setpoint, any(term.quantity == "disturbance" for term in contract.observation))
     available = quantities(vehicle, seen, setpoint, acting, memory.observation.last_action)
-    exchange.observation = observe(contract, memory.observation, available, dt_s, memory.step_ended)
+    exchange.observation = observe(contract, memory.observation, available, exchange.dt_s, memory.step_ended)
     memory.observation.started = setpoint.placed
 
 

@@ -45,14 +45,29 @@ class Sweep:
     """Without the ramp's share, which has steps."""
 
 
-def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar) -> Sweep:
-    """Advance `lap`, which starts once the set-point `has_arrived`. A figure that takes over 1 g counts as none."""
-    is_figure = (
+def _is_figure(route: Route) -> Flag:
+    """One that takes over 1 g counts as none."""
+    return (
         (route.size_m > 0)
         & (route.size_m <= MAX_SIZE_M)
         & (route.period_s >= MIN_PERIOD_S)
         & (route.size_m * (_PEAK_ACCELERATION / GRAVITY) <= route.period_s * route.period_s)
     )
+
+
+def _half_m(route: Route) -> Scalar:
+    return where(_is_figure(route), route.size_m / 2, 0.0)
+
+
+def lap_offset_w(lap: Lap, route: Route) -> Vec3:
+    """From the target to where `lap` has got to. The figure is Gerono's lemniscate, (sin a, sin 2a / 2)."""
+    x = _half_m(route) * lap.sine
+    return Vec3(x, x * lap.cosine)
+
+
+def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar) -> Sweep:
+    """Advance `lap`, which starts or resumes once the set-point `has_arrived` where it stands."""
+    is_figure = _is_figure(route)
     is_going = is_figure & negate(route.halted) & (has_arrived | (lap.ramp > 0))
     ramp_per_s = where(is_going, 1 / RAMP_S, -1 / RAMP_S)
     lap.ramp = ramp = clip(lap.ramp + ramp_per_s * step_s, 0.0, 1.0)
@@ -65,10 +80,9 @@ def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar) -> Sweep
     keep = (3 - lap.cosine * lap.cosine - lap.sine * lap.sine - turn * turn) / 2
     lap.cosine, lap.sine = lap.cosine * keep - lap.sine * turn, lap.sine * keep + lap.cosine * turn
 
-    # Gerono's lemniscate, (sin a, sin 2a / 2), and its derivatives in the angle.
-    half_m, cosine, sine = where(is_figure, route.size_m / 2, 0.0), lap.cosine, lap.sine
-    x, y = half_m * sine, half_m * sine * cosine
-    dx, dy = half_m * cosine, half_m * (cosine * cosine - sine * sine)
+    half_m, cosine, sine = _half_m(route), lap.cosine, lap.sine
+    x, y, _ = lap_offset_w(lap, route)
+    dx, dy = half_m * cosine, half_m * (cosine * cosine - sine * sine)  # derivatives in the angle
     squared = rad_s * rad_s
     return Sweep(
         Vec3(x, y),

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 
 from flightrt.policies.estimator import Estimate, is_bounded
-from flightrt.policies.route import Lap, Route, go_round
+from flightrt.policies.route import Lap, Route, go_round, lap_offset_w
 from flightrt.tracing.records import choose
-from flightrt.tracing.scalar import Flag, Scalar, maximum, minimum, where
+from flightrt.tracing.scalar import Flag, Scalar, maximum, minimum, negate, where
 from flightrt.vehicle.airframe import Vehicle
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Quat, Vec3
 
@@ -41,9 +41,12 @@ def move_setpoint(
 ) -> None:
     """It sweeps along with the figure, and steers out any gap to it within the limits. So it never jumps."""
     step_s = minimum(dt_s, _MAX_STEP_S)
-    target_w = choose(is_bounded(target_w), target_w, setpoint.position_w)
+    has_target = is_bounded(target_w)
+    route = replace(route, halted=route.halted | negate(has_target))
+    target_w = choose(has_target, target_w, setpoint.position_w)
     to_go_w = target_w - setpoint.position_w
-    sweep = go_round(setpoint.lap, route, setpoint.placed & (to_go_w.dot(to_go_w) < _ARRIVED_M**2), step_s)
+    to_lap_w = to_go_w + lap_offset_w(setpoint.lap, route)
+    sweep = go_round(setpoint.lap, route, setpoint.placed & (to_lap_w.dot(to_lap_w) < _ARRIVED_M**2), step_s)
     half_gain_w = sweep.acceleration_w * (step_s / 2)
     mean_velocity_w = sweep.velocity_w - half_gain_w
     gap_w = to_go_w + (sweep.offset_w - mean_velocity_w * step_s)  # at the start of this step

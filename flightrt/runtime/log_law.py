@@ -13,9 +13,8 @@ from flightrt.policies.actions import to_command
 from flightrt.policies.contract import Contract
 from flightrt.policies.estimator import Estimate
 from flightrt.policies.faults import Fault
-from flightrt.policies.law import Exchange, Memory, Settings, decide, hover_command
-from flightrt.policies.observation import observe, quantities
-from flightrt.policies.setpoint import Setpoint, as_hover
+from flightrt.policies.law import Exchange, Memory, Settings, decide, hover_command, look
+from flightrt.policies.setpoint import Setpoint
 from flightrt.policies.supervisor import Status
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.log_format import SOURCES, fill
@@ -87,7 +86,7 @@ def remade_observations(log: FlightLog, contract: Contract) -> Iterator[Batch]:
         "memory": Memory.for_contract(contract),
         "exchange": Exchange.for_contract(contract),
     }
-    run, (_, moment, _, exchange) = _bound(partial(_look, contract), records)
+    run, (_, moment, _, exchange) = _bound(partial(_tick, contract), records)
     acting = np.frombuffer(allocate(hover_command(vehicle)), np.dtype(type(moment.acting)))
     for at in range(0, len(log.ticks), _BATCH):
         ticks = log.ticks[at : at + _BATCH]
@@ -116,12 +115,9 @@ def commands(log: FlightLog, contract: Contract, actions: np.ndarray) -> np.ndar
     return _for_each(answers, answer, run, command).view(np.float32).reshape(-1, len(list(leaves(Command()))))
 
 
-def _look(contract: Contract, settings: Settings, moment: _Moment, memory: Memory, exchange: Exchange) -> None:
+def _tick(contract: Contract, settings: Settings, moment: _Moment, memory: Memory, exchange: Exchange) -> None:
     memory.estimate, memory.setpoint, exchange.dt_s = moment.estimate, replace(moment.setpoint), moment.dt_s
-    seen = as_hover(memory.estimate, memory.setpoint, any(t.quantity == "disturbance" for t in contract.observation))
-    available = quantities(settings.vehicle, seen, memory.setpoint, moment.acting, memory.observation.last_action)
-    exchange.observation = observe(contract, memory.observation, available, exchange.dt_s, memory.step_ended)
-    memory.observation.started = memory.setpoint.placed
+    look(contract, settings.vehicle, moment.acting, memory, exchange)
     # To this actor, the whole flight is one that a fallback flew.
     memory.standby, memory.status = moment.chosen, Status(cause=Fault.NO_ACTOR, latched=True)
     decide(contract, settings, memory, exchange, Command())

@@ -83,6 +83,24 @@ def test_a_halt_comes_to_rest_on_the_figure(after_s):
     assert off_the_eight(goals) < 0.005 and np.linalg.norm(velocities[-1]) < 0.005
 
 
+def test_a_halted_figure_resumes_where_it_stopped():
+    law = Law(EIGHT)
+    for halted, seconds in ((False, 2), (True, 3)):
+        law.law.settings.route.halted = halted
+        law.run(seconds, "goal_w")
+    law.law.settings.route.halted = False
+    (goals,) = law.run(10, "goal_w")
+    assert off_the_eight(goals) < 0.005 and np.ptp(goals[:, 0]) > 1.99
+
+
+def test_a_figure_whose_target_is_not_finite_comes_to_rest_on_it():
+    law = Law(EIGHT)
+    law.run(4, "goal_w")
+    law.law.settings.target_w.x = math.nan
+    goals, velocities = law.run(RAMP_S + 2, "goal_w", "velocity_w")
+    assert off_the_eight(goals) < 0.005 and np.linalg.norm(velocities[-1]) < 0.005
+
+
 def test_a_stall_does_not_make_the_goal_jump():
     law = Law(EIGHT)
     before = law.run(5, "goal_w")[0][-1]
