@@ -36,9 +36,11 @@ class Child:
     this process dies.
     """
 
-    def __init__(self, function: Callable[..., None], *args: object, descriptors: Sequence[int]) -> None:
+    def __init__(
+        self, function: Callable[..., None], *args: object, descriptors: Sequence[int], python: str = sys.executable
+    ) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            [python, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             pass_fds=descriptors,
@@ -50,6 +52,11 @@ class Child:
         with suppress(BrokenPipeError):  # the parent learns of an early death as it would of a later one
             pickle.dump((function, args), self._lifeline)
             self._lifeline.flush()
+
+    @property
+    def has_failed(self) -> bool:
+        """It has ended, and not by returning."""
+        return bool(self._process.poll())
 
     def kill(self) -> None:
         """Does not wait."""

@@ -1,9 +1,9 @@
 """The flight log, written as MCAP by another process, so that no disk can delay a tick."""
 
+import errno
 import os
 import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from flightrt.runtime.child import Child
 from flightrt.runtime.clock import Clock
 from flightrt.runtime.log_events import Event, Level
 from flightrt.runtime.ring import Ring
+from flightrt.tracing.records import Struct
 
 _FLUSH_S, _SYNC_S = 0.25, 1.0
 _START_S, _FINISH_S = 10.0, 20.0
@@ -44,10 +45,18 @@ class Recorder:
             os.close(file)
 
     def await_ready(self) -> None:
-        """Before the flight, so that `kill -9` in its first second loses no more than in any other."""
+        """So that no flight starts with a failed log, and an early `kill -9` loses no more than a later one."""
         give_up_s = time.monotonic() + _START_S
-        while not (self._shared.ready or self._shared.error_number) and time.monotonic() < give_up_s:
+        while not (self._shared.ready or self._error) and time.monotonic() < give_up_s:
             time.sleep(0.002)
+        if error := self._error:
+            raise InputError(f"Cannot write the log {self._path}: {error}", "Make room, or give --log another place")
+
+    @property
+    def _error(self) -> str | None:
+        if number := self._shared.error_number:
+            return os.strerror(number)
+        return "its recorder died or hung" if self._child.has_failed else None
 
     def note(self, kind: str, text: str, level: Level = Level.INFO, flown_ns: int = 0) -> None:
         """Log an event, now or as of `flown_ns`. This only writes to memory, so a tick may call it."""
@@ -65,8 +74,7 @@ class Recorder:
             self._path.unlink(missing_ok=True)
 
     def log(self) -> Log | None:
-        shared = self._shared
-        error = os.strerror(shared.error_number) if shared.error_number else None
+        shared, error = self._shared, self._error
         return Log(str(self._path), shared.recorded, shared.written - shared.recorded, error) if self._is_kept else None
 
 
@@ -80,10 +88,10 @@ def _record(file: int, descriptor: int, contract: Contract, facts: dict[str, str
     try:
         with os.fdopen(file, "wb") as stream:
             writer = LogWriter(stream, log_format.tick_type(contract), {**facts, "version": version("flightrt")})
-            threading.Thread(target=_keep_synced, args=(file, done), daemon=True).start()
-            started_ns, is_last = 0, False
+            writer.flush()
+            threading.Thread(target=_keep_synced, args=(file, shared, done), daemon=True).start()
+            started_ns, is_last, shared.ready = 0, False, True
             while not is_last:
-                shared.ready = True
                 _pause(ring)
                 is_last, ticks = shared.finished, log_format.pack(ring.take())
                 if len(ticks) and not started_ns:
@@ -97,7 +105,7 @@ def _record(file: int, descriptor: int, contract: Contract, facts: dict[str, str
             writer.finish()
             stream.flush()
             done.set()
-            _sync(file)
+            _sync(file, shared)
     except OSError as error:
         shared.error_number = error.errno or -1
     finally:
@@ -120,12 +128,16 @@ def _noted_events(ring: Ring) -> list[Event]:
     return events
 
 
-def _keep_synced(file: int, done: threading.Event) -> None:
+def _keep_synced(file: int, shared: Struct, done: threading.Event) -> None:
     """A crash may cut the power. In a thread of its own, since a memory card can take seconds over it."""
     while not done.wait(_SYNC_S):
-        _sync(file)
+        _sync(file, shared)
 
 
-def _sync(file: int) -> None:
-    with suppress(OSError):  # not every file system can
+def _sync(file: int, shared: Struct) -> None:
+    """A card that has failed or been pulled may take every write, and show it only here."""
+    try:
         os.fsync(file)
+    except OSError as error:
+        if error.errno in (errno.EIO, errno.ENOSPC, errno.EDQUOT):  # not every file system can sync
+            shared.error_number = error.errno

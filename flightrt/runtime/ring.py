@@ -70,6 +70,9 @@ class Ring:
         self.descriptor = shared_memory(ctypes.sizeof(layout)) if descriptor is None else descriptor
         self.shared = mapped(self.descriptor, layout)
         self._rows = self.shared.rows
+        row = self._rows._type_
+        self._bytes, self._row_bytes = memoryview(self._rows).cast("B"), ctypes.sizeof(row)
+        self._memory, self._exchange = (slice(at.offset, at.offset + at.size) for at in (row.memory, row.exchange))
         self.waits_for_recorder = False
         """For a virtual clock, which would outrun any disk, and on which waiting costs nothing."""
         self.epoch_ns = 0
@@ -93,9 +96,12 @@ class Ring:
     ) -> None:
         if self.waits_for_recorder:
             self._wait_for_room()
-        row = self._rows[self.shared.written % CAPACITY]
+        index = self.shared.written % CAPACITY
+        row, raw = self._rows[index], self._bytes[index * self._row_bytes :]
         row.flown_ns, row.wake_ns, row.tick_ns, row.sent_ns = times_ns
-        row.deadline_misses, row.memory, row.exchange = deadline_misses, memory, exchange
+        row.deadline_misses = deadline_misses
+        # As bytes: ctypes notes each struct that is assigned in a dict, whose growth would hold up a tick.
+        raw[self._memory], raw[self._exchange] = bytes(memory), bytes(exchange)
         self.shared.written += 1
 
     def _wait_for_room(self) -> None:

@@ -32,9 +32,8 @@ def viewer(plan: Plan, ring: Ring, is_simulated: bool) -> Iterator[None]:
     reach = np.array([*plan.trip.reach_m, 0.0]) if plan.trip else np.zeros(3)
     area = np.array([np.minimum(start, target - reach), np.maximum(start, target + reach)])
     floor_m = 0.0 if is_simulated else area[0, 2] - GRID_DROP_M
-    with _viewer_s_python():
-        arguments = plan.contract, ring.descriptor, plan.airframe, area, floor_m
-        painter = Painter("window", "glfw", *arguments, descriptors=(ring.descriptor,))
+    arguments = plan.contract, ring.descriptor, plan.airframe, area, floor_m
+    painter = Painter("window", "glfw", *arguments, descriptors=(ring.descriptor,), python=_interpreter())
     with closing(painter):
         if not painter.read(1):
             raise InputError(
@@ -44,15 +43,10 @@ def viewer(plan: Plan, ring: Ring, is_simulated: bool) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _viewer_s_python() -> Iterator[None]:
+def _interpreter() -> str:
     """On macOS, MuJoCo's viewer runs only under mjpython, which it installs beside the interpreter."""
-    python = sys.executable
     if sys.platform == "darwin":
-        if not (mjpython := Path(python).with_name("mjpython")).exists():
+        if not (mjpython := Path(sys.executable).with_name("mjpython")).exists():
             raise InputError(f"On macOS --view needs {mjpython}", f"Reinstall mujoco there, or {_INSTEAD}")
-        sys.executable = str(mjpython)
-    try:
-        yield
-    finally:
-        sys.executable = python
+        return str(mjpython)
+    return sys.executable

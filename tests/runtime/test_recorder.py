@@ -1,3 +1,4 @@
+import errno
 import hashlib
 import json
 import os
@@ -5,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+import tracemalloc
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from flightrt import InputError, load_actor
 from flightrt.policies.bundled import BUNDLED
 from flightrt.policies.faults import Fault
 from flightrt.runtime import recorder
+from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.ring import CAPACITY, NOTES, Ring
 from tests.fakes import Rig
@@ -83,6 +86,20 @@ def test_a_reader_that_falls_behind_loses_the_oldest_ticks_and_holds_nothing_up(
         assert ring.take()["flown_ns"].tolist() == list(range(101, CAPACITY + 100))
 
 
+def test_ticks_and_notes_leave_nothing_on_the_heap(sac):
+    controller = Rig(contract=sac.contract).controller
+    with closing(Ring(sac.contract)) as ring:
+        tracemalloc.start()
+        try:
+            fill(ring, controller, 1000)
+            for number in range(1000):
+                ring.note(number, 2, "autopilot", f"{number} \udcff")
+            kept = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/ring.py")])
+        finally:
+            tracemalloc.stop()
+    assert len(kept.traces) < 10
+
+
 def test_a_flood_of_events_loses_the_oldest_and_says_so(sac):
     with closing(Ring(sac.contract)) as ring:
         for number in range(NOTES + 10):
@@ -92,10 +109,45 @@ def test_a_flood_of_events_loses_the_oldest_and_says_so(sac):
         assert first.text == "11 " + "é" * 248 and recorder._noted_events(ring) == []
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full here")
+needs_full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full here")
+
+
+@needs_full_disk
 def test_a_full_disk_is_reported(sac):
     with closing(Ring(sac.contract)) as ring:
         fill(ring, Rig(contract=sac.contract).controller, 10)
         ring.shared.finished = True
         recorder._record(os.open("/dev/full", os.O_WRONLY), ring.descriptor, sac.contract, {})
         assert (ring.shared.recorded, os.strerror(ring.shared.error_number)) == (0, "No space left on device")
+
+
+@needs_full_disk
+def test_a_disk_that_is_full_from_the_start_is_refused_before_the_flight(sac, tmp_path, monkeypatch):
+    (tmp_path / "a.mcap").symlink_to("/dev/full")
+    monkeypatch.setattr(os, "O_EXCL", 0)
+    with closing(Ring(sac.contract)) as ring:
+        started = recorder.Recorder(tmp_path / "a.mcap", ring, VirtualClock(), sac.contract, {})
+        with closing(started), pytest.raises(InputError, match=r"a\.mcap: No space left"):
+            started.await_ready()
+
+
+def test_a_recorder_that_dies_holds_nothing_up_and_is_reported(sac, tmp_path):
+    with closing(Ring(sac.contract)) as ring:
+        with closing(recorder.Recorder(tmp_path / "a.mcap", ring, VirtualClock(), sac.contract, {})) as dead:
+            dead._child.kill()
+            with pytest.raises(InputError, match="recorder died"):
+                dead.await_ready()
+            fill(ring, Rig(contract=sac.contract).controller, CAPACITY + 1)
+        assert dead.log() == recorder.Log(str(tmp_path / "a.mcap"), 0, CAPACITY + 1, "its recorder died or hung")
+
+
+@pytest.mark.parametrize(("raised", "reported"), [(errno.EIO, errno.EIO), (errno.EINVAL, 0)])
+def test_a_card_that_loses_what_it_was_given_is_reported(sac, tmp_path, monkeypatch, raised, reported):
+    def fail(_):
+        raise OSError(raised, "")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with closing(Ring(sac.contract)) as ring:
+        ring.shared.finished = True
+        recorder._record(os.open(tmp_path / "a.mcap", os.O_WRONLY | os.O_CREAT), ring.descriptor, sac.contract, {})
+        assert ring.shared.error_number == reported

@@ -14,7 +14,9 @@ _PATIENCE_S = 60.0
 class Painter:
     """Runs `paint(pipe, *args)` of this package's `module`, under MuJoCo's OpenGL `backend`."""
 
-    def __init__(self, module: str, backend: str, *args: object, descriptors: tuple[int, ...] = ()) -> None:
+    def __init__(
+        self, module: str, backend: str, *args: object, descriptors: tuple[int, ...] = (), python: str = sys.executable
+    ) -> None:
         with ExitStack() as undo:
             self._errors = shared_memory(0)
             undo.callback(os.close, self._errors)
@@ -22,7 +24,7 @@ class Painter:
             undo.callback(os.close, self._pipe)
             try:
                 passed = [far_end, self._errors, *descriptors]
-                child = Child(_paint, module, backend, far_end, self._errors, args, descriptors=passed)
+                child = Child(_paint, module, backend, far_end, self._errors, args, descriptors=passed, python=python)
             finally:
                 os.close(far_end)
             undo.enter_context(closing(child))
