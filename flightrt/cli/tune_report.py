@@ -69,7 +69,8 @@ def print_summary(summary: Summary) -> None:
         (_name(one), f"{_metres(one.figures.error_m)}, {one.figures.success.mean:.0%} success")
         for one in sorted(summary.candidates, key=lambda one: one.figures.error_m.mean)
     )
-    console.print(f"\nBenchmark, in wind: {_name(winner).lower()}, on {len(summary.actors)} fresh seeds", style="bold")
+    seeds = f"{len(summary.actors)} fresh seeds" if len(summary.actors) > 1 else "a fresh seed"
+    console.print(f"\nBenchmark, in wind: {_name(winner).lower()}, on {seeds}", style="bold")
     print_rows(
         [
             *((f"Step {figures.steps:,}", _describe(figures)) for figures in summary.curve),

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from scipy.stats import spearmanr
-
 from flightrt.config import Config
 from flightrt.training.tuning.design import Objective
 from flightrt.training.tuning.runs import Figures
@@ -46,4 +44,6 @@ def calibrate(
 
 def _spearman(one: list[float], other: list[float]) -> float:
     """A figure that all the runs share ranks nothing."""
+    from scipy.stats import spearmanr  # slow to load, and reading a study has no need of it
+
     return round(float(spearmanr(one, other).statistic), 9) if min(len(set(one)), len(set(other))) > 1 else 0.0
