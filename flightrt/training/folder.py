@@ -3,13 +3,10 @@
 `run.json` is replaced last at each checkpoint, in one step, so it only ever names files that are whole.
 """
 
-import fcntl
 import io
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -63,22 +60,6 @@ class Folder:
                 f"{_ELSEWHERE}, or repeat that run's command to carry it on",
             )
         return found
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(self.path, os.O_RDONLY)
-        except OSError as error:
-            raise InputError(f"Cannot use the folder {self.path}: {error.strerror}", _ELSEWHERE) from None
-        try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"Another command is training in {self.path}", _ELSEWHERE) from None
-            yield
-        finally:
-            os.close(descriptor)
 
     def record(self, run: Run) -> None:
         write_file(self._record, run.model_dump_json(indent=2, exclude_none=True).encode())

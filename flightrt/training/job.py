@@ -13,6 +13,7 @@ from flightrt.training.algorithms import ALGORITHMS, Compiled
 from flightrt.training.folder import Folder, Run
 from flightrt.training.kernels import Floats
 from flightrt.training.learning import checkpoint_steps, export
+from flightrt.training.lock import holding
 from flightrt.training.optimiser import copy_of
 from flightrt.training.recipe import Recipe
 from flightrt.training.validation import judge
@@ -51,7 +52,7 @@ class Trained:
 def train(job: Job, on_progress: OnProgress = lambda steps, best: None) -> Trained:
     """The best actor so far is always in the folder. A run that was interrupted there carries on."""
     folder = Folder(job.folder, job.recipe)
-    with folder.held():
+    with holding(job.folder):
         run = job.progress()
         resumed_from = run.curve[-1].steps if run.curve else 0
         if not run.finished:

@@ -12,6 +12,7 @@ from flightrt.policies.policy import load_policy
 from flightrt.policies.provenance import stored_provenance
 from flightrt.training import folder, job, validation
 from flightrt.training.learning import learn
+from flightrt.training.lock import holding
 from flightrt.training.recipe import make_recipe
 from flightrt.training.symmetry import action_mirrors, observation_mirrors
 from flightrt.vehicle.airframe import BUILT_IN
@@ -120,7 +121,7 @@ def test_a_run_killed_at_any_write_loses_one_interval_at_most_and_ends_as_it_wou
 def test_a_folder_is_never_shared_with_another_run_or_another_command(cli, crazyflie):
     recipe = make_recipe("sac", "thrust_rates", crazyflie, changes=TINY)
     place = folder.Folder(Path("run"), recipe)
-    with place.held():
+    with holding(place.path):
         place.record(folder.Run(recipe=recipe, seed=0))
         assert "Another command is training" in cli("train", "-o", "run", *TINY_OPTIONS)[2]
     status, _, error = cli("train", "-o", "run", *TINY_OPTIONS, "--seed", 1, "--set", "tau=0.5")

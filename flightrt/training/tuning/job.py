@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from flightrt.cluster import Cluster
+from flightrt.training.lock import holding
 from flightrt.training.tuning.design import Stage
 from flightrt.training.tuning.record import Study, find_study
 from flightrt.training.tuning.runs import carry_out
@@ -22,9 +23,7 @@ def tune(
     trainer: Trainer = carry_out,
 ) -> Summary:
     """A study that was interrupted in `folder` carries on, and loses only the runs that were under way."""
-    from flightrt.training.folder import Folder
-
-    with Folder(folder, wanted.recipe).held():
+    with holding(folder):
         study = find_study(folder, wanted.model_copy(deep=True))
         Tuner(study, folder, cluster, watch(study), trainer).finish()
         return summarise(study, folder)
