@@ -46,7 +46,8 @@ class Reference:
         binding, signature = self._session.io_binding(), self._signature
         inputs = [*_views(observation, signature.observations), *_views(state, signature.states)]
         outputs = [*_views(action, self._results[:1]), *_views(next_state, self._results[1:])]
-        feeds, results = dict(self._idle), {}
+        feeds = dict(self._idle)
+        results: dict[str, NDArray[Any]] = {}
         for arrays, views in ((feeds, inputs), (results, outputs)):
             for port, view in views:
                 arrays.setdefault(port.name, view.astype(port.dtype, copy=False))
