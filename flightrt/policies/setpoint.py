@@ -27,6 +27,8 @@ class Setpoint:
     velocity_w: Vec3 = field(default_factory=Vec3)
     heading: Quat = field(default_factory=Quat)
     placed: Flag = False
+    restarting: Flag = False
+    """The estimator has withdrawn an early position. The set-point stays with the vehicle, up to the next good one."""
     trim_w: Vec3 = field(default_factory=Vec3)
     """Added to the position that the actor is given. It takes out the actor's steady offset."""
     goal_w: Vec3 = field(default_factory=Vec3)
@@ -41,12 +43,13 @@ def move_setpoint(
 ) -> None:
     """It sweeps along with the figure, and steers out any gap to it within the limits. So it never jumps."""
     step_s = minimum(dt_s, _MAX_STEP_S)
+    is_moving = setpoint.placed & estimate.has_translation & negate(setpoint.restarting)
     has_target = is_bounded(target_w)
     route = replace(route, halted=route.halted | negate(has_target))
     target_w = choose(has_target, target_w, setpoint.position_w)
     to_go_w = target_w - setpoint.position_w
     to_lap_w = to_go_w + lap_offset_w(setpoint.lap, route)
-    sweep = go_round(setpoint.lap, route, setpoint.placed & (to_lap_w.dot(to_lap_w) < _ARRIVED_M**2), step_s)
+    sweep = go_round(setpoint.lap, route, is_moving & (to_lap_w.dot(to_lap_w) < _ARRIVED_M**2), step_s)
     half_gain_w = sweep.acceleration_w * (step_s / 2)
     mean_velocity_w = sweep.velocity_w - half_gain_w
     gap_w = to_go_w + (sweep.offset_w - mean_velocity_w * step_s)  # at the start of this step
@@ -58,14 +61,13 @@ def move_setpoint(
     position_w = setpoint.position_w + (velocity_w - half_gain_w) * step_s
 
     lead_w = acceleration_w + sweep.jerk_w * (_LEANING_RISES * vehicle.rate_half_rise_s)
-    setpoint.lead_w = choose(route.followed & setpoint.placed, lead_w, Vec3())
-    setpoint.velocity_w = choose(
-        setpoint.placed, velocity_w, estimate.translation.velocity_w.limited(MAX_START_SPEED_M_S)
-    )
-    setpoint.position_w = choose(setpoint.placed, position_w, estimate.translation.position_w)
+    setpoint.lead_w = choose(route.followed & is_moving, lead_w, Vec3())
+    setpoint.velocity_w = choose(is_moving, velocity_w, estimate.translation.velocity_w.limited(MAX_START_SPEED_M_S))
+    setpoint.position_w = choose(is_moving, position_w, estimate.translation.position_w)
     setpoint.goal_w = choose(route.followed, setpoint.position_w, target_w)
     setpoint.heading = choose(setpoint.placed, setpoint.heading, estimate.rotation.attitude.heading())
-    setpoint.placed = estimate.has_translation & estimate.has_rotation
+    setpoint.restarting = setpoint.placed & negate(estimate.has_translation)
+    setpoint.placed |= estimate.has_translation & estimate.has_rotation
 
 
 def apparent_disturbance(estimate: Estimate, setpoint: Setpoint) -> Vec3:
