@@ -1,5 +1,8 @@
 """Parse, call, print. Each command imports its work when it runs, so that `--help` stays quick."""
 
+import atexit
+import gc
+import io
 import os
 import sys
 
@@ -58,6 +61,11 @@ def main() -> None:
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: PTH123, SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot spell must not end the command
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Loading the libraries makes many objects and no garbage, and at the end there is no point in looking for any.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="flightrt", standalone_mode=False))
     except InputError as error:

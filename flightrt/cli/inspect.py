@@ -40,6 +40,8 @@ def _rows(found: Inspection) -> Iterator[tuple[str, str]]:
     else:
         shapes = ", ".join(f"{inputs}x{outputs}" for inputs, outputs in found.layers)
         yield "Compiled", f"{found.multiply_accumulates:,} multiply-accumulates" + (f": {shapes}" if shapes else "")
+    if found.training:
+        yield "Trained", f"by `{found.training.command}`, at step {found.training.steps:,}"
     if not (contract := found.contract):
         yield "Contract", "None. Give one with --contract to probe or fly this actor."
         return

@@ -43,7 +43,7 @@ class Controller:
         self.exchange = allocate(Exchange.for_contract(contract))
         self.observation = np.frombuffer(self.exchange.observation, np.float32)
         self.action = np.frombuffer(self.exchange.action, np.float32)
-        prepare, decide = _compiled(contract)
+        prepare, decide = _compiled(contract.model_copy(update={"examples": ()}))
         self.prepare = prepare.bind(self.settings, state, command, self.memory, self.exchange)
         self.decide = decide.bind(self.settings, self.memory, self.exchange, command)
 

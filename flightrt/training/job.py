@@ -9,10 +9,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 from flightrt.errors import InputError
 from flightrt.files import write_file
 from flightrt.policies.provenance import Point, Provenance, store_provenance
-from flightrt.training.algorithms import ALGORITHMS, Compiled
+from flightrt.training.algorithms import Compiled
 from flightrt.training.folder import Folder, Run
 from flightrt.training.kernels import Floats
-from flightrt.training.learning import checkpoint_steps, export
+from flightrt.training.learning import checkpoint_steps, export, new_learner
 from flightrt.training.lock import holding
 from flightrt.training.optimiser import copy_of
 from flightrt.training.recipe import Recipe
@@ -67,7 +67,7 @@ def train(job: Job, on_progress: OnProgress = lambda steps, best: None) -> Train
 def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
     recipe = job.recipe
     folder.record(run)
-    learner = ALGORITHMS[recipe.algo](recipe, job.seed)
+    learner = new_learner(recipe, job.seed)
     latest = learner.updates.averaged_actor
     best = copy_of(latest)
     folder.restore(run, learner, best)

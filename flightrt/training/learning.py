@@ -1,5 +1,6 @@
 """A training run as a series of checkpoints. It needs no folder, so any worker can make one."""
 
+import gc
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -47,8 +48,13 @@ def export(learner: Compiled, recipe: Recipe, steps: int, weights: Floats) -> Ch
     return Checkpoint(steps, model, archive)
 
 
+def new_learner(recipe: Recipe, seed: int) -> Compiled:
+    gc.collect()  # the library's callbacks hold an earlier run, with its replay buffer, in a cycle
+    return ALGORITHMS[recipe.algo](recipe, seed)
+
+
 def learn(recipe: Recipe, seed: int) -> Iterator[Checkpoint]:
-    learner = ALGORITHMS[recipe.algo](recipe, seed)
+    learner = new_learner(recipe, seed)
     for steps in checkpoint_steps(recipe):
         learner.learn_until(steps)
         yield export(learner, recipe, steps, learner.updates.averaged_actor)

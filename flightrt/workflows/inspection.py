@@ -8,6 +8,7 @@ from flightrt.compiler.signature import find_signature
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
 from flightrt.policies.policy import Policy
+from flightrt.policies.provenance import Provenance, stored_provenance
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends import make_backend
 from flightrt.workflows.probe import Probe, probe
@@ -28,6 +29,7 @@ class Inspection:
     not_compiled: str | None
     """Why the native backend refuses it, if it does."""
     contract: Contract | None
+    training: Provenance | None
     probe: Probe | None
 
 
@@ -53,5 +55,6 @@ def inspect_policy(policy: Policy) -> Inspection:
         multiply_accumulates=graph.multiply_accumulates if graph else None,
         not_compiled=refusal,
         contract=policy.contract,
+        training=stored_provenance(model, str(policy.path)),
         probe=probe(actor) if actor else None,
     )

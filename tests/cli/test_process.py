@@ -10,6 +10,8 @@ import sys
 import psutil
 import pytest
 
+from flightrt.vehicle.airframe import BUILT_IN
+
 COMMAND = [sys.executable, "-m", "flightrt"]
 
 
@@ -82,3 +84,13 @@ def test_help_imports_none_of_the_heavy_libraries():
     done = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True)
     assert "profile" in done.stdout
     assert not any(f" {name}\n" in done.stderr for name in ("numpy", "onnx", "mujoco", "pydantic"))
+
+
+def test_a_name_that_the_locale_cannot_spell_is_printed_as_escapes(tmp_path):
+    airframe = (BUILT_IN / "crazyflie.toml").read_text().replace('"crazyflie"', '"Möwe"')
+    (tmp_path / "gull.toml").write_text(airframe, encoding="utf-8")
+    options = "--policy", "pid", "--airframe", tmp_path / "gull.toml", "--lockstep", "--duration", "0.1"
+    done = subprocess.run(
+        [*COMMAND, "run", *options], env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True
+    )
+    assert rb"M\xf6we" in done.stdout

@@ -1,5 +1,6 @@
 import json
 import shlex
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from flightrt.errors import InputError
 from flightrt.policies.policy import load_policy
 from flightrt.policies.provenance import stored_provenance
 from flightrt.training import folder, job, validation
-from flightrt.training.learning import learn
+from flightrt.training.learning import learn, new_learner
 from flightrt.training.lock import holding
 from flightrt.training.recipe import make_recipe
 from flightrt.training.symmetry import action_mirrors, observation_mirrors
@@ -72,6 +73,7 @@ def test_the_command_in_an_actors_record_makes_that_actor_again(cli):
     record = stored_provenance(load_policy("run/td3.onnx").model, "")
     assert (record.algo, record.seed, [point.steps for point in record.curve]) == ("td3", 7, [960, 1920])
     assert "gamma=0.9" in record.command
+    assert json.loads(cli("inspect", "run/td3.onnx", "--json")[1])["training"]["command"] == record.command
     cli(*shlex.split(record.command)[1:])
     assert Path("td3/td3.onnx").read_bytes() == Path("run/td3.onnx").read_bytes()
 
@@ -171,6 +173,16 @@ def test_the_study_preset_has_the_published_settings(crazyflie):
     assert (recipe.learning_rate, recipe.gamma, recipe.tau, recipe.batch_size) == (2.31e-3, 0.9771, 0.0195, 512)
     assert (recipe.noise, recipe.noise_scale, recipe.policy_delay) == ("ou", 0.152, 3)
     assert (recipe.target_noise, recipe.target_noise_clip, recipe.hidden) == (0.153, 0.337, (256, 256))
+
+
+def test_a_new_run_frees_the_last_ones_replay_buffer(crazyflie):
+    recipe = make_recipe("sac", "thrust_rates", crazyflie, changes=TINY)
+    learner = new_learner(recipe, 0)
+    learner.learn_until(64)
+    buffer = weakref.ref(learner.updates.transitions)
+    del learner
+    new_learner(recipe, 1)
+    assert buffer() is None
 
 
 def test_a_run_that_diverges_says_so_and_writes_no_actor(crazyflie, monkeypatch):
