@@ -1,0 +1,32 @@
+from dataclasses import replace
+
+import pytest
+
+from flightrt.evaluation.episodes import evaluate, solo_plan
+from flightrt.policies.policy import load_policy
+from flightrt.policies.provenance import stored_provenance
+from flightrt.runtime.actor import Actor
+from flightrt.sim_bridge.scenario import Scenario, Wind
+from flightrt.training.recipe import make_recipe
+
+LIMITS_M = {
+    ("sac", "rotors"): (0.028, 0.002),
+    ("sac", "thrust_rates"): (0.040, 0.003),
+    ("td3", "thrust_rates"): (0.050, 0.005),
+    ("tad3", "thrust_rates"): (0.050, 0.005),
+    ("ddpg", "thrust_rates"): (0.066, 0.010),
+}
+
+
+@pytest.mark.parametrize(("algo", "action"), LIMITS_M)
+def test_each_bundled_actor_is_from_todays_recipe_and_holds_position(algo, action, crazyflie):
+    recipe = make_recipe(algo, action, crazyflie)
+    policy = load_policy(f"{recipe.name}.onnx")
+    record = stored_provenance(policy.model, recipe.name)
+    assert (record.algo, record.recipe, record.seed) == (algo, recipe.digest, 0)
+    assert policy.contract.model_copy(update={"examples": ()}) == recipe.contract
+
+    plan = solo_plan(Actor.load(policy, "native"))
+    for wind, episodes, limit_m in zip((Wind.COMPOSITE, Wind.NONE), (12, 2), LIMITS_M[algo, action], strict=True):
+        results = evaluate(replace(plan, scenario=Scenario(wind)), range(episodes))
+        assert results.success == 1 and results.rmse_m <= limit_m
