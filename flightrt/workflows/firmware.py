@@ -20,7 +20,7 @@ from flightrt.runtime.timing import Timing
 from flightrt.vehicle.airframe import Airframe
 
 # Without a cross-compiler: generous figures for all that is not the network's tables.
-_NETWORK_CODE_BYTES, _LAW_CODE_BYTES, _LAW_RAM_BYTES = 4_000, 14_000, 1_000
+_NETWORK_CODE_BYTES, _LAW_CODE_BYTES, _LAW_RAM_BYTES = 4_000, 18_000, 1_000
 _BYTES_PER_OBSERVED = 48, 12
 
 
