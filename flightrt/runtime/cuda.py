@@ -83,11 +83,11 @@ class CudaBackend(OnnxRuntimeBackend):
         os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
         self.engine, self._engine = _first_working(model, engines)
 
-    def _evaluate(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> None:
-        if np.isfinite(observation).all():
+    def _bind_network(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> Callable[[], None]:
+        def run() -> None:
             action[:] = self._engine.evaluate(observation, self._state, self._next_state)[0]
-        else:
-            super()._evaluate(observation, action)
+
+        return run
 
 
 def _first_working(model: ModelProto, engines: tuple[str, ...]) -> tuple[str, Engine]:

@@ -37,7 +37,7 @@ class OnnxRuntimeBackend:
         check_buffer(observation, self.observation_size)
         check_buffer(action, self.action_size)
         state, next_state = self._state, self._next_state
-        run, isfinite = self._reference.bind(observation, state, action, next_state), np.isfinite
+        run, isfinite = self._bind_network(observation, action), np.isfinite
 
         def evaluate() -> None:
             if 0 in isfinite(observation).tobytes():  # several times as quick as `all`
@@ -46,6 +46,9 @@ class OnnxRuntimeBackend:
                 run()
 
         return evaluate
+
+    def _bind_network(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> Callable[[], None]:
+        return self._reference.bind(observation, self._state, action, self._next_state)
 
     def advance(self) -> None:
         self._state[:] = self._next_state

@@ -21,10 +21,11 @@ def contract_of(*terms, **changes):
 
 
 def seen(term, attitude=ROLLED, start=None):
-    """On the second tick of a flight that began on the target."""
+    """After a calm start on the target, long enough for the set-point to stay there."""
     first = State(Translation(ScriptedLink.TARGET), Rotation(start or Quat()))
     then = State(Translation(ScriptedLink.TARGET + Vec3(1, 2, 3), Vec3(4, 5, 6)), Rotation(attitude, Vec3(7, 8, 9)))
-    return Rig(state=lambda tick: then if tick else first, contract=contract_of(term)).fly(2).runner.observations[1]
+    rig = Rig(state=lambda tick: first if tick < 50 else then, contract=contract_of(term))
+    return rig.fly(51).runner.observations[50]
 
 
 @pytest.mark.parametrize(

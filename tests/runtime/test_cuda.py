@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -41,6 +43,14 @@ def assert_agrees(backend, model, tolerance=1e-5):
     rows[3, 0] = np.nan
     expected = NativeBackend(import_graph(model))(rows)
     np.testing.assert_allclose(backend(rows), expected, rtol=0, atol=tolerance * max(1, np.nanmax(np.abs(expected))))
+
+
+def test_every_action_comes_from_the_gpus_engine_and_none_from_the_cpu(monkeypatch):
+    engine = SimpleNamespace(evaluate=lambda *_: [np.full(4, 7.0)])
+    monkeypatch.setitem(cuda.ENGINES, "torch", lambda _: engine)
+    backend, action = cuda.CudaBackend(mlp((22, 8, 4)), ("torch",)), np.zeros(4, np.float32)
+    backend.bind(np.zeros(22, np.float32), action)()
+    assert {*action, *backend(np.zeros(22)), *backend(np.zeros((2, 22))).flat} == {7.0}
 
 
 def test_the_torch_lowering_agrees_on_random_graphs(on_cpu):

@@ -69,8 +69,9 @@ def test_in_real_time_no_worker_can_block_the_loop(sac, trouble, monkeypatch):
     """The worker never answers, so each call can only have returned by giving up on it."""
     clock, buffers = MonotonicClock(), (np.zeros(26, np.float32), np.zeros(3, np.float32))
     injections = (Injection.parse(trouble),) if "@" in trouble else ()
+    others = set(psutil.Process().children())
     with closing(Worker(sac.model, "native", *buffers, clock, Timing(100), injections)) as worker:
-        (child,) = psutil.Process().children()
+        (child,) = set(psutil.Process().children()) - others
         if not injections:
             child.send_signal(signal.SIGSTOP if trouble == "frozen" else signal.SIGKILL)
         while injections and worker._mailbox.started_ns <= 0:
@@ -81,7 +82,7 @@ def test_in_real_time_no_worker_can_block_the_loop(sac, trouble, monkeypatch):
         assert max(timeouts_s) <= 0.003
         assert Fault.NONE not in verdicts
         assert trouble == "killed" or verdicts[-1] is Fault.LOST
-    assert not psutil.Process().children()
+    assert set(psutil.Process().children()) <= others
 
 
 class Scripted(VirtualClock):

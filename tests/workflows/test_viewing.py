@@ -63,7 +63,9 @@ def test_a_gif_shows_who_flies_with_no_display(cli, log):
 
 @needs_gl
 def test_a_video_plays_a_part_of_a_log_that_was_cut_short(cli, log):
-    Path("cut.mcap").write_bytes(log.read_bytes()[: log.stat().st_size * 9 // 10])
+    whole = log.read_bytes()
+    summary_start = int.from_bytes(whole[-28:-20], "little")
+    Path("cut.mcap").write_bytes(whole[: summary_start - 20])  # after the last chunk, wherever the chunks happen to end
     status, output, _ = cli("render", "cut.mcap", "-o", "a.mp4", "--from", 3.1, "--to", 3.39, "--width", 321)
     with closing(imageio_ffmpeg.read_frames("a.mp4")) as reader:
         facts, *frames = reader
