@@ -12,7 +12,7 @@ from flightrt.sim_bridge.standin.autopilot import Autopilot
 from flightrt.sim_bridge.standin.craft import STEP_NS
 from flightrt.sim_bridge.standin.px4 import Px4
 
-STAND_INS: dict[str, type[Autopilot]] = {"px4": Px4, "ardupilot": ArduCopter}
+STAND_INS: dict[str, type[Px4] | type[ArduCopter]] = {"px4": Px4, "ardupilot": ArduCopter}
 _MAX_BEHIND_NS = 50 * MILLISECOND
 
 
