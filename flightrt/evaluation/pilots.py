@@ -103,7 +103,8 @@ def find_recipes(pilots: Sequence[Pilot]) -> dict[str, dict[int, Pilot]]:
     groups: dict[tuple[str, str, str | None], dict[int, Pilot]] = {}
     for pilot in pilots:
         if made := pilot.provenance:
-            groups.setdefault((made.algo, made.recipe, pilot.precision), {}).setdefault(made.seed, pilot)
+            algo = made.algo + ("-rotors" if pilot.contract and pilot.contract.action.per_rotor else "")
+            groups.setdefault((algo, made.recipe, pilot.precision), {}).setdefault(made.seed, pilot)
     groups = {key: dict(sorted(repeats.items())) for key, repeats in groups.items() if len(repeats) > 1}
     algos = [algo for algo, *_ in groups]
     return {

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from flightrt.evaluation.episodes import evaluate, solo_plan
+from flightrt.evaluation.pilots import find_recipes, load_pilots
 from flightrt.policies.policy import load_policy
 from flightrt.policies.provenance import stored_provenance
 from flightrt.runtime.actor import Actor
@@ -30,3 +31,9 @@ def test_each_bundled_actor_is_from_todays_recipe_and_holds_position(algo, actio
     for wind, episodes, limit_m in zip((Wind.COMPOSITE, Wind.NONE), (12, 2), LIMITS_M[algo, action], strict=True):
         results = evaluate(replace(plan, scenario=Scenario(wind)), range(episodes))
         assert results.success == 1 and results.rmse_m <= limit_m
+
+
+def test_repeats_of_the_two_sac_recipes_are_told_apart_by_their_action():
+    firsts = load_pilots(["sac.onnx", "sac-rotors.onnx"], None)
+    seconds = [replace(pilot, provenance=pilot.provenance.model_copy(update={"seed": 1})) for pilot in firsts]
+    assert list(find_recipes(firsts + seconds)) == ["sac", "sac-rotors"]
