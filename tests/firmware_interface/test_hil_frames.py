@@ -36,9 +36,9 @@ HEADER_BYTES = ctypes.sizeof(struct_type(Header()))
 
 
 def noise(random, frame):
-    return random.choice(
-        [mutate_bytes(frame, random), frame[: random.randrange(len(frame))], random.randbytes(3000), b"\xdb" * 9]
-    )
+    flapping = b"\xff" * 4 + bytes(random.randrange(20)) + b"\xff" * 4  # its CRC is right
+    cut = frame[: random.randrange(len(frame))]
+    return random.choice([mutate_bytes(frame, random), cut, random.randbytes(3000), b"\xdb" * 9, flapping])
 
 
 def decodes_through_noise(random):
@@ -73,7 +73,7 @@ def requests(random, contract, count, damaged_kinds):
     bodies = {Kind.START: bytes(start), Kind.TICK: bytes(allocate(Tick()))}
     flags = [slot.offset for slot in slots(type(start), "") if slot.ctype is ctypes.c_bool]
     for sequence in range(count):
-        kind = random.choices([*Kind, 0, -1], [1, 3, 20, 1, 1, 1])[0]
+        kind = random.choices([*Kind, 0, -2], [1, 3, 20, 1, 1, 1])[0]
         body = bytearray(bodies.get(kind, b""))
         for _ in range(random.choice([0, 1, 1, 8]) if kind in damaged_kinds else 0):
             word = struct.pack("<f", random.choice([math.nan, math.inf, -math.inf, -1, 3e38, 1e-42, 30, 0.002]))

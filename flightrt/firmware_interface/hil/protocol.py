@@ -17,8 +17,8 @@ BAUD = 921_600
 FINGERPRINT_WORDS = 8
 SEQUENCES = 2**24  # a float32 holds each of them exactly
 _END, _ESCAPE, _ESCAPED_END, _ESCAPED_ESCAPE = b"\xc0", b"\xdb", b"\xdb\xdc", b"\xdb\xdd"
-# A header and its CRC. Eight bytes of 0xFF, as from an unplugged line, would pass the CRC alone.
-_SHORTEST_BYTES, _LONGEST_BYTES = 12, 2048
+_SHORTEST_BYTES, _LONGEST_BYTES = 12, 2048  # from a header and its CRC
+_DEAD_LINE = b"\xff" * 4  # as a frame's start, this clears the CRC, which then misses any run of zeros
 _CRC_RESIDUE = 0x2144DF1C
 
 
@@ -84,6 +84,10 @@ class Decoder:
         *whole, rest = (self._rest + data).split(_END)
         self._rest = rest[-_LONGEST_BYTES:]
         frames = [frame.replace(_ESCAPED_END, _END).replace(_ESCAPED_ESCAPE, _ESCAPE) for frame in whole if frame]
-        intact = [frame[:-4] for frame in frames if len(frame) >= _SHORTEST_BYTES and zlib.crc32(frame) == _CRC_RESIDUE]
+        intact = [frame[:-4] for frame in frames if _is_intact(frame)]
         self.damaged += len(frames) - len(intact)
         return intact
+
+
+def _is_intact(frame: bytes) -> bool:
+    return len(frame) >= _SHORTEST_BYTES and zlib.crc32(frame) == _CRC_RESIDUE and not frame.startswith(_DEAD_LINE)

@@ -46,6 +46,8 @@ static size_t receive(void)
                 bytes[size - 1] = !escaped ? byte : byte == ESCAPED_END ? END : ESCAPE;
             }
         }
+        /* Four bytes of 0xFF, as from an unplugged line, clear the CRC, which then misses any run of zeros. */
+        if (request.header.kind == -1) continue;
         /* The CRC of a message with its own CRC behind it is always this. */
         if (size >= sizeof(hil_header) + 4 && size <= sizeof request && crc32(bytes, size) == 0x2144DF1Cu) {
             return size - sizeof(hil_header) - 4;
