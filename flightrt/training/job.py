@@ -8,7 +8,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from flightrt.errors import InputError
 from flightrt.files import write_file
-from flightrt.policies.provenance import Point, Provenance, store_provenance
+from flightrt.policies.provenance import Point
 from flightrt.training.algorithms import Compiled
 from flightrt.training.folder import Folder, Run
 from flightrt.training.kernels import Floats
@@ -96,9 +96,5 @@ def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
 def _publish(job: Job, folder: Folder, run: Run, learner: Compiled, weights: Floats) -> None:
     recipe = job.recipe
     chosen = export(learner, recipe, run.best.steps, weights)
-    provenance = Provenance(
-        command=job.command, algo=recipe.algo, recipe=recipe.digest, seed=job.seed, steps=chosen.steps, curve=run.curve
-    )
-    store_provenance(chosen.model, provenance)
     write_file(folder.archive, chosen.archive)
-    write_file(folder.policy, chosen.model.SerializeToString())
+    write_file(folder.policy, chosen.policy_file(recipe, job.seed, job.command, run.curve))

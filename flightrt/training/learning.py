@@ -12,6 +12,9 @@ from onnx import ModelProto
 from flightrt.errors import InputError
 from flightrt.export.checkpoint import convert_checkpoint
 from flightrt.export.writing import stamp
+from flightrt.policies.policy import Policy
+from flightrt.policies.provenance import Point, Provenance, store_provenance
+from flightrt.runtime.actor import Actor
 from flightrt.training.algorithms import ALGORITHMS, Compiled
 from flightrt.training.kernels import Floats
 from flightrt.training.recipe import ROUND, Recipe
@@ -28,6 +31,17 @@ class Checkpoint:
     """With its contract."""
     archive: bytes
     """The stable-baselines3 zip that `model` was exported from."""
+
+    def actor(self, recipe: Recipe) -> Actor:
+        return Actor.load(Policy(Path(recipe.name), self.model, recipe.contract), "native")
+
+    def policy_file(self, recipe: Recipe, seed: int, command: str, curve: tuple[Point, ...]) -> bytes:
+        """Add to `model` the record of how it was made, and give it as a file."""
+        made = Provenance(
+            command=command, algo=recipe.algo, recipe=recipe.digest, seed=seed, steps=self.steps, curve=curve
+        )
+        store_provenance(self.model, made)
+        return bytes(self.model.SerializeToString())
 
 
 def checkpoint_steps(recipe: Recipe) -> list[int]:

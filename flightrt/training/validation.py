@@ -2,12 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate, solo_plan
-from flightrt.policies.policy import Policy
 from flightrt.policies.provenance import Point
-from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Wind
 from flightrt.training.learning import Checkpoint
 from flightrt.training.recipe import Recipe
@@ -28,7 +25,7 @@ class Verdict:
 
 
 def judge(checkpoint: Checkpoint, recipe: Recipe) -> Verdict:
-    actor = Actor.load(Policy(Path(recipe.name), checkpoint.model, recipe.contract), "native")
+    actor = checkpoint.actor(recipe)
     cases: list[tuple[Airframe, Wind, Flaws, float]] = [(recipe.airframe, Wind.COMPOSITE, Flaws(), 1.0)]
     if recipe.vehicles != "exact":
         cases.append((recipe.airframe, Wind.COMPOSITE, DEGRADED, 0.4))

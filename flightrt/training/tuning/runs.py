@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import Field
@@ -13,9 +12,6 @@ from flightrt.config import Config
 from flightrt.evaluation.episodes import Episode, fly_episodes, solo_plan
 from flightrt.evaluation.statistics import Moments
 from flightrt.evaluation.trials import LOST_M
-from flightrt.policies.policy import Policy
-from flightrt.policies.provenance import Provenance, store_provenance
-from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.training.recipe import Recipe
 from flightrt.training.tuning.design import Objective, Stage
@@ -109,16 +105,11 @@ def carry_out(order: Order) -> tuple[Result, bytes | None]:
     if order.stage != "benchmark":
         return result, None
     points = tuple(verdict.point for verdict in verdicts)
-    provenance = Provenance(
-        command=order.command, algo=recipe.algo, recipe=recipe.digest, seed=order.seed, steps=kept.steps, curve=points
-    )
-    store_provenance(kept.model, provenance)
-    return result, kept.model.SerializeToString()
+    return result, kept.policy_file(recipe, order.seed, order.command, points)
 
 
 def _fly(checkpoint: "Checkpoint", order: Order) -> Figures:
-    actor = Actor.load(Policy(Path(order.recipe.name), checkpoint.model, order.recipe.contract), "native")
-    plan = replace(solo_plan(actor), scenario=Scenario(Wind.COMPOSITE))
+    plan = replace(solo_plan(checkpoint.actor(order.recipe)), scenario=Scenario(Wind.COMPOSITE))
     return summarise(checkpoint.steps, list(fly_episodes(plan, order.episodes)))
 
 
