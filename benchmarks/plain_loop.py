@@ -7,10 +7,10 @@ import time
 from dataclasses import asdict, replace
 
 from flightrt.compiler.reference import open_session
+from flightrt.control.supervisor import Rules
 from flightrt.evaluation.episodes import solo_plan
 from flightrt.evaluation.flight import Flight
 from flightrt.policies.policy import load_policy
-from flightrt.policies.supervisor import Rules
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import MonotonicClock
 from flightrt.runtime.timing import Timing

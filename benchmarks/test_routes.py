@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from flightrt.control.route_config import FigureEight, RouteConfig
+from flightrt.control.supervisor import Rules
 from flightrt.evaluation.episodes import evaluate, fly_lockstep
 from flightrt.evaluation.flight import Plan
 from flightrt.policies.policy import load_policy
-from flightrt.policies.supervisor import Rules
-from flightrt.policies.trip import Figure, Trip
 from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 from tests.fakes import turning_bad
 
 SEEDS = range(10_000, 10_100)
-FIGURE = Trip(figure=Figure())
+FIGURE = RouteConfig(figure=FigureEight())
 
 
 @pytest.mark.parametrize("airframe", ["crazyflie", "x500"])

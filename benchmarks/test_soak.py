@@ -22,7 +22,7 @@ import psutil
 import pytest
 from mcap.reader import make_reader
 
-from benchmarks.soak_rivals import RATE_HZ
+from benchmarks.soak_peers import RATE_HZ
 from benchmarks.test_flight import RUN, spread
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="real-time treatment needs Linux")
@@ -45,7 +45,7 @@ def start(stack, *command, stdout=subprocess.PIPE):
 
 
 def start_rival(stack, name):
-    rival = start(stack, sys.executable, "-m", "benchmarks.soak_rivals", name)
+    rival = start(stack, sys.executable, "-m", "benchmarks.soak_peers", name)
     assert rival.stdout.readline() == b"ticking\n"
     return rival
 

@@ -4,11 +4,11 @@ from collections import namedtuple
 
 import numpy as np
 
-from flightrt.policies.controller import Controller
-from flightrt.policies.faults import Fault
-from flightrt.policies.law import Settings
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.faults import Fault
+from flightrt.control.law import Settings
+from flightrt.control.supervisor import Rules
 from flightrt.policies.policy import pid_contract
-from flightrt.policies.supervisor import Rules
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.journal import Journal
@@ -101,7 +101,7 @@ class Rig:
         self.clock.doze_until = self._doze
         self.link = ScriptedLink(state or (lambda _: None), self._note)
         settings = Settings(contract.airframe.vehicle(), ScriptedLink.TARGET, 1 / rate_hz, rules=rules or Rules())
-        self.controller = Controller(contract, settings, self.link.state, self.link.command)
+        self.controller = CompiledLaw(contract, settings, self.link.state, self.link.command)
         self.runner = ScriptedRunner(self.controller, self.clock, actor or (lambda _: 0.5))
         self.journal = Journal(self.controller, timing)
         self.loop = Loop(self.clock, timing, self.link, self.controller, self.runner, self.journal)

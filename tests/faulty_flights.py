@@ -7,11 +7,11 @@ from functools import cache
 
 import numpy as np
 
+from flightrt.control.faults import Fault
+from flightrt.control.law import hover_command
+from flightrt.control.pid import Gains
 from flightrt.evaluation.flight import Flight, Plan
 from flightrt.policies.bundled import BUNDLED
-from flightrt.policies.faults import Fault
-from flightrt.policies.law import hover_command
-from flightrt.policies.pid import Gains
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import MILLISECOND, SECOND, VirtualClock

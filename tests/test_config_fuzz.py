@@ -8,12 +8,11 @@ from random import Random
 
 import pytest
 
+from flightrt.control.compiled import trace_law
 from flightrt.errors import InputError
 from flightrt.hw_profiles import board
-from flightrt.policies.controller import trace_law
-from flightrt.policies.metadata import parse_contract
+from flightrt.policies.contract_files import PRESETS, find_contract, parse_contract
 from flightrt.policies.policy import load_policy
-from flightrt.policies.presets import PRESETS, find_contract
 from flightrt.vehicle import airframe
 from tests.mutation import mutate_bytes, mutate_tree
 

@@ -10,9 +10,9 @@ from rich.text import Text
 
 from flightrt.cli import status_line
 from flightrt.cli.output import console, describe_realtime, micros, print_rows, print_verdict, printable
+from flightrt.control.faults import Fault
+from flightrt.control.route_config import RouteConfig
 from flightrt.evaluation.flight import Plan
-from flightrt.policies.faults import Fault
-from flightrt.policies.trip import Trip
 from flightrt.runtime.clock import MILLISECOND
 from flightrt.runtime.histogram import Spread
 from flightrt.sim_bridge.scenario import DEGRADED, SUCCESS_RADIUS_M, Wind
@@ -67,7 +67,7 @@ def print_plan(label: str, plan: Plan, lockstep: bool, orders: Orders | None, ba
     )
 
 
-def _describe_trip(trip: Trip, orders: Orders | None) -> str:
+def _describe_trip(trip: RouteConfig, orders: Orders | None) -> str:
     parts = []
     if trip.goto and orders:
         ways = ("east", "west"), ("north", "south"), ("up", "down")

@@ -40,10 +40,10 @@ def hil(
 ) -> None:
     """Fly the simulator from the policy's C, on a board or an emulated one."""
     from flightrt.cli import flight_report, output
+    from flightrt.control.route_config import RouteConfig
     from flightrt.evaluation.flight import Plan
     from flightrt.hw_profiles.board import find_board
     from flightrt.policies.policy import load_policy
-    from flightrt.policies.trip import Trip
     from flightrt.runtime.actor import Actor
     from flightrt.runtime.injection import Injection
     from flightrt.runtime.timing import Timing
@@ -65,7 +65,7 @@ def hil(
 
     vehicle = actor.contract.airframe if airframe is None else find_airframe(airframe)
     injections = () if inject is None else (Injection.parse(inject),)
-    scenario, trip = Scenario(Wind(wind), seed, spawn), Trip.parse(goto, figure_eight, size, period)
+    scenario, trip = Scenario(Wind(wind), seed, spawn), RouteConfig.parse(goto, figure_eight, size, period)
     plan = Plan(actor, vehicle, scenario, Timing(rate), duration, injections=injections, trip=trip)
     plan.check_simulator()
     if not json:

@@ -72,12 +72,12 @@ def run(
 ) -> None:
     """Fly a policy in the simulator, or through PX4 or ArduPilot."""
     from flightrt.cli import flight_report, output, status_line
+    from flightrt.control.route_config import RouteConfig
+    from flightrt.control.supervisor import Rules
     from flightrt.evaluation.flight import Plan
     from flightrt.firmware_interface.signing import read_key
     from flightrt.firmware_interface.transport import Address
     from flightrt.policies.policy import PID, load_policy, pid_contract
-    from flightrt.policies.supervisor import Rules
-    from flightrt.policies.trip import Trip
     from flightrt.runtime.actor import Actor
     from flightrt.runtime.injection import Injection
     from flightrt.runtime.timing import Timing
@@ -89,7 +89,7 @@ def run(
 
     if view:
         require_display()
-    timing, trip, orders = Timing(rate), Trip.parse(goto, figure_eight, size, period), None
+    timing, trip, orders = Timing(rate), RouteConfig.parse(goto, figure_eight, size, period), None
     if link == "sim":
         _refuse_any(
             "an autopilot's --link",

@@ -6,8 +6,8 @@ import sys
 import time
 from contextlib import suppress
 
+from flightrt.control.faults import Fault
 from flightrt.policies.contract import Contract
-from flightrt.policies.faults import Fault
 from flightrt.runtime.clock import MICROSECOND, SECOND
 from flightrt.runtime.ring import Ring
 from flightrt.tracing.records import Struct, load

@@ -13,11 +13,11 @@ from flightrt.compiler.c.routines import emit_routine, emit_types, initialisers,
 from flightrt.compiler.c.support import preamble
 from flightrt.compiler.c.text import array, indent
 from flightrt.compiler.graph import Graph
+from flightrt.control.compiled import trace_law
+from flightrt.control.faults import Abort, Fault
+from flightrt.control.law import Exchange, Memory, Settings, hover_command
 from flightrt.policies.contract import Contract, Example
-from flightrt.policies.controller import trace_law
 from flightrt.policies.examples import record_examples, tolerance
-from flightrt.policies.faults import Abort, Fault
-from flightrt.policies.law import Exchange, Memory, Settings, hover_command
 from flightrt.runtime.clock import MICROSECOND, SECOND
 from flightrt.runtime.native import NativeBackend
 from flightrt.runtime.timing import Timing

@@ -13,10 +13,10 @@ import numpy as np
 from flightrt.compiler.calls import Function, chain
 from flightrt.compiler.routines import compile_routines
 from flightrt.compiler.stretch import Halt, Stretches
+from flightrt.control.faults import Abort, Fault
+from flightrt.control.law import Exchange
+from flightrt.control.supervisor import Status
 from flightrt.evaluation.flight import Flight, Plan
-from flightrt.policies.faults import Abort, Fault
-from flightrt.policies.law import Exchange
-from flightrt.policies.supervisor import Status
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.score import Score
 from flightrt.sim_bridge.plant import DRAWS

@@ -7,10 +7,10 @@ from contextlib import closing
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from flightrt.control.supervisor import Rules
 from flightrt.evaluation.chained import ChainedFlight, can_chain
 from flightrt.evaluation.flight import Flight, Outcome, Plan, is_success
 from flightrt.evaluation.statistics import Moments
-from flightrt.policies.supervisor import Rules
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.score import Score

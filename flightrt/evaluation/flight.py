@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 from typing import cast
 
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.faults import Abort
+from flightrt.control.law import Settings
+from flightrt.control.pid import Gains
+from flightrt.control.route import Route
+from flightrt.control.route_config import FigureEight, RouteConfig
+from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
-from flightrt.policies.controller import Controller
-from flightrt.policies.faults import Abort
-from flightrt.policies.law import Settings
-from flightrt.policies.pid import Gains
 from flightrt.policies.policy import pid_contract
-from flightrt.policies.route import Route
-from flightrt.policies.supervisor import Rules
-from flightrt.policies.trip import Figure, Trip
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import SECOND, Clock
 from flightrt.runtime.injection import Injection
@@ -46,7 +46,7 @@ class Plan:
     gains: Gains = field(default_factory=Gains)
     injections: tuple[Injection, ...] = ()
     trim_per_s: Scalar = Settings.trim_per_s
-    trip: Trip | None = None
+    trip: RouteConfig | None = None
 
     def __post_init__(self) -> None:
         if not MIN_DURATION_S <= self.duration_s <= MAX_DURATION_S:
@@ -92,7 +92,7 @@ class Tracking:
     """How a trip went. The errors are from the moving goal, over the whole flight."""
 
     target: tuple[Scalar, ...]
-    figure: Figure | None
+    figure: FigureEight | None
     rmse_m: float
     max_error_m: float
     remaining_m: float | None
@@ -134,7 +134,7 @@ class Flight:
             plan.trim_per_s,
             trip.route if trip else Route(),
         )
-        self.controller = Controller(contract, self.settings, self.link.state, self.link.command)
+        self.controller = CompiledLaw(contract, self.settings, self.link.state, self.link.command)
         if trip:
             self.link.scorer.follow(self.controller.memory.setpoint, timing.period_ns / SECOND)
         self._journal = Journal(self.controller, timing, ring)

@@ -7,21 +7,21 @@ from pathlib import Path
 
 import onnx
 
+from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
+from flightrt.evaluation.baseline_actor import baseline_plan
+from flightrt.evaluation.baselines import BASELINES, RATE_HZ
 from flightrt.evaluation.episodes import solo_plan
 from flightrt.evaluation.flight import Plan
-from flightrt.evaluation.rival_actor import rival_plan
 from flightrt.policies.contract import Contract
+from flightrt.policies.contract_files import find_contract
 from flightrt.policies.policy import PID, Policy, load_policy
-from flightrt.policies.presets import find_contract
 from flightrt.policies.provenance import Provenance, stored_provenance
-from flightrt.policies.rivals import RATE_HZ, RIVALS
-from flightrt.policies.supervisor import Rules
 from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.vehicle.airframe import Airframe, find_airframe
 
-CLASSICAL = (PID, *RIVALS)
+CLASSICAL = (PID, *BASELINES)
 MAX_PILOTS = 100
 
 
@@ -42,7 +42,7 @@ class Pilot:
         elif self.label == PID:
             plan = Plan(None, airframe, rules=Rules(fallback=False))
         else:
-            plan = rival_plan(RIVALS[self.label], airframe)
+            plan = baseline_plan(BASELINES[self.label], airframe)
         return replace(plan, airframe=airframe, scenario=scenario)
 
 

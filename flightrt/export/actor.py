@@ -8,7 +8,7 @@ from typing import Any
 from flightrt.errors import InputError
 from flightrt.export.writing import write_policy
 from flightrt.policies.contract import Contract
-from flightrt.policies.presets import find_contract
+from flightrt.policies.contract_files import find_contract
 
 
 def export_actor(

@@ -9,8 +9,8 @@ from flightrt.compiler.reference import Reference
 from flightrt.compiler.signature import find_signature
 from flightrt.files import write_file
 from flightrt.policies.contract import Contract
+from flightrt.policies.contract_files import store_contract
 from flightrt.policies.examples import check_sizes, record_examples
-from flightrt.policies.metadata import store_contract
 
 
 def stamp(model: ModelProto, contract: Contract | None) -> Contract | None:

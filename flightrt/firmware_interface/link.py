@@ -1,5 +1,6 @@
 """An autopilot as the loop's link."""
 
+from flightrt.control.compiled import CompiledLaw
 from flightrt.firmware_interface.authority import Authority
 from flightrt.firmware_interface.framing import Reader, Writer
 from flightrt.firmware_interface.messages import LOCAL_POSITION_NED
@@ -7,7 +8,6 @@ from flightrt.firmware_interface.session import Session
 from flightrt.firmware_interface.setpoints import Setpoints
 from flightrt.firmware_interface.telemetry import Telemetry
 from flightrt.firmware_interface.thrust_map import ThrustMap
-from flightrt.policies.controller import Controller
 from flightrt.runtime.clock import MICROSECOND, SECOND
 from flightrt.runtime.score import Scorer
 from flightrt.tracing.records import Struct, allocate, store
@@ -37,7 +37,7 @@ class MavlinkLink:
         self._route: Struct | None = None
         self._halt_ns = 0
 
-    def follow_route(self, controller: Controller, halt_after_s: float) -> None:
+    def follow_route(self, controller: CompiledLaw, halt_after_s: float) -> None:
         """Keep the law's route fixed to the ground, and halt it so that the autopilot gets back a vehicle at rest."""
         self._route, self._heading = controller.settings.route, controller.memory.setpoint.heading
         self._halt_ns = round(halt_after_s * SECOND)

@@ -10,15 +10,15 @@ import numpy as np
 from llvmlite import binding as llvm
 
 from flightrt.compiler.calls import chain
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.faults import Fault
+from flightrt.control.law import Settings
 from flightrt.errors import InputError
 from flightrt.latency.machine import Machine
 from flightrt.latency.results import PID, Findings, measured
 from flightrt.latency.subject import Subject, observations
 from flightrt.latency.timer import back_to_back, paced
 from flightrt.latency.workload import Workload
-from flightrt.policies.controller import Controller
-from flightrt.policies.faults import Fault
-from flightrt.policies.law import Settings
 from flightrt.policies.policy import Policy, pid_contract
 from flightrt.runtime.backend import Backend
 from flightrt.runtime.backends import make_backend
@@ -121,7 +121,7 @@ def _flight_law(timing: Timing) -> Callable[[Any], object]:
     """Observer, PID and guard. They have no branch, so any state takes the same time."""
     contract, period_s = pid_contract(), timing.period_ns / SECOND
     settings = Settings(contract.airframe.vehicle(), Vec3(0.1, 0.1, 0.1), period_s)
-    controller = Controller(contract, settings, allocate(State()), allocate(Command()))
+    controller = CompiledLaw(contract, settings, allocate(State()), allocate(Command()))
     controller.exchange.dt_s, controller.exchange.verdict = period_s, Fault.NO_ACTOR
     run = chain([controller.prepare, controller.decide]).run
     return lambda _: run()

@@ -1,1 +1,1 @@
-"""The contract, the flight law, and the bundled actors."""
+"""What a policy file is: its contract, presets and provenance, and the bundled actors."""

@@ -11,8 +11,7 @@ from flightrt.compiler.onnx_file import read_model
 from flightrt.errors import InputError
 from flightrt.policies.bundled import BUNDLED, find_policy
 from flightrt.policies.contract import MANUAL, Action, Contract, Term, Thrust
-from flightrt.policies.metadata import stored_contract
-from flightrt.policies.presets import find_contract, preset_names
+from flightrt.policies.contract_files import find_contract, preset_names, stored_contract
 from flightrt.vehicle.airframe import find_airframe
 
 PID = "pid"

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from flightrt.control.faults import Fault
 from flightrt.latency.units import duration
-from flightrt.policies.faults import Fault
 from flightrt.reports import page
 from flightrt.reports.page import Html
 from flightrt.reports.plots import Series, Spans, Track, histogram, lines, path

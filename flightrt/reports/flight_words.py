@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from flightrt.control.faults import Fault
 from flightrt.latency.units import duration
-from flightrt.policies.faults import Fault
 from flightrt.runtime.clock import MICROSECOND, SECOND
 from flightrt.runtime.histogram import Spread
 from flightrt.runtime.log_reader import FlightLog

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from onnx import ModelProto
 
+from flightrt.control.compiled import CompiledLaw
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
-from flightrt.policies.controller import Controller
 from flightrt.policies.examples import check_sizes, replay_examples
 from flightrt.policies.policy import Policy
 from flightrt.runtime.backend import Backend
@@ -54,7 +54,9 @@ class Actor:
                 f"Give --rate {held if self.contract.hold else f'at least {trained_hz:g}'}",
             )
 
-    def runner(self, controller: Controller, clock: Clock, timing: Timing, injections: tuple[Injection, ...]) -> Runner:
+    def runner(
+        self, controller: CompiledLaw, clock: Clock, timing: Timing, injections: tuple[Injection, ...]
+    ) -> Runner:
         """In-process only if nothing can hold up the loop. In virtual time, slowness holds up nothing."""
         buffers = controller.observation, controller.action
         self.backend.reset()

@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from flightrt.policies.controller import Controller
-from flightrt.policies.faults import Fault
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.faults import Fault
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.histogram import Histogram
 from flightrt.runtime.ring import Ring
@@ -23,7 +23,7 @@ class Switch:
 
 
 class Journal:
-    def __init__(self, controller: Controller, timing: Timing, ring: Ring | None = None) -> None:
+    def __init__(self, controller: CompiledLaw, timing: Timing, ring: Ring | None = None) -> None:
         self._memory, self._exchange, self._status = (controller.memory, controller.exchange, controller.memory.status)
         self._period_ns, self._deadline_ns = timing.period_ns, timing.deadline_ns
         self._ring, self._settings = ring, controller.settings

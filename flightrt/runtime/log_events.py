@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from flightrt.policies.faults import Fault
+from flightrt.control.faults import Fault
 from flightrt.runtime.clock import SECOND
 
 TOPIC = "/events"

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from flightrt.compiler.routines import compile_routines
+from flightrt.control.actions import to_command
+from flightrt.control.estimator import Estimate
+from flightrt.control.faults import Fault
+from flightrt.control.law import Exchange, Memory, Settings, decide, hover_command, look
+from flightrt.control.setpoint import Setpoint
+from flightrt.control.supervisor import Status
 from flightrt.errors import InputError
-from flightrt.policies.actions import to_command
 from flightrt.policies.contract import Contract
-from flightrt.policies.estimator import Estimate
-from flightrt.policies.faults import Fault
-from flightrt.policies.law import Exchange, Memory, Settings, decide, hover_command, look
-from flightrt.policies.setpoint import Setpoint
-from flightrt.policies.supervisor import Status
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.log_format import SOURCES, fill
 from flightrt.runtime.log_reader import FlightLog

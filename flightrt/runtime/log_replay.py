@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flightrt.policies.faults import Fault
+from flightrt.control.faults import Fault
 from flightrt.runtime import log_law
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backend import Backend

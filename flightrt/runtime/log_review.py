@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flightrt.policies.faults import Abort, Fault
+from flightrt.control.faults import Abort, Fault
 from flightrt.runtime.clock import MICROSECOND, MILLISECOND, SECOND
 from flightrt.runtime.histogram import Spread
 from flightrt.runtime.log_events import Level

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
+from flightrt.control.faults import Abort, Fault
 from flightrt.errors import InputError
-from flightrt.policies.faults import Abort, Fault
 from flightrt.runtime import log_format
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.log_facts import Facts

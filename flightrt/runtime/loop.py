@@ -2,8 +2,8 @@
 
 from enum import Enum, auto
 
-from flightrt.policies.controller import Controller
-from flightrt.policies.faults import Fault
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.faults import Fault
 from flightrt.runtime.clock import SECOND, Clock
 from flightrt.runtime.journal import Journal
 from flightrt.runtime.link import Link
@@ -22,7 +22,7 @@ class Ending(Enum):
 
 class Loop:
     def __init__(
-        self, clock: Clock, timing: Timing, link: Link, controller: Controller, runner: Runner, journal: Journal
+        self, clock: Clock, timing: Timing, link: Link, controller: CompiledLaw, runner: Runner, journal: Journal
     ) -> None:
         self._clock, self._timing, self._link = clock, timing, link
         self._controller, self._runner, self._journal = controller, runner, journal

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from flightrt.control.law import Exchange, Memory
 from flightrt.policies.contract import Contract
-from flightrt.policies.law import Exchange, Memory
 from flightrt.runtime.child import mapped, shared_memory
 from flightrt.tracing.records import Struct, struct_type
 

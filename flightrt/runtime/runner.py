@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from flightrt.policies.faults import Fault
+from flightrt.control.faults import Fault
 from flightrt.runtime.backend import Backend
 from flightrt.runtime.clock import Clock
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from flightrt.compiler.calls import Function
 from flightrt.compiler.routines import compile_routines
-from flightrt.policies.setpoint import Setpoint
+from flightrt.control.setpoint import Setpoint
 from flightrt.tracing.records import Struct, allocate, choose, struct_type
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Scalar, absolute, maximum, minimum, where

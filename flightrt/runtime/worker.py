@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto
 
+from flightrt.control.faults import Fault
 from flightrt.errors import InputError
-from flightrt.policies.faults import Fault
 from flightrt.runtime.backends import make_backend
 from flightrt.runtime.child import Child, mapped, shared_memory
 from flightrt.runtime.clock import SECOND, Clock, VirtualClock

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from flightrt.control.route_config import RouteConfig
 from flightrt.errors import InputError
-from flightrt.policies.trip import Trip
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.score import Scorer
 from flightrt.sim_bridge.plant import DRAWS, MAX_STEP_S, Plant
@@ -25,7 +25,7 @@ from flightrt.vehicle.airframe import Airframe
 _CLEARANCE_M = 0.25
 
 
-def check_room(trip: Trip) -> None:
+def check_room(trip: RouteConfig) -> None:
     """Refuse a trip that leaves the simulator's bounds, or that a gust would push out of them."""
     (x, y, z), (along_m, across_m) = trip.goto or tuple(TARGET_W), trip.reach_m
     side_m, low_m, high_m = MAX_OFFSET_M - _CLEARANCE_M, MIN_HEIGHT_M + _CLEARANCE_M, MAX_HEIGHT_M - _CLEARANCE_M

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from flightrt.compiler.calls import Function, chain
 from flightrt.compiler.routines import compile_routines
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.law import Exchange, Settings
+from flightrt.control.supervisor import Rules
 from flightrt.policies.contract import Contract
-from flightrt.policies.controller import Controller
-from flightrt.policies.law import Exchange, Settings
-from flightrt.policies.supervisor import Rules
 from flightrt.sim_bridge.body import Motion
 from flightrt.sim_bridge.plant import DRAWS, Drive, Plant
 from flightrt.sim_bridge.scenario import TARGET_W, Wind, draw_spawn, wind_spells
@@ -46,7 +46,7 @@ class _Episode:
         max_delay_s = max(task.airframe.rate_loop.delay_s, MAX_DELAY_S if task.vehicles == "wide" else 0.0)
         self._plant = plant = Plant(contract.action.per_rotor, self._step_s, max_delay_s)
         settings = Settings(task.airframe.vehicle(), TARGET_W, self._step_s)
-        self._law = law = Controller(contract, settings, plant.state, plant.command)
+        self._law = law = CompiledLaw(contract, settings, plant.state, plant.command)
         self._secrets = allocate(Secrets())
         begin, judge = _compiled(task)
         self._judge = judge.bind(turn, self._secrets, plant.body.pose, plant.body.velocity, plant.drive, law.exchange)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from flightrt.control.law import Exchange
 from flightrt.policies.contract import Contract
-from flightrt.policies.law import Exchange
 from flightrt.sim_bridge.body import Motion
 from flightrt.sim_bridge.plant import Drive
 from flightrt.sim_bridge.scenario import TARGET_W, out_of_bounds

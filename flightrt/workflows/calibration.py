@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, fly_lockstep, solo_plan
 from flightrt.export.calibration import check_observations
 from flightrt.files import read_file
 from flightrt.policies.contract import Contract
-from flightrt.policies.supervisor import Rules
 from flightrt.runtime import log_law
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backend import Backend

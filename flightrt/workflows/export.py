@@ -7,8 +7,7 @@ from flightrt.compiler.onnx_file import read_model
 from flightrt.errors import InputError
 from flightrt.export.checkpoint import convert_checkpoint
 from flightrt.export.writing import write_policy
-from flightrt.policies.metadata import parse_contract, stored_contract
-from flightrt.policies.presets import find_contract
+from flightrt.policies.contract_files import find_contract, parse_contract, stored_contract
 
 
 @dataclass(frozen=True)

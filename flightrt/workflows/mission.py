@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from flightrt.control.guard import Envelope
+from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
 from flightrt.evaluation.flight import Flight, Outcome, Plan
 from flightrt.firmware_interface import manoeuvres
@@ -16,8 +18,6 @@ from flightrt.firmware_interface.link import MavlinkLink
 from flightrt.firmware_interface.preflight import Check, Findings, preflight
 from flightrt.firmware_interface.session import Session, Stopped
 from flightrt.firmware_interface.transport import Transport
-from flightrt.policies.guard import Envelope
-from flightrt.policies.supervisor import Rules
 from flightrt.runtime.clock import SECOND, Clock
 from flightrt.runtime.loop import Ending
 from flightrt.runtime.ring import Ring

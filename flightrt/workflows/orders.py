@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
+from flightrt.control.route import RAMP_S
+from flightrt.control.route_config import RouteConfig
 from flightrt.errors import InputError
 from flightrt.evaluation.flight import Plan
 from flightrt.firmware_interface.transport import Address
-from flightrt.policies.route import RAMP_S
-from flightrt.policies.trip import Trip
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.hand_over import HandOver
@@ -73,7 +73,7 @@ class Orders:
             self._check_trip(plan.trip, plan.duration_s)
         self.state_hz(plan)
 
-    def _check_trip(self, trip: Trip, duration_s: float) -> None:
+    def _check_trip(self, trip: RouteConfig, duration_s: float) -> None:
         if self.role is Role.WATCH:
             raise InputError("flightrt is only watching, so it cannot fly a route", "Add --engage or --arm")
         (east_m, north_m, up_m), (along_m, across_m) = trip.goto or (0.0, 0.0, 0.0), trip.reach_m

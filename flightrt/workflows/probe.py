@@ -11,10 +11,10 @@ from itertools import permutations
 
 import numpy as np
 
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.law import Settings
+from flightrt.control.supervisor import Rules
 from flightrt.evaluation.episodes import Results, evaluate, solo_plan
-from flightrt.policies.controller import Controller
-from flightrt.policies.law import Settings
-from flightrt.policies.supervisor import Rules
 from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.tracing.records import allocate, store
@@ -139,7 +139,7 @@ def _responder(actor: Actor) -> Callable[[State], np.ndarray]:
     settings = Settings(
         actor.contract.airframe.vehicle(), Vec3(), 1 / actor.contract.rate_hz, rules=Rules(fallback=False)
     )
-    controller = Controller(actor.contract, settings, state, command)
+    controller = CompiledLaw(actor.contract, settings, state, command)
     evaluate = actor.backend.bind(controller.observation, controller.action)
 
     def respond(start: State) -> np.ndarray:

@@ -3,8 +3,8 @@ from pathlib import Path
 import onnx
 import pytest
 
+from flightrt.policies.contract_files import PRESETS
 from flightrt.policies.policy import load_policy
-from flightrt.policies.presets import PRESETS
 from tests.compiler.models import mlp, published
 
 

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from flightrt.policies.bundled import BUNDLED
-from flightrt.policies.metadata import store_contract
+from flightrt.policies.contract_files import store_contract
 from tests.compiler.models import Sketch, mlp, published
 
 SAC = (BUNDLED / "sac.onnx").read_bytes()

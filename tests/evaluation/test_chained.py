@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from flightrt.control.supervisor import Rules
 from flightrt.evaluation.chained import can_chain
 from flightrt.evaluation.episodes import Episode, evaluate, fly_episodes, fly_lockstep, solo_plan
 from flightrt.policies.contract import Term
-from flightrt.policies.presets import find_contract
-from flightrt.policies.supervisor import Rules
+from flightrt.policies.contract_files import find_contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends import make_backend
 from flightrt.runtime.timing import Timing

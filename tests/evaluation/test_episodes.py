@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import evaluate, fly_lockstep, solo_plan
-from flightrt.policies.supervisor import Rules
 from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe

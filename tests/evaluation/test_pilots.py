@@ -4,7 +4,7 @@ import pytest
 
 from flightrt.errors import InputError
 from flightrt.evaluation.pilots import Pilot, shared_airframe
-from flightrt.policies.presets import find_contract
+from flightrt.policies.contract_files import find_contract
 
 
 def test_policies_for_different_airframes_need_one_chosen(sac):

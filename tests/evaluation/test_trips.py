@@ -8,21 +8,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from flightrt.control.faults import Fault
+from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.evaluation.episodes import fly_episodes, fly_lockstep
 from flightrt.evaluation.flight import Plan
-from flightrt.policies.faults import Fault
 from flightrt.policies.policy import load_policy
-from flightrt.policies.trip import Figure, Trip
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from tests.compiler.models import published
+from tests.control.test_route import EIGHT, Law
 from tests.fakes import turning_bad
-from tests.policies.test_route import EIGHT, Law
 from tests.workflows.test_firmware import need
 
-FIGURE = Trip(figure=Figure())
+FIGURE = RouteConfig(figure=FigureEight())
 
 
 @pytest.fixture
@@ -46,7 +46,9 @@ def test_an_actor_that_cannot_see_wind_also_leans_into_the_turns(plan):
 
 
 def test_a_chained_flight_flies_the_route_as_the_loop_does(plan):
-    plan = replace(plan, scenario=Scenario(Wind.COMPOSITE, 3), duration_s=7, trip=Trip((0.5, -1, 2), Figure()))
+    plan = replace(
+        plan, scenario=Scenario(Wind.COMPOSITE, 3), duration_s=7, trip=RouteConfig((0.5, -1, 2), FigureEight())
+    )
     assert list(fly_episodes(plan, [2, 3]))[-1].score == fly_lockstep(plan).score
 
 
@@ -61,7 +63,10 @@ def test_the_pid_takes_over_on_the_move_and_gives_back(plan):
 @pytest.mark.parametrize("action", [(-1, 0, 0), (0, 0.3, 0), (1, -1, 1)])
 @pytest.mark.parametrize("from_tick", [1500, 2500])
 def test_the_guard_catches_a_stuck_actor_on_the_move_in_wind(plan, action, from_tick):
-    stuck, small = turning_bad(plan.actor, action, from_tick), Trip(figure=Figure(1, 5))  # with room to recover in
+    stuck, small = (
+        turning_bad(plan.actor, action, from_tick),
+        RouteConfig(figure=FigureEight(1, 5)),
+    )  # with room to recover in
     outcome = fly_lockstep(replace(plan, actor=stuck, scenario=Scenario(Wind.COMPOSITE, 1, 0), trip=small))
     first = outcome.journal.switches[0]
     assert outcome.completed and first.cause >= Fault.TILT and first.time_s > from_tick / 500

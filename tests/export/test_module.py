@@ -14,7 +14,7 @@ from torch.distributions import TransformedDistribution as Transformed
 import flightrt
 from flightrt import InputError
 from flightrt.export.spaces import LAYOUT_KEY
-from flightrt.policies.metadata import stored_contract
+from flightrt.policies.contract_files import stored_contract
 from tests.export.trainers import KEYED, error_against_predict, make, normalised, run
 
 OBSERVATIONS = torch.randn(20, 6, generator=torch.Generator().manual_seed(0))

@@ -5,11 +5,11 @@ import math
 import numpy as np
 import pytest
 
+from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.errors import InputError
 from flightrt.evaluation.flight import Plan
 from flightrt.firmware_interface.feed import Feed
 from flightrt.firmware_interface.transport import Address
-from flightrt.policies.trip import Figure, Trip
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.loop import Ending
 from flightrt.sim_bridge.scenario import Wind
@@ -18,7 +18,7 @@ from flightrt.workflows.orders import Orders, Role
 from tests.firmware_interface.test_feed import give
 from tests.rehearsing import X500
 
-FIGURE = Trip(figure=Figure(4, 8))
+FIGURE = RouteConfig(figure=FigureEight(4, 8))
 
 
 def place(rig):
@@ -45,7 +45,7 @@ def test_goto_is_east_north_and_up_from_the_take_over(bench, sac):
     rig = bench().prepare().take_off(4)
     start = []
     rig.in_flight(lambda: start.append(place(rig)), 0.002)
-    outcome = rig.fly(sac, Role.ENGAGE, 8, trip=Trip((2, -1, -1)))
+    outcome = rig.fly(sac, Role.ENGAGE, 8, trip=RouteConfig((2, -1, -1)))
     assert outcome.completed and outcome.tracking.rmse_m < 0.08 and outcome.tracking.remaining_m < 0.3
     np.testing.assert_allclose(place(rig) - start[0], (2, -1, -1), atol=0.3)
     rig.assert_holding(2)
@@ -76,7 +76,7 @@ def test_a_heading_reset_on_the_way_neither_bends_the_route_nor_turns_the_vehicl
     start, attitude = place(rig), rig.craft.state.rotation.attitude
     facing = attitude.z
     misreport_heading(rig, 0.5)
-    outcome = rig.in_flight(lambda: misreport_heading(rig, 0), 1).fly(sac, Role.ENGAGE, 7, trip=Trip((2, 0, 0)))
+    outcome = rig.in_flight(lambda: misreport_heading(rig, 0), 1).fly(sac, Role.ENGAGE, 7, trip=RouteConfig((2, 0, 0)))
     assert outcome.completed and (rig.report.estimator_jumps, outcome.journal.fallback_ticks) == (1, 0)
     np.testing.assert_allclose([*place(rig) - start, attitude.z], (2, 0, 0, facing), atol=0.05)
 
@@ -120,7 +120,7 @@ def test_setpoints_that_cannot_be_sent_in_a_hand_over_do_not_hurry_the_route(ben
 
 def test_a_descent_from_too_low_is_refused_and_the_vehicle_left_alone(bench, sac):
     rig = bench().prepare().take_off(3)
-    outcome = rig.fly(sac, Role.ENGAGE, 10, trip=Trip((0, 0, -2)))
+    outcome = rig.fly(sac, Role.ENGAGE, 10, trip=RouteConfig((0, 0, -2)))
     assert "--goto would take it under 1.5 m" in outcome.failure
     assert (outcome.journal.ticks, rig.modes) == (0, [rig.dialect.hold])
 
@@ -129,12 +129,12 @@ def test_a_descent_from_too_low_is_refused_and_the_vehicle_left_alone(bench, sac
     ("role", "trip", "words"),
     [
         (Role.WATCH, FIGURE, "only watching"),
-        (Role.ENGAGE, Trip((40, 40, 0)), "limit is 50 m"),
-        (Role.ENGAGE, Trip((0, 0, 488)), "limit is 50 m"),
-        (Role.ENGAGE, Trip((49, 0, 0), Figure(4, 8)), "limit is 50 m"),
-        (Role.ARM, Trip((0, 0, -1.5)), "to under 2 m"),
-        (Role.ARM, Trip(figure=Figure(20, 20)), "--period 29.7 or more"),
-        (Role.ARM, Trip((20, 0, 0)), "--duration 30 or more"),
+        (Role.ENGAGE, RouteConfig((40, 40, 0)), "limit is 50 m"),
+        (Role.ENGAGE, RouteConfig((0, 0, 488)), "limit is 50 m"),
+        (Role.ENGAGE, RouteConfig((49, 0, 0), FigureEight(4, 8)), "limit is 50 m"),
+        (Role.ARM, RouteConfig((0, 0, -1.5)), "to under 2 m"),
+        (Role.ARM, RouteConfig(figure=FigureEight(20, 20)), "--period 29.7 or more"),
+        (Role.ARM, RouteConfig((20, 0, 0)), "--duration 30 or more"),
     ],
 )
 def test_an_unsafe_route_is_refused_before_the_link_is_opened(role, trip, words):

@@ -5,10 +5,10 @@ import pytest
 from onnx import numpy_helper
 
 from flightrt.errors import InputError
-from flightrt.policies import metadata
+from flightrt.policies import contract_files
 from flightrt.policies.bundled import BUNDLED, find_policy
+from flightrt.policies.contract_files import PRESETS, find_contract
 from flightrt.policies.policy import load_policy
-from flightrt.policies.presets import PRESETS, find_contract
 from flightrt.runtime.actor import Actor
 from flightrt.vehicle.airframe import BUILT_IN
 
@@ -22,7 +22,7 @@ RAPTOR = (PRESETS / "raptor.toml").read_text()
 def test_each_preset_has_its_source_s_shape_and_survives_storage(preset, size, rate_hz):
     contract = find_contract(preset)
     assert (contract.observation_size, contract.action_size, contract.rate_hz) == (size, 4, rate_hz)
-    assert metadata.parse_contract(contract.model_dump_json(exclude_none=True), "a test") == contract
+    assert contract_files.parse_contract(contract.model_dump_json(exclude_none=True), "a test") == contract
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_contract_finds_its_airframe_file_beside_itself(tmp_path):
 def test_a_contract_of_format_1_opens_whole():
     """The fixture is frozen: policies that users have stored hold text like it."""
     text = (Path(__file__).parent / "contract-format-1.json").read_text()
-    contract = metadata.parse_contract(text, "the fixture")
+    contract = contract_files.parse_contract(text, "the fixture")
     assert json.loads(contract.model_dump_json(exclude_unset=True)) == json.loads(text)
 
 

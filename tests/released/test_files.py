@@ -12,8 +12,8 @@ import pytest
 from mcap.reader import make_reader
 
 from flightrt.hw_profiles.board import find_board
+from flightrt.policies.contract_files import find_contract
 from flightrt.policies.policy import load_policy
-from flightrt.policies.presets import find_contract
 from flightrt.policies.provenance import stored_provenance
 from flightrt.runtime.log_reader import read_log
 from flightrt.vehicle.airframe import find_airframe

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from flightrt.control.faults import Fault
 from flightrt.evaluation.flight import Plan
-from flightrt.policies.faults import Fault
 from flightrt.runtime.clock import MILLISECOND, VirtualClock
 from flightrt.runtime.log_events import Event, Level
 from tests.fakes import turning_bad

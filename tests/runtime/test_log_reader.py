@@ -8,9 +8,9 @@ import pytest
 from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
 
+from flightrt.control.faults import Fault
 from flightrt.errors import InputError
 from flightrt.evaluation.flight import Plan
-from flightrt.policies.faults import Fault
 from flightrt.reports.flight import flight_page
 from flightrt.runtime import log_ticks
 from flightrt.runtime.log_events import Event, Level

@@ -2,8 +2,8 @@
 
 import pytest
 
+from flightrt.control.faults import Fault
 from flightrt.errors import InputError
-from flightrt.policies.faults import Fault
 from flightrt.runtime.clock import MICROSECOND, MILLISECOND, SECOND
 from flightrt.runtime.loop import Ending
 from flightrt.runtime.timing import Timing

@@ -15,8 +15,8 @@ import pytest
 from mcap.reader import make_reader
 
 from flightrt import InputError, load_actor
+from flightrt.control.faults import Fault
 from flightrt.policies.bundled import BUNDLED
-from flightrt.policies.faults import Fault
 from flightrt.runtime import recorder
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.log_reader import read_log

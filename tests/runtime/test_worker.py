@@ -11,10 +11,10 @@ import numpy as np
 import psutil
 import pytest
 
+from flightrt.control.faults import Fault
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import fly_lockstep
 from flightrt.evaluation.flight import Flight, Plan
-from flightrt.policies.faults import Fault
 from flightrt.runtime import actor as actor_module
 from flightrt.runtime.backends import make_backend
 from flightrt.runtime.clock import MILLISECOND, SECOND, MonotonicClock, VirtualClock

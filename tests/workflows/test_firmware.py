@@ -12,10 +12,10 @@ import numpy as np
 import onnx
 import pytest
 
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.faults import Fault
+from flightrt.control.law import Settings
 from flightrt.errors import InputError
-from flightrt.policies.controller import Controller
-from flightrt.policies.faults import Fault
-from flightrt.policies.law import Settings
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.tracing.records import allocate
@@ -81,7 +81,7 @@ def test_the_law_in_c_gives_the_host_s_commands_bit_for_bit_under_the_sanitizers
     rows = np.frombuffer(subprocess.run("./a.out", input=given, stdout=subprocess.PIPE, check=True).stdout, np.float32)
 
     actor, state, command = Actor.load(load_policy(policy, contract), "native"), allocate(State()), allocate(Command())
-    host = Controller(actor.contract, Settings(actor.contract.airframe.vehicle(), Vec3(), 0.002), state, command)
+    host = CompiledLaw(actor.contract, Settings(actor.contract.airframe.vehicle(), Vec3(), 0.002), state, command)
     evaluate, causes = actor.backend.bind(host.observation, host.action), set()
     actor.backend.reset()
     for (sample, late), row in zip(script(), rows.reshape(1400, -1), strict=True):

@@ -4,8 +4,8 @@ from dataclasses import replace
 import onnx
 import pytest
 
+from flightrt.policies.contract_files import PRESETS
 from flightrt.policies.policy import load_policy
-from flightrt.policies.presets import PRESETS
 from flightrt.runtime.actor import Actor
 from flightrt.workflows.probe import Push, probe
 from tests.compiler.models import mlp, published

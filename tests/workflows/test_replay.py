@@ -5,13 +5,12 @@ import numpy as np
 import onnx
 import pytest
 
+from flightrt.control.route_config import RouteConfig
 from flightrt.evaluation.flight import Plan
 from flightrt.export.quantise import quantise
 from flightrt.policies.contract import Term
-from flightrt.policies.metadata import store_contract
+from flightrt.policies.contract_files import find_contract, store_contract
 from flightrt.policies.policy import load_policy
-from flightrt.policies.presets import find_contract
-from flightrt.policies.trip import Trip
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.log_law import commands, remade_observations
@@ -106,7 +105,10 @@ def test_the_law_makes_a_flight_s_observations_and_commands_again_from_its_state
     cli, policies, crazyflie, name, monkeypatch
 ):
     monkeypatch.setattr("flightrt.runtime.log_law._BATCH", 333)
-    actor, trip = Actor.load(load_policy(policies.get(name, name)), "native"), Trip.parse("0,0.5,2", True, None, None)
+    actor, trip = (
+        Actor.load(load_policy(policies.get(name, name)), "native"),
+        RouteConfig.parse("0,0.5,2", True, None, None),
+    )
     log = read_log(Path(flown(Plan(actor, crazyflie, GUSTY, duration_s=2, trip=trip)).write("a.mcap")))
     assert (log.facts.goto, log.facts.figure) == ((0, 0.5, 2), (trip.figure.size_m, trip.figure.period_s))
     seen, advance = map(np.concatenate, zip(*remade_observations(log, log.facts.contract), strict=True))

@@ -15,8 +15,8 @@ import psutil
 import pytest
 from PIL import Image, ImageGrab
 
+from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.evaluation.flight import Plan
-from flightrt.policies.trip import Figure, Trip
 from flightrt.runtime.injection import Injection
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.sim_bridge.viewing.shots import ACTOR_RGB, PAPER_RGB, PID_RGB
@@ -28,7 +28,9 @@ needs_gl = pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="li
 @pytest.fixture(scope="module")
 def log(sac, crazyflie, tmp_path_factory):
     path, crash = tmp_path_factory.mktemp("film") / "flight.mcap", (Injection.parse("crash@3"),)
-    plan = Plan(sac, crazyflie, Scenario(spawn_m=0), duration_s=5, injections=crash, trip=Trip(figure=Figure()))
+    plan = Plan(
+        sac, crazyflie, Scenario(spawn_m=0), duration_s=5, injections=crash, trip=RouteConfig(figure=FigureEight())
+    )
     fly(plan, lockstep=True, log=path)
     return path
 

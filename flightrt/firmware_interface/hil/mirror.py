@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.faults import Fault
+from flightrt.control.law import Settings
 from flightrt.firmware_interface.hil.host import BoardPort, Silent
 from flightrt.firmware_interface.hil.protocol import Start, Tick
-from flightrt.policies.controller import Controller
-from flightrt.policies.faults import Fault
-from flightrt.policies.law import Settings
 from flightrt.runtime.backend import Backend
 from flightrt.runtime.clock import SECOND, Clock
 from flightrt.runtime.histogram import Histogram
@@ -57,7 +57,7 @@ class Mirror:
         self._tick = allocate(Tick())
         self.differences, self.network_time = Differences(), Histogram()
 
-    def attach(self, controller: Controller, settings: Settings) -> None:
+    def attach(self, controller: CompiledLaw, settings: Settings) -> None:
         self._controller, self._settings = controller, settings
         self._evaluate = self._backend.bind(controller.observation, controller.action)
         self._backend.reset()

@@ -8,8 +8,8 @@ import zlib
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from flightrt.policies.faults import Fault
-from flightrt.policies.law import Settings
+from flightrt.control.faults import Fault
+from flightrt.control.law import Settings
 from flightrt.tracing.scalar import Flag, Scalar
 from flightrt.vehicle.state import Command, State
 

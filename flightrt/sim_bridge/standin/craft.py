@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from flightrt.policies.controller import Controller
-from flightrt.policies.law import Settings
-from flightrt.policies.pid import Gains
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.law import Settings
+from flightrt.control.pid import Gains
 from flightrt.policies.policy import pid_contract
 from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.sim_bridge.body import RESTING_HEIGHT_M
@@ -28,7 +28,7 @@ class Craft:
         self.quad = Quad(airframe, scenario, STEP_NS, per_rotor=False)
         self.state, self._command = self.quad.state, self.quad.plant.command
         self._settings = Settings(airframe.vehicle(), Vec3(), STEP_NS / SECOND, _GENTLE)
-        self._pilot = Controller(pid_contract(), self._settings, self.state, self._command)
+        self._pilot = CompiledLaw(pid_contract(), self._settings, self.state, self._command)
         self._going_to: float | None = None
         self._piloted_ns = -SECOND
         self.hardest_landing_m_s = 0.0

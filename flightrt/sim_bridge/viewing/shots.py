@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flightrt.policies.faults import Fault
+from flightrt.control.faults import Fault
 from flightrt.runtime.clock import SECOND
 
 SHOT = np.dtype(

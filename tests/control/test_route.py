@@ -5,13 +5,13 @@ import math
 import numpy as np
 import pytest
 
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.law import Settings
+from flightrt.control.route import RAMP_S, Route
+from flightrt.control.route_config import FigureEight, RouteConfig
+from flightrt.control.setpoint import MAX_ACCELERATION_M_S2, MAX_SPEED_M_S
 from flightrt.errors import InputError
-from flightrt.policies.controller import Controller
-from flightrt.policies.law import Settings
 from flightrt.policies.policy import pid_contract
-from flightrt.policies.route import RAMP_S, Route
-from flightrt.policies.setpoint import MAX_ACCELERATION_M_S2, MAX_SPEED_M_S
-from flightrt.policies.trip import Figure, Trip
 from flightrt.tracing.records import allocate, store
 from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.state import Command, State
@@ -22,7 +22,7 @@ EIGHT = Route(True, 2.0, 8.0)
 class Law:
     def __init__(self, route, target=(0.0, 0.0, 0.0), dt_s=0.01):
         settings = Settings(pid_contract().airframe.vehicle(), Vec3(*target), dt_s, route=route)
-        self.law, self.dt_s = Controller(pid_contract(), settings, allocate(State()), allocate(Command())), dt_s
+        self.law, self.dt_s = CompiledLaw(pid_contract(), settings, allocate(State()), allocate(Command())), dt_s
 
     def run(self, seconds, *names):
         setpoint = self.law.memory.setpoint
@@ -46,7 +46,7 @@ def test_a_plain_hover_has_its_target_as_goal_and_feeds_nothing_forward():
 
 @pytest.mark.parametrize("distance_m", [0.3, 3.0, 45.0])
 def test_the_way_there_is_straight_within_the_limits_and_takes_no_longer_than_promised(distance_m):
-    trip = Trip(tuple(distance_m * np.array([2, -2, 1]) / 3))
+    trip = RouteConfig(tuple(distance_m * np.array([2, -2, 1]) / 3))
     goals, velocities = Law(trip.route, trip.goto).run(trip.arriving_s, "goal_w", "velocity_w")
     assert np.linalg.norm(velocities, axis=1).max() <= MAX_SPEED_M_S * 1.001
     assert np.linalg.norm(np.diff(velocities, axis=0), axis=1).max() <= MAX_ACCELERATION_M_S2 * 0.01001
@@ -63,7 +63,7 @@ def test_the_figure_has_its_size_period_and_speed_and_is_smooth_from_rest(dt_s):
     np.testing.assert_allclose(np.ptp(goals, axis=0), (2, 1, 0), atol=0.003)
     np.testing.assert_allclose(goals[-second:], goals[-second - lap : -lap], atol=0.002)
     np.testing.assert_allclose(np.gradient(goals, dt_s, axis=0)[1:-1], velocities[1:-1], atol=0.002)
-    assert np.linalg.norm(velocities, axis=1).max() == pytest.approx(Figure().top_speed_m_s, rel=0.002)
+    assert np.linalg.norm(velocities, axis=1).max() == pytest.approx(FigureEight().top_speed_m_s, rel=0.002)
     assert np.abs(np.diff(leads, axis=0)).max() / dt_s < 4
 
 
@@ -118,8 +118,10 @@ def test_a_figure_that_turns_to_nonsense_in_flight_is_left_gently_for_the_target
     assert np.linalg.norm(goals[-1]) < 0.01
 
 
-@pytest.mark.parametrize("figure", [Figure(2, 3), Figure(0.2, 2), Figure(100, 30)], ids=["thrust", "rate", "drag"])
+@pytest.mark.parametrize(
+    "figure", [FigureEight(2, 3), FigureEight(0.2, 2), FigureEight(100, 30)], ids=["thrust", "rate", "drag"]
+)
 def test_a_figure_too_fast_for_the_airframe_is_refused_with_a_period_that_is_not(crazyflie, figure):
     with pytest.raises(InputError, match="too fast for crazyflie") as refusal:
         figure.check(crazyflie)
-    assert 0.8 < Figure(figure.size_m, float(refusal.value.remedy.split()[2])).load(crazyflie) <= 1
+    assert 0.8 < FigureEight(figure.size_m, float(refusal.value.remedy.split()[2])).load(crazyflie) <= 1

@@ -7,10 +7,10 @@ import numpy as np
 
 from flightrt.compiler.calls import Function
 from flightrt.compiler.routines import compile_routines
-from flightrt.policies import law
+from flightrt.control import law
+from flightrt.control.faults import Fault
+from flightrt.control.law import Exchange, Memory, Settings, hover_command
 from flightrt.policies.contract import Contract
-from flightrt.policies.faults import Fault
-from flightrt.policies.law import Exchange, Memory, Settings, hover_command
 from flightrt.tracing.records import Struct, allocate, store
 from flightrt.tracing.routine import Routine, trace
 from flightrt.vehicle.geometry import Vec3
@@ -32,7 +32,7 @@ def _compiled(contract: Contract) -> list[Function]:
     return compile_routines(*trace_law(contract))
 
 
-class Controller:
+class CompiledLaw:
     """The law for `contract`, which reads the struct `state` and writes the struct `command`."""
 
     def __init__(self, contract: Contract, settings: Settings, state: Struct, command: Struct) -> None:

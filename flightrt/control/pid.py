@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from flightrt.policies.estimator import Estimate
-from flightrt.policies.setpoint import Setpoint, apparent_disturbance
+from flightrt.control.estimator import Estimate
+from flightrt.control.setpoint import Setpoint, apparent_disturbance
 from flightrt.tracing.scalar import Scalar, clip, maximum, minimum, sqrt, where
 from flightrt.vehicle.airframe import Vehicle
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Vec3, tilt

@@ -1,4 +1,4 @@
-"""The two loops that run beside a soak, each as `python -m benchmarks.soak_rivals NAME`.
+"""The two loops that run beside a soak, each as `python -m benchmarks.soak_peers NAME`.
 
 Each prints a line once it is ticking, and its figures as JSON after SIGTERM.
 """

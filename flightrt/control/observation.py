@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
+from flightrt.control.estimator import Estimate, smoothing
+from flightrt.control.setpoint import Setpoint
 from flightrt.policies.contract import Contract, Term
-from flightrt.policies.estimator import Estimate, smoothing
-from flightrt.policies.setpoint import Setpoint
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, clip, negate, sqrt, where
 from flightrt.vehicle.airframe import Vehicle

@@ -11,7 +11,7 @@ WINDY = Scenario(Wind.COMPOSITE)
 
 
 @pytest.mark.parametrize(("airframe", "share"), [("crazyflie", 0.8), ("x500", 1)])
-def test_the_sharp_pid_is_a_harder_rival_than_the_fallback(airframe, share):
+def test_the_sharp_pid_is_a_harder_baseline_than_the_fallback(airframe, share):
     sharp, fallback = (
         evaluate(Pilot(name).plan(find_airframe(airframe), WINDY), range(4)) for name in ("pid-sharp", "pid")
     )
@@ -25,7 +25,7 @@ def test_the_soft_pid_hovers_in_still_air_and_fails_in_wind(crazyflie):
 
 
 @pytest.mark.parametrize("name", ["pid-sharp", "pid-soft"])
-def test_a_rival_starts_each_episode_afresh_and_flies_as_in_the_loop(name, crazyflie):
+def test_a_baseline_starts_each_episode_afresh_and_flies_as_in_the_loop(name, crazyflie):
     plan = replace(Pilot(name).plan(crazyflie, replace(WINDY, flaws=DEGRADED)), duration_s=3)
     assert list(fly_episodes(plan, [1, 0]))[1].score == fly_lockstep(plan).score
 

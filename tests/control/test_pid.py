@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
+from flightrt.control.faults import Fault
+from flightrt.control.supervisor import Rules
 from flightrt.evaluation.episodes import evaluate, fly_lockstep
 from flightrt.evaluation.flight import Flight, Plan
-from flightrt.policies.faults import Fault
+from flightrt.policies.contract_files import find_contract, preset_names
 from flightrt.policies.policy import Policy
-from flightrt.policies.presets import find_contract, preset_names
-from flightrt.policies.supervisor import Rules
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.timing import Timing

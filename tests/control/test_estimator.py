@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from flightrt.policies.estimator import Estimate, update_estimate
-from flightrt.policies.law import hover_command
+from flightrt.control.estimator import Estimate, update_estimate
+from flightrt.control.law import hover_command
 from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.state import State, Translation
 

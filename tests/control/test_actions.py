@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flightrt.policies.actions import to_action, to_command
+from flightrt.control.actions import to_action, to_command
 from flightrt.policies.contract import Action, Thrust
 from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.geometry import Vec3

@@ -1,4 +1,4 @@
-"""Finds the gains in policies/rivals.py on validation seeds: `python -m benchmarks.tune_rivals sharp|soft`."""
+"""Finds the gains in policies/rivals.py on validation seeds: `python -m benchmarks.tune_baselines sharp|soft`."""
 
 import math
 import sys
@@ -6,18 +6,18 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
+from flightrt.control.pid import Gains
+from flightrt.evaluation.baseline_actor import baseline_plan
+from flightrt.evaluation.baselines import SharpPid, SoftPid
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate
-from flightrt.evaluation.rival_actor import rival_plan
-from flightrt.policies.pid import Gains
-from flightrt.policies.rivals import SharpPid, SoftPid
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 
 STILL, WIND, WORN = Scenario(), Scenario(Wind.COMPOSITE), Scenario(Wind.COMPOSITE, flaws=DEGRADED)
 
 
-def fly(rival, scenario, first_seed, episodes):
-    plan = replace(rival_plan(rival, find_airframe("crazyflie")), scenario=scenario)
+def fly(baseline, scenario, first_seed, episodes):
+    plan = replace(baseline_plan(baseline, find_airframe("crazyflie")), scenario=scenario)
     return evaluate(plan, range(first_seed, first_seed + episodes))
 
 
@@ -25,18 +25,18 @@ def sharp(overdrive, rate_gain_share, observer_lag_s, *gains):
     return SharpPid(Gains(Gains.half_rise_s, *gains), overdrive, rate_gain_share, observer_lag_s)
 
 
-def sharp_cost(rival, seed):
+def sharp_cost(baseline, seed):
     """RMSE in wind. The degraded variant counts for a fiftieth as much, and a failure as an error of 0.3 m."""
-    flown = (1.0, fly(rival, WIND, seed, 6)), (0.02, fly(rival, WORN, seed, 2))
+    flown = (1.0, fly(baseline, WIND, seed, 6)), (0.02, fly(baseline, WORN, seed, 2))
     return sum(weight * ((one.rmse_m or 0.3) + 0.3 * (1 - one.success)) for weight, one in flown)
 
 
-def soft_cost(rival):
+def soft_cost(baseline):
     """The distance from the study's row: 0.023 m in still air; in wind no success, 13% completed and 0.426 m.
 
     A wobble in still air counts against it, since that is the cheap way to an error of 0.023 m.
     """
-    still, wind = fly(rival, STILL, VALIDATION_SEEDS, 4), fly(rival, WIND, VALIDATION_SEEDS, 60)
+    still, wind = fly(baseline, STILL, VALIDATION_SEEDS, 4), fly(baseline, WIND, VALIDATION_SEEDS, 60)
     misses = (
         0.5 * math.log(still.rmse_m / 0.023),
         0.2 * still.rms_tilt_deg,
@@ -44,7 +44,7 @@ def soft_cost(rival):
         math.log((wind.completion + 0.02) / 0.15),
         math.log((wind.rmse_m or 1.5) / 0.426),
     )
-    print(astuple(rival)[:-1], still.rmse_m, still.rms_tilt_deg, wind.completion, wind.rmse_m, flush=True)
+    print(astuple(baseline)[:-1], still.rmse_m, still.rms_tilt_deg, wind.completion, wind.rmse_m, flush=True)
     return sum(miss**2 for miss in misses)
 
 

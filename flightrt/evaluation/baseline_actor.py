@@ -10,9 +10,9 @@ from onnx import ModelProto
 
 from flightrt.compiler.calls import Call, Function
 from flightrt.compiler.routines import compile_routines
+from flightrt.evaluation.baselines import Baseline, Sight, baseline_contract
 from flightrt.evaluation.episodes import solo_plan
 from flightrt.evaluation.flight import Plan
-from flightrt.policies.rivals import Rival, Sight, rival_contract
 from flightrt.runtime.actor import Actor
 from flightrt.tracing.records import allocate, leaves, store, struct_type
 from flightrt.tracing.routine import trace
@@ -21,31 +21,31 @@ from flightrt.vehicle.airframe import Airframe, Vehicle, find_airframe
 from flightrt.vehicle.state import ROTORS
 
 
-def rival_plan(rival: Rival, airframe: Airframe) -> Plan:
+def baseline_plan(baseline: Baseline, airframe: Airframe) -> Plan:
     """The set-point's trim is off: it is an integral term, and each rival has its own."""
-    actor = Actor(ModelProto(), rival_contract(airframe), _RivalBackend(rival, airframe.vehicle()))
+    actor = Actor(ModelProto(), baseline_contract(airframe), _BaselineBackend(baseline, airframe.vehicle()))
     return replace(solo_plan(actor), trim_per_s=0.0)
 
 
-def _steer(rival: Rival, vehicle: Vehicle, sight: Sight, action: list[Scalar]) -> None:
-    action[:] = rival.rotors(vehicle, sight)
+def _steer(baseline: Baseline, vehicle: Vehicle, sight: Sight, action: list[Scalar]) -> None:
+    action[:] = baseline.rotors(vehicle, sight)
 
 
 @cache
 def _compiled(kind: type) -> Function:
     vehicle, action = find_airframe("crazyflie").vehicle(), [0.0] * len(ROTORS)
-    return compile_routines(trace("steer", _steer, rival=kind(), vehicle=vehicle, sight=Sight(), action=action))[0]
+    return compile_routines(trace("steer", _steer, baseline=kind(), vehicle=vehicle, sight=Sight(), action=action))[0]
 
 
-class _RivalBackend:
+class _BaselineBackend:
     """Its memory moves on with every evaluation, so it is for lockstep, where there is exactly one a tick."""
 
     name, precision, bounded, recurrent = "native", "fp32", True, False
     observation_size, action_size = len(list(leaves(Sight()))), len(ROTORS)
 
-    def __init__(self, rival: Rival, vehicle: Vehicle) -> None:
-        self._initial, self._rival, self._vehicle = rival, allocate(rival), allocate(vehicle)
-        kind: type = type(rival)
+    def __init__(self, baseline: Baseline, vehicle: Vehicle) -> None:
+        self._initial, self._baseline, self._vehicle = baseline, allocate(baseline), allocate(vehicle)
+        kind: type = type(baseline)
         self._steer = _compiled(kind)
 
     def __call__(self, observation: ArrayLike, /) -> NDArray[np.float32]:
@@ -54,14 +54,14 @@ class _RivalBackend:
         return action
 
     def reset(self) -> None:
-        store(self._rival, self._initial)
+        store(self._baseline, self._initial)
 
     def bind(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> Callable[[], None]:
         return self.bound_call(observation, action).run
 
     def bound_call(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> Call:
         sight, shares = struct_type(Sight()).from_buffer(observation), np.ctypeslib.as_ctypes(action)
-        return self._steer.bind(self._rival, self._vehicle, sight, shares)
+        return self._steer.bind(self._baseline, self._vehicle, sight, shares)
 
     def advance(self) -> None:
         pass

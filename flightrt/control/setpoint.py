@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from flightrt.policies.estimator import Estimate, is_bounded
-from flightrt.policies.route import Lap, Route, go_round, lap_offset_w
+from flightrt.control.estimator import Estimate, is_bounded
+from flightrt.control.route import Lap, Route, go_round, lap_offset_w
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, maximum, minimum, negate, where
 from flightrt.vehicle.airframe import Vehicle

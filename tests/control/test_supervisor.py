@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from flightrt.policies.faults import Abort, Fault
-from flightrt.policies.presets import find_contract
-from flightrt.policies.supervisor import Rules
+from flightrt.control.faults import Abort, Fault
+from flightrt.control.supervisor import Rules
+from flightrt.policies.contract_files import find_contract
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.loop import Ending
 from flightrt.tracing.records import leaves, map_leaves

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from flightrt.policies.estimator import Estimate
-from flightrt.policies.faults import Fault
-from flightrt.policies.setpoint import Setpoint, apparent_disturbance
+from flightrt.control.estimator import Estimate
+from flightrt.control.faults import Fault
+from flightrt.control.setpoint import Setpoint, apparent_disturbance
 from flightrt.tracing.scalar import Scalar, absolute, maximum, minimum, sqrt, where
 from flightrt.vehicle.airframe import Vehicle
 from flightrt.vehicle.geometry import GRAVITY, UP, tilt

@@ -6,16 +6,16 @@ the host loop and for training alike.
 
 from dataclasses import dataclass, field
 
-from flightrt.policies.actions import to_action, to_command
+from flightrt.control.actions import to_action, to_command
+from flightrt.control.estimator import Estimate, is_bounded, update_estimate
+from flightrt.control.faults import Abort, Fault
+from flightrt.control.guard import Envelope, excursion
+from flightrt.control.observation import ObservationMemory, observe, quantities
+from flightrt.control.pid import Gains, hold_heading, standby_command
+from flightrt.control.route import Route
+from flightrt.control.setpoint import Setpoint, as_hover, move_setpoint, trim_setpoint
+from flightrt.control.supervisor import Rules, Status, supervise
 from flightrt.policies.contract import Contract
-from flightrt.policies.estimator import Estimate, is_bounded, update_estimate
-from flightrt.policies.faults import Abort, Fault
-from flightrt.policies.guard import Envelope, excursion
-from flightrt.policies.observation import ObservationMemory, observe, quantities
-from flightrt.policies.pid import Gains, hold_heading, standby_command
-from flightrt.policies.route import Route
-from flightrt.policies.setpoint import Setpoint, as_hover, move_setpoint, trim_setpoint
-from flightrt.policies.supervisor import Rules, Status, supervise
 from flightrt.tracing.records import choose, leaves, overwrite
 from flightrt.tracing.scalar import Flag, Scalar, all_of, clip, equal, is_finite, maximum, minimum, negate, where
 from flightrt.vehicle.airframe import Vehicle

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
+from flightrt.control.guard import HAND_BACK, sideways_m_s2
+from flightrt.control.route import MAX_SIZE_M, MIN_PERIOD_S, RAMP_S, Lap, Route, go_round
+from flightrt.control.setpoint import MAX_SPEED_M_S
 from flightrt.errors import InputError
-from flightrt.policies.guard import HAND_BACK, sideways_m_s2
-from flightrt.policies.route import MAX_SIZE_M, MIN_PERIOD_S, RAMP_S, Lap, Route, go_round
-from flightrt.policies.setpoint import MAX_SPEED_M_S
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY, Vec3
 
@@ -20,7 +20,7 @@ _BRAKING_S, _SETTLING_S = 1.5, 3.0  # the set-point's, from its full speed
 
 
 @dataclass(frozen=True)
-class Figure:
+class FigureEight:
     """A figure-eight, as `Route` describes it."""
 
     size_m: float = 2.0
@@ -72,30 +72,30 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Trip:
+class RouteConfig:
     """To `goto`, in the link's frame, and then round `figure`. With no `goto`, to the link's own target."""
 
     goto: tuple[float, float, float] | None = None
-    figure: Figure | None = None
+    figure: FigureEight | None = None
 
     def __post_init__(self) -> None:
         if self.goto and not all(map(math.isfinite, self.goto)):
             raise InputError("--goto is not a finite place", "Give three numbers in metres, such as 1,-0.5,2")
 
     @staticmethod
-    def parse(goto: str | None, figure_eight: bool, size_m: float | None, period_s: float | None) -> Trip | None:
+    def parse(goto: str | None, figure_eight: bool, size_m: float | None, period_s: float | None) -> RouteConfig | None:
         """None for a plain hover."""
         shape = {name: value for name, value in (("size_m", size_m), ("period_s", period_s)) if value is not None}
         if shape and not figure_eight:
             raise InputError("--size and --period belong to --figure-eight", "Add it, or leave them out")
-        figure = Figure(**shape) if figure_eight else None
+        figure = FigureEight(**shape) if figure_eight else None
         if goto is None:
-            return Trip(None, figure) if figure else None
+            return RouteConfig(None, figure) if figure else None
         try:
             x, y, z = map(float, goto.split(","))
         except ValueError:
             raise InputError(f"--goto {goto} is not X,Y,Z", "Give three numbers in metres, such as 1,-0.5,2") from None
-        return Trip((x, y, z), figure)
+        return RouteConfig((x, y, z), figure)
 
     @property
     def route(self) -> Route:

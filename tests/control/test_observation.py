@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
+from flightrt.control.faults import Fault
+from flightrt.control.supervisor import Rules
 from flightrt.policies.contract import Term
-from flightrt.policies.faults import Fault
 from flightrt.policies.policy import pid_contract
-from flightrt.policies.supervisor import Rules
 from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.state import Rotation, State, Translation
 from tests.fakes import Rig, ScriptedLink

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from flightrt.policies import guard
-from flightrt.policies.faults import Abort, Fault
-from flightrt.policies.guard import Envelope, breach
+from flightrt.control import guard
+from flightrt.control.faults import Abort, Fault
+from flightrt.control.guard import Envelope, breach
 from flightrt.tracing.scalar import Flag, Scalar, equal, maximum, minimum, negate, where
 
 _MAX_CREDIT_S = 0.02  # of one tick's time, so that a stall never counts as a healthy spell

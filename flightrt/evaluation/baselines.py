@@ -5,10 +5,10 @@ benchmarks/tune_rivals.py found their gains, on validation seeds.
 
 from dataclasses import dataclass, field, replace
 
+from flightrt.control.estimator import Estimate, smoothing
+from flightrt.control.pid import Gains, hold_heading, standby_command
+from flightrt.control.setpoint import Setpoint
 from flightrt.policies.contract import Action, Contract, Term, Thrust
-from flightrt.policies.estimator import Estimate, smoothing
-from flightrt.policies.pid import Gains, hold_heading, standby_command
-from flightrt.policies.setpoint import Setpoint
 from flightrt.tracing.scalar import Scalar, maximum
 from flightrt.vehicle.airframe import Airframe, Vehicle
 from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3
@@ -20,7 +20,7 @@ RATE_HZ = 500.0
 
 @dataclass
 class Sight:
-    """The observation of `rival_contract`. Position and velocity are from the set-point."""
+    """The observation of `baseline_contract`. Position and velocity are from the set-point."""
 
     position_w: Vec3 = field(default_factory=Vec3)
     velocity_w: Vec3 = field(default_factory=Vec3)
@@ -34,7 +34,7 @@ class Sight:
         return Estimate(translation, rotation, rotors_g=self.rotors_g)
 
 
-def rival_contract(airframe: Airframe) -> Contract:
+def baseline_contract(airframe: Airframe) -> Contract:
     return Contract(
         rate_hz=RATE_HZ,
         airframe=airframe,
@@ -119,5 +119,5 @@ class SoftPid:
         return track_rates(replace(vehicle, rate_gains_per_s=gains), force_b.z, rates_b, sight.rates_b)
 
 
-Rival = SharpPid | SoftPid
-RIVALS: dict[str, Rival] = {"pid-sharp": SharpPid(), "pid-soft": SoftPid()}
+Baseline = SharpPid | SoftPid
+BASELINES: dict[str, Baseline] = {"pid-sharp": SharpPid(), "pid-soft": SoftPid()}

@@ -1,0 +1,1 @@
+"""The flight law: observer, reference, PID, guard, supervisor, observation and action."""
