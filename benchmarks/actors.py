@@ -7,7 +7,7 @@ observation can exceed is taken from a twin of each network, in which every unit
 from functools import cache
 
 from flightrt.export.quantise import quantise
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import make_backend
 from tests.compiler.models import mlp, observations
 
 SAC = (22, 256, 256, 4)

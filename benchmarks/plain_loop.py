@@ -60,12 +60,15 @@ def plain_flight(rate_hz, duration_s):
     return flight
 
 
-def figures(journal):
+def figures(statistics):
     """Under the names that `flightrt run --json` gives them."""
-    counts = {name: getattr(journal, name) for name in _COUNTS}
-    times = {"tick_us": asdict(journal.tick_time.spread()), "wake_us": asdict(journal.wake_error.spread())}
-    return counts | times | {"longest_gap_ms": journal.longest_gap_ns / 1e6}
+    counts = {name: getattr(statistics, name) for name in _COUNTS}
+    times = {
+        "tick_us": asdict(statistics.tick_time.percentiles()),
+        "wake_us": asdict(statistics.wake_error.percentiles()),
+    }
+    return counts | times | {"longest_gap_ms": statistics.longest_gap_ns / 1e6}
 
 
 def fly_plainly(rate_hz, duration_s):
-    return figures(plain_flight(rate_hz, duration_s).fly().journal)
+    return figures(plain_flight(rate_hz, duration_s).fly().statistics)

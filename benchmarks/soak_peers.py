@@ -10,9 +10,8 @@ from dataclasses import asdict
 
 from flightrt.runtime.clock import MICROSECOND, MILLISECOND, MonotonicClock
 from flightrt.runtime.histogram import Histogram
-from flightrt.runtime.realtime import realtime
-from flightrt.runtime.signals import on_signals
-from flightrt.runtime.timing import Metronome, Timing
+from flightrt.runtime.realtime import on_signals, realtime
+from flightrt.runtime.timing import RateKeeper, Timing
 
 RATE_HZ = 500
 PERIOD_NS = Timing(RATE_HZ).period_ns
@@ -25,15 +24,15 @@ def empty():
     clock, wake_error, stalls, stops = MonotonicClock(), Histogram(), [], []
     with on_signals(lambda: stops.append(True)), realtime() as features:
         print("ticking", flush=True)
-        metronome = Metronome(clock, PERIOD_NS, (clock.now() // PERIOD_NS + 2) * PERIOD_NS + EMPTY_PHASE_NS)
+        rate_keeper = RateKeeper(clock, PERIOD_NS, (clock.now() // PERIOD_NS + 2) * PERIOD_NS + EMPTY_PHASE_NS)
         while not stops:
-            due_ns = metronome.next_ns
+            due_ns = rate_keeper.next_ns
             clock.doze_until(due_ns)
-            late_ns = metronome.wait() - due_ns
+            late_ns = rate_keeper.wait() - due_ns
             wake_error.add(late_ns)
             if late_ns >= PERIOD_NS:
                 stalls.append((time.time_ns(), late_ns // PERIOD_NS))
-    wake_us = wake_error.spread()
+    wake_us = wake_error.percentiles()
     longest_gap_ms = (wake_us.max * MICROSECOND + PERIOD_NS) / MILLISECOND
     return {"stalls": stalls, "wake_us": asdict(wake_us), "longest_gap_ms": longest_gap_ms, "realtime": features}
 
@@ -55,7 +54,7 @@ def plain():
         while not stops:
             while (time.monotonic_ns() - PLAIN_PHASE_NS) % PERIOD_NS > 50 * MICROSECOND:
                 pass
-            flights.append(figures(flight.fly().journal))
+            flights.append(figures(flight.fly().statistics))
             flight = plain_flight(RATE_HZ, MAX_DURATION_S)
     return flights
 

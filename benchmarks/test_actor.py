@@ -7,7 +7,7 @@ from benchmarks.actors import NETWORKS, SAC, inputs, native
 from benchmarks.peers import label, pace, race_onnx_runtime
 from benchmarks.timing import from_python, race
 from flightrt.compiler.onnx_file import read_model
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import make_backend
 from tests.compiler.models import PUBLISHED, mlp, observations, published
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.actors import SAC, inputs
 from flightrt.export.quantise import quantise
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import make_backend
 from tests.compiler.models import mlp
 
 

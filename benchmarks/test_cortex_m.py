@@ -12,7 +12,7 @@ from flightrt.compiler.frontend.importer import import_graph
 from flightrt.embedded.cycles import EmulatedNetwork
 from flightrt.embedded.toolchain import GCC, find_toolchain
 from flightrt.export.quantise import quantise
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import make_backend
 from tests.compiler.models import mlp
 
 pytestmark = pytest.mark.skipif(not shutil.which(GCC), reason=f"{GCC} is needed, with newlib and its C++ headers")

@@ -18,12 +18,12 @@ def run(*arguments):
     return json.loads(subprocess.run([*RUN, *map(str, arguments)], stdout=subprocess.PIPE, check=True).stdout)
 
 
-def spread(times):
+def cell(times):
     return " / ".join(f"{times[key]:.2f}" if times[key] < 1 else f"{times[key]:.1f}" for key in ("p50", "p99", "max"))
 
 
 def row(name, result):
-    return {"flight": name, "tick": spread(result["tick_us"]), "wake-up": spread(result["wake_us"])} | {
+    return {"flight": name, "tick": cell(result["tick_us"]), "wake-up": cell(result["wake_us"])} | {
         "Hz": result["achieved_rate_hz"],
         "missed": result["deadline_misses"],
         "PID ticks": result["fallback_ticks"],

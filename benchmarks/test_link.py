@@ -27,7 +27,7 @@ from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import MILLISECOND, MonotonicClock
 from flightrt.runtime.realtime import realtime
-from flightrt.runtime.timing import Metronome
+from flightrt.runtime.timing import RateKeeper
 from tests.rehearsing import X500, free_port
 
 TICKS, ROUNDS = 1000, 4
@@ -75,7 +75,7 @@ def ours(actor):
         send = link.send
         link.send = lambda now_ns: (send(now_ns), clock.departed())
         outcome = flight.fly()
-        assert outcome.completed and outcome.journal.fallback_ticks < TICKS / 4
+        assert outcome.completed and outcome.statistics.fallback_ticks < TICKS / 4
         return clock.times_ns
 
 
@@ -84,10 +84,10 @@ def plain(actor):
     port, run = free_port(), open_session(actor.model).run
     observation, latest = np.zeros((1, actor.backend.observation_size), np.float32), {}
     with closing(mavutil.mavlink_connection(f"udpin:127.0.0.1:{port}")) as link, closing(Sender(port)) as clock:
-        metronome = Metronome(clock, 2 * MILLISECOND, clock.now() + 2 * MILLISECOND)
+        rate_keeper = RateKeeper(clock, 2 * MILLISECOND, clock.now() + 2 * MILLISECOND)
         for _ in range(TICKS):
-            clock.doze_until(metronome.next_ns)
-            metronome.wait()
+            clock.doze_until(rate_keeper.next_ns)
+            rate_keeper.wait()
             while message := link.recv_msg():
                 latest[message.get_type()] = message
             a, p = latest["ATTITUDE_QUATERNION"], latest["LOCAL_POSITION_NED"]

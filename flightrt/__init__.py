@@ -9,7 +9,7 @@ from flightrt.errors import InputError
 
 if TYPE_CHECKING:
     from flightrt.export.actor import export_actor
-    from flightrt.runtime.backend import Backend
+    from flightrt.runtime.backends.backend import Backend
 
 __all__ = ["InputError", "export_actor", "load_actor"]
 
@@ -25,7 +25,7 @@ def load_actor(path: str | os.PathLike[str], backend: str = "native") -> Backend
     """
     from flightrt.compiler.onnx_file import read_model
     from flightrt.policies.bundled import find_policy
-    from flightrt.runtime.backends import make_backend
+    from flightrt.runtime.backends.backend import make_backend
 
     return make_backend(read_model(find_policy(path)), backend)
 

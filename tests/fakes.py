@@ -11,8 +11,8 @@ from flightrt.control.supervisor import Rules
 from flightrt.policies.policy import pid_contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
-from flightrt.runtime.journal import Journal
 from flightrt.runtime.loop import Loop
+from flightrt.runtime.tick_statistics import TickStatistics
 from flightrt.runtime.timing import Timing
 from flightrt.tracing.records import allocate, load, store
 from flightrt.vehicle.geometry import Vec3
@@ -103,8 +103,8 @@ class Rig:
         settings = Settings(contract.airframe.vehicle(), ScriptedLink.TARGET, 1 / rate_hz, rules=rules or Rules())
         self.controller = CompiledLaw(contract, settings, self.link.state, self.link.command)
         self.runner = ScriptedRunner(self.controller, self.clock, actor or (lambda _: 0.5))
-        self.journal = Journal(self.controller, timing)
-        self.loop = Loop(self.clock, timing, self.link, self.controller, self.runner, self.journal)
+        self.statistics = TickStatistics(self.controller, timing)
+        self.loop = Loop(self.clock, timing, self.link, self.controller, self.runner, self.statistics)
         self.status = self.controller.memory.status
 
     def _note(self, time_ns):
@@ -124,4 +124,4 @@ class Rig:
 
     @property
     def switches(self):
-        return [(round(switch.time_s, 4), switch.cause, switch.latched) for switch in self.journal.switches]
+        return [(round(switch.time_s, 4), switch.cause, switch.latched) for switch in self.statistics.switches]

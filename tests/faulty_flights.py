@@ -214,6 +214,6 @@ def fly_with_faults(seed, duration_s):
         outcome = flight.fly()
     begun = [spell for spell in spells if spell.first <= tamperer.tick]
     loss = outcome.failure and f"{outcome.failure} on tick {tamperer.tick}, after {'; '.join(map(str, begun[-2:]))}"
-    journal = outcome.journal
-    counts = journal.ticks, len(tamperer.failed), len(begun), journal.fallback_ticks
+    statistics = outcome.statistics
+    counts = statistics.ticks, len(tamperer.failed), len(begun), statistics.fallback_ticks
     return Flown(name, airframe.name, wind, seed, loss, bad_commands(plan, tamperer), *counts)

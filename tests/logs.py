@@ -6,11 +6,11 @@ from contextlib import closing
 import numpy as np
 
 from flightrt.evaluation.flight import Flight
-from flightrt.runtime import log_format
 from flightrt.runtime.clock import SECOND, VirtualClock
-from flightrt.runtime.log_writer import LogWriter
+from flightrt.runtime.logs import tick_format
+from flightrt.runtime.logs.writer import LogWriter
 from flightrt.runtime.ring import Ring
-from flightrt.workflows.recording import flight_facts
+from flightrt.workflows.recording import flight_metadata
 
 STARTED_NS = 1_700_000_000 * SECOND
 
@@ -38,4 +38,4 @@ def flown(plan, clock=None):
     with closing(Ring(plan.contract)) as ring, closing(Flight(plan, clock or VirtualClock(), ring)) as flight:
         flight.fly()
         ring.shared.finished = True
-        return Flown(log_format.pack(ring.take()), flight_facts(plan, "", True, None))
+        return Flown(tick_format.pack(ring.take()), flight_metadata(plan, "", True, None))

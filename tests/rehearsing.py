@@ -61,7 +61,7 @@ class Bench(ExitStack, VirtualClock):
         return self
 
     def in_flight(self, action, seconds=2.0):
-        return self.when(lambda: self.mission and self.mission.flight._journal.flown_ns >= seconds * SECOND, action)
+        return self.when(lambda: self.mission and self.mission.flight._statistics.flown_ns >= seconds * SECOND, action)
 
     def then(self, seconds, action):
         due = []

@@ -14,7 +14,7 @@ from flightrt.control.faults import Fault
 from flightrt.control.route_config import RouteConfig
 from flightrt.evaluation.flight import Plan
 from flightrt.runtime.clock import MILLISECOND
-from flightrt.runtime.histogram import Spread
+from flightrt.runtime.histogram import Percentiles
 from flightrt.sim_bridge.scenario import DEGRADED, SUCCESS_RADIUS_M, Wind
 from flightrt.workflows.fly import Summary
 from flightrt.workflows.orders import Narrator, Orders, Role
@@ -168,5 +168,5 @@ def _switch_rows(summary: Summary) -> Iterator[tuple[str, str | Text]]:
         yield "" if index else "Switches", Text(line, style="yellow")
 
 
-def _spread(spread: Spread) -> str:
+def _spread(spread: Percentiles) -> str:
     return f"p50 {micros(spread.p50)} us, p99 {micros(spread.p99)} us, worst {micros(spread.max)} us"

@@ -29,13 +29,13 @@ def report(
     from flightrt.workflows.report import report_flight
 
     output = output or log.parent / f"{log.stem}.html"
-    flown, review = report_flight(log, output, start, end)
+    flown, analysis = report_flight(log, output, start, end)
     if json:
-        print_json(review, report=str(output), events=flown.events)
+        print_json(analysis, report=str(output), events=flown.events)
         return
-    words, tone = review.verdict
+    words, tone = analysis.verdict
     print_verdict(words, STYLES[tone])
-    spells = [spell_row(spell) for spell in review.spells[:_MAX_SPELLS_SHOWN]]
-    more = [("", f"and {hidden:,} more")] if (hidden := review.failures - len(spells)) else []
-    missing = [("Missing", loss) for loss in review.losses]
-    print_rows([*circumstances(flown), *figures(flown, review), *missing, *spells, *more, ("Report", str(output))])
+    spells = [spell_row(spell) for spell in analysis.spells[:_MAX_SPELLS_SHOWN]]
+    more = [("", f"and {hidden:,} more")] if (hidden := analysis.failures - len(spells)) else []
+    missing = [("Missing", loss) for loss in analysis.losses]
+    print_rows([*circumstances(flown), *figures(flown, analysis), *missing, *spells, *more, ("Report", str(output))])

@@ -30,7 +30,7 @@ def sim(
     """Be the vehicle that a real autopilot flies."""
     from flightrt.cli import output
     from flightrt.files import write_file
-    from flightrt.runtime.signals import on_signals
+    from flightrt.runtime.realtime import on_signals
     from flightrt.sim_bridge.scenario import Scenario, Wind
     from flightrt.sim_bridge.sitl.parameters import Autopilot, parameter_file, parameters_for
     from flightrt.sim_bridge.sitl.quad import CALM_BELOW_M, FULL_WIND_M

@@ -29,7 +29,7 @@ def stand_in(
 ) -> None:
     """Stand in for an autopilot and its vehicle, to rehearse with no hardware."""
     from flightrt.cli.output import print_json, print_rows
-    from flightrt.runtime.signals import on_signals
+    from flightrt.runtime.realtime import on_signals
     from flightrt.sim_bridge.scenario import Scenario, Wind
     from flightrt.sim_bridge.standin.craft import Craft
     from flightrt.sim_bridge.standin.rehearsal import STAND_INS, Rehearsal

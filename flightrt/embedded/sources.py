@@ -18,8 +18,8 @@ from flightrt.control.faults import Abort, Fault
 from flightrt.control.law import Exchange, Memory, Settings, hover_command
 from flightrt.policies.contract import Contract, Example
 from flightrt.policies.examples import record_examples, tolerance
+from flightrt.runtime.backends.native import NativeBackend
 from flightrt.runtime.clock import MICROSECOND, SECOND
-from flightrt.runtime.native import NativeBackend
 from flightrt.runtime.timing import Timing
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import Vec3

@@ -16,12 +16,12 @@ from flightrt.policies.policy import pid_contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import SECOND, Clock
 from flightrt.runtime.injection import Injection
-from flightrt.runtime.journal import Journal
 from flightrt.runtime.link import Link
 from flightrt.runtime.loop import Ending, Loop
 from flightrt.runtime.ring import Ring
 from flightrt.runtime.runner import NoActor, Runner
 from flightrt.runtime.score import Score
+from flightrt.runtime.tick_statistics import TickStatistics
 from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import EPISODE_S, SUCCESS_RADIUS_M, Scenario
 from flightrt.sim_bridge.sim_link import SimLink, check_room
@@ -104,7 +104,7 @@ class Outcome:
     ending: Ending
     failure: str | None
     score: Score
-    journal: Journal
+    statistics: TickStatistics
     tracking: Tracking | None = None
 
     @property
@@ -137,11 +137,11 @@ class Flight:
         self.controller = CompiledLaw(contract, self.settings, self.link.state, self.link.command)
         if trip:
             self.link.scorer.follow(self.controller.memory.setpoint, timing.period_ns / SECOND)
-        self._journal = Journal(self.controller, timing, ring)
+        self._statistics = TickStatistics(self.controller, timing, ring)
         self.runner: Runner = runner or (
             plan.actor.runner(self.controller, clock, timing, plan.injections) if plan.actor else NoActor()
         )
-        self.loop = Loop(clock, timing, self.link, self.controller, self.runner, self._journal)
+        self.loop = Loop(clock, timing, self.link, self.controller, self.runner, self._statistics)
 
     def fly(self) -> Outcome:
         return self.outcome(self.loop.fly(self._ticks))
@@ -149,7 +149,7 @@ class Flight:
     def outcome(self, ending: Ending) -> Outcome:
         failures = {Ending.LINK: self.link.ending, Ending.ABORTED: str(Abort(self.controller.memory.status.abort))}
         score = self.link.scorer.score()
-        return Outcome(ending, failures.get(ending), score, self._journal, self._tracking(score))
+        return Outcome(ending, failures.get(ending), score, self._statistics, self._tracking(score))
 
     def _tracking(self, score: Score) -> Tracking | None:
         if not self._trip or score.whole_rmse_m is None or score.whole_max_error_m is None:

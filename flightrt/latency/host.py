@@ -20,11 +20,10 @@ from flightrt.latency.subject import Subject, observations
 from flightrt.latency.timer import back_to_back, paced
 from flightrt.latency.workload import Workload
 from flightrt.policies.policy import Policy, pid_contract
-from flightrt.runtime.backend import Backend
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import Backend, make_backend
+from flightrt.runtime.backends.cuda import ENGINES, CudaBackend, NoGpuError
+from flightrt.runtime.backends.native import NativeBackend
 from flightrt.runtime.clock import SECOND, MonotonicClock
-from flightrt.runtime.cuda import ENGINES, CudaBackend, NoGpuError
-from flightrt.runtime.native import NativeBackend
 from flightrt.runtime.realtime import realtime
 from flightrt.runtime.timing import Timing
 from flightrt.runtime.worker import Worker

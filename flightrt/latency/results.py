@@ -7,7 +7,7 @@ from typing import Literal
 from flightrt.latency.fit import Limit, max_rate_hz, time_limit
 from flightrt.latency.workload import Workload
 from flightrt.runtime.clock import MICROSECOND
-from flightrt.runtime.histogram import Histogram, Spread
+from flightrt.runtime.histogram import Histogram, Percentiles
 from flightrt.runtime.timing import BUDGET_NS, Timing
 
 BUDGET_US = BUDGET_NS / MICROSECOND
@@ -30,8 +30,8 @@ class Result:
     time: Limit
     flash: Limit | None = None
     ram: Limit | None = None
-    paced_us: Spread | None = None
-    back_to_back_us: Spread | None = None
+    paced_us: Percentiles | None = None
+    back_to_back_us: Percentiles | None = None
     instructions: int | None = None
     """In one evaluation, where an emulator has counted them."""
 
@@ -56,7 +56,7 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     conditions: dict[str, str] = field(default_factory=dict)
     """What a measurement depends on, such as the governor and the power mode."""
-    wake_us: Spread | None = None
+    wake_us: Percentiles | None = None
     """Of an empty loop at the control rate: the machine's own floor."""
     realtime: dict[str, bool] = field(default_factory=dict)
 
@@ -73,11 +73,11 @@ class Profile(Findings):
     advice: list[str]
 
 
-def spread_of(times_ns: Iterable[int]) -> Spread:
+def spread_of(times_ns: Iterable[int]) -> Percentiles:
     histogram = Histogram()
     for time_ns in times_ns:
         histogram.add(time_ns)
-    return histogram.spread()
+    return histogram.percentiles()
 
 
 def measured(
@@ -85,9 +85,9 @@ def measured(
     precision: str,
     method: str,
     timing: Timing,
-    paced: Spread,
-    back_to_back: Spread | None = None,
-    wake: Spread | None = None,
+    paced: Percentiles,
+    back_to_back: Percentiles | None = None,
+    wake: Percentiles | None = None,
     work: Workload | None = None,
 ) -> Result:
     """The safe rate also allows for the loop's `wake`. Given `work`, a slow network is told what would fit."""

@@ -6,8 +6,8 @@ from itertools import cycle, islice
 from typing import TypeVar
 
 from flightrt.runtime.clock import MILLISECOND, MonotonicClock
-from flightrt.runtime.histogram import Histogram, Spread
-from flightrt.runtime.timing import Metronome
+from flightrt.runtime.histogram import Histogram, Percentiles
+from flightrt.runtime.timing import RateKeeper
 
 T = TypeVar("T")
 
@@ -15,7 +15,7 @@ _WARM_UP_CALLS = 50
 _BURST_NS = 20 * MILLISECOND
 
 
-def back_to_back(call: Callable[[T], object], inputs: Sequence[T], duration_ns: int) -> Spread:
+def back_to_back(call: Callable[[T], object], inputs: Sequence[T], duration_ns: int) -> Percentiles:
     times, now, arguments = Histogram(), time.monotonic_ns, cycle(inputs)
     for argument in islice(arguments, _WARM_UP_CALLS):
         call(argument)
@@ -29,22 +29,24 @@ def back_to_back(call: Callable[[T], object], inputs: Sequence[T], duration_ns: 
             times.add(end_ns - start_ns)
             if end_ns > burst_ends_ns:
                 break
-    return times.spread()
+    return times.percentiles()
 
 
-def paced(call: Callable[[T], object], inputs: Sequence[T], duration_ns: int, period_ns: int) -> tuple[Spread, Spread]:
+def paced(
+    call: Callable[[T], object], inputs: Sequence[T], duration_ns: int, period_ns: int
+) -> tuple[Percentiles, Percentiles]:
     """The time that each call takes, and how late after the start of its tick it began."""
     clock, times, wakes = MonotonicClock(), Histogram(), Histogram()
-    metronome = Metronome(clock, period_ns, clock.now() + period_ns)
-    end_ns = metronome.next_ns + duration_ns
+    rate_keeper = RateKeeper(clock, period_ns, clock.now() + period_ns)
+    end_ns = rate_keeper.next_ns + duration_ns
     for argument in cycle(inputs):
-        due_ns = metronome.next_ns
+        due_ns = rate_keeper.next_ns
         clock.doze_until(due_ns)
-        woke_ns = metronome.wait()
+        woke_ns = rate_keeper.wait()
         start_ns = clock.now()
         call(argument)
         times.add(clock.now() - start_ns)
         wakes.add(woke_ns - due_ns)
-        if metronome.next_ns >= end_ns:
+        if rate_keeper.next_ns >= end_ns:
             break
-    return times.spread(), wakes.spread()
+    return times.percentiles(), wakes.percentiles()

@@ -9,9 +9,9 @@ from flightrt.reports.flight_plots import FlightPlots
 from flightrt.reports.flight_words import circumstances, figures, spell_row
 from flightrt.reports.page import Html
 from flightrt.runtime.clock import SECOND
-from flightrt.runtime.log_events import Event, Level
 from flightrt.runtime.log_reader import FlightLog
-from flightrt.runtime.log_review import Review
+from flightrt.runtime.logs.analysis import FlightAnalysis
+from flightrt.runtime.logs.events import Event, Level
 
 _MAX_SPELLS, _MAX_EVENTS, _MAX_STALLS = 30, 300, 5
 _BEFORE_S, _AFTER_S = 2.0, 1.5
@@ -19,14 +19,14 @@ _TONES = {Level.INFO: "", Level.WARNING: "doubtful", Level.ERROR: "bad"}
 
 
 @np.errstate(all="ignore")
-def flight_page(log: FlightLog, review: Review) -> Html:
+def flight_page(log: FlightLog, analysis: FlightAnalysis) -> Html:
     return page.page(
         f"Flight log {log.path.name}",
-        page.verdict(*review.verdict),
-        page.facts([*circumstances(log), *figures(log, review)]),
-        page.section("Missing from the log", page.bullets(review.losses)),
-        page.section("Why the PID took over", *_takeovers(log, review)),
-        *(_plots(FlightPlots(log)) if review.ticks else ()),
+        page.verdict(*analysis.verdict),
+        page.facts([*circumstances(log), *figures(log, analysis)]),
+        page.section("Missing from the log", page.bullets(analysis.losses)),
+        page.section("Why the PID took over", *_takeovers(log, analysis)),
+        *(_plots(FlightPlots(log)) if analysis.ticks else ()),
         page.section("Events", *_events(log.events)),
     )
 
@@ -40,12 +40,12 @@ def _plots(plots: FlightPlots) -> list[Html]:
     ]
 
 
-def _takeovers(log: FlightLog, review: Review) -> list[Html]:
-    if not review.spells:
+def _takeovers(log: FlightLog, analysis: FlightAnalysis) -> list[Html]:
+    if not analysis.spells:
         return []
-    shown = review.spells[:_MAX_SPELLS]
-    parts = [page.diary([(*spell_row(spell), "") for spell in shown]), _more(review.failures - len(shown))]
-    if review.end_s - review.start_s > 2 * (_BEFORE_S + _AFTER_S):
+    shown = analysis.spells[:_MAX_SPELLS]
+    parts = [page.diary([(*spell_row(spell), "") for spell in shown]), _more(analysis.failures - len(shown))]
+    if analysis.end_s - analysis.start_s > 2 * (_BEFORE_S + _AFTER_S):
         first, last = np.searchsorted(log.time_s, [shown[0].start_s - _BEFORE_S, shown[0].start_s + _AFTER_S])
         close = FlightPlots(replace(log, ticks=log.ticks[first:last]))
         parts += [page.element("p", "The first, close up:"), close.envelope() or close.error(), *close.commands()[:3]]

@@ -10,14 +10,14 @@ from flightrt.latency.units import duration
 from flightrt.reports import page
 from flightrt.reports.page import Html
 from flightrt.reports.plots import Series, Spans, Track, histogram, lines, path
-from flightrt.runtime import log_review
 from flightrt.runtime.clock import MICROSECOND, MILLISECOND, SECOND
 from flightrt.runtime.log_reader import FlightLog
-from flightrt.runtime.log_review import ENVELOPE, attitude, error_w, latency_ns, stretches
+from flightrt.runtime.logs import analysis
+from flightrt.runtime.logs.analysis import ENVELOPE, attitude, error_w, latency_ns, stretches
 from flightrt.vehicle.state import ROTORS
 
 FIELDS = (
-    *log_review.FIELDS,
+    *analysis.FIELDS,
     *(f"{who}_{part}" for who in ("actor", "pid", "command") for part in ("thrust_m_s2", "rates_b", "rotors")),
     *("verdict", "disturbance_w", "position_age_s", "attitude_age_s"),
 )

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from flightrt.control.faults import Fault
 from flightrt.latency.units import duration
 from flightrt.runtime.clock import MICROSECOND, SECOND
-from flightrt.runtime.histogram import Spread
+from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.log_reader import FlightLog
-from flightrt.runtime.log_review import Review, Spell
+from flightrt.runtime.logs.analysis import FlightAnalysis, Spell
 
 Row = tuple[str, str]
 
@@ -45,26 +45,29 @@ def circumstances(log: FlightLog) -> Iterator[Row]:
         yield "Recorded", f"{started:%Y-%m-%d %H:%M:%S} UTC, by flightrt {facts.version}"
 
 
-def figures(log: FlightLog, review: Review) -> Iterator[Row]:
-    yield "Log", f"{review.ticks:,} ticks" + (f", {review.start_s:,.1f} to {review.end_s:,.1f} s" * bool(review.ticks))
-    if None not in (review.rmse_m, review.max_error_m, review.max_tilt_deg):
+def figures(log: FlightLog, analysis: FlightAnalysis) -> Iterator[Row]:
+    yield (
+        "Log",
+        f"{analysis.ticks:,} ticks" + (f", {analysis.start_s:,.1f} to {analysis.end_s:,.1f} s" * bool(analysis.ticks)),
+    )
+    if None not in (analysis.rmse_m, analysis.max_error_m, analysis.max_tilt_deg):
         yield (
             "Position",
-            f"{review.rmse_m:.4f} m RMSE, {review.max_error_m:.3f} m at worst, "
-            f"{review.max_tilt_deg:.0f} deg of tilt (second half, as estimated)",
+            f"{analysis.rmse_m:.4f} m RMSE, {analysis.max_error_m:.3f} m at worst, "
+            f"{analysis.max_tilt_deg:.0f} deg of tilt (second half, as estimated)",
         )
-    if (log.facts.goto or log.facts.figure) and review.whole_rmse_m is not None:
-        yield "Tracking", f"{review.whole_rmse_m:.4f} m RMSE from the moving goal, over all these ticks"
-    if log.facts.policy_sha256 and review.ticks:
-        stalls = review.takeovers.get(Fault.HOST_STALL.name.lower())
-        shares = f"actor {review.ticks - review.fallback_ticks:,} ticks, PID {review.fallback_ticks:,}"
+    if (log.facts.goto or log.facts.figure) and analysis.whole_rmse_m is not None:
+        yield "Tracking", f"{analysis.whole_rmse_m:.4f} m RMSE from the moving goal, over all these ticks"
+    if log.facts.policy_sha256 and analysis.ticks:
+        stalls = analysis.takeovers.get(Fault.HOST_STALL.name.lower())
+        shares = f"actor {analysis.ticks - analysis.fallback_ticks:,} ticks, PID {analysis.fallback_ticks:,}"
         yield "Pilot", shares + (f"; {stalls:,} of the PID's spells were because {Fault.HOST_STALL}" if stalls else "")
-    if review.latency_us and review.tick_us:
+    if analysis.latency_us and analysis.tick_us:
         deadline = duration(log.facts.timing.deadline_ns / MICROSECOND)
         so_far = " since the flight began" * log.is_part
-        yield "Deadlines", f"{review.deadline_misses:,} missed{so_far}, at {deadline}"
-        yield "Latency", _spread(review.latency_us)
-        yield "Tick", _spread(review.tick_us)
+        yield "Deadlines", f"{analysis.deadline_misses:,} missed{so_far}, at {deadline}"
+        yield "Latency", _spread(analysis.latency_us)
+        yield "Tick", _spread(analysis.tick_us)
 
 
 def spell_row(spell: Spell) -> Row:
@@ -72,7 +75,7 @@ def spell_row(spell: Spell) -> Row:
     return f"{spell.start_s:,.3f} s", f"PID {length}: {spell.why}"
 
 
-def _spread(spread: Spread) -> str:
+def _spread(spread: Percentiles) -> str:
     return f"p50 {duration(spread.p50)}, p99 {duration(spread.p99)}, worst {duration(spread.max)}"
 
 

@@ -9,7 +9,7 @@ from flightrt.reports.flight_plots import Timeline
 from flightrt.reports.flight_words import Row, flown_policy
 from flightrt.reports.plots import Series
 from flightrt.runtime.log_reader import FlightLog
-from flightrt.runtime.log_replay import Comparison, Difference, Signal
+from flightrt.runtime.logs.replay import Comparison, Difference, Signal
 
 HEADINGS = ("", "RMS difference", "Largest", "At")
 

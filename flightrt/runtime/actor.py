@@ -10,8 +10,7 @@ from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
 from flightrt.policies.examples import check_sizes, replay_examples
 from flightrt.policies.policy import Policy
-from flightrt.runtime.backend import Backend
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import Backend, make_backend
 from flightrt.runtime.clock import Clock, VirtualClock
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.runner import SAFETY_FACTOR, InProcess, Runner, measure_worst_case

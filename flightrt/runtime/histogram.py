@@ -11,7 +11,7 @@ _BITS = 8  # leading bits of a duration that are kept, which puts a percentile w
 
 
 @dataclass(frozen=True)
-class Spread:
+class Percentiles:
     """In microseconds."""
 
     p50: float
@@ -31,7 +31,7 @@ class Histogram:
         if duration_ns > self._max_ns:
             self._max_ns = duration_ns
 
-    def spread(self) -> Spread:
+    def percentiles(self) -> Percentiles:
         """Each percentile is the top of its bin, so that rounding never flatters."""
         running = np.cumsum(self._counts)
 
@@ -39,4 +39,4 @@ class Histogram:
             dropped, kept = divmod(int(np.searchsorted(running, share * running[-1])), 1 << _BITS)
             return min(((kept + 1) << dropped) - 1, self._max_ns) / MICROSECOND
 
-        return Spread(percentile(0.5), percentile(0.99), percentile(0.999), self._max_ns / MICROSECOND)
+        return Percentiles(percentile(0.5), percentile(0.99), percentile(0.999), self._max_ns / MICROSECOND)

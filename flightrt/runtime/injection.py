@@ -45,7 +45,7 @@ class Injection:
         return injection
 
 
-class Saboteur:
+class FaultInjector:
     def __init__(self, injections: tuple[Injection, ...], virtual_time: bool) -> None:
         self._waiting = sorted(injections, key=lambda injection: injection.at_ns)
         self._virtual_time = virtual_time

@@ -10,12 +10,13 @@ import numpy as np
 from mcap.opcode import Opcode
 
 from flightrt.errors import InputError, one_line
-from flightrt.runtime import log_events, log_format
 from flightrt.runtime.clock import SECOND
-from flightrt.runtime.log_events import Event, decode_event, tick_events
-from flightrt.runtime.log_facts import Facts, parse_facts
-from flightrt.runtime.log_ticks import TickTable
-from flightrt.runtime.mcap_scan import Fields, Scan
+from flightrt.runtime.logs import events as log_events
+from flightrt.runtime.logs import tick_format
+from flightrt.runtime.logs.events import Event, decode_event, tick_events
+from flightrt.runtime.logs.mcap_scan import Fields, Scan
+from flightrt.runtime.logs.metadata import LogMetadata, parse_metadata
+from flightrt.runtime.logs.tick_table import TickTable
 
 MAX_EVENTS = 1_000_000
 _MAX_EVENT_BYTES, _MAX_HEADING_BYTES = 128 * 2**20, 8 * 2**20
@@ -24,7 +25,7 @@ _MAX_EVENT_BYTES, _MAX_HEADING_BYTES = 128 * 2**20, 8 * 2**20
 @dataclass(frozen=True)
 class FlightLog:
     path: Path
-    facts: Facts
+    facts: LogMetadata
     ticks: np.ndarray
     """A structured array in order of time, with the fields that docs/logs.md lists. It may be empty."""
     events: list[Event]
@@ -98,22 +99,22 @@ class _Reading:
 
     def take_record(self, opcode: int, body: bytes) -> None:
         fields = Fields(body)
-        if opcode == Opcode.METADATA and fields.text() == log_format.METADATA:
+        if opcode == Opcode.METADATA and fields.text() == tick_format.METADATA:
             self._count_heading(body)
             self._metadata |= fields.mapping()
-        elif opcode == Opcode.SCHEMA and (number := fields.number(2)) and fields.text() == log_format.SCHEMA_NAME:
+        elif opcode == Opcode.SCHEMA and (number := fields.number(2)) and fields.text() == tick_format.SCHEMA_NAME:
             self._count_heading(body)
             _, self._schemas[number] = fields.text(), fields.text()
         elif opcode == Opcode.CHANNEL:
             number, schema, topic = fields.number(2), fields.number(2), fields.text()
-            if topic == log_format.TOPIC and schema in self._schemas:
+            if topic == tick_format.TOPIC and schema in self._schemas:
                 self._table = self._table or TickTable(self._schemas[schema], self._fields, self._window_ns)
-            if topic in (log_format.TOPIC, log_events.TOPIC):
+            if topic in (tick_format.TOPIC, log_events.TOPIC):
                 self._topics[number] = topic
 
     def take_messages(self, channel: int, payloads: np.ndarray) -> None:
         topic = self._topics.get(channel)
-        if topic == log_format.TOPIC and self._table:
+        if topic == tick_format.TOPIC and self._table:
             self._table.add(payloads)
         elif topic == log_events.TOPIC:
             self._events += (payload.tobytes() for payload in payloads)
@@ -130,7 +131,7 @@ class _Reading:
     def finish(self, scan: Scan) -> FlightLog:
         if not self._metadata:
             raise InputError(f"{self._path} is MCAP, but no flightrt log", "Give a log from `flightrt run --log`")
-        facts = parse_facts(self._metadata, str(self._path))
+        facts = parse_metadata(self._metadata, str(self._path))
         if not self._table:
             cause = "is damaged at its start" if scan.damaged_chunks else "ends before its first tick"
             raise InputError(f"{self._path} {cause}", "Copy the log again, or record another flight")

@@ -5,10 +5,10 @@ from enum import Enum, auto
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Fault
 from flightrt.runtime.clock import SECOND, Clock
-from flightrt.runtime.journal import Journal
 from flightrt.runtime.link import Link
 from flightrt.runtime.runner import Runner
-from flightrt.runtime.timing import Metronome, Timing
+from flightrt.runtime.tick_statistics import TickStatistics
+from flightrt.runtime.timing import RateKeeper, Timing
 
 
 class Ending(Enum):
@@ -22,10 +22,16 @@ class Ending(Enum):
 
 class Loop:
     def __init__(
-        self, clock: Clock, timing: Timing, link: Link, controller: CompiledLaw, runner: Runner, journal: Journal
+        self,
+        clock: Clock,
+        timing: Timing,
+        link: Link,
+        controller: CompiledLaw,
+        runner: Runner,
+        statistics: TickStatistics,
     ) -> None:
         self._clock, self._timing, self._link = clock, timing, link
-        self._controller, self._runner, self._journal = controller, runner, journal
+        self._controller, self._runner, self._statistics = controller, runner, statistics
         self._prepare, self._decide = controller.prepare.run, controller.decide.run
         self._stopping = False
 
@@ -34,7 +40,7 @@ class Loop:
         self._stopping = True
 
     def fly(self, ticks: int) -> Ending:
-        clock, link, runner, journal = self._clock, self._link, self._runner, self._journal
+        clock, link, runner, statistics = self._clock, self._link, self._runner, self._statistics
         prepare, decide = self._prepare, self._decide
         exchange, status = self._controller.exchange, self._controller.memory.status
         period_ns, cutoff_ns = self._timing.period_ns, self._timing.cutoff_ns
@@ -43,19 +49,19 @@ class Loop:
 
         last_ns = start_ns = clock.now() + period_ns
         end_ns = start_ns + ticks * period_ns
-        metronome = Metronome(clock, period_ns, start_ns)
+        rate_keeper = RateKeeper(clock, period_ns, start_ns)
         link.start(start_ns)
-        journal.start(start_ns)
+        statistics.start(start_ns)
         while not self._stopping:
-            clock.doze_until(metronome.next_ns - warm_up_ns)
-            if 0 < warm_up_ns < metronome.next_ns - clock.now():
+            clock.doze_until(rate_keeper.next_ns - warm_up_ns)
+            if 0 < warm_up_ns < rate_keeper.next_ns - clock.now():
                 link.warm_up(clock.now())
                 runner.warm_up()
-            woke_ns = metronome.wait()
-            scheduled_ns = metronome.scheduled_ns
+            woke_ns = rate_keeper.wait()
+            scheduled_ns = rate_keeper.scheduled_ns
             is_ours = link.read(min(woke_ns, end_ns))
             if not is_ours or scheduled_ns >= end_ns:
-                journal.finish(min(scheduled_ns, end_ns))
+                statistics.finish(min(scheduled_ns, end_ns))
                 return Ending.FINISHED if is_ours else Ending.LINK
 
             in_hand_ns = clock.now()
@@ -68,7 +74,7 @@ class Loop:
             ready_ns = clock.now()
             link.send(ready_ns)
 
-            journal.record(scheduled_ns, woke_ns, ready_ns - in_hand_ns, clock.now())
+            statistics.record(scheduled_ns, woke_ns, ready_ns - in_hand_ns, clock.now())
             if status.abort:
                 return Ending.ABORTED
         return Ending.STOPPED

@@ -1,11 +1,11 @@
-"""Asking the operating system for real-time treatment. Each part is reported, and none is required."""
+"""What a flight asks of the operating system: real-time treatment, none of which is required, and its signals."""
 
 import ctypes
 import gc
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 LOOP_PRIORITY = 49  # just under the interrupt threads of a PREEMPT_RT kernel, which the link depends on
@@ -87,3 +87,13 @@ def _lock_memory(undo: ExitStack) -> bool:
         return False
     undo.callback(libc.munlockall)
     return True
+
+
+@contextmanager
+def on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """Ctrl-C, Ctrl-\\, Ctrl-Z, SIGTERM and a lost terminal ask it to stop. A suspended loop flies nothing."""
+    with ExitStack() as undo:
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTERM, signal.SIGHUP):
+            if not (number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN):  # as under nohup
+                undo.callback(signal.signal, number, signal.signal(number, lambda *_: stop()))
+        yield

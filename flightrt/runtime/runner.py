@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flightrt.control.faults import Fault
-from flightrt.runtime.backend import Backend
+from flightrt.runtime.backends.backend import Backend
 from flightrt.runtime.clock import Clock
 
 SAFETY_FACTOR = 4

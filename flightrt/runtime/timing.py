@@ -36,7 +36,7 @@ class Timing:
         return self.deadline_ns * 3 // 4
 
 
-class Metronome:
+class RateKeeper:
     """Ticks at `start_ns` and every period after, however late any one of them runs."""
 
     def __init__(self, clock: Clock, period_ns: int, start_ns: int) -> None:

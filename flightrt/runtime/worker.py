@@ -18,10 +18,10 @@ from onnx import ModelProto
 
 from flightrt.control.faults import Fault
 from flightrt.errors import InputError
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import make_backend
 from flightrt.runtime.child import Child, mapped, shared_memory
 from flightrt.runtime.clock import SECOND, Clock, VirtualClock
-from flightrt.runtime.injection import Injection, Saboteur
+from flightrt.runtime.injection import FaultInjector, Injection
 from flightrt.runtime.realtime import WORKER_PRIORITY, set_priority
 from flightrt.runtime.timing import Timing
 
@@ -169,7 +169,7 @@ def _serve(
     action = np.frombuffer(mailbox.action, np.float32)
     evaluate = backend.bind(np.frombuffer(mailbox.observation, np.float32), action)
     evaluate()
-    saboteur = Saboteur(injections, virtual_time)
+    injector = FaultInjector(injections, virtual_time)
     gc.disable()
     first_ns = None
     with suppress(BrokenPipeError):
@@ -180,5 +180,5 @@ def _serve(
             if mailbox.advance:
                 backend.advance()
             evaluate()
-            lost_ns = saboteur.strike(asked_ns - first_ns, action)
+            lost_ns = injector.strike(asked_ns - first_ns, action)
             mailbox.finished_ns = asked_ns + lost_ns if virtual_time else time.monotonic_ns()

@@ -15,10 +15,10 @@ from flightrt.evaluation.episodes import VALIDATION_SEEDS, fly_lockstep, solo_pl
 from flightrt.export.calibration import check_observations
 from flightrt.files import read_file
 from flightrt.policies.contract import Contract
-from flightrt.runtime import log_law
 from flightrt.runtime.actor import Actor
-from flightrt.runtime.backend import Backend
+from flightrt.runtime.backends.backend import Backend
 from flightrt.runtime.log_reader import read_log
+from flightrt.runtime.logs import rerun
 from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Wind
 
 MAX_FILE_BYTES = 256 * 2**20
@@ -47,7 +47,7 @@ def read_observations(path: Path, size: int) -> NDArray[np.float32]:
 
 def logged_observations(path: Path, size: int, contract: Contract | None) -> NDArray[np.float32]:
     """What an actor with `contract` saw, or would have seen, at its training rate. With none, the log's own."""
-    log = read_log(path, log_law.FIELDS)
+    log = read_log(path, rerun.FIELDS)
     contract = contract or log.facts.contract
     if contract.observation_size != size:
         raise InputError(
@@ -57,7 +57,7 @@ def logged_observations(path: Path, size: int, contract: Contract | None) -> NDA
     # `advance` is off while the logged actor fails, and the PID's recoveries are just the states to calibrate on.
     steps = np.diff(np.floor(log.time_s * contract.rate_hz + 1e-6), prepend=-1) > 0
     batches, at = [np.zeros((0, size), np.float32)], 0
-    for rows, _ in log_law.observations(log, contract):
+    for rows, _ in rerun.observations(log, contract):
         batches.append(rows[steps[at : at + len(rows)] & np.isfinite(rows).all(axis=1)])
         at += len(rows)
     observations = np.concatenate(batches)

@@ -12,15 +12,14 @@ from flightrt.firmware_interface.transport import open_transport
 from flightrt.policies.contract import Contract
 from flightrt.runtime.child import Child
 from flightrt.runtime.clock import MILLISECOND, SECOND, MonotonicClock, VirtualClock
-from flightrt.runtime.histogram import Spread
-from flightrt.runtime.journal import Switch
+from flightrt.runtime.histogram import Percentiles
+from flightrt.runtime.logs.recorder import Log, Recorder
 from flightrt.runtime.loop import Ending
-from flightrt.runtime.realtime import realtime
-from flightrt.runtime.recorder import Log, Recorder
+from flightrt.runtime.realtime import on_signals, realtime
 from flightrt.runtime.ring import Ring
-from flightrt.runtime.signals import on_signals
+from flightrt.runtime.tick_statistics import Switch
 from flightrt.workflows.orders import LinkReport, Narrator, Orders
-from flightrt.workflows.recording import NotingNarrator, flight_facts, note_ending
+from flightrt.workflows.recording import NotingNarrator, flight_metadata, note_ending
 from flightrt.workflows.viewing import viewer
 
 Watcher = Callable[[Contract, int, float], None]
@@ -45,8 +44,8 @@ class Summary:
     fallback_ticks: int
     longest_gap_ms: float
     achieved_rate_hz: float
-    tick_us: Spread
-    wake_us: Spread
+    tick_us: Percentiles
+    wake_us: Percentiles
     backend: str
     precision: str | None
     actor_runs: str
@@ -84,7 +83,7 @@ def fly(
             log = log or Path(time.strftime("flight-%Y%m%d-%H%M%S.mcap"))
         recorder = None
         if ring and log:
-            facts = flight_facts(plan, label, lockstep, orders)
+            facts = flight_metadata(plan, label, lockstep, orders)
             recorder = stack.enter_context(closing(Recorder(log, ring, clock, plan.contract, facts)))
             ring.waits_for_recorder = lockstep
         if ring and watcher:
@@ -121,32 +120,32 @@ def summarise(
     link: LinkReport | None = None,
     log: Log | None = None,
 ) -> Summary:
-    journal, score = outcome.journal, outcome.score
+    statistics, score = outcome.statistics, outcome.score
     return Summary(
         completed=outcome.completed,
         stopped=outcome.ending is Ending.STOPPED,
         failure=outcome.failure,
-        flown_s=journal.flown_ns / SECOND,
+        flown_s=statistics.flown_ns / SECOND,
         rmse_m=score.rmse_m,
         max_error_m=score.max_error_m,
         max_tilt_deg=score.max_tilt_deg,
         route=outcome.tracking,
-        ticks=journal.ticks,
-        deadline_misses=journal.deadline_misses,
-        skipped_ticks=journal.skipped_ticks,
-        fallback_ticks=journal.fallback_ticks,
-        longest_gap_ms=journal.longest_gap_ns / MILLISECOND,
-        achieved_rate_hz=journal.achieved_rate_hz,
-        tick_us=journal.tick_time.spread(),
-        wake_us=journal.wake_error.spread(),
+        ticks=statistics.ticks,
+        deadline_misses=statistics.deadline_misses,
+        skipped_ticks=statistics.skipped_ticks,
+        fallback_ticks=statistics.fallback_ticks,
+        longest_gap_ms=statistics.longest_gap_ns / MILLISECOND,
+        achieved_rate_hz=statistics.achieved_rate_hz,
+        tick_us=statistics.tick_time.percentiles(),
+        wake_us=statistics.wake_error.percentiles(),
         backend=plan.actor.backend.name if plan.actor else "pid",
         precision=plan.actor.backend.precision if plan.actor else None,
         actor_runs=place,
         lockstep=lockstep,
         realtime=features or {},
-        takeovers={cause.name.lower(): count for cause, count in journal.takeovers.items()},
-        latched=any(switch.latched for switch in journal.switches),
-        switches=journal.switches,
+        takeovers={cause.name.lower(): count for cause, count in statistics.takeovers.items()},
+        latched=any(switch.latched for switch in statistics.switches),
+        switches=statistics.switches,
         link=link,
         log=log,
     )

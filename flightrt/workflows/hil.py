@@ -22,9 +22,9 @@ from flightrt.latency.cost_model import estimate
 from flightrt.latency.workload import Workload
 from flightrt.policies.policy import Policy
 from flightrt.runtime.clock import VirtualClock
-from flightrt.runtime.histogram import Spread
+from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.injection import SPELL_NS, Kind
-from flightrt.runtime.signals import on_signals
+from flightrt.runtime.realtime import on_signals
 from flightrt.workflows.fly import Summary, summarise
 
 MAX_DIFFERENCE = 1e-5
@@ -36,7 +36,7 @@ class BoardReport:
     name: str
     basis: str
     """Of the times: "measured" by the board's cycle counter, or "estimated"."""
-    network_us: Spread
+    network_us: Percentiles
     differences: Differences
     repeats: int
     damaged_frames: int
@@ -103,7 +103,7 @@ def fly_on_board(policy: Policy, plan: Plan, board: Board, port: str | None) -> 
         stack.enter_context(on_signals(flight.loop.stop))
         started_s = time.monotonic()
         outcome = flight.fly()
-        ticks_per_s = outcome.journal.ticks / (time.monotonic() - started_s)
+        ticks_per_s = outcome.statistics.ticks / (time.monotonic() - started_s)
 
     differences = mirror.differences
     if not outcome.failure and (max(differences.action, differences.command) > MAX_DIFFERENCE or differences.decisions):
@@ -111,7 +111,7 @@ def fly_on_board(policy: Policy, plan: Plan, board: Board, port: str | None) -> 
     report = BoardReport(
         other_end.name if port else f"an emulated {board.title}",
         "measured" if other_end.is_real else "estimated",
-        mirror.network_time.spread(),
+        mirror.network_time.percentiles(),
         differences,
         other_end.repeats,
         other_end.damaged,

@@ -10,7 +10,7 @@ from flightrt.policies.contract import Contract
 from flightrt.policies.policy import Policy
 from flightrt.policies.provenance import Provenance, stored_provenance
 from flightrt.runtime.actor import Actor
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import make_backend
 from flightrt.workflows.probe import Probe, probe
 
 

@@ -16,8 +16,7 @@ from flightrt.files import write_file
 from flightrt.latency.timer import paced
 from flightrt.policies.policy import Policy
 from flightrt.runtime.actor import Actor
-from flightrt.runtime.backend import Backend
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import Backend, make_backend
 from flightrt.runtime.clock import MILLISECOND
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.workflows.calibration import fly_for_observations, logged_observations, read_observations

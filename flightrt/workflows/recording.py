@@ -12,9 +12,9 @@ from onnx import ModelProto
 from flightrt.compiler.targets import host_target
 from flightrt.evaluation.flight import Outcome, Plan
 from flightrt.runtime.clock import SECOND
-from flightrt.runtime.log_events import Level
+from flightrt.runtime.logs.events import Level
+from flightrt.runtime.logs.recorder import Recorder
 from flightrt.runtime.loop import Ending
-from flightrt.runtime.recorder import Recorder
 from flightrt.sim_bridge.scenario import Flaws
 from flightrt.workflows.orders import LinkReport, Narrator, Orders
 
@@ -26,7 +26,7 @@ def policy_hash(model: ModelProto) -> str:
     return hashlib.sha256(model.SerializeToString()).hexdigest()
 
 
-def flight_facts(plan: Plan, label: str, lockstep: bool, orders: Orders | None) -> dict[str, str]:
+def flight_metadata(plan: Plan, label: str, lockstep: bool, orders: Orders | None) -> dict[str, str]:
     """`runtime.log_facts.Facts` reads these back."""
     actor, scenario = plan.actor, plan.scenario
     facts = {
@@ -60,16 +60,16 @@ def note_ending(recorder: Recorder, outcome: Outcome, link: LinkReport | None) -
     """A landing may have come since, so the flight's end and its hand-over are dated from the last tick."""
     words = "Flight stopped on request" if outcome.ending is Ending.STOPPED else "Flight completed"
     words, level = (f"Flight failed: {outcome.failure}", Level.ERROR) if outcome.failure else (words, Level.INFO)
-    recorder.note("end", words, level, outcome.journal.flown_ns)
+    recorder.note("end", words, level, outcome.statistics.flown_ns)
     if not link:
         return
     if link.estimator_jumps:
         words = f"The autopilot's estimator jumped {link.estimator_jumps} times in the flight"
-        recorder.note("mission", words, Level.WARNING, outcome.journal.flown_ns)
+        recorder.note("mission", words, Level.WARNING, outcome.statistics.flown_ns)
     if link.hand_over:
         recorder.keeps_empty = True  # we commanded the vehicle, even if no tick ran
         level = Level.INFO if link.hand_over.acknowledged else Level.ERROR
-        recorder.note("handover", link.hand_over.words, level, outcome.journal.flown_ns)
+        recorder.note("handover", link.hand_over.words, level, outcome.statistics.flown_ns)
     if link.landed:
         recorder.note("mission", "It landed and disarmed")
     elif link.landed is False:

@@ -11,9 +11,9 @@ from flightrt.policies.policy import PID, Policy, load_policy
 from flightrt.reports.page import check_destination, write_page
 from flightrt.reports.replay import Replayed, replay_page
 from flightrt.runtime.actor import Actor
-from flightrt.runtime.log_law import is_alike
 from flightrt.runtime.log_reader import FlightLog, read_log
-from flightrt.runtime.log_replay import FIELDS, replay
+from flightrt.runtime.logs.replay import FIELDS, replay
+from flightrt.runtime.logs.rerun import is_alike
 from flightrt.workflows.recording import policy_hash
 
 

@@ -12,8 +12,8 @@ from flightrt.export.quantise import quantise
 from flightrt.hw_profiles.board import board_names
 from flightrt.latency import away, host
 from flightrt.latency.machine import Machine
-from flightrt.runtime import cuda
-from flightrt.runtime.histogram import Spread
+from flightrt.runtime.backends import cuda
+from flightrt.runtime.histogram import Percentiles
 from flightrt.workflows import profiling
 from tests.compiler.models import Sketch, mlp, observations
 
@@ -51,7 +51,7 @@ def test_every_backend_and_the_pid_are_measured_beside_the_machine_s_jitter(cli)
 
 
 def test_an_actor_over_the_budget_is_reported_with_status_0(cli, monkeypatch):
-    monkeypatch.setattr(host, "paced", lambda *_: (Spread(10, 20, 5000, 6000), Spread(1, 1, 1, 1)))
+    monkeypatch.setattr(host, "paced", lambda *_: (Percentiles(10, 20, 5000, 6000), Percentiles(1, 1, 1, 1)))
     status, out, _ = cli("profile", "--duration", 0.01)
     assert status == 0 and "over (125" in out and "1 ms over the 4 ms budget" in out
 

@@ -13,7 +13,7 @@ from flightrt.compiler.c.network import emit_network
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.graph import Graph
 from flightrt.export.quantise import quantise
-from flightrt.runtime.native import NativeBackend
+from flightrt.runtime.backends.native import NativeBackend
 from tests.compiler.models import Sketch, integer_layer, mlp, observations, published, recurrent_actor
 from tests.compiler.random_graphs import random_model
 

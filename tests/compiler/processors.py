@@ -11,7 +11,7 @@ import pytest
 from flightrt.compiler.jit import object_code
 from flightrt.compiler.kernels.network import emit_network
 from flightrt.compiler.targets import AVX2, AVX512, NEON, SSE2, host_target
-from flightrt.runtime.native import NativeBackend
+from flightrt.runtime.backends.native import NativeBackend
 from tests.compiler import bochs
 
 _VNNI = f"{AVX512.features},+avx512vnni"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from flightrt.compiler.graph import Graph, Map, Vector
-from flightrt.runtime.native import NativeBackend
+from flightrt.runtime.backends.native import NativeBackend
 from flightrt.tracing import functions
 from flightrt.tracing.scalar import Expr, Op
 

@@ -12,7 +12,7 @@ from flightrt.compiler import limits
 from flightrt.compiler.frontend.importer import OPERATORS, import_graph
 from flightrt.compiler.graph import Dense, Map
 from flightrt.compiler.memory import plan_memory
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import make_backend
 from tests.compiler.models import Sketch, mlp, observations, recurrent_actor
 from tests.compiler.random_graphs import random_model
 

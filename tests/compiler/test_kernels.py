@@ -8,8 +8,8 @@ from flightrt.compiler.jit import assembly
 from flightrt.compiler.kernels.network import emit_network
 from flightrt.compiler.targets import AVX2, AVX512, NEON, SSE2, host_target
 from flightrt.export.quantise import quantise
-from flightrt.runtime.backends import make_backend
-from flightrt.runtime.native import NativeBackend
+from flightrt.runtime.backends.backend import make_backend
+from flightrt.runtime.backends.native import NativeBackend
 from tests.compiler.models import Sketch, integer_layer, mlp, observations, recurrent_actor
 from tests.compiler.processors import ICE_LAKE, PROCESSORS, ZEN_4, runner
 from tests.compiler.random_graphs import random_model

@@ -13,7 +13,7 @@ from onnx.backend.test.case import node as node_cases
 
 from flightrt.compiler.frontend.importer import OLDEST_OPSET, OPERATORS, import_graph
 from flightrt.compiler.signature import Port, Signature
-from flightrt.runtime.native import NativeBackend
+from flightrt.runtime.backends.native import NativeBackend
 
 # No case of theirs has a finite, real input that may vary. test_importer.py covers them instead.
 WITHOUT_CASES = {"Cast", "CastLike", "DequantizeLinear", "Equal", "If", "IsInf", "IsNaN"}

@@ -64,7 +64,7 @@ def test_it_recovers_the_vehicle_from_an_actor_that_sticks(sac, airframe):
         )
         outcome = fly_lockstep(plan)
         assert outcome.completed and outcome.score.rmse_m < 0.05, action
-        assert outcome.journal.switches[0].cause > Fault.NOT_FINITE
+        assert outcome.statistics.switches[0].cause > Fault.NOT_FINITE
 
 
 def test_hand_over_in_wind_is_bumpless_both_ways(sac, crazyflie):
@@ -84,7 +84,7 @@ def test_hand_over_in_wind_is_bumpless_both_ways(sac, crazyflie):
         flight = Flight(plan, VirtualClock())
         flight.loop._runner = Flicker(flight.runner)
         outcome = flight.fly()
-        assert outcome.completed and outcome.journal.takeovers[Fault.HOST_STALL] > 40
+        assert outcome.completed and outcome.statistics.takeovers[Fault.HOST_STALL] > 40
         swapped.append(outcome.score.rmse_m)
         alone.append(fly_lockstep(replace(plan, actor=None)).score.rmse_m)
     assert sum(swapped) < 1.1 * sum(alone)

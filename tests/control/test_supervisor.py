@@ -85,7 +85,7 @@ def test_a_lost_worker_latches_at_once():
 
 def test_stalls_of_the_host_never_latch():
     rig = Rig(failing(Fault.HOST_STALL, *range(20, 2000, 40))).fly(2030)
-    assert rig.journal.takeovers == {Fault.HOST_STALL: 50}
+    assert rig.statistics.takeovers == {Fault.HOST_STALL: 50}
     assert not rig.status.latched and not rig.sent[-1].is_pids
 
 
@@ -157,13 +157,13 @@ def test_until_the_first_good_sample_it_commands_a_level_hover():
 def test_missing_state_ends_the_flight_after_100_ms(lost):
     rig = Rig(failing(None), during(10, 1000, lost)).fly(1000)
     assert (rig.ending, rig.status.abort) == (Ending.ABORTED, Abort.STALE_STATE)
-    assert rig.journal.ticks in (60, 61)
+    assert rig.statistics.ticks in (60, 61)
 
 
 @pytest.mark.parametrize("half", [(1, 0), (0, 1)])
 def test_either_half_of_the_state_going_stale_ends_the_flight(half):
     rig = Rig(failing(None), lambda tick: at(ages=np.multiply(half, max(tick - 10, 0) * 0.00201))).fly(100)
-    assert (rig.status.abort, rig.journal.ticks) == (Abort.STALE_STATE, 61)
+    assert (rig.status.abort, rig.statistics.ticks) == (Abort.STALE_STATE, 61)
 
 
 @pytest.mark.parametrize("first", [0, 10])
@@ -171,7 +171,7 @@ def test_either_half_of_the_state_going_stale_ends_the_flight(half):
 def test_a_sample_with_a_damaged_stamp_counts_as_missing(first, ages):
     assert Rig(failing(None), during(first, first + 20, at(ages=ages))).fly(100).ending is Ending.FINISHED
     rig = Rig(failing(None), during(first, 1000, at(ages=ages))).fly(100)
-    assert rig.status.abort == Abort.STALE_STATE and rig.journal.ticks <= first + 52
+    assert rig.status.abort == Abort.STALE_STATE and rig.statistics.ticks <= first + 52
 
 
 @pytest.mark.parametrize("first", [0, 5])
@@ -182,7 +182,7 @@ def test_a_wild_position_at_the_start_does_not_become_the_set_point(first):
 
 def test_a_position_that_never_stops_jumping_ends_the_flight():
     rig = Rig(failing(None), lambda tick: at(offset=(10 * tick, 0, 0))).fly(1000)
-    assert rig.status.abort == Abort.OUTER_ENVELOPE and rig.journal.ticks < 160
+    assert rig.status.abort == Abort.OUTER_ENVELOPE and rig.statistics.ticks < 160
 
 
 def test_a_pid_outside_the_outer_envelope_ends_the_flight_but_one_wild_sample_does_not():
@@ -193,7 +193,7 @@ def test_a_pid_outside_the_outer_envelope_ends_the_flight_but_one_wild_sample_do
 
 def test_with_the_fallback_off_there_is_no_envelope_and_a_fault_ends_the_flight():
     rig = Rig(failing(Fault.LATE, 20), during(5, 10, at(roll_deg=85)), rules=Rules(fallback=False)).fly(100)
-    assert (rig.pid_ticks, rig.status.abort, rig.journal.ticks) == ([20], Abort.ACTOR_FAILED, 21)
+    assert (rig.pid_ticks, rig.status.abort, rig.statistics.ticks) == ([20], Abort.ACTOR_FAILED, 21)
 
 
 @pytest.mark.parametrize("preset", [None, "raptor"])

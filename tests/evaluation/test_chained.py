@@ -10,7 +10,7 @@ from flightrt.evaluation.episodes import Episode, evaluate, fly_episodes, fly_lo
 from flightrt.policies.contract import Term
 from flightrt.policies.contract_files import find_contract
 from flightrt.runtime.actor import Actor
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import make_backend
 from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
@@ -66,7 +66,7 @@ def test_a_per_rotor_actor_is_lost_at_the_same_step_as_in_the_loop(spread, bias,
 
 def test_the_fallback_takes_over_and_latches_as_in_the_loop(sac):
     plan = replace(solo_plan(linear_actor(sac.contract, 0.0, 0.3)), rules=Rules(), duration_s=8)
-    assert any(outcome.journal.switches[-1].latched for outcome in looped(plan))
+    assert any(outcome.statistics.switches[-1].latched for outcome in looped(plan))
 
 
 def test_another_backend_is_flown_by_the_loop(sac):

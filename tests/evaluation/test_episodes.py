@@ -22,7 +22,7 @@ def test_the_bundled_actor_holds_position_in_wind_alone(sac, airframe):
 def test_the_guard_leaves_the_bundled_actor_alone_in_wind(sac):
     for seed in range(10):
         plan = replace(solo_plan(sac), scenario=replace(WINDY, seed=seed), rules=Rules())
-        assert fly_lockstep(plan).journal.fallback_ticks == 0
+        assert fly_lockstep(plan).statistics.fallback_ticks == 0
 
 
 def test_the_trim_takes_out_a_steady_offset(sac):

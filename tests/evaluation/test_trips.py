@@ -36,13 +36,13 @@ def test_the_figure_is_tracked_to_millimetres_in_still_air(plan, has_actor, rate
     outcome = fly_lockstep(replace(plan, actor=plan.actor if has_actor else None, timing=Timing(rate_hz)))
     assert outcome.completed and outcome.score.max_tilt_deg > 6
     assert outcome.score.rmse_m < (0.012 if has_actor else 0.002)  # over 0.03 with no feed-forward
-    assert not has_actor or not outcome.journal.fallback_ticks
+    assert not has_actor or not outcome.statistics.fallback_ticks
 
 
 def test_an_actor_that_cannot_see_wind_also_leans_into_the_turns(plan):
     raptor = Actor.load(load_policy(published("quad_raptor.onnx"), "raptor"), "native")
     outcome = fly_lockstep(replace(plan, actor=raptor, airframe=raptor.contract.airframe))
-    assert outcome.score.rmse_m < 0.025 and not outcome.journal.fallback_ticks  # 0.1 with a level horizon
+    assert outcome.score.rmse_m < 0.025 and not outcome.statistics.fallback_ticks  # 0.1 with a level horizon
 
 
 def test_a_chained_flight_flies_the_route_as_the_loop_does(plan):
@@ -55,7 +55,7 @@ def test_a_chained_flight_flies_the_route_as_the_loop_does(plan):
 def test_the_pid_takes_over_on_the_move_and_gives_back(plan):
     faults = tuple(map(Injection.parse, ["nan@3", "stall@5", "crash@8"]))
     outcome = fly_lockstep(replace(plan, injections=faults))
-    causes = [switch.cause for switch in outcome.journal.switches]
+    causes = [switch.cause for switch in outcome.statistics.switches]
     assert causes == [Fault.NOT_FINITE, Fault.NONE, Fault.LATE, Fault.NONE, Fault.LOST]
     assert outcome.completed and outcome.tracking.max_error_m < 0.03
 
@@ -68,7 +68,7 @@ def test_the_guard_catches_a_stuck_actor_on_the_move_in_wind(plan, action, from_
         RouteConfig(figure=FigureEight(1, 5)),
     )  # with room to recover in
     outcome = fly_lockstep(replace(plan, actor=stuck, scenario=Scenario(Wind.COMPOSITE, 1, 0), trip=small))
-    first = outcome.journal.switches[0]
+    first = outcome.statistics.switches[0]
     assert outcome.completed and first.cause >= Fault.TILT and first.time_s > from_tick / 500
 
 

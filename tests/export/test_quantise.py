@@ -7,7 +7,7 @@ from flightrt import InputError
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.onnx_file import read_model
 from flightrt.export.quantise import quantise
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import make_backend
 from tests.compiler.models import PUBLISHED, Sketch, mlp, observations, published, recurrent_actor
 from tests.compiler.random_graphs import random_model
 

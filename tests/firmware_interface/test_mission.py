@@ -25,7 +25,7 @@ PILOTED = {"px4": px4.POSITION, "ardupilot": ardupilot.RTL}
 def test_it_arms_hovers_in_wind_and_lands(bench, sac, medium, troubles):
     rig = bench(medium, troubles=troubles)
     outcome = rig.fly(sac, duration_s=10, set_parameters=True)
-    assert outcome.completed and outcome.score.rmse_m < 0.06 and outcome.journal.fallback_ticks == 0
+    assert outcome.completed and outcome.score.rmse_m < 0.06 and outcome.statistics.fallback_ticks == 0
     assert (rig.report.landed, rig.report.hand_over.mode, rig.report.estimator_jumps) == (True, "Land", 0)
     rig.assert_landed()
 
@@ -41,7 +41,7 @@ def test_commands_and_parameters_get_through_heavy_loss(bench, sac, seed):
 def test_a_hung_actor_costs_no_flight(bench, sac, medium):
     rig = bench(medium).prepare()
     outcome = rig.fly(sac, injections=(Injection.parse("hang@2"),), inject_confirmed=True)
-    assert outcome.completed and (outcome.journal.ticks, outcome.journal.fallback_ticks) == (3000, 2000)
+    assert outcome.completed and (outcome.statistics.ticks, outcome.statistics.fallback_ticks) == (3000, 2000)
     assert outcome.score.max_error_m < 0.4
     rig.assert_landed()
 
@@ -59,7 +59,7 @@ def test_watching_commands_nothing_and_is_never_system_255(bench, sac):
     parameters, heard, hear = dict(rig.autopilot.parameters), [], rig.autopilot.hear
     rig.autopilot.hear = lambda message: (heard.append(message), hear(message))
     outcome = rig.in_flight(lambda: rig.switch_to(rig.dialect.land)).fly(sac, Role.WATCH)
-    assert outcome.completed and outcome.journal.fallback_ticks == 0
+    assert outcome.completed and outcome.statistics.fallback_ticks == 0
     assert {message.get_type() for message in heard} == {"HEARTBEAT", "COMMAND_LONG", "TIMESYNC", "PARAM_REQUEST_READ"}
     assert set(rig.autopilot.orders) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
     assert 255 not in {message.get_srcSystem() for message in heard} and rig.autopilot.parameters == parameters
@@ -281,7 +281,7 @@ def test_a_jump_of_the_estimator_does_not_move_the_vehicle(bench, sac):
         rig.autopilot.origin_ned += Vec3(2.0, -1.0, 0.7)
 
     outcome = rig.in_flight(jump).then(3, jump).fly(sac, Role.ENGAGE)
-    assert outcome.completed and (rig.report.estimator_jumps, outcome.journal.fallback_ticks) == (2, 0)
+    assert outcome.completed and (rig.report.estimator_jumps, outcome.statistics.fallback_ticks) == (2, 0)
     assert (places[1] - places[0]).norm() < 0.02
 
 

@@ -56,7 +56,7 @@ def test_a_figure_survives_a_lost_actor_and_ends_at_rest_before_the_landing(benc
     for flown_s in (5, 6.99):
         rig.in_flight(lambda: speeds.append(speed(rig)), flown_s)
     outcome = rig.fly(sac, duration_s=7, injections=(Injection.parse("crash@4"),), trip=FIGURE)
-    assert outcome.completed and outcome.journal.fallback_ticks == 1500 and outcome.tracking.max_error_m < 0.08
+    assert outcome.completed and outcome.statistics.fallback_ticks == 1500 and outcome.tracking.max_error_m < 0.08
     assert speeds[0] > 2 and speeds[1] < 0.15
     rig.assert_landed()
 
@@ -77,7 +77,7 @@ def test_a_heading_reset_on_the_way_neither_bends_the_route_nor_turns_the_vehicl
     facing = attitude.z
     misreport_heading(rig, 0.5)
     outcome = rig.in_flight(lambda: misreport_heading(rig, 0), 1).fly(sac, Role.ENGAGE, 7, trip=RouteConfig((2, 0, 0)))
-    assert outcome.completed and (rig.report.estimator_jumps, outcome.journal.fallback_ticks) == (1, 0)
+    assert outcome.completed and (rig.report.estimator_jumps, outcome.statistics.fallback_ticks) == (1, 0)
     np.testing.assert_allclose([*place(rig) - start, attitude.z], (2, 0, 0, facing), atol=0.05)
 
 
@@ -122,7 +122,7 @@ def test_a_descent_from_too_low_is_refused_and_the_vehicle_left_alone(bench, sac
     rig = bench().prepare().take_off(3)
     outcome = rig.fly(sac, Role.ENGAGE, 10, trip=RouteConfig((0, 0, -2)))
     assert "--goto would take it under 1.5 m" in outcome.failure
-    assert (outcome.journal.ticks, rig.modes) == (0, [rig.dialect.hold])
+    assert (outcome.statistics.ticks, rig.modes) == (0, [rig.dialect.hold])
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ from flightrt.latency.advice import conclude
 from flightrt.latency.results import Findings, measured
 from flightrt.latency.subject import Subject
 from flightrt.policies.policy import load_policy
-from flightrt.runtime.histogram import Spread
+from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.timing import Timing
 
 
 def steady(time_us):
-    return Spread(time_us, time_us, time_us, time_us)
+    return Percentiles(time_us, time_us, time_us, time_us)
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ def steady(time_us):
         (steady(5000), steady(2000), 1, "safe up to 370 Hz"),
         (steady(9000), steady(5000), 1, "int8 alone is not enough"),
         (steady(2000), steady(2500), 1, "Keep fp32: int8 would not mend this"),
-        (Spread(10, 20, 5000, 6000), steady(5), 1, "Keep fp32: int8 would not mend this"),
+        (Percentiles(10, 20, 5000, 6000), steady(5), 1, "Keep fp32: int8 would not mend this"),
         (steady(10), steady(5), 2500, "The machine is more of a limit than the actor"),
     ],
 )

@@ -10,7 +10,7 @@ from flightrt.hw_profiles.board import find_board
 from flightrt.latency.cost_model import count_from_sizes
 from flightrt.latency.neon import run_neon
 from flightrt.latency.workload import Workload
-from flightrt.runtime.native import NativeBackend
+from flightrt.runtime.backends.native import NativeBackend
 from tests.compiler.models import mlp, observations, recurrent_actor
 
 # None of these is among the networks that the counts were fitted on.

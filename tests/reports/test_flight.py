@@ -9,7 +9,7 @@ import pytest
 from flightrt.control.faults import Fault
 from flightrt.evaluation.flight import Plan
 from flightrt.runtime.clock import MILLISECOND, VirtualClock
-from flightrt.runtime.log_events import Event, Level
+from flightrt.runtime.logs.events import Event, Level
 from tests.fakes import turning_bad
 from tests.logs import flown
 from tests.runtime.test_log_reader import FORMAT_1

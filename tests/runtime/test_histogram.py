@@ -10,7 +10,7 @@ def test_percentiles_are_within_one_percent_and_never_flatter(typical_ns):
     histogram = Histogram()
     for sample in samples.tolist():
         histogram.add(sample)
-    spread = histogram.spread()
+    spread = histogram.percentiles()
     exact = np.percentile(samples, [50, 99, 99.9, 100], method="inverted_cdf") / 1000
     ratios = np.array([spread.p50, spread.p99, spread.p99_9, spread.max]) / exact
     assert ((ratios >= 1) & (ratios < 1.01)).all()

@@ -12,10 +12,10 @@ from flightrt.control.faults import Fault
 from flightrt.errors import InputError
 from flightrt.evaluation.flight import Plan
 from flightrt.reports.flight import flight_page
-from flightrt.runtime import log_ticks
-from flightrt.runtime.log_events import Event, Level
 from flightrt.runtime.log_reader import read_log
-from flightrt.runtime.log_review import review
+from flightrt.runtime.logs import tick_table
+from flightrt.runtime.logs.analysis import analyze
+from flightrt.runtime.logs.events import Event, Level
 from tests.logs import flown
 
 FORMAT_1 = Path(__file__).with_name("flight-format-1.mcap")
@@ -112,7 +112,7 @@ def test_what_is_no_log_is_refused_with_its_cause(flight, tmp_path, monkeypatch)
     ):
         with pytest.raises(InputError, match=words):
             read_log(path)
-    monkeypatch.setattr(log_ticks, "MAX_BYTES", 1000)
+    monkeypatch.setattr(tick_table, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="Give --to"):
         read_log(flight.write(tmp_path / "long.mcap"))
 
@@ -135,5 +135,5 @@ def test_a_log_damaged_at_random_gives_a_page_or_a_refusal(flight, tmp_path):
         source.write_bytes(content)
         with suppress(InputError), warnings.catch_warnings(action="error"):
             log = read_log(source)
-            pages += "</html>" in flight_page(log, review(log))
+            pages += "</html>" in flight_page(log, analyze(log))
     assert 10 < pages < 90

@@ -16,7 +16,7 @@ from flightrt.errors import InputError
 from flightrt.evaluation.episodes import fly_lockstep
 from flightrt.evaluation.flight import Flight, Plan
 from flightrt.runtime import actor as actor_module
-from flightrt.runtime.backends import make_backend
+from flightrt.runtime.backends.backend import make_backend
 from flightrt.runtime.clock import MILLISECOND, SECOND, MonotonicClock, VirtualClock
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.realtime import realtime
@@ -35,14 +35,14 @@ def windy(sac, crazyflie):
 def injected(plan, *texts):
     outcome = fly_lockstep(replace(plan, injections=tuple(map(Injection.parse, texts))))
     assert outcome.completed
-    assert (outcome.journal.ticks, outcome.journal.deadline_misses) == (10_000, 0)
-    return outcome.journal, [(round(s.time_s, 1), s.cause, s.latched) for s in outcome.journal.switches]
+    assert (outcome.statistics.ticks, outcome.statistics.deadline_misses) == (10_000, 0)
+    return outcome.statistics, [(round(s.time_s, 1), s.cause, s.latched) for s in outcome.statistics.switches]
 
 
 def test_with_the_actor_hung_from_second_2_a_command_goes_out_on_every_tick(windy):
-    journal, switches = injected(windy, "hang@2")
+    statistics, switches = injected(windy, "hang@2")
     assert switches == [(2.0, Fault.LATE, False), (3.0, Fault.LOST, True)]
-    assert (journal.fallback_ticks, journal.longest_gap_ns) == (9000, 3.5 * MILLISECOND)
+    assert (statistics.fallback_ticks, statistics.longest_gap_ns) == (9000, 3.5 * MILLISECOND)
 
 
 def test_the_actor_comes_back_from_a_stall_and_from_nan_but_not_from_a_crash(windy):

@@ -4,8 +4,8 @@ from flightrt.evaluation.flight import Plan
 from flightrt.firmware_interface.messages import mavlink
 from flightrt.firmware_interface.transport import Address
 from flightrt.runtime.clock import SECOND
-from flightrt.runtime.log_law import remade_observations
 from flightrt.runtime.log_reader import read_log
+from flightrt.runtime.logs.rerun import remade_observations
 from flightrt.workflows import fly as flying
 from flightrt.workflows.orders import Orders, Role
 from tests.rehearsing import X500, Bench

@@ -13,8 +13,8 @@ from flightrt.policies.contract_files import find_contract, store_contract
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection
-from flightrt.runtime.log_law import commands, remade_observations
 from flightrt.runtime.log_reader import read_log
+from flightrt.runtime.logs.rerun import commands, remade_observations
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
 from flightrt.workflows import calibration
 from tests.compiler.models import mlp, recurrent_actor
@@ -104,7 +104,7 @@ def test_the_int8_actor_differs_a_little_and_the_page_says_where(cli, windy, pol
 def test_the_law_makes_a_flight_s_observations_and_commands_again_from_its_states(
     cli, policies, crazyflie, name, monkeypatch
 ):
-    monkeypatch.setattr("flightrt.runtime.log_law._BATCH", 333)
+    monkeypatch.setattr("flightrt.runtime.logs.rerun._BATCH", 333)
     actor, trip = (
         Actor.load(load_policy(policies.get(name, name)), "native"),
         RouteConfig.parse("0,0.5,2", True, None, None),

@@ -13,7 +13,7 @@ from flightrt.control.faults import Fault
 from flightrt.control.law import Settings
 from flightrt.firmware_interface.hil.host import BoardPort, Silent
 from flightrt.firmware_interface.hil.protocol import Start, Tick
-from flightrt.runtime.backend import Backend
+from flightrt.runtime.backends.backend import Backend
 from flightrt.runtime.clock import SECOND, Clock
 from flightrt.runtime.histogram import Histogram
 from flightrt.runtime.link import Link

@@ -19,7 +19,7 @@ from flightrt.compiler.jit import Library
 from flightrt.compiler.kernels.network import ENTRY, emit_network
 from flightrt.compiler.kernels.vectors import CACHE_LINE, VectorBuilder, round_up
 from flightrt.compiler.targets import Target, host_target
-from flightrt.runtime.samples import SampleFeeder, check_buffer
+from flightrt.runtime.backends.samples import SampleFeeder, check_buffer
 
 _HUGE_PAGE = 2**21
 

@@ -7,9 +7,9 @@ from numpy.lib.recfunctions import repack_fields
 
 from flightrt.control.faults import Abort, Fault
 from flightrt.errors import InputError
-from flightrt.runtime import log_format
 from flightrt.runtime.clock import SECOND
-from flightrt.runtime.log_facts import Facts
+from flightrt.runtime.logs import tick_format
+from flightrt.runtime.logs.metadata import LogMetadata
 
 MAX_BYTES = 2 * 2**30
 """Of the ticks that are kept."""
@@ -29,7 +29,7 @@ class TickTable:
     """Raises `ValueError` for what no recorder writes."""
 
     def __init__(self, schema: str, fields: Collection[str] | None, window_ns: tuple[float, float]) -> None:
-        self._stored, self._window_ns = log_format.parse_schema(schema), window_ns
+        self._stored, self._window_ns = tick_format.parse_schema(schema), window_ns
         self._wanted = (
             None if fields is None else {*fields, *_ALWAYS, *(("wake_ns", "tick_ns") * ("sent_ns" in fields))}
         )
@@ -71,10 +71,10 @@ class TickTable:
                 f"Give --to {ticks['flown_ns'][0] // SECOND} or less, to read a part",
             )
 
-    def finish(self, facts: Facts) -> tuple[np.ndarray, int]:
+    def finish(self, facts: LogMetadata) -> tuple[np.ndarray, int]:
         """The ticks, and how many are missing up to the last of them."""
         self._sift()
-        log_format.check_type(self._stored, facts.contract, facts.format)
+        tick_format.check_type(self._stored, facts.contract, facts.format)
         ticks = np.frombuffer(self._kept, self._kept_type)
         for name in self._names:
             if self._kept_type[name] == np.bool_:
@@ -87,7 +87,7 @@ class TickTable:
             raise ValueError("its ticks are out of order")
         return ticks, max(int(ticks["index"][-1]) + 1 - self._passed - len(ticks), 0) if len(ticks) else 0
 
-    def _upgraded(self, ticks: np.ndarray, facts: Facts) -> np.ndarray:
+    def _upgraded(self, ticks: np.ndarray, facts: LogMetadata) -> np.ndarray:
         """With those of format 2's fields that follow from format 1's."""
         # A period with no tick in it was either skipped, which counts as a miss, or dropped.
         absent = np.diff(ticks["flown_ns"] // facts.timing.period_ns, prepend=-1) - 1
@@ -98,7 +98,7 @@ class TickTable:
             added["goal_w"] = np.broadcast_to(np.array(goal_w, np.float32), (len(ticks), 3))
         if self._wants("sent_ns"):  # short of the time that reading and sending took
             added["sent_ns"] = ticks["wake_ns"] % facts.timing.period_ns + ticks["tick_ns"]
-        return log_format.join({name: ticks[name] for name in self._names} | added)
+        return tick_format.join({name: ticks[name] for name in self._names} | added)
 
 
 def _stretches(dtype: np.dtype, names: list[str]) -> list[slice]:

@@ -1,10 +1,13 @@
-"""What the rest of flightrt needs from anything that evaluates an actor's network."""
+"""What evaluates an actor's network, and the backends by name. Each is imported only when it is asked for."""
 
 from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from onnx import ModelProto
+
+from flightrt.errors import InputError
 
 
 class Backend(Protocol):
@@ -32,3 +35,31 @@ class Backend(Protocol):
 
     def advance(self) -> None:
         """Adopt the recurrent state that the last bound evaluation computed."""
+
+
+def _native(model: ModelProto) -> Backend:
+    from flightrt.compiler.frontend.importer import import_graph
+    from flightrt.runtime.backends.native import NativeBackend
+
+    return NativeBackend(import_graph(model))
+
+
+def _onnxruntime(model: ModelProto) -> Backend:
+    from flightrt.runtime.backends.onnx_runtime import OnnxRuntimeBackend
+
+    return OnnxRuntimeBackend(model)
+
+
+def _cuda(model: ModelProto) -> Backend:
+    from flightrt.runtime.backends.cuda import CudaBackend
+
+    return CudaBackend(model)
+
+
+BACKENDS: dict[str, Callable[[ModelProto], Backend]] = {"native": _native, "onnxruntime": _onnxruntime, "cuda": _cuda}
+
+
+def make_backend(model: ModelProto, name: str) -> Backend:
+    if name not in BACKENDS:
+        raise InputError(f"There is no backend named {name!r}", f"Choose one of: {', '.join(BACKENDS)}")
+    return BACKENDS[name](model)

@@ -7,13 +7,13 @@ import numpy as np
 
 from flightrt.control.faults import Abort, Fault
 from flightrt.runtime.clock import MICROSECOND, MILLISECOND, SECOND
-from flightrt.runtime.histogram import Spread
-from flightrt.runtime.log_events import Level
+from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.log_reader import FlightLog
+from flightrt.runtime.logs.events import Level
 from flightrt.vehicle.geometry import Quat
 
 FIELDS = ("position_w", "goal_w", "attitude", "reached", "abort", "wake_ns", "tick_ns", "sent_ns")
-"""What `review` needs of each tick."""
+"""What `analyze` needs of each tick."""
 ENVELOPE = {
     Fault.TILT: ("deg", math.degrees(1)),
     Fault.RATE: ("rad/s", 1.0),
@@ -36,7 +36,7 @@ class Spell:
 
 
 @dataclass(frozen=True)
-class Review:
+class FlightAnalysis:
     ending: str
     failed: bool | None
     """None if the log does not say."""
@@ -55,9 +55,9 @@ class Review:
     """Over the second half, like the next two, and from the state that the controllers saw."""
     max_error_m: float | None
     max_tilt_deg: float | None
-    latency_us: Spread | None
+    latency_us: Percentiles | None
     """None on a virtual clock."""
-    tick_us: Spread | None
+    tick_us: Percentiles | None
     losses: list[str]
 
     @property
@@ -76,7 +76,7 @@ class Review:
 
 
 @np.errstate(all="ignore")
-def review(log: FlightLog) -> Review:
+def analyze(log: FlightLog) -> FlightAnalysis:
     ticks = log.ticks
     starts, start_s, end_s, causes = stretches(log)
     blamed = np.flatnonzero(causes >= Fault.LATE)[:MAX_SPELLS]
@@ -93,7 +93,7 @@ def review(log: FlightLog) -> Review:
     ]
     late, error_m = slice(len(ticks) // 2, None), np.linalg.norm(error_w(ticks), axis=1)
     is_timed = bool(len(ticks)) and not log.is_lockstep
-    return Review(
+    return FlightAnalysis(
         *_ending(log),
         start_s=float(start_s[0]) if len(ticks) else 0.0,
         end_s=float(end_s[-1]) if len(ticks) else 0.0,
@@ -173,5 +173,5 @@ def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _spread(times_ns: np.ndarray) -> Spread:
-    return Spread(*(np.percentile(times_ns, [50, 99, 99.9, 100], method="higher") / MICROSECOND).tolist())
+def _spread(times_ns: np.ndarray) -> Percentiles:
+    return Percentiles(*(np.percentile(times_ns, [50, 99, 99.9, 100], method="higher") / MICROSECOND).tolist())

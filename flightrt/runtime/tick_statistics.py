@@ -22,7 +22,7 @@ class Switch:
     latched: bool
 
 
-class Journal:
+class TickStatistics:
     def __init__(self, controller: CompiledLaw, timing: Timing, ring: Ring | None = None) -> None:
         self._memory, self._exchange, self._status = (controller.memory, controller.exchange, controller.memory.status)
         self._period_ns, self._deadline_ns = timing.period_ns, timing.deadline_ns

@@ -17,8 +17,8 @@ from flightrt.control.supervisor import Status
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
 from flightrt.runtime.clock import SECOND
-from flightrt.runtime.log_format import SOURCES, fill
 from flightrt.runtime.log_reader import FlightLog
+from flightrt.runtime.logs.tick_format import SOURCES, fill
 from flightrt.tracing.records import Struct, allocate, leaves
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Scalar

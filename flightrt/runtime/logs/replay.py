@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from flightrt.control.faults import Fault
-from flightrt.runtime import log_law
 from flightrt.runtime.actor import Actor
-from flightrt.runtime.backend import Backend
-from flightrt.runtime.log_law import COMMAND_PARTS, Batch, commands, is_alike, observations
+from flightrt.runtime.backends.backend import Backend
 from flightrt.runtime.log_reader import FlightLog
+from flightrt.runtime.logs import rerun
+from flightrt.runtime.logs.rerun import COMMAND_PARTS, Batch, commands, is_alike, observations
 from flightrt.vehicle.state import ROTORS
 
-FIELDS = (*log_law.FIELDS, "action", "verdict", *(f"{who}_{p}" for who in ("actor", "pid") for p in COMMAND_PARTS))
+FIELDS = (*rerun.FIELDS, "action", "verdict", *(f"{who}_{p}" for who in ("actor", "pid") for p in COMMAND_PARTS))
 SETTLING_S = 1.0
 """How long after a gap in the log the filters and history of remade observations are not trusted."""
 

@@ -8,10 +8,10 @@ import torch
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.errors import InputError
 from flightrt.export.quantise import quantise
-from flightrt.runtime import cuda
-from flightrt.runtime.backends import make_backend
-from flightrt.runtime.cuda_torch import TorchNetwork
-from flightrt.runtime.native import NativeBackend
+from flightrt.runtime.backends import cuda
+from flightrt.runtime.backends.backend import make_backend
+from flightrt.runtime.backends.cuda_torch import TorchNetwork
+from flightrt.runtime.backends.native import NativeBackend
 from tests.compiler.models import mlp, observations, recurrent_actor
 from tests.compiler.random_graphs import random_model
 

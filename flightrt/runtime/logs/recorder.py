@@ -9,10 +9,10 @@ from pathlib import Path
 
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
-from flightrt.runtime import log_format
 from flightrt.runtime.child import Child
 from flightrt.runtime.clock import Clock
-from flightrt.runtime.log_events import Event, Level
+from flightrt.runtime.logs import tick_format
+from flightrt.runtime.logs.events import Event, Level
 from flightrt.runtime.ring import Ring
 from flightrt.tracing.records import Struct
 
@@ -81,22 +81,24 @@ class Recorder:
 def _record(file: int, descriptor: int, contract: Contract, facts: dict[str, str]) -> None:
     from importlib.metadata import version
 
-    from flightrt.runtime.log_writer import LogWriter
+    from flightrt.runtime.logs.writer import LogWriter
 
     ring = Ring(contract, descriptor)
     shared, done = ring.shared, threading.Event()
     try:
         with os.fdopen(file, "wb") as stream:
-            writer = LogWriter(stream, log_format.tick_type(contract), {**facts, "version": version("flightrt")})
+            writer = LogWriter(stream, tick_format.tick_type(contract), {**facts, "version": version("flightrt")})
             writer.flush()
             threading.Thread(target=_keep_synced, args=(file, shared, done), daemon=True).start()
             started_ns, is_last, shared.ready = 0, False, True
             while not is_last:
                 _pause(ring)
-                is_last, ticks = shared.finished, log_format.pack(ring.take())
+                is_last, ticks = shared.finished, tick_format.pack(ring.take())
                 if len(ticks) and not started_ns:
                     started_ns = shared.started_ns
-                    writer.add_facts({"started_ns": str(started_ns), "rate_half_rise_s": str(shared.rate_half_rise_s)})
+                    writer.add_metadata(
+                        {"started_ns": str(started_ns), "rate_half_rise_s": str(shared.rate_half_rise_s)}
+                    )
                 writer.add_ticks(ticks, started_ns)
                 for event in _noted_events(ring):
                     writer.add_event(event, 0)

@@ -6,9 +6,10 @@ from typing import BinaryIO
 import numpy as np
 from mcap.writer import Writer
 
-from flightrt.runtime import log_events, log_format
 from flightrt.runtime.clock import MILLISECOND, SECOND
-from flightrt.runtime.log_events import Event, encode_event, tick_events
+from flightrt.runtime.logs import events as log_events
+from flightrt.runtime.logs import tick_format
+from flightrt.runtime.logs.events import Event, encode_event, tick_events
 
 _POSE_TOPIC, _POSE_EVERY_NS = "/pose", 20 * MILLISECOND
 _POSE = struct.Struct("<III5sI4s7d")
@@ -29,21 +30,21 @@ class LogWriter:
     def __init__(self, stream: BinaryIO, tick_type: np.dtype, facts: dict[str, str]) -> None:
         self._writer = writer = Writer(stream)
         writer.start(profile="ros1", library="flightrt")
-        self.add_facts({"format": str(log_format.FORMAT), **facts})
+        self.add_metadata({"format": str(tick_format.FORMAT), **facts})
         self._ticks, self._events, self._poses = (
             writer.register_channel(topic, "ros1", writer.register_schema(name, "ros1msg", schema))
             for topic, (name, schema) in (
-                (log_format.TOPIC, (log_format.SCHEMA_NAME, log_format.schema(tick_type))),
+                (tick_format.TOPIC, (tick_format.SCHEMA_NAME, tick_format.schema(tick_type))),
                 (log_events.TOPIC, log_events.SCHEMA),
                 (_POSE_TOPIC, _POSE_SCHEMA),
             )
         )
         self._last: np.void | None = None
 
-    def add_facts(self, facts: dict[str, str]) -> None:
+    def add_metadata(self, facts: dict[str, str]) -> None:
         # A file's name that is not UTF-8 comes as lone surrogates.
         encodable = {key: value.encode(errors="backslashreplace").decode() for key, value in facts.items()}
-        self._writer.add_metadata(log_format.METADATA, encodable)
+        self._writer.add_metadata(tick_format.METADATA, encodable)
 
     def add_event(self, event: Event, started_ns: int) -> None:
         when_ns = started_ns + event.flown_ns

@@ -17,9 +17,9 @@ from mcap.reader import make_reader
 from flightrt import InputError, load_actor
 from flightrt.control.faults import Fault
 from flightrt.policies.bundled import BUNDLED
-from flightrt.runtime import recorder
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.log_reader import read_log
+from flightrt.runtime.logs import recorder
 from flightrt.runtime.ring import CAPACITY, NOTES, Ring
 from tests.fakes import Rig
 

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, Json
 from flightrt.config import Config, validate
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
-from flightrt.runtime.log_format import FORMAT
+from flightrt.runtime.logs.tick_format import FORMAT
 from flightrt.runtime.timing import MAX_RATE_HZ, MIN_RATE_HZ, Timing
 from flightrt.vehicle.airframe import Airframe
 
@@ -15,7 +15,7 @@ _Limits = Json[tuple[float, float, float, float]]
 _Nanoseconds = Annotated[int, Field(ge=0, lt=2**62)]
 
 
-class Facts(Config):
+class LogMetadata(Config):
     """Those with defaults are not in every log."""
 
     model_config = ConfigDict(extra="ignore")
@@ -55,11 +55,11 @@ class Facts(Config):
         return Timing(self.rate_hz)
 
 
-def parse_facts(metadata: dict[str, str], source: str) -> Facts:
+def parse_metadata(metadata: dict[str, str], source: str) -> LogMetadata:
     written = metadata.get("format", "")
     content = {**metadata, "format": int(written) if written.isdecimal() and len(written) < 10 else written}
     try:
-        return validate(Facts, content, source, "docs/logs.md")
+        return validate(LogMetadata, content, source, "docs/logs.md")
     except InputError as error:
         if isinstance(content["format"], int) and content["format"] > FORMAT:
             raise

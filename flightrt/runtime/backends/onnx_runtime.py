@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 from flightrt.compiler.reference import Reference
 from flightrt.compiler.signature import find_signature, precision_of
-from flightrt.runtime.samples import SampleFeeder, check_buffer
+from flightrt.runtime.backends.samples import SampleFeeder, check_buffer
 
 
 class OnnxRuntimeBackend:

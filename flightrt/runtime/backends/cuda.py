@@ -17,7 +17,7 @@ from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.reference import Reference
 from flightrt.compiler.signature import find_signature
 from flightrt.errors import InputError, one_line
-from flightrt.runtime.onnx_runtime import OnnxRuntimeBackend
+from flightrt.runtime.backends.onnx_runtime import OnnxRuntimeBackend
 
 TENSORRT, CUDA = "TensorrtExecutionProvider", "CUDAExecutionProvider"
 
@@ -59,7 +59,7 @@ class _Provider(Reference):
 def _torch(model: ModelProto) -> Engine:
     if not find_spec("torch"):
         raise RuntimeError("not installed")
-    from flightrt.runtime.cuda_torch import CapturedNetwork, require_gpu
+    from flightrt.runtime.backends.cuda_torch import CapturedNetwork, require_gpu
 
     require_gpu()
     return CapturedNetwork(import_graph(model))

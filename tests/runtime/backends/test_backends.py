@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from flightrt import InputError, load_actor
-from flightrt.runtime.backends import BACKENDS, make_backend
+from flightrt.runtime.backends.backend import BACKENDS, make_backend
 from tests.compiler.models import PUBLISHED, Sketch, mlp, observations, published, recurrent_actor
 
 WIDTHS = (6, 32, 3)

@@ -1,0 +1,1 @@
+"""What evaluates an actor's network."""
