@@ -6,7 +6,7 @@ observation can exceed is taken from a twin of each network, in which every unit
 
 from functools import cache
 
-from flightrt.export.quantise import quantise
+from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends.backend import make_backend
 from tests.compiler.models import mlp, observations
 
@@ -35,4 +35,4 @@ def inputs(widths):
 @cache
 def native(widths, activation="Relu", *, int8=False, worst_case=False):
     model = mlp(widths, activation, all_active=worst_case and activation == "Relu")
-    return make_backend(quantise(model, inputs(widths)) if int8 else model, "native")
+    return make_backend(quantize(model, inputs(widths)) if int8 else model, "native")

@@ -5,7 +5,7 @@ import timeit
 import pytest
 
 from benchmarks.actors import SAC, inputs
-from flightrt.export.quantise import quantise
+from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends.backend import make_backend
 from tests.compiler.models import mlp
 
@@ -13,7 +13,7 @@ from tests.compiler.models import mlp
 @pytest.mark.parametrize(("widths", "limit_s"), [((18, 64, 64, 4), 0.2), (SAC, 1.0)], ids=str)
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 def test_compiling_is_quick(widths, limit_s, precision, benchmark):
-    model = quantise(mlp(widths), inputs(widths)) if precision == "int8" else mlp(widths)
+    model = quantize(mlp(widths), inputs(widths)) if precision == "int8" else mlp(widths)
     benchmark.pedantic(make_backend, (model, "native"), rounds=5, warmup_rounds=1)
     assert benchmark.stats["median"] < limit_s
 

@@ -11,7 +11,7 @@ from benchmarks.peers import label
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.embedded.cycles import EmulatedNetwork
 from flightrt.embedded.toolchain import GCC, find_toolchain
-from flightrt.export.quantise import quantise
+from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends.backend import make_backend
 from tests.compiler.models import mlp
 
@@ -27,7 +27,7 @@ CMSIS_NN_CYCLES = {SMALL: 22_400, SAC: 200_000}
 @cache
 def ours(widths, activation, precision):
     model = mlp(widths, activation)
-    graph = import_graph(quantise(model, inputs(widths)) if precision == "int8" else model)
+    graph = import_graph(quantize(model, inputs(widths)) if precision == "int8" else model)
     network = EmulatedNetwork.compile(graph, "cortex-m4", toolchain=find_toolchain(GCC))
     return graph, network, network.worst_case()
 

@@ -20,7 +20,7 @@ WIDTH, TENFOLD_WIDTH = 256, 850
 # A new process, since loading the libraries is most of what a user waits for.
 EXPORT_ZIP = """
 import pathlib, sys
-from flightrt.export.checkpoint import convert_checkpoint
+from flightrt.export.checkpoints.conversion import convert_checkpoint
 from flightrt.export.writing import write_policy
 checkpoint = pathlib.Path(sys.argv[1])
 write_policy(convert_checkpoint(checkpoint).model, checkpoint.with_suffix(".onnx"), None)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from flightrt.errors import InputError
 
 if TYPE_CHECKING:
-    from flightrt.export.actor import export_actor
+    from flightrt.export.torch_modules.actor import export_actor
     from flightrt.runtime.backends.backend import Backend
 
 __all__ = ["InputError", "export_actor", "load_actor"]
@@ -33,7 +33,7 @@ def load_actor(path: str | os.PathLike[str], backend: str = "native") -> Backend
 def __getattr__(name: str) -> object:
     # Imported on first use, so that `import flightrt` does not load onnx.
     if name == "export_actor":
-        from flightrt.export.actor import export_actor
+        from flightrt.export.torch_modules.actor import export_actor
 
         return export_actor
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,7 +8,7 @@ from typer import Exit, Option
 from flightrt.cli.options import ContractName, Json, OutputFile, PolicyFile
 
 if TYPE_CHECKING:
-    from flightrt.workflows.quantisation import Verdict
+    from flightrt.workflows.quantize import Verdict
 
 
 def quantize(
@@ -25,10 +25,10 @@ def quantize(
     """Make an int8 actor, and judge it beside the float one."""
     from flightrt.cli.output import print_json
     from flightrt.policies.policy import load_policy
-    from flightrt.workflows.quantisation import quantise_policy
+    from flightrt.workflows.quantize import quantize_policy
 
     loaded = load_policy(policy, contract)
-    verdict = quantise_policy(loaded, output, calibration, force)
+    verdict = quantize_policy(loaded, output, calibration, force)
     if json:
         print_json(verdict, policy=loaded.label)
     else:
@@ -41,7 +41,7 @@ def _print_verdict(verdict: Verdict, label: str, has_contract: bool, output: Pat
     from rich.table import Table
 
     from flightrt.cli.output import console, micros, print_rows, print_verdict
-    from flightrt.export.calibration import STRETCH
+    from flightrt.export.quantize.calibration import STRETCH
 
     print_rows([("Policy", f"{label}, calibrated on {verdict.calibrated_on:,} observations")])
     sides = verdict.fp32, verdict.int8

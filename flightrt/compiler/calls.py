@@ -123,4 +123,4 @@ def _walker() -> Builtin:
     builder.position_at_end(done)
     call_python(builder, "Py_IncRef", ir.VoidType(), _WORD(id(None)))
     builder.ret(_WORD(id(None)))
-    return Builtin(Library(module, optimise=False), "run", METH_NOARGS)
+    return Builtin(Library(module, optimize=False), "run", METH_NOARGS)

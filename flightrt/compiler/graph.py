@@ -126,6 +126,6 @@ class Graph:
         return sum(layer.weights.size for layer in self.layers)
 
     @property
-    def quantised(self) -> bool:
+    def quantized(self) -> bool:
         """If so, an emitter must not fuse multiplies with adds: a last bit may decide an integer."""
         return any(layer.weights.dtype == np.int8 for layer in self.layers)

@@ -11,10 +11,10 @@ from flightrt.compiler.targets import Target, host_target
 class Library:
     """The machine code of `module`. It stays loaded for as long as this object lives."""
 
-    def __init__(self, module: ir.Module, *, optimise: bool = True, target: Target | None = None) -> None:
+    def __init__(self, module: ir.Module, *, optimize: bool = True, target: Target | None = None) -> None:
         machine = _machine(target or host_target(), jit=True)
         parsed = _parse(module)
-        if optimise:
+        if optimize:
             passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
             passes.getModulePassManager().run(parsed, passes)
         self._engine = llvm.create_mcjit_compiler(parsed, machine)

@@ -24,7 +24,7 @@ def compile_routines(*routines: Routine) -> list[Function]:
     module = ir.Module()
     for routine in routines:
         emit_routine(module, routine)
-    library = Library(module, optimise=False)
+    library = Library(module, optimize=False)
     return [
         Function(library.address(routine.name), library, tuple(routine.parameters.values())) for routine in routines
     ]

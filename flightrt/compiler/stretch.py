@@ -63,5 +63,5 @@ def _walker() -> Function:
 
     builder.position_at_end(done)
     builder.ret_void()
-    library = Library(module, optimise=False)
+    library = Library(module, optimize=False)
     return Function(library.address(function.name), library)

@@ -57,7 +57,7 @@ def update_estimate(estimate: Estimate, vehicle: Vehicle, sample: State, sent: C
         & _is_timely(sample.rotation.age_s, held.age_s, estimate.has_rotation)
     )
     estimate.rotation = choose(
-        rotation_is_good, replace(sample.rotation, attitude=sample.rotation.attitude.normalised()), held
+        rotation_is_good, replace(sample.rotation, attitude=sample.rotation.attitude.normalized()), held
     )
     estimate.has_rotation |= rotation_is_good
 

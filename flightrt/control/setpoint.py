@@ -80,7 +80,7 @@ def as_hover(estimate: Estimate, setpoint: Setpoint, sees_disturbance: bool) -> 
     if sees_disturbance:
         return replace(estimate, disturbance_w=apparent_disturbance(estimate, setpoint))
     force_w = setpoint.lead_w + UP * GRAVITY
-    levelling = Quat(1.0, *(force_w.cross(UP) / maximum(force_w.norm() + force_w.z, TINY))).normalised()
+    levelling = Quat(1.0, *(force_w.cross(UP) / maximum(force_w.norm() + force_w.z, TINY))).normalized()
     return replace(estimate, rotation=replace(estimate.rotation, attitude=levelling * estimate.rotation.attitude))
 
 

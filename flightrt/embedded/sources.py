@@ -9,7 +9,7 @@ import numpy as np
 
 from flightrt.compiler.c.expressions import literal
 from flightrt.compiler.c.network import emit_network
-from flightrt.compiler.c.routines import emit_routine, emit_types, initialisers, signature
+from flightrt.compiler.c.routines import emit_routine, emit_types, initializers, signature
 from flightrt.compiler.c.support import preamble
 from flightrt.compiler.c.text import array, indent
 from flightrt.compiler.graph import Graph
@@ -44,7 +44,7 @@ def network_sources(graph: Graph, contract: Contract | None, name: str, core: st
         observations=array("observations", np.array([example.observation for example in examples], np.float32)),
         actions=array("actions", np.array([example.action for example in examples], np.float32)),
         count=len(examples),
-        tolerance=literal(tolerance(examples, "int8" if graph.quantised else "fp32")),
+        tolerance=literal(tolerance(examples, "int8" if graph.quantized else "fp32")),
         state=f"\n    float state[{name.upper()}_STATE_SIZE] = {{0}};" if recurrent else "",
         state_arguments=", state, state" if recurrent else "",
     )
@@ -85,8 +85,8 @@ def law_sources(contract: Contract, recurrent: bool, airframe: Airframe, timing:
         name,
         preamble=preamble(code),
         prototypes="\n".join(f"{signature(routine, name)};" for routine in routines),
-        initialisers="\n".join(
-            indent(line for path, template in initial.items() for line in initialisers(path, template))
+        initializers="\n".join(
+            indent(line for path, template in initial.items() for line in initializers(path, template))
         ),
         advance=advance if recurrent else "",
         state_arguments=", controller->state, controller->next_state" if recurrent else "",

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 from flightrt.compiler import limits
 from flightrt.errors import InputError
-from flightrt.export.spaces import Bounds
+from flightrt.export.checkpoints.spaces import Bounds
 
 OPSET = 20
 INPUT = "observation"
@@ -75,7 +75,7 @@ class Network:
         if np.abs(shift).max() > _NEGLIGIBLE_SHIFT:
             self.apply("Add", shift)
 
-    def renormalise(self, mean: NDArray[Any], variance: NDArray[Any], scale: NDArray[Any], bias: NDArray[Any]) -> None:
+    def renormalize(self, mean: NDArray[Any], variance: NDArray[Any], scale: NDArray[Any], bias: NDArray[Any]) -> None:
         """Append CrossQ's batch renormalisation, frozen. `variance` includes its epsilon."""
         self.standardise(mean, scale / np.sqrt(variance), bias)
         self.mention("batch renormalisation")

@@ -87,13 +87,13 @@ def _take(arrival: Arrival, usable: Flag) -> tuple[Flag, Flag, Scalar]:
 
 def _follow_attitude(alignment: Alignment, arrival: Arrival, attitude: Quat, rates_b: Vec3) -> None:
     is_new, judged, gap_s = _take(arrival, (absolute(attitude.norm() - 1) < 0.1) & (rates_b.norm() < 100))
-    expected = alignment.attitude * Quat(1.0, *((alignment.rates_b + rates_b) * (gap_s / 4))).normalised()
+    expected = alignment.attitude * Quat(1.0, *((alignment.rates_b + rates_b) * (gap_s / 4))).normalized()
     surprise = attitude * expected.inverse()
     jumped = judged & (2 * surprise.vector().norm() > 0.04 + 3 * gap_s)
 
     swings, turns = jumped & alignment.keeps_north, jumped & negate(alignment.keeps_north)
-    alignment.swing = choose(swings, (surprise.heading() * alignment.swing).normalised(), alignment.swing)
-    turn = choose(turns, (alignment.turn * surprise.heading().inverse()).normalised(), alignment.turn)
+    alignment.swing = choose(swings, (surprise.heading() * alignment.swing).normalized(), alignment.swing)
+    turn = choose(turns, (alignment.turn * surprise.heading().inverse()).normalized(), alignment.turn)
     pivot_w = alignment.turn.rotate(alignment.position) - turn.rotate(alignment.position)
     alignment.turn, alignment.shift_w = turn, choose(turns, alignment.shift_w + pivot_w, alignment.shift_w)
     alignment.jumps += where(jumped, 1.0, 0.0)

@@ -75,7 +75,7 @@ class Feed:
     def swing(self, heading: Struct) -> None:
         """While north is kept, turn `heading` by the jumps in the autopilot's own since the last call."""
         if self._swing.z:
-            store(heading, (load(self._swing, Quat()) * load(heading, Quat())).normalised())
+            store(heading, (load(self._swing, Quat()) * load(heading, Quat())).normalized())
             store(self._swing, Quat())
 
     @property

@@ -8,7 +8,7 @@ from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.graph import Graph
 from flightrt.compiler.signature import precision_of
 from flightrt.errors import InputError
-from flightrt.export.quantise import quantise
+from flightrt.export.quantize.int8 import quantize
 from flightrt.policies.policy import Policy
 
 
@@ -26,13 +26,13 @@ class Subject:
             graph = import_graph(policy.model)
         except InputError as error:
             return Subject(policy, {}, error)
-        if graph.quantised:
+        if graph.quantized:
             return Subject(policy, {"int8": graph}, None)
         try:
-            twin = import_graph(quantise(policy.model, np.array(observations(graph.observation.size))))
+            twin = import_graph(quantize(policy.model, np.array(observations(graph.observation.size))))
         except InputError:
             return Subject(policy, {"fp32": graph}, None)
-        return Subject(policy, {"fp32": graph, "int8": twin} if twin.quantised else {"fp32": graph}, None)
+        return Subject(policy, {"fp32": graph, "int8": twin} if twin.quantized else {"fp32": graph}, None)
 
     @property
     def precision(self) -> str:

@@ -12,7 +12,7 @@ from flightrt.compiler.memory import plan_memory
 from flightrt.tracing.scalar import Op, in_order
 
 # int8 adds a gain, two clamps and a rounding before a layer, and a scale after it.
-_QUANTISING_OPERATIONS = 6
+_QUANTIZING_OPERATIONS = 6
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Workload:
         floats = [layer for layer in self.layers if not layer.int8]
         return Workload(
             tuple(replace(layer, int8=True) for layer in self.layers),
-            self.operations + sum(_QUANTISING_OPERATIONS * layer.inputs + layer.outputs for layer in floats),
+            self.operations + sum(_QUANTIZING_OPERATIONS * layer.inputs + layer.outputs for layer in floats),
             self.vector_bytes + sum(4 * (layer.inputs + layer.outputs) for layer in floats),
             self.working_bytes,
         )

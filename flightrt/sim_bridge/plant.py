@@ -93,7 +93,7 @@ def _sense(sensors: Sensors, pose: Pose, velocity: Motion, acceleration: Motion,
             pose.position_w + draws.position * noise.position_m, velocity.linear_w + draws.velocity * noise.velocity_m_s
         ),
         Rotation(
-            (pose.attitude * Quat(1.0, *(draws.attitude * (noise.attitude_rad / 2)))).normalised(),
+            (pose.attitude * Quat(1.0, *(draws.attitude * (noise.attitude_rad / 2)))).normalized(),
             velocity.angular_b + draws.rates * noise.rates_rad_s,
             specific_force_b + draws.specific_force * noise.specific_force_m_s2,
         ),

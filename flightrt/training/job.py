@@ -14,7 +14,7 @@ from flightrt.training.folder import Folder, Run
 from flightrt.training.kernels import Floats
 from flightrt.training.learning import checkpoint_steps, export, new_learner
 from flightrt.training.lock import holding
-from flightrt.training.optimiser import copy_of
+from flightrt.training.optimizer import copy_of
 from flightrt.training.recipe import Recipe
 from flightrt.training.validation import judge
 

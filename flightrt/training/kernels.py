@@ -110,7 +110,7 @@ class _Builder(VectorBuilder):
 
     def finish(self) -> Function:
         self.ret_void()
-        library = Library(self.module, optimise=False)
+        library = Library(self.module, optimize=False)
         return Function(library.address("kernel"), library)
 
 

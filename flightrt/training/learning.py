@@ -10,7 +10,7 @@ import numpy as np
 from onnx import ModelProto
 
 from flightrt.errors import InputError
-from flightrt.export.checkpoint import convert_checkpoint
+from flightrt.export.checkpoints.conversion import convert_checkpoint
 from flightrt.export.writing import stamp
 from flightrt.policies.policy import Policy
 from flightrt.policies.provenance import Point, Provenance, store_provenance

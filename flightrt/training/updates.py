@@ -14,7 +14,7 @@ from flightrt.compiler.kernels.vectors import round_up
 from flightrt.training import objectives
 from flightrt.training.kernels import COLUMNS, Floats, batch, each, flat
 from flightrt.training.networks import Pass, Shape, from_basis, to_basis
-from flightrt.training.optimiser import Adam, copy_of, follow
+from flightrt.training.optimizer import Adam, copy_of, follow
 from flightrt.training.recipe import Recipe
 from flightrt.training.replay import Frame, Transitions
 from flightrt.training.reward import HINT_KINDS
@@ -84,8 +84,8 @@ class ActorCritic(ABC):
 
     def arrays(self) -> list[Floats]:
         """All that it has learnt, in a fixed order."""
-        optimised = [part for adam in (self.actor, *self.critics) for part in (adam.weights, adam.mean, adam.square)]
-        return [*optimised, *self.critic_targets, self.averaged_actor]
+        optimized = [part for adam in (self.actor, *self.critics) for part in (adam.weights, adam.mean, adam.square)]
+        return [*optimized, *self.critic_targets, self.averaged_actor]
 
     def _outputs_for(self, observations: Floats) -> Floats:
         self.frame.encode(self._seen.T[: len(observations)], observations)

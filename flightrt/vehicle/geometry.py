@@ -88,7 +88,7 @@ class Quat:
     def norm(self) -> Scalar:
         return sqrt(self.w * self.w + self.vector().dot(self.vector()))
 
-    def normalised(self) -> Quat:
+    def normalized(self) -> Quat:
         scale = 1 / maximum(self.norm(), TINY)
         return Quat(*(part * scale for part in self))
 
@@ -117,7 +117,7 @@ class Quat:
 
     def heading(self) -> Quat:
         """The turn about the vertical that is left when the tilt is taken out by the shortest way."""
-        return Quat(self.w + TINY, 0.0, 0.0, self.z).normalised()
+        return Quat(self.w + TINY, 0.0, 0.0, self.z).normalized()
 
     def euler(self) -> Vec3:
         """Roll, pitch and yaw, for the rotation Rz(yaw) Ry(pitch) Rx(roll)."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, fly_lockstep, solo_plan
-from flightrt.export.calibration import check_observations
+from flightrt.export.quantize.calibration import check_observations
 from flightrt.files import read_file
 from flightrt.policies.contract import Contract
 from flightrt.runtime.actor import Actor

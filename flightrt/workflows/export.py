@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flightrt.compiler.onnx_file import read_model
 from flightrt.errors import InputError
-from flightrt.export.checkpoint import convert_checkpoint
+from flightrt.export.checkpoints.conversion import convert_checkpoint
 from flightrt.export.writing import write_policy
 from flightrt.policies.contract_files import find_contract, parse_contract, stored_contract
 

@@ -59,7 +59,7 @@ def compile_policy(
     verdict = fit(graph, board, flash_bytes, ram_bytes, timing.rate_hz)
     return Compiled(
         [str(folder / file) for file in sources],
-        "int8" if graph.quantised else "fp32",
+        "int8" if graph.quantized else "fp32",
         contract is not None,
         sizes_from,
         verdict,

@@ -108,10 +108,10 @@ def fly(
         outcome = go()
         if recorder:
             note_ending(recorder, outcome, link)
-    return summarise(plan, outcome, flight.runner.place, lockstep, features, link, recorder.log() if recorder else None)
+    return summarize(plan, outcome, flight.runner.place, lockstep, features, link, recorder.log() if recorder else None)
 
 
-def summarise(
+def summarize(
     plan: Plan,
     outcome: Outcome,
     place: str,

@@ -25,7 +25,7 @@ from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.injection import SPELL_NS, Kind
 from flightrt.runtime.realtime import on_signals
-from flightrt.workflows.fly import Summary, summarise
+from flightrt.workflows.fly import Summary, summarize
 
 MAX_DIFFERENCE = 1e-5
 _EMULATOR_START_S = 60.0
@@ -118,4 +118,4 @@ def fly_on_board(policy: Policy, plan: Plan, board: Board, port: str | None) -> 
         other_end.resets,
         ticks_per_s,
     )
-    return replace(summarise(plan, outcome, mirror.place, lockstep=True), backend="c"), report
+    return replace(summarize(plan, outcome, mirror.place, lockstep=True), backend="c"), report

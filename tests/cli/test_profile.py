@@ -8,7 +8,7 @@ import pytest
 
 from flightrt.compiler.reference import Reference
 from flightrt.compiler.signature import find_signature
-from flightrt.export.quantise import quantise
+from flightrt.export.quantize.int8 import quantize
 from flightrt.hw_profiles.board import board_names
 from flightrt.latency import away, host
 from flightrt.latency.machine import Machine
@@ -102,7 +102,7 @@ def test_a_policy_that_is_in_time_but_has_no_room_does_not_fit(profile, no_emula
 
 
 def test_an_int8_policy_has_no_float_row(profile, no_emulator):
-    onnx.save(quantise(mlp((5, 16, 2)), observations(20, 5)), "int8.onnx")
+    onnx.save(quantize(mlp((5, 16, 2)), observations(20, 5)), "int8.onnx")
     assert names(profile("--target", "pi4", "--policy", "int8.onnx")) == ["native int8"]
 
 

@@ -12,7 +12,7 @@ import pytest
 from flightrt.compiler.c.network import emit_network
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.graph import Graph
-from flightrt.export.quantise import quantise
+from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends.native import NativeBackend
 from tests.compiler.models import Sketch, integer_layer, mlp, observations, published, recurrent_actor
 from tests.compiler.random_graphs import random_model
@@ -33,7 +33,7 @@ class Case:
     def check(self, actions):
         actions = np.reshape(actions, self.expected.shape)
         # With int8 weights every bit has to agree, unless a layer stayed float and is summed in another order.
-        exact = self.graph.quantised and all(layer.weights.dtype == np.int8 for layer in self.graph.layers)
+        exact = self.graph.quantized and all(layer.weights.dtype == np.int8 for layer in self.graph.layers)
         scale = np.abs(self.expected[np.isfinite(self.expected)]).max(initial=1)
         np.testing.assert_allclose(actions, self.expected, rtol=0, atol=0 if exact else 1e-5 * scale, err_msg=self.name)
 
@@ -43,13 +43,13 @@ def case(name, model, rows=None):
     if rows is None:
         rows = observations(8, graph.observation.size)
         rows[2, -1], rows[5, 0] = np.nan, -np.inf
-        rows[6] *= 100 if graph.quantised else 2  # enough to saturate
+        rows[6] *= 100 if graph.quantized else 2  # enough to saturate
     return Case(name, graph, rows.astype(np.float32), NativeBackend(graph)(rows).reshape(len(rows), -1))
 
 
 def both_precisions(name, model):
     plain = case(name, model)
-    return [plain, case(f"{name} in int8", quantise(model, observations(20, plain.graph.observation.size, seed=2)))]
+    return [plain, case(f"{name} in int8", quantize(model, observations(20, plain.graph.observation.size, seed=2)))]
 
 
 @cache

@@ -108,7 +108,7 @@ class _Grower:
         axis, kind = int(self.rng.integers(len(shape))), self.choose(["Mean", "Max", "Min", "LogSumExp"])
         return self.op("Sub", x, self.with_list(f"Reduce{kind}", x, "axes", [axis], 18)), shape
 
-    def normalise(self, x, shape):
+    def normalize(self, x, shape):
         if self.op.opset >= 17 and self.choose([0, 1]):
             return self.op("LayerNormalization", x, self.weights(shape[-1]), epsilon=0.1), shape
         return self.op(self.choose(["Softmax", "LogSoftmax"]), x, axis=int(self.rng.integers(len(shape)))), shape
@@ -120,7 +120,7 @@ def random_model(seed):
         size = int(g.rng.integers(2, 40))
         g.pool.append((g.op.input(f"sensor{index}", "batch", size), (1, size)))
     moves = [g.gemm, g.gemm, g.matmul, g.attend, g.activate, g.activate, g.combine, g.combine, g.clip, g.fold, g.fold]
-    moves += [g.transpose, g.unsqueeze, g.cut, g.gather, g.join, g.reduce, g.normalise]
+    moves += [g.transpose, g.unsqueeze, g.cut, g.gather, g.join, g.reduce, g.normalize]
     for _ in range(g.rng.integers(5, 16)):
         g.pool.append(g.choose(moves)(*g.choose(g.pool[-2:])))
     return g.op.model(action=g.gemm(*g.join(*g.pool[-1]))[0])

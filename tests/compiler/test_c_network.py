@@ -17,8 +17,8 @@ def test_c_agrees_with_the_host_under_the_sanitizers(compiler, core, family, tmp
 
 
 @pytest.mark.parametrize(("compiler", "core"), [("gcc", "cortex-m7"), ("clang", "portable")])
-def test_an_optimiser_that_may_fuse_multiplies_changes_no_integer(compiler, core, tmp_path):
-    cases = [each for each in awkward_cases() + recurrent_cases() if each.graph.quantised]
+def test_an_optimizer_that_may_fuse_multiplies_changes_no_integer(compiler, core, tmp_path):
+    cases = [each for each in awkward_cases() + recurrent_cases() if each.graph.quantized]
     check_on_host(cases, core, [compiler, "-O2", "-march=native"], tmp_path)
 
 

@@ -37,7 +37,7 @@ def as_float(op, x):
     return op("Cast", x, to=TensorProto.FLOAT)
 
 
-def requantised(op, x, scale, zero):
+def requantized(op, x, scale, zero):
     return op("DequantizeLinear", op("QuantizeLinear", x, scale, zero), scale, zero)
 
 
@@ -49,7 +49,7 @@ FORMS = {
     "nan": lambda op, x: as_float(op, op("IsNaN", op("Sqrt", x))),
     "infinity": lambda op, x: as_float(op, op("IsInf", op("Div", x, op("Relu", x)), detect_positive=0)),
     "powers": lambda op, x: op("Sum", *(op("Pow", op("Cos", op("Tanh", x)), y) for y in (-2.0, 1.5, 0.3, x))),
-    "offset integers": lambda op, x: requantised(op, x, 0.125, np.uint8(100)),
+    "offset integers": lambda op, x: requantized(op, x, 0.125, np.uint8(100)),
     "shape arithmetic": lambda op, x: op(
         "Reshape", x, op("Concat", op("Div", op("Shape", x, start=1), [2]), [2], axis=0)
     ),
@@ -132,12 +132,12 @@ def test_working_memory_does_not_grow_with_depth():
     assert plan_memory(import_graph(mlp((100, *[100] * 20))), lambda vector: vector.size)[1] == 200
 
 
-def test_a_quantised_product_with_a_zero_point_runs_on_integers():
+def test_a_quantized_product_with_a_zero_point_runs_on_integers():
     def layer(op, x):
         weights = op("DequantizeLinear", (40 * observations(6, 5)).astype(np.int8), 0.01)
-        return op("MatMul", requantised(op, x, 0.125, np.uint8(100)), weights)
+        return op("MatMul", requantized(op, x, 0.125, np.uint8(100)), weights)
 
-    assert import_graph(sketch(layer)).quantised
+    assert import_graph(sketch(layer)).quantized
     assert_agrees(sketch(layer))
 
 

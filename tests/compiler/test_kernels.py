@@ -7,7 +7,7 @@ from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.jit import assembly
 from flightrt.compiler.kernels.network import emit_network
 from flightrt.compiler.targets import AVX2, AVX512, NEON, SSE2, host_target
-from flightrt.export.quantise import quantise
+from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends.backend import make_backend
 from flightrt.runtime.backends.native import NativeBackend
 from tests.compiler.models import Sketch, integer_layer, mlp, observations, recurrent_actor
@@ -61,16 +61,16 @@ def test_integer_sums_are_exact_at_full_scale(run, outputs, inputs, rectified):
     rows = np.array([[-32768] * inputs, [32767] * inputs, [10**9] * inputs, *rng.integers(-32768, 32768, (3, inputs))])
     exact = np.clip(rows, 0 if rectified else -32768, 32767) @ weights.T.astype(np.int64)
     graph = import_graph(integer_layer(weights, rectified))
-    assert graph.quantised
+    assert graph.quantized
     # A sum that could leave int32 is made in parts, which are then added as floats.
     slack = 0 if len(graph.layers) == 1 else 512
     np.testing.assert_allclose(run(graph, rows), exact.astype(np.float32), rtol=0, atol=slack)
 
 
-def test_quantised_actions_are_identical_on_every_processor(run):
+def test_quantized_actions_are_identical_on_every_processor(run):
     for model in [mlp((22, 256, 100, 4)), mlp((9, 70, 40, 3), "Elu"), recurrent_actor("GRU"), random_model(8)]:
         rows = observations(40, import_graph(model).observation.size)
-        graph = import_graph(quantise(model, rows))
+        graph = import_graph(quantize(model, rows))
         np.testing.assert_array_equal(run(graph, 3 * rows), NativeBackend(graph)(3 * rows))
 
 
@@ -94,7 +94,7 @@ def test_a_non_finite_observation_gives_nan_on_every_processor(run):
 )
 def test_code_uses_the_full_vectors_and_no_library(target, fp32, int8):
     model = mlp((22, 256, 256, 4))
-    for variant, instruction in ((model, fp32), (quantise(model, observations(20, 22)), int8)):
+    for variant, instruction in ((model, fp32), (quantize(model, observations(20, 22)), int8)):
         text = assembly(emit_network(import_graph(variant), target).module, target)
         assert len(re.findall(instruction, text)) >= 12
         assert "pmulld" not in text

@@ -208,7 +208,7 @@ def test_no_state_or_action_makes_a_command_that_is_out_of_range(preset, sac):
 
     def state(_):
         sample = map_leaves(wild, at())
-        attitude = Quat(*random.normal(size=4)).normalised()
+        attitude = Quat(*random.normal(size=4)).normalized()
         return State(
             Translation(sample.translation.position_w, sample.translation.velocity_w, abs(wild()) % 0.05),
             Rotation(attitude if random.random() < 0.9 else sample.rotation.attitude, sample.rotation.rates_b),

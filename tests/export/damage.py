@@ -10,7 +10,7 @@ import numpy as np
 from onnx import numpy_helper
 
 from flightrt import InputError
-from flightrt.export.checkpoint import convert_checkpoint
+from flightrt.export.checkpoints.conversion import convert_checkpoint
 from flightrt.export.writing import stamp
 from tests.mutation import instructions, mutate_bytes, mutate_pickle, mutate_tree
 

@@ -14,7 +14,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from flightrt.compiler.reference import open_session
-from flightrt.export.checkpoint import convert_checkpoint
+from flightrt.export.checkpoints.conversion import convert_checkpoint
 
 LOPSIDED = spaces.Box(np.float32([0, -1, -0.2]), np.float32([20, 3, 0.1]))
 VECTOR = spaces.Box(-np.inf, np.inf, (5,), np.float32)
@@ -47,7 +47,7 @@ class Still(gymnasium.Env):
         return self.observe(), 0.0, False, False, {}
 
 
-def normalised(observation_space=VECTOR, **options):
+def normalized(observation_space=VECTOR, **options):
     """An environment behind a VecNormalize that has seen a channel of mean 14000."""
     env = VecNormalize(DummyVecEnv([lambda: Still(observation_space, offset=14000.3)]), clip_obs=2.0, **options)
     if env.norm_obs:
@@ -90,11 +90,11 @@ def run(model: onnx.ModelProto, observations):
 def error_against_predict(graph: onnx.ModelProto, model) -> float:
     """The worst difference from the trainer's `predict`, as a share of the action range."""
     onnx.checker.check_model(graph, full_check=True)
-    normaliser = model.get_vec_normalize_env()
-    env = Still(model.observation_space, offset=14000.3 if normaliser and normaliser.norm_obs else 0)
+    normalizer = model.get_vec_normalize_env()
+    env = Still(model.observation_space, offset=14000.3 if normalizer and normalizer.norm_obs else 0)
     env.reset(seed=1)
     raw = [env.observe() for _ in range(40)]
-    seen = [normaliser.normalize_obs(sample) if normaliser else sample for sample in raw]
+    seen = [normalizer.normalize_obs(sample) if normalizer else sample for sample in raw]
     expected = np.array([model.predict(sample, deterministic=True)[0].ravel() for sample in seen])
     assert np.ptp(expected, axis=0).max() > 1e-3, "a constant action would prove nothing"
     actions = run(graph, [spaces.flatten(model.observation_space, sample) for sample in raw])
@@ -104,8 +104,8 @@ def error_against_predict(graph: onnx.ModelProto, model) -> float:
 def export_error(model, folder: Path) -> float:
     """Save `model` and its normaliser, convert them, and compare."""
     statistics = None
-    if (normaliser := model.get_vec_normalize_env()) is not None:
-        normaliser.save(statistics := folder / "statistics.pkl")
+    if (normalizer := model.get_vec_normalize_env()) is not None:
+        normalizer.save(statistics := folder / "statistics.pkl")
     return error_against_predict(convert_checkpoint(save(model, folder), statistics).model, model)
 
 

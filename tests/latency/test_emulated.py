@@ -5,7 +5,7 @@ import pytest
 
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.embedded.cycles import count
-from flightrt.export.quantise import quantise
+from flightrt.export.quantize.int8 import quantize
 from flightrt.hw_profiles.board import find_board
 from flightrt.latency.cost_model import count_from_sizes
 from flightrt.latency.neon import run_neon
@@ -21,7 +21,7 @@ each_graph = pytest.mark.parametrize(("model", "int8"), [(name, int8) for name i
 @cache
 def graph_of(name, int8):
     model, size = MODELS[name]
-    return import_graph(quantise(model, observations(50, size)) if int8 else model)
+    return import_graph(quantize(model, observations(50, size)) if int8 else model)
 
 
 @each_graph
@@ -41,7 +41,7 @@ def test_the_sizes_tell_the_cycles_of_the_generated_c(board, model, int8):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_what_int8_would_take_is_known_without_quantising(model):
+def test_what_int8_would_take_is_known_without_quantizing(model):
     imagined, real = Workload.of(graph_of(model, False)).as_int8(), Workload.of(graph_of(model, True))
     board = find_board("crazyflie")
     assert imagined.constant_bytes == pytest.approx(real.constant_bytes, rel=0.05)

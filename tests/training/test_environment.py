@@ -69,7 +69,7 @@ def test_a_mirrored_flight_is_observed_and_rewarded_as_the_mirrors_say(action, c
     vehicles = fleet.Fleet(make_task(action, crazyflie, {"vehicles": "exact"}), 4)
     for index, (x, y) in enumerate([(1, 1), (-1, 1), (1, -1), (-1, -1)]):
         spawn = Spawn(
-            Vec3(0.3 * x, 0.2 * y, 1.4), Vec3(0.1 * x, -0.2 * y, 0.1), Quat(1.0, 0.05 * y, 0.02 * x).normalised()
+            Vec3(0.3 * x, 0.2 * y, 1.4), Vec3(0.1 * x, -0.2 * y, 0.1), Quat(1.0, 0.05 * y, 0.02 * x).normalized()
         )
         monkeypatch.setattr(fleet, "draw_spawn", lambda *_, spawn=spawn: spawn)
         monkeypatch.setattr(fleet, "wind_spells", lambda *_, x=x, y=y: iter([(0.1 * x, 0.3 * y, np.inf)]))

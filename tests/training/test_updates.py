@@ -105,8 +105,8 @@ def test_plain_networks_learn_the_weights_that_the_library_does(algo):
 def test_mirrored_networks_get_the_librarys_gradient_along_every_direction_that_they_can_move(algo, action):
     twins = Twins(algo, action, 1e-12, policy_delay=1)
     slopes = {}
-    for optimiser in (twins.stock.actor.optimizer, twins.stock.critic.optimizer):
-        optimiser.register_step_pre_hook(
+    for optimizer in (twins.stock.actor.optimizer, twins.stock.critic.optimizer):
+        optimizer.register_step_pre_hook(
             lambda used, *_: slopes.update({tensor: tensor.grad.clone() for tensor in used.param_groups[0]["params"]})
         )
     twins.step(0)

@@ -18,5 +18,5 @@ def test_known_values():
 def test_a_converted_attitude_turns_converted_vectors_alike():
     random = np.random.default_rng(0)
     for _ in range(20):
-        q, v = Quat(*random.normal(size=4)).normalised(), Vec3(*random.normal(size=3))
+        q, v = Quat(*random.normal(size=4)).normalized(), Vec3(*random.normal(size=3))
         np.testing.assert_allclose(list(swap_attitude(q).rotate(swap_body(v))), list(swap_world(q.rotate(v))))

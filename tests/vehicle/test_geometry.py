@@ -14,7 +14,7 @@ def about(axis, angle):
 def test_rotations_agree_with_mujoco_s():
     random, matrix, product = np.random.default_rng(0), np.zeros(9), np.zeros(4)
     for _ in range(50):
-        a, b, v = Quat(*random.normal(size=4)).normalised(), Quat(*random.normal(size=4)), random.normal(size=3)
+        a, b, v = Quat(*random.normal(size=4)).normalized(), Quat(*random.normal(size=4)), random.normal(size=3)
         mujoco.mju_quat2Mat(matrix, list(a))
         mujoco.mju_mulQuat(product, list(a), list(b))
         np.testing.assert_allclose([list(row) for row in a.rows()], matrix.reshape(3, 3), atol=1e-12)

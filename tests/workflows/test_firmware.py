@@ -61,7 +61,7 @@ def script():
         wave = math.sin(tick / 70)
         tilt = 0.75 if tick == 900 else 0.02 * wave
         position = Vec3(0.05 * wave, math.nan if tick == 30 or tick > 1300 else 0.02, -0.03 * wave)
-        rotation = Rotation(Quat(1, tilt, 0.01 * wave, 0.3).normalised(), Vec3(0.1 * wave, 0.05, -0.02))
+        rotation = Rotation(Quat(1, tilt, 0.01 * wave, 0.3).normalized(), Vec3(0.1 * wave, 0.05, -0.02))
         state = allocate(State(Translation(position, Vec3(0.1, 0, -0.05) * wave), rotation))
         yield state, {50: LATE_BEFORE, 300: LATE_AFTER}.get(tick, NEVER_LATE)
 

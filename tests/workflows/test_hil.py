@@ -21,7 +21,7 @@ from flightrt.embedded.toolchain import GCC, find_toolchain
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import fly_lockstep
 from flightrt.evaluation.flight import Plan
-from flightrt.export.quantise import quantise
+from flightrt.export.quantize.int8 import quantize
 from flightrt.export.writing import write_policy
 from flightrt.firmware_interface.hil import host, protocol
 from flightrt.firmware_interface.hil.emulated import EmulatedBoard
@@ -82,7 +82,7 @@ def hil(cli, *arguments):
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 def test_it_flies_in_wind_within_5_percent_of_the_host(cli, sac, precision):
-    model = sac.model if precision == "fp32" else quantise(sac.model, fly_for_observations(sac))
+    model = sac.model if precision == "fp32" else quantize(sac.model, fly_for_observations(sac))
     write_policy(model, Path("policy.onnx"), sac.contract)
     options = "--policy", "policy.onnx", "--wind", "composite", "--duration", 8
     status, result = hil(cli, *options)

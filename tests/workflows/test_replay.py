@@ -7,7 +7,7 @@ import pytest
 
 from flightrt.control.route_config import RouteConfig
 from flightrt.evaluation.flight import Plan
-from flightrt.export.quantise import quantise
+from flightrt.export.quantize.int8 import quantize
 from flightrt.policies.contract import Term
 from flightrt.policies.contract_files import find_contract, store_contract
 from flightrt.policies.policy import load_policy
@@ -41,7 +41,7 @@ def policies(tmp_path_factory, sac, windy):
     return {
         "lstm": save(folder, "lstm.onnx", recurrent_actor("LSTM"), small),
         "rotors": save(folder, "rotors.onnx", mlp((22, 16, 4)), find_contract("raptor")),
-        "int8": save(folder, "int8.onnx", quantise(sac.model, windy.ticks["observation"][::5]), sac.contract),
+        "int8": save(folder, "int8.onnx", quantize(sac.model, windy.ticks["observation"][::5]), sac.contract),
     }
 
 

@@ -204,12 +204,12 @@ def dense_pairs(inputs: int, outputs: int) -> list[str]:
     ]
 
 
-REQUANTISE_REMARK = (
+REQUANTIZE_REMARK = (
     "r0 factors, r1 sums, r2 outputs. Four go abreast, so that none waits for the instruction before it."
 )
 
 
-def requantise(count: int, relu: bool) -> list[str]:
+def requantize(count: int, relu: bool) -> list[str]:
     """`count` is a multiple of `INTEGER_ROWS`."""
 
     def abreast(instruction: Callable[[int], str]) -> list[str]:

@@ -39,7 +39,7 @@ def fuse_float_layers(graph: Graph) -> tuple[Graph, dict[Step, Finish]]:
     return replace(graph, steps=tuple(step for step in steps if step)), finishes
 
 
-def requantisation(step: Map) -> tuple[Vector, Finish] | None:
+def requantization(step: Map) -> tuple[Vector, Finish] | None:
     """The vector that `step` turns into int16 and how, if that is all it does."""
     real = before_saturation(step.body) if step.target.dtype == np.int16 else None
     found = None if real is None else _finish(real, step.target)

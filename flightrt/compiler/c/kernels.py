@@ -85,12 +85,12 @@ class Kernels:
             lines += loop(len(raised), [f"({y})[{places}[2 * i]] -= ({x})[{places}[2 * i + 1]];"])
         return lines
 
-    def requantise(self, finish: Finish, sums: str, y: str) -> list[str]:
+    def requantize(self, finish: Finish, sums: str, y: str) -> list[str]:
         factors = self.constant("factors", portable.pack_factors(finish.scale, finish.bias, finish.gain))
         pointers = {"const float *factors": factors, "const int32_t *x": sums, "int16_t *y": y}
         count, relu = padded(len(finish.scale)), finish.rectified
-        code = cortex_m.requantise(count, relu)
-        return [self._call("requantise", pointers, (count,), relu, cortex_m.REQUANTISE_REMARK, code)]
+        code = cortex_m.requantize(count, relu)
+        return [self._call("requantise", pointers, (count,), relu, cortex_m.REQUANTIZE_REMARK, code)]
 
     def _call(
         self,

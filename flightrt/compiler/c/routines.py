@@ -65,7 +65,7 @@ def emit_routine(routine: Routine, prefix: str) -> str:
     return "\n".join([signature(routine, prefix), "{", *indent([*lines, "", *stores]), "}\n"])
 
 
-def initialisers(path: str, template: Any) -> Iterator[str]:
+def initializers(path: str, template: Any) -> Iterator[str]:
     """A designated initialiser for each value of `template` that is not zero."""
     for slot, value in zip(slots(struct_type(template), path), leaves(template), strict=True):
         if value:

@@ -8,7 +8,7 @@ import numpy as np
 
 from flightrt.compiler.c import portable
 from flightrt.compiler.c.expressions import emit_expressions, literal
-from flightrt.compiler.c.fusion import Finish, before_saturation, requantisation
+from flightrt.compiler.c.fusion import Finish, before_saturation, requantization
 from flightrt.compiler.c.kernels import ALIGNED, Kernels, padded
 from flightrt.compiler.c.text import C_TYPES, loop
 from flightrt.compiler.graph import Dense, Gather, Graph, Map, Reduce, Reduction, Span, Step, Vector
@@ -109,9 +109,9 @@ class StepEmitter:
         return self.kernels.float_layer(layer.weights, self.finishes.get(layer), x, y)
 
     def _map(self, step: Map) -> list[str]:
-        found = requantisation(step)
+        found = requantization(step)
         if found and self.workspace.kind(found[0]) is np.int32:
-            return self.kernels.requantise(found[1], self._pointer(found[0]), self._pointer(step.target))
+            return self.kernels.requantize(found[1], self._pointer(found[0]), self._pointer(step.target))
         size = step.target.size
         if len(in_order([step.body])) <= _SHORT_BODY:
             return ["FRT_UNROLL", *loop(size, self._element_of(step, 0, "t"))]

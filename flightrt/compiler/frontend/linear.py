@@ -11,11 +11,11 @@ from flightrt.compiler.frontend.builder import GraphBuilder, Tensor, Unsupported
 from flightrt.compiler.graph import Reduction
 from flightrt.tracing.scalar import clip, round_even
 
-_QUANTISED_TYPES = (np.int8, np.uint8, np.int16, np.uint16)
+_QUANTIZED_TYPES = (np.int8, np.uint8, np.int16, np.uint16)
 
 
 @dataclass(frozen=True)
-class Dequantised:
+class Dequantized:
     """`real = integers * scale`, where the integers fit int8 if they are constant, and otherwise int16."""
 
     real: Value
@@ -26,15 +26,15 @@ class Dequantised:
     def ndim(self) -> int:
         return self.real.ndim
 
-    def transpose(self, axes: tuple[int, ...]) -> "Dequantised":
-        return Dequantised(self.real.transpose(axes), self.integers.transpose(axes), self.scale.transpose(axes))
+    def transpose(self, axes: tuple[int, ...]) -> "Dequantized":
+        return Dequantized(self.real.transpose(axes), self.integers.transpose(axes), self.scale.transpose(axes))
 
 
-Operand = TypeVar("Operand", bound=Value | Dequantised)
+Operand = TypeVar("Operand", bound=Value | Dequantized)
 
 
 def real(value: Any) -> Any:
-    return value.real if isinstance(value, Dequantised) else value
+    return value.real if isinstance(value, Dequantized) else value
 
 
 def quantize_linear(
@@ -50,7 +50,7 @@ def quantize_linear(
     precision: int = 0,
 ) -> Value:
     dtype = helper.tensor_dtype_to_np_dtype(output_dtype or TensorProto.UINT8) if zero is None else zero.dtype
-    if dtype not in _QUANTISED_TYPES or block_size:
+    if dtype not in _QUANTIZED_TYPES or block_size:
         raise UnsupportedError("quantises in blocks, or to something other than 8 or 16-bit integers")
     bounds = float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
     scale, zero = _parameters(x, scale, zero, axis)
@@ -69,19 +69,19 @@ def dequantize_linear(
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
-) -> Value | Dequantised:
-    if x.dtype not in (*_QUANTISED_TYPES, np.int32) or block_size:
+) -> Value | Dequantized:
+    if x.dtype not in (*_QUANTIZED_TYPES, np.int32) or block_size:
         raise UnsupportedError("dequantises in blocks, or from something other than 8, 16 or 32-bit integers")
     scale, zero = _parameters(x, scale, zero, axis)
     if isinstance(x, Tensor):
         integers = builder.map(lambda x, zero: x - zero, x, zero)
         result = builder.map(lambda x, scale: x * scale, integers, scale)
         fits = x.dtype.itemsize == 1 or (x.dtype == np.int16 and not zero.any())
-        return Dequantised(result, integers, scale) if fits else result
+        return Dequantized(result, integers, scale) if fits else result
     centred = x - zero
     constant = np.asarray(centred * scale, np.float32)
     narrow = centred.astype(np.int8)
-    return Dequantised(constant, narrow, scale) if (narrow == centred).all() else constant
+    return Dequantized(constant, narrow, scale) if (narrow == centred).all() else constant
 
 
 def _parameters(x: Value, scale: Value, zero: Value | None, axis: int) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -96,9 +96,9 @@ def _parameters(x: Value, scale: Value, zero: Value | None, axis: int) -> tuple[
 
 def gemm(
     builder: GraphBuilder,
-    a: Value | Dequantised,
-    b: Value | Dequantised,
-    c: Value | Dequantised | None = None,
+    a: Value | Dequantized,
+    b: Value | Dequantized,
+    c: Value | Dequantized | None = None,
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
@@ -110,8 +110,8 @@ def gemm(
     return builder.map(lambda product, bias: alpha * product + beta * bias, product, bias)
 
 
-def matmul(builder: GraphBuilder, a: Value | Dequantised, b: Value | Dequantised) -> Value:
-    if isinstance(a, Dequantised) and isinstance(b, Dequantised):
+def matmul(builder: GraphBuilder, a: Value | Dequantized, b: Value | Dequantized) -> Value:
+    if isinstance(a, Dequantized) and isinstance(b, Dequantized):
         x, weights = a.integers, b.integers
         # The scales can leave the sum only if they are the same for all of its terms.
         uniform = weights.ndim == 2 and a.scale.shape[-1] == b.scale.shape[0] == 1

@@ -30,7 +30,7 @@ class Network:
 def emit_network(graph: Graph, target: Target) -> Network:
     module, layout = ir.Module(), Layout.plan(graph, target)
     module.triple = target.triple
-    flags = () if graph.quantised else ("contract",)
+    flags = () if graph.quantized else ("contract",)
 
     def start_function(name: str, arguments: int) -> StepEmitter:
         return StepEmitter(VectorBuilder.define(module, name, arguments), layout, target, flags)

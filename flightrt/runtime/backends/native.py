@@ -39,7 +39,7 @@ class NativeBackend(partial[NDArray[np.float32]]):
         code = _Code(graph, target or host_target())
         self = super().__new__(cls, code.builtin.bind(code.feeder()))
         self._code = code
-        self.precision = "int8" if graph.quantised else "fp32"
+        self.precision = "int8" if graph.quantized else "fp32"
         self.recurrent = graph.state.size > 0
         self.observation_size, self.action_size = graph.observation.size, graph.action.size
         return self
@@ -93,7 +93,7 @@ class _Code:
                 builder.call(advance.function, states)
 
         results = emit_array_call(network.module, "actor", self._buffers[0], graph.action.size, step)
-        library = Library(network.module, optimise=False, target=target)
+        library = Library(network.module, optimize=False, target=target)
         self.builtin = Builtin(library, "actor", METH_O)
         self._infer = Function(library.address(ENTRY), (self.builtin, results))
         self.advance = Function(library.address("advance"), library).bind(*self.states)

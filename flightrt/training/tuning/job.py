@@ -9,7 +9,7 @@ from flightrt.training.tuning.design import Stage
 from flightrt.training.tuning.record import Study, find_study
 from flightrt.training.tuning.runs import carry_out
 from flightrt.training.tuning.stages import Trainer, Tuner
-from flightrt.training.tuning.summary import Summary, summarise
+from flightrt.training.tuning.summary import Summary, summarize
 
 Watcher = Callable[[Study], Callable[[Stage], None]]
 """Is given the study as it was found, and gives what to call whenever it has moved on."""
@@ -26,4 +26,4 @@ def tune(
     with holding(folder):
         study = find_study(folder, wanted.model_copy(deep=True))
         Tuner(study, folder, cluster, watch(study), trainer).finish()
-        return summarise(study, folder)
+        return summarize(study, folder)

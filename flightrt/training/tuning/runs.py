@@ -110,10 +110,10 @@ def carry_out(order: Order) -> tuple[Result, bytes | None]:
 
 def _fly(checkpoint: "Checkpoint", order: Order) -> Figures:
     plan = replace(solo_plan(checkpoint.actor(order.recipe)), scenario=Scenario(Wind.COMPOSITE))
-    return summarise(checkpoint.steps, list(fly_episodes(plan, order.episodes)))
+    return summarize(checkpoint.steps, list(fly_episodes(plan, order.episodes)))
 
 
-def summarise(steps: int, episodes: list[Episode]) -> Figures:
+def summarize(steps: int, episodes: list[Episode]) -> Figures:
     rmse_m = [episode.score.rmse_m if episode.completed else None for episode in episodes]
     columns: dict[str, Iterable[float | None]] = {
         "within_tight": (episode.score.within_tight for episode in episodes),

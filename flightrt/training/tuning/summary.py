@@ -44,7 +44,7 @@ class Summary:
     actors: list[Trained]
 
 
-def summarise(study: Study, folder: Path) -> Summary:
+def summarize(study: Study, folder: Path) -> Summary:
     calibration, (winner,) = study.calibration, study.entries["benchmark"]
     assert calibration is not None
     results = [result for entries in study.entries.values() for entry in entries for result in entry.results.values()]

@@ -7,7 +7,7 @@ import torch
 
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.errors import InputError
-from flightrt.export.quantise import quantise
+from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends import cuda
 from flightrt.runtime.backends.backend import make_backend
 from flightrt.runtime.backends.cuda_torch import TorchNetwork
@@ -64,7 +64,7 @@ def test_the_torch_lowering_carries_state_past_a_non_finite_sample(on_cpu, opera
 
 
 def test_the_torch_lowering_gives_the_same_bits_in_int8(on_cpu):
-    model = quantise(mlp((22, 256, 64, 4)), observations(100, 22))
+    model = quantize(mlp((22, 256, 64, 4)), observations(100, 22))
     assert_agrees(on_cpu(model), model, tolerance=0)
 
 

@@ -11,7 +11,7 @@ from flightrt.runtime.score import Score
 from flightrt.training.tuning.calibration import calibrate
 from flightrt.training.tuning.design import OBJECTIVES
 from flightrt.training.tuning.medoids import medoids
-from flightrt.training.tuning.runs import assured, pool, summarise
+from flightrt.training.tuning.runs import assured, pool, summarize
 from flightrt.training.tuning.search import propose
 from flightrt.training.tuning.space import Dimension
 from tests.training.tuning.synthetic import figures
@@ -79,7 +79,7 @@ def test_distances_follow_each_dimension_s_own_scale():
 def test_a_lost_flight_counts_against_the_error_and_not_in_the_rmse():
     held = Episode(0, True, Score(rmse_m=0.1, max_error_m=0.2, within_tight=0.6))
     lost = Episode(1, False, Score(rmse_m=0.01, max_error_m=0.01, within_tight=0.2))
-    both = summarise(7, [held, lost])
+    both = summarize(7, [held, lost])
     assert (both.rmse_m.mean, both.success.mean, both.completion.mean) == (0.1, 0.5, 0.5)
     assert both.error_m.mean == pytest.approx((0.1 + LOST_M) / 2)
     assert assured(both, "within_tight") == pytest.approx(0.4 - 0.2)

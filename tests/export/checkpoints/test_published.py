@@ -12,7 +12,7 @@ from stable_baselines3 import DDPG, PPO, SAC
 from stable_baselines3.common.save_util import load_from_pkl
 
 from flightrt import InputError
-from flightrt.export.checkpoint import convert_checkpoint
+from flightrt.export.checkpoints.conversion import convert_checkpoint
 from tests.compiler.models import published
 from tests.export.trainers import run
 
@@ -51,12 +51,12 @@ def test_matches_the_trainers_predict(name, algorithm):
     unused |= {"replay_buffer_class": None, "replay_buffer_kwargs": {}, "buffer_size": 1, "seed": None}
     model = algorithm.load(published(f"{name}.zip"), device="cpu", custom_objects=unused)
     statistics = published(f"{name}.vecnormalize.pkl")
-    normalise = load_from_pkl(statistics).normalize_obs if statistics.exists() else lambda sample: sample
+    normalize = load_from_pkl(statistics).normalize_obs if statistics.exists() else lambda sample: sample
 
     space = model.observation_space
     spreads = np.geomspace(0.01, 5, 200)[:, None]
     flat = np.float32(np.random.default_rng(0).normal(0, spreads, (200, spaces.flatdim(space))))
-    expected = [model.predict(normalise(spaces.unflatten(space, row)), deterministic=True)[0] for row in flat]
+    expected = [model.predict(normalize(spaces.unflatten(space, row)), deterministic=True)[0] for row in flat]
     actions = run(convert_checkpoint(published(f"{name}.zip")).model, flat)
     assert np.abs(actions - np.reshape(expected, actions.shape)).max() < 1e-4
 

@@ -16,10 +16,10 @@ from torch.overrides import TorchFunctionMode
 
 from flightrt.compiler.reference import open_session
 from flightrt.errors import InputError
+from flightrt.export.checkpoints.normalizer import Normalizer, read_normalizer
 from flightrt.export.network import INPUT, OPSET, OUTPUT, Network
-from flightrt.export.noise import SilencedKernels, SilencedTrace
-from flightrt.export.normaliser import Normaliser, read_normaliser
-from flightrt.export.subject import Subject
+from flightrt.export.torch_modules.flat_module import FlatModule
+from flightrt.export.torch_modules.noise import SilencedKernels, SilencedTrace
 
 TOLERANCE = 1e-4
 """How far the graph may be from the module, as a share of the largest action or of 1, whichever is more."""
@@ -36,9 +36,9 @@ def convert_module(
 ) -> onnx.ModelProto:
     with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
         with _refusing("The module cannot be copied", "Pass only the submodule that computes the action"):
-            subject = Subject(module, example, method, output)
-        normaliser = None if vecnormalize is None else read_normaliser(vecnormalize, subject.layout)
-        probes, expected = _probe(subject, normaliser)
+            subject = FlatModule(module, example, method, output)
+        normalizer = None if vecnormalize is None else read_normalizer(vecnormalize, subject.layout)
+        probes, expected = _probe(subject, normalizer)
         if any(isinstance(part, torch.nn.RNNBase | torch.nn.RNNCellBase) for part in subject.modules()):
             warnings.warn(
                 "The module has recurrent layers, and its export carries no state from one call to the next. "
@@ -47,7 +47,7 @@ def convert_module(
             )
 
         def convert(rows: int) -> onnx.ModelProto:
-            model = _build(subject, normaliser, probes[0], rows, actions=expected.shape[1])
+            model = _build(subject, normalizer, probes[0], rows, actions=expected.shape[1])
             _check_parity(model, probes, expected, in_one_batch=rows > 1)
             return model
 
@@ -60,11 +60,13 @@ def convert_module(
         return convert(rows=1)
 
 
-def _build(subject: Subject, normaliser: Normaliser | None, example: Rows, rows: int, actions: int) -> onnx.ModelProto:
+def _build(
+    subject: FlatModule, normalizer: Normalizer | None, example: Rows, rows: int, actions: int
+) -> onnx.ModelProto:
     network = Network(subject.layout.size)
-    if normaliser is not None:
-        normaliser.append_to(network)
-    network.splice(_trace(subject, _as_seen(subject, normaliser, example).repeat(rows, 1)), actions)
+    if normalizer is not None:
+        normalizer.append_to(network)
+    network.splice(_trace(subject, _as_seen(subject, normalizer, example).repeat(rows, 1)), actions)
     if subject.is_sb3:
         network.bound_actions(subject.sb3_bounds(), rescale=subject.module.squash_output)
     model = network.finish(batch="batch" if rows > 1 else 1)
@@ -84,15 +86,15 @@ def _refusing(cause: str, remedy: str) -> Iterator[None]:
         raise InputError(f"{cause} ({type(error).__name__}: {reason[:300]})", remedy) from error
 
 
-def _as_seen(subject: Subject, normaliser: Normaliser | None, observation: Rows) -> torch.Tensor:
+def _as_seen(subject: FlatModule, normalizer: Normalizer | None, observation: Rows) -> torch.Tensor:
     """One raw observation as the module gets it, in a tensor of its own that the module may overwrite."""
-    seen = observation if normaliser is None else normaliser(observation)
+    seen = observation if normalizer is None else normalizer(observation)
     return torch.tensor(seen[None], dtype=torch.float32, device=subject.device)
 
 
-def _act(subject: Subject, normaliser: Normaliser | None, observation: Rows) -> Rows:
+def _act(subject: FlatModule, normalizer: Normalizer | None, observation: Rows) -> Rows:
     """The module's own action, with no tracing involved."""
-    flat = _as_seen(subject, normaliser, observation)
+    flat = _as_seen(subject, normalizer, observation)
     with SilencedKernels():  # type: ignore[no-untyped-call]
         if subject.is_sb3:
             action = subject.module.predict(subject.unflatten(flat.cpu().numpy()), deterministic=True)[0]
@@ -101,7 +103,7 @@ def _act(subject: Subject, normaliser: Normaliser | None, observation: Rows) -> 
     return np.array(action, np.float32).ravel()
 
 
-def _probe(subject: Subject, normaliser: Normaliser | None) -> tuple[Rows, Rows]:
+def _probe(subject: FlatModule, normalizer: Normalizer | None) -> tuple[Rows, Rows]:
     """Observations at and around the examples, and the module's actions for them."""
     examples = subject.examples[:_MAX_EXAMPLES]
     with _refusing(
@@ -109,27 +111,27 @@ def _probe(subject: Subject, normaliser: Normaliser | None) -> tuple[Rows, Rows]
         "Give an observation that it takes as its only argument, or name another `method`",
     ):
         try:
-            pairs = [(example, _act(subject, normaliser, example)) for example in examples]
+            pairs = [(example, _act(subject, normalizer, example)) for example in examples]
         except (IndexError, RuntimeError, ValueError, AssertionError):
             if subject.batch_axis:
                 raise
             subject.batch_axis = True  # The example is one sample, and the module wants a batch.
-            pairs = [(example, _act(subject, normaliser, example)) for example in examples]
+            pairs = [(example, _act(subject, normalizer, example)) for example in examples]
     if not all(np.isfinite(action).all() for _, action in pairs):
         raise InputError("The module's action for the example is not finite", "Check its weights")
 
     random = np.random.default_rng(0)
-    scale = np.ones(subject.layout.size) if normaliser is None else 1 / normaliser.gain
+    scale = np.ones(subject.layout.size) if normalizer is None else 1 / normalizer.gain
     for index, spread in enumerate(np.repeat(_SPREADS, _PROBES_PER_SPREAD)):
         probe = (examples[index % len(examples)] + random.normal(0, spread * scale)).astype(np.float32)
         try:
-            action = _act(subject, normaliser, probe)
+            action = _act(subject, normalizer, probe)
         except (ValueError, AssertionError):  # Outside what the module accepts.
             continue
         if np.isfinite(action).all():
             pairs.append((probe, action))
 
-    if _distance(_act(subject, normaliser, examples[0]), pairs[0][1]) > TOLERANCE / 10:
+    if _distance(_act(subject, normalizer, examples[0]), pairs[0][1]) > TOLERANCE / 10:
         raise InputError(
             "The module gives different actions for one observation: it keeps state between calls, "
             "or draws noise from outside torch",
@@ -164,7 +166,7 @@ class _LinearAsGemm(TorchFunctionMode):
 class _Traced(torch.nn.Module):
     """Keeps the two modes inside `forward`, away from the exporter's own arithmetic."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: FlatModule) -> None:
         super().__init__()
         self.actor = subject
 
@@ -173,7 +175,7 @@ class _Traced(torch.nn.Module):
             return self.actor(flat)
 
 
-def _trace(subject: Subject, example: torch.Tensor) -> onnx.GraphProto:
+def _trace(subject: FlatModule, example: torch.Tensor) -> onnx.GraphProto:
     # The tracing exporter takes the data-dependent checks in torch.distributions, on which torch.export
     # stops, and is seconds faster. What it warns of, a branch frozen by the trace, is left to the parity check.
     stream = io.BytesIO()

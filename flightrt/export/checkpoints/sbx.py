@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from flightrt.compiler import limits
 from flightrt.errors import InputError
-from flightrt.export.activations import Activation, read_jax_activation
-from flightrt.export.archive import Archive
+from flightrt.export.checkpoints.activations import Activation, read_jax_activation
+from flightrt.export.checkpoints.archive import Archive
+from flightrt.export.checkpoints.pickles import Name, as_array, as_mapping, name_of
+from flightrt.export.checkpoints.spaces import Bounds
 from flightrt.export.network import Network, require_finite
-from flightrt.export.pickles import Name, as_array, as_mapping, name_of
-from flightrt.export.spaces import Bounds
 
 _POLICY_MODULE = re.compile(r"sbx\.(sac|tqc|td3|ppo|crossq)\.policies")
 _ACTOR_CLASS = re.compile(r"sbx\.\w+\.policies\.(?P<simba>Simba)?(SquashedGaussian)?Actor")
@@ -48,9 +48,9 @@ def append_sbx_actor(network: Network, archive: Archive, bounds: Bounds) -> None
     scope = _Scope(network, {name.removeprefix("params/"): value for name, value in weights.items()})
 
     if stock["simba"]:
-        _append_simba(network, scope, activation, depth, renormalised=family == "crossq")
+        _append_simba(network, scope, activation, depth, renormalized=family == "crossq")
     elif family == "crossq":
-        _append_crossq(network, scope, activation, depth, renormalised=actor["use_batch_norm"])
+        _append_crossq(network, scope, activation, depth, renormalized=actor["use_batch_norm"])
     else:
         for _ in range(depth):
             scope.dense()
@@ -72,33 +72,33 @@ def append_sbx_actor(network: Network, archive: Archive, bounds: Bounds) -> None
 
 
 def _append_crossq(
-    network: Network, scope: "_Scope", activation: Activation, depth: int, *, renormalised: bool
+    network: Network, scope: "_Scope", activation: Activation, depth: int, *, renormalized: bool
 ) -> None:
-    if renormalised:
-        scope.renormalise()
+    if renormalized:
+        scope.renormalize()
     else:
         scope.discard(scope.next_name("BatchRenorm"))  # SBX makes one layer even so, and drops its output.
     for _ in range(depth):
         scope.dense()
         activation.append_to(network)
-        if renormalised:
-            scope.renormalise()
+        if renormalized:
+            scope.renormalize()
 
 
-def _append_simba(network: Network, scope: "_Scope", activation: Activation, depth: int, *, renormalised: bool) -> None:
-    normalise: Callable[[_Scope], None] = _Scope.renormalise if renormalised else _Scope.layer_norm
-    if renormalised:
-        scope.renormalise()
+def _append_simba(network: Network, scope: "_Scope", activation: Activation, depth: int, *, renormalized: bool) -> None:
+    normalize: Callable[[_Scope], None] = _Scope.renormalize if renormalized else _Scope.layer_norm
+    if renormalized:
+        scope.renormalize()
     scope.dense()
     for _ in range(depth):
         block, residual = scope.child("SimbaResidualBlock"), network.tip
-        normalise(block)
+        normalize(block)
         block.dense()
         activation.append_to(network)
         block.dense()
         network.apply("Add", residual)
     network.mention("SimBa residual blocks")
-    normalise(scope)
+    normalize(scope)
 
 
 class _Scope:
@@ -127,12 +127,12 @@ class _Scope:
         self._network.apply("LayerNormalization", scale, bias, epsilon=_LAYER_NORM_EPSILON)
         self._network.mention("layer normalisation")
 
-    def renormalise(self) -> None:
+    def renormalize(self) -> None:
         layer = self.next_name("BatchRenorm")
         mean, variance, scale, bias = self._take(layer, "mean", "var", "scale", "bias")
         for training_only in ("r_max", "d_max", "steps"):
             self.discard(f"{layer}/{training_only}")
-        self._network.renormalise(mean, variance + np.float64(_RENORM_EPSILON), scale, bias)
+        self._network.renormalize(mean, variance + np.float64(_RENORM_EPSILON), scale, bias)
 
     def discard(self, name: str) -> None:
         """Account for weights that the deterministic action does not depend on."""

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flightrt.export.archive import Zip
-from flightrt.export.pickles import StandIn, as_mapping, count_elements, load_pickle, name_of
+from flightrt.export.checkpoints.archive import Zip
+from flightrt.export.checkpoints.pickles import StandIn, as_mapping, count_elements, load_pickle, name_of
 
 _STORAGE_TYPES = {
     "FloatStorage": "f4",

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import Results, evaluate, solo_plan
 from flightrt.evaluation.flight import Plan
-from flightrt.export.calibration import STRETCH
-from flightrt.export.quantise import quantise
+from flightrt.export.quantize.calibration import STRETCH
+from flightrt.export.quantize.int8 import quantize
 from flightrt.export.writing import stamp
 from flightrt.files import write_file
 from flightrt.latency.timer import paced
@@ -63,7 +63,7 @@ class Verdict:
         return self.int8.latency_us < 0.9 * self.fp32.latency_us
 
 
-def quantise_policy(policy: Policy, output: Path, calibration: Path | None, force: bool) -> Verdict:
+def quantize_policy(policy: Policy, output: Path, calibration: Path | None, force: bool) -> Verdict:
     check_output(output)
     if output.exists() and output.samefile(policy.path):
         raise InputError(f"{output} is the float policy, which quantising cannot give back", "Give -o another name")
@@ -83,7 +83,7 @@ def quantise_policy(policy: Policy, output: Path, calibration: Path | None, forc
             "Pass --calibration with a flight log or a .npy file of observations, or --contract",
         )
 
-    model = quantise(policy.model, observations)
+    model = quantize(policy.model, observations)
     narrow = (
         Actor.load(Policy(output, model, contract), "native") if (contract := stamp(model, policy.contract)) else None
     )

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flightrt.errors import InputError
-from flightrt.export.archive import Archive
+from flightrt.export.checkpoints.archive import Archive
+from flightrt.export.checkpoints.pickles import as_array, as_mapping, load_pickle, name_of, refusing_damage
+from flightrt.export.checkpoints.spaces import WHOLE, Layout, read_layout
 from flightrt.export.network import Network, require_finite
-from flightrt.export.pickles import as_array, as_mapping, load_pickle, name_of, refusing_damage
-from flightrt.export.spaces import WHOLE, Layout, read_layout
 from flightrt.files import read_file
 
 MAX_STATISTICS_BYTES = 64 * 2**20
@@ -22,7 +22,7 @@ _STEM = r"vec_?norm(ali[sz]e)?"
 
 
 @dataclass(frozen=True)
-class Normaliser:
+class Normalizer:
     """clip((observation - mean) * gain, -limit, limit), for each channel of the flat observation."""
 
     mean: NDArray[np.float64]
@@ -38,7 +38,7 @@ class Normaliser:
         network.mention(f"VecNormalize (clipped at {self.limit.min():g})")
 
 
-def read_normaliser(path: Path, layout: Layout) -> Normaliser | None:
+def read_normalizer(path: Path, layout: Layout) -> Normalizer | None:
     """What the VecNormalize saved at `path` does to observations; None if it leaves them alone."""
     with refusing_damage(path, _KIND):
         saved = load_pickle(io.BytesIO(read_file(path, "VecNormalize", MAX_STATISTICS_BYTES)))
@@ -70,12 +70,12 @@ def read_normaliser(path: Path, layout: Layout) -> Normaliser | None:
                 with np.errstate(all="ignore"):
                     gain[span] = 1 / np.sqrt(as_array(state["var"]).ravel() + as_array(fields["epsilon"]))
                 limit[span] = np.broadcast_to(as_array(fields["clip_obs"]), part.shape).ravel()
-        return Normaliser(require_finite(str(path), mean), require_finite(str(path), gain), limit)
+        return Normalizer(require_finite(str(path), mean), require_finite(str(path), gain), limit)
 
 
-def choose_normaliser(
+def choose_normalizer(
     archive: Archive, given: Path | None, layout: Layout
-) -> tuple[Normaliser | None, tuple[str, ...]]:
+) -> tuple[Normalizer | None, tuple[str, ...]]:
     """The normaliser that the checkpoint was trained behind, and what the user must be told about it."""
     # Off-policy trainers set _last_original_obs with or without VecNormalize. On-policy ones, only with it.
     on_policy = archive.has("n_steps") and not archive.has("buffer_size")
@@ -112,10 +112,10 @@ def choose_normaliser(
     elif surely_lacked:
         notes.append(f"{given} is used as asked, though this model seems to have trained without VecNormalize.")
 
-    normaliser = read_normaliser(given, layout)
-    if normaliser is None:
+    normalizer = read_normalizer(given, layout)
+    if normalizer is None:
         notes.append(f"No normaliser was applied: {given} leaves observations alone (norm_obs=False).")
-    return normaliser, tuple(notes)
+    return normalizer, tuple(notes)
 
 
 def _find_statistics(checkpoint: Path) -> tuple[list[Path], list[Path]]:

@@ -8,13 +8,13 @@ from onnx import numpy_helper
 
 from flightrt import load_actor
 from flightrt.policies.policy import load_policy
-from flightrt.workflows import quantisation
+from flightrt.workflows import quantize as quantization
 from tests.compiler.models import mlp, observations
 
 
 @pytest.fixture(autouse=True)
 def _few_flights(monkeypatch):
-    monkeypatch.setattr(quantisation, "EPISODES", 4)
+    monkeypatch.setattr(quantization, "EPISODES", 4)
 
 
 @pytest.fixture
@@ -40,15 +40,15 @@ def test_the_int8_actor_keeps_its_contract_and_flies_in_wind_within_5_percent_of
 
 
 def test_nothing_is_written_if_it_flies_clearly_worse_unless_forced(cli, monkeypatch):
-    def coarsely(model, seen, quantise=quantisation.quantise):
-        model = quantise(model, seen)
+    def coarsely(model, seen, quantize=quantization.quantize):
+        model = quantize(model, seen)
         for tensor in model.graph.initializer:
             if tensor.data_type == onnx.TensorProto.INT8:
                 tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor) // 64 * 64, tensor.name))
         return model
 
-    monkeypatch.setattr(quantisation, "quantise", coarsely)
-    monkeypatch.setattr(quantisation, "MAX_ACTION_ERROR", 1.0)
+    monkeypatch.setattr(quantization, "quantise", coarsely)
+    monkeypatch.setattr(quantization, "MAX_ACTION_ERROR", 1.0)
     Path("int8.onnx").write_text("precious")
     status, out, _ = cli("quantize", "sac.onnx", "-o", "int8.onnx")
     assert status == 1 and "Keep float" in out and Path("int8.onnx").read_text() == "precious"
@@ -61,7 +61,7 @@ def test_with_no_contract_the_user_s_observations_calibrate_and_the_action_error
     assert status == 0 and "300 observations" in out and "Not flown" in out
     fresh = observations(50, 12) * 2
     np.testing.assert_allclose(load_actor("int8.onnx")(fresh), load_actor("bare.onnx")(fresh), atol=0.02)
-    monkeypatch.setattr(quantisation, "MAX_ACTION_ERROR", 1e-6)
+    monkeypatch.setattr(quantization, "MAX_ACTION_ERROR", 1e-6)
     assert cli("quantize", "bare.onnx", "-o", "other.onnx", "--calibration", "seen.npy")[0] == 1
 
 

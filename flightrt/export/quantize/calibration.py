@@ -101,10 +101,10 @@ def _statistics(batches: Iterator[list[NDArray[Any]]], widths: Sequence[int]) ->
             np.maximum(peak, np.abs(rows).max(axis=0, initial=0), out=peak)
             rows = np.column_stack([rows, np.ones(len(rows))])
             moment += rows.T @ rows
-    return [_summarise(moment, peak) for moment, peak in zip(moments, peaks, strict=True)]
+    return [_summarize(moment, peak) for moment, peak in zip(moments, peaks, strict=True)]
 
 
-def _summarise(moment: NDArray[np.float64], peak: NDArray[np.float64]) -> Statistics:
+def _summarize(moment: NDArray[np.float64], peak: NDArray[np.float64]) -> Statistics:
     average = moment / max(moment[-1, -1], 1)
     mean = average[-1, :-1]
     # The last term outweighs the rounding in the subtraction, which could leave a variance below zero.

@@ -14,10 +14,10 @@ from stable_baselines3 import PPO
 
 from flightrt import InputError
 from flightrt.compiler import limits
-from flightrt.export import archive, pickles
-from flightrt.export.checkpoint import convert_checkpoint
+from flightrt.export.checkpoints import archive, pickles
+from flightrt.export.checkpoints.conversion import convert_checkpoint
 from tests.export.damage import Specimen, exports_or_is_refused, members_of, zipped
-from tests.export.trainers import KEYED, make, normalised, rewrite, save
+from tests.export.trainers import KEYED, make, normalized, rewrite, save
 from tests.mutation import BOMBS
 
 
@@ -84,7 +84,7 @@ def test_a_graph_too_large_to_load_is_refused(checkpoint, monkeypatch, limit):
 
 
 def test_damage_anywhere_gives_a_finite_graph_or_a_refusal(tmp_path):
-    model = make(PPO, normalised(KEYED), policy_kwargs={"net_arch": [4]})
+    model = make(PPO, normalized(KEYED), policy_kwargs={"net_arch": [4]})
     model.env.save(tmp_path / "statistics.pkl")
     specimen = Specimen(save(model, tmp_path), tmp_path / "statistics.pkl")
     outcomes = {exports_or_is_refused(*specimen.damaged(Random(seed)), tmp_path) for seed in range(150)}
@@ -123,7 +123,7 @@ def test_no_pickled_code_runs(checkpoint, tmp_path):
     torch.save(PPO.load(checkpoint).policy.state_dict() | {"value_net.extra": witness}, weights)
     options = {"net_arch": [4], "optimizer_kwargs": witness}
     rewrite(checkpoint, {"policy.pth": weights.getvalue()}, lr_schedule=witness, policy_kwargs=options)
-    env = normalised()
+    env = normalized()
     env.extra = witness
     env.save(tmp_path / "statistics.pkl")
     convert_checkpoint(checkpoint, tmp_path / "statistics.pkl")
@@ -142,7 +142,7 @@ WITHOUT_TRAINERS = """
 import pathlib, sys
 sys.modules.update(dict.fromkeys(["torch", "gym", "gymnasium", "stable_baselines3", "jax", "cloudpickle"]))
 import flightrt
-from flightrt.export.checkpoint import convert_checkpoint
+from flightrt.export.checkpoints.conversion import convert_checkpoint
 sys.stdout.buffer.write(convert_checkpoint(pathlib.Path(sys.argv[1])).model.SerializeToString())
 try:
     flightrt.export_actor(None, [0.0], "unwritten.onnx")
@@ -152,7 +152,7 @@ except flightrt.InputError as error:
 
 
 def test_the_core_alone_gives_the_same_bytes_under_any_hash_seed_and_names_the_extra_for_modules(tmp_path):
-    model = make(PPO, normalised(KEYED))
+    model = make(PPO, normalized(KEYED))
     model.env.save(tmp_path / "model.vecnormalize.pkl")
     path = save(model, tmp_path)
     for seed in ("1", "2"):

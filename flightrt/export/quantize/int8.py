@@ -20,14 +20,14 @@ from flightrt.compiler.frontend.importer import Importer, attributes_of, flatten
 from flightrt.compiler.onnx_file import graphs
 from flightrt.compiler.signature import FED_BY, Signature, find_signature, live_nodes, precision_of
 from flightrt.errors import InputError, one_line
-from flightrt.export.calibration import Calibration, calibrate, check_observations
+from flightrt.export.quantize.calibration import Calibration, calibrate, check_observations
 
 _IR_VERSION = 10  # the first with opset 21, which brought 16-bit quantisation
 _WEIGHT_STEPS, _ACTIVATION_STEPS = 127, 32767
 _DAMPING = 0.05  # keeps the rounding from relying on correlations that hold only in the calibration data
 
 
-def quantise(model: ModelProto, observations: NDArray[Any]) -> ModelProto:
+def quantize(model: ModelProto, observations: NDArray[Any]) -> ModelProto:
     """A quantised copy of the actor in `model`, with its metadata and without any outputs that are not used.
 
     `observations` has a row for each sample. For a recurrent policy, they are one sequence in time.

@@ -6,13 +6,13 @@ from pathlib import Path
 import onnx
 
 from flightrt.errors import InputError
-from flightrt.export.archive import Archive
+from flightrt.export.checkpoints.archive import Archive
+from flightrt.export.checkpoints.normalizer import choose_normalizer
+from flightrt.export.checkpoints.pickles import as_mapping, name_of, refusing_damage
+from flightrt.export.checkpoints.sb3 import USE_THE_MODULE, append_sb3_actor, is_sb3_policy
+from flightrt.export.checkpoints.sbx import append_sbx_actor, is_sbx_policy
+from flightrt.export.checkpoints.spaces import read_bounds, read_layout
 from flightrt.export.network import Network
-from flightrt.export.normaliser import choose_normaliser
-from flightrt.export.pickles import as_mapping, name_of, refusing_damage
-from flightrt.export.sb3 import USE_THE_MODULE, append_sb3_actor, is_sb3_policy
-from flightrt.export.sbx import append_sbx_actor, is_sbx_policy
-from flightrt.export.spaces import read_bounds, read_layout
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,11 @@ def convert_checkpoint(path: Path, vecnormalize: Path | None = None) -> Conversi
                 USE_THE_MODULE,
             )
         layout = read_layout(archive.attribute("observation_space"))
-        normaliser, notes = choose_normaliser(archive, vecnormalize, layout)
+        normalizer, notes = choose_normalizer(archive, vecnormalize, layout)
 
         network = Network(layout.size)
-        if normaliser is not None:
-            normaliser.append_to(network)
+        if normalizer is not None:
+            normalizer.append_to(network)
         append_actor(network, archive, bounds)
         model = network.finish()
         layout.record(model)

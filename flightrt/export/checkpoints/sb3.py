@@ -7,12 +7,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from flightrt.errors import InputError
-from flightrt.export.activations import Activation, read_torch_activation
-from flightrt.export.archive import Archive
+from flightrt.export.checkpoints.activations import Activation, read_torch_activation
+from flightrt.export.checkpoints.archive import Archive
+from flightrt.export.checkpoints.pickles import Name, as_array, as_mapping, name_of
+from flightrt.export.checkpoints.spaces import Bounds
+from flightrt.export.checkpoints.state_dict import read_state_dict
 from flightrt.export.network import Network, require_finite
-from flightrt.export.pickles import Name, as_array, as_mapping, name_of
-from flightrt.export.spaces import Bounds
-from flightrt.export.state_dict import read_state_dict
 
 USE_THE_MODULE = "Load a torch model with its trainer and pass `model.policy` to `flightrt.export_actor`"
 
@@ -116,7 +116,7 @@ class _Layers:
         while True:
             layer = f"{sequence}.{index}"
             if f"{layer}.ra_mean" in self._left:
-                self._append_renormalisation(layer)
+                self._append_renormalization(layer)
                 index += 1
                 continue
             if f"{layer}.bias" not in self._left:
@@ -168,10 +168,10 @@ class _Layers:
         else:
             self._network.apply("PRelu", slope.reshape(self._network.widths[-1]))
 
-    def _append_renormalisation(self, layer: str) -> None:
+    def _append_renormalization(self, layer: str) -> None:
         mean, variance, scale, bias, _ = self._take(layer, "ra_mean", "ra_var", "scale", "bias", "steps")
         epsilon = float(as_array(self._options.get("batch_norm_eps", 1e-3)))
-        self._network.renormalise(mean, variance + epsilon, scale, bias)
+        self._network.renormalize(mean, variance + epsilon, scale, bias)
 
     def _take(self, layer: str, *fields: str) -> list[NDArray[Any]]:
         self._modules_left.pop(layer, None)

@@ -33,7 +33,7 @@ def export_actor(
     """
     if importlib.util.find_spec("torch") is None:
         raise InputError("Exporting a module needs torch", "Run `pip install 'flightrt[export]'`")
-    from flightrt.export.module import convert_module
+    from flightrt.export.torch_modules.conversion import convert_module
 
     if contract is not None and not isinstance(contract, Contract):
         contract = find_contract(contract)

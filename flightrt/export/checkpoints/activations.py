@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flightrt.errors import InputError
+from flightrt.export.checkpoints.pickles import Name, StandIn, name_of
 from flightrt.export.network import Network
-from flightrt.export.pickles import Name, StandIn, name_of
 
 
 def _plain(operator: str, **attributes: float) -> Callable[[Network], None]:

@@ -13,8 +13,8 @@ from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
 
 from flightrt import InputError
-from flightrt.export.checkpoint import convert_checkpoint
-from flightrt.export.spaces import LAYOUT_KEY
+from flightrt.export.checkpoints.conversion import convert_checkpoint
+from flightrt.export.checkpoints.spaces import LAYOUT_KEY
 from tests.export.trainers import (
     KEYED,
     VECTOR,
@@ -22,7 +22,7 @@ from tests.export.trainers import (
     error_against_predict,
     export_error,
     make,
-    normalised,
+    normalized,
     rewrite,
     run,
     save,
@@ -57,7 +57,7 @@ class DerivedTD3(TD3):
 )
 def test_matches_predict_with_lopsided_bounds_and_vecnormalize(tmp_path, algorithm, use_sde, options):
     exploration = {"use_sde": True} if use_sde else {}
-    model = make(algorithm, normalised(), policy_kwargs=SMALL | options, **exploration)
+    model = make(algorithm, normalized(), policy_kwargs=SMALL | options, **exploration)
     assert export_error(model, tmp_path) < 1e-5
 
 

@@ -11,10 +11,10 @@ from torch.nn.utils.parametrize import ParametrizationList
 from torch.overrides import TorchFunctionMode
 
 from flightrt.errors import InputError
-from flightrt.export.spaces import WHOLE, Bounds, Layout, Part
+from flightrt.export.checkpoints.spaces import WHOLE, Bounds, Layout, Part
 
 
-class Subject(torch.nn.Module):
+class FlatModule(torch.nn.Module):
     """`forward` takes [batch, layout.size] and gives [batch, actions]. The user's module is never called."""
 
     def __init__(self, module: Any, example: Any, method: str | None, output: int | str) -> None:

@@ -13,9 +13,9 @@ from torch.distributions import TransformedDistribution as Transformed
 
 import flightrt
 from flightrt import InputError
-from flightrt.export.spaces import LAYOUT_KEY
+from flightrt.export.checkpoints.spaces import LAYOUT_KEY
 from flightrt.policies.contract_files import stored_contract
-from tests.export.trainers import KEYED, error_against_predict, make, normalised, run
+from tests.export.trainers import KEYED, error_against_predict, make, normalized, run
 
 OBSERVATIONS = torch.randn(20, 6, generator=torch.Generator().manual_seed(0))
 
@@ -216,7 +216,7 @@ class Mixing(BaseFeaturesExtractor):
 @pytest.mark.parametrize(("algorithm", "options"), [(SAC, {}), (SAC, {"use_sde": True}), (TD3, {}), (PPO, {})])
 def test_an_sb3_policy_with_its_own_extractor_matches_predict(export, tmp_path, algorithm, options):
     custom = {"net_arch": [8], "features_extractor_class": Mixing}
-    model = make(algorithm, normalised(KEYED), policy_kwargs=custom, **options)
+    model = make(algorithm, normalized(KEYED), policy_kwargs=custom, **options)
     model.env.save(tmp_path / "statistics.pkl")
     example = dict(reversed(model.env.get_original_obs().items()))
     graph = export(model.policy, example, vecnormalize=tmp_path / "statistics.pkl")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from flightrt.errors import InputError
-from flightrt.export.pickles import load_pickle
+from flightrt.export.checkpoints.pickles import load_pickle
 from flightrt.files import read_file
 
 MAX_FILE_BYTES = 512 * 2**20

@@ -9,8 +9,8 @@ from flax.core import freeze
 from sbx.common.policies import SquashedGaussianActor
 
 from flightrt import InputError
-from flightrt.export.checkpoint import convert_checkpoint
-from tests.export.trainers import KEYED, export_error, make, normalised, save
+from flightrt.export.checkpoints.conversion import convert_checkpoint
+from tests.export.trainers import KEYED, export_error, make, normalized, save
 
 
 def make_sbx(algorithm, env=None, policy=None, **options):
@@ -40,11 +40,11 @@ def make_sbx(algorithm, env=None, policy=None, **options):
     ],
 )
 def test_matches_predict_with_lopsided_bounds_and_vecnormalize(tmp_path, algorithm, policy, options):
-    assert export_error(make_sbx(algorithm, normalised(), policy, **options), tmp_path) < 1e-5
+    assert export_error(make_sbx(algorithm, normalized(), policy, **options), tmp_path) < 1e-5
 
 
 def test_dict_observations_flatten_in_the_trainers_order(tmp_path):
-    assert export_error(make_sbx(sbx.TD3, normalised(KEYED)), tmp_path) < 1e-5
+    assert export_error(make_sbx(sbx.TD3, normalized(KEYED)), tmp_path) < 1e-5
 
 
 @pytest.mark.parametrize(

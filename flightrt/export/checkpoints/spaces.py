@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from flightrt.compiler import limits
 from flightrt.errors import InputError
-from flightrt.export.pickles import StandIn, as_array, as_mapping, count_elements, name_of
+from flightrt.export.checkpoints.pickles import StandIn, as_array, as_mapping, count_elements, name_of
 
 LAYOUT_KEY = "flightrt.observation_layout"
 WHOLE = "observation"

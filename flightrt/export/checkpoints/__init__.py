@@ -1,0 +1,1 @@
+"""Saved checkpoints, read as plain data."""

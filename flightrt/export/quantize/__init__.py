@@ -1,0 +1,1 @@
+"""Float policies to int8."""
