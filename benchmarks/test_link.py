@@ -15,13 +15,12 @@ from pymavlink.dialects.v20 import all as mavlink
 from benchmarks.timing import Latency
 from flightrt.compiler.reference import open_session
 from flightrt.evaluation.flight import Flight, Plan
-from flightrt.firmware_interface.authority import Authority
-from flightrt.firmware_interface.dialect import MotorMap
-from flightrt.firmware_interface.link import MavlinkLink
-from flightrt.firmware_interface.preflight import Findings
-from flightrt.firmware_interface.px4 import PX4
-from flightrt.firmware_interface.session import Session
-from flightrt.firmware_interface.thrust_map import ThrustMap
+from flightrt.firmware_interface.mavlink.authority import Authority
+from flightrt.firmware_interface.mavlink.link import MavlinkLink
+from flightrt.firmware_interface.mavlink.preflight import PreflightResult
+from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
+from flightrt.firmware_interface.mavlink.px4 import PX4
+from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.firmware_interface.transport import open_transport
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
@@ -71,7 +70,7 @@ def ours(actor):
         clock.greet()
         session.pause(0.05)
         link.setpoints.aim(thrust := ThrustMap.of(X500, MotorMap(0.0)))
-        link.authority = Authority(session, PX4, Findings([], thrust, 1e10, None, 0.0), link.setpoints, PX4.ours)
+        link.authority = Authority(session, PX4, PreflightResult([], thrust, 1e10, None, 0.0), link.setpoints, PX4.ours)
         send = link.send
         link.send = lambda now_ns: (send(now_ns), clock.departed())
         outcome = flight.fly()

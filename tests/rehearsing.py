@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from pymavlink.dialects.v20 import all as mavlink
 
 from flightrt.evaluation.flight import Plan
-from flightrt.firmware_interface import ardupilot, px4
+from flightrt.firmware_interface.mavlink import ardupilot, px4
 from flightrt.firmware_interface.transport import Address, open_transport
 from flightrt.runtime.clock import SECOND, VirtualClock
 from flightrt.sim_bridge.scenario import Scenario, Wind
@@ -18,7 +18,7 @@ from flightrt.workflows.mission import Mission
 from flightrt.workflows.orders import Narrator, Orders, Role
 
 X500 = find_airframe("x500")
-DIALECTS = {"px4": px4.PX4, "ardupilot": ardupilot.ARDUPILOT}
+PROFILES = {"px4": px4.PX4, "ardupilot": ardupilot.ARDUPILOT}
 
 
 class Killed(BaseException):
@@ -38,7 +38,7 @@ class Bench(ExitStack, VirtualClock):
         text = f"udpin:127.0.0.1:{free_port()}" if medium == "udp" else medium
         self.wire = self.enter_context(closing(Troubled(open_wire(text), troubles or Troubles(), seed)))
         self.craft = Craft(X500, Scenario(wind, seed))
-        self.autopilot, self.dialect = STAND_INS[kind](self.craft, self.wire, key), DIALECTS[kind]
+        self.autopilot, self.profile = STAND_INS[kind](self.craft, self.wire, key), PROFILES[kind]
         self.transport = self.enter_context(closing(open_transport(self.wire.link)))
         self.modes, self._events, self.mission = [], [], None
 
@@ -81,10 +81,10 @@ class Bench(ExitStack, VirtualClock):
         return self.autopilot._carry_out(mavlink.MAVLink_command_long_message(1, 1, order.number, 0, *values))
 
     def switch_to(self, mode):
-        assert self.order(self.dialect.set_mode(mode)) == mavlink.MAV_RESULT_ACCEPTED
+        assert self.order(self.profile.set_mode(mode)) == mavlink.MAV_RESULT_ACCEPTED
 
     def prepare(self):
-        for requirement in self.dialect.requirements:
+        for requirement in self.profile.requirements:
             name = requirement.names[0]
             if not requirement.accepts(value := self.autopilot.parameters[name]):
                 self.autopilot.parameters[name] = type(value)(requirement.better(value))
@@ -92,16 +92,16 @@ class Bench(ExitStack, VirtualClock):
 
     def take_off(self, height_m=3.0):
         self.run(2.1)
-        self.order(self.dialect.before_arming(height_m, 488))
+        self.order(self.profile.before_arming(height_m, 488))
         self.autopilot.armed, self.autopilot._armed_ns = True, self.now_ns
-        if order := self.dialect.after_arming(height_m):
+        if order := self.profile.after_arming(height_m):
             self.order(order)
         self.run(7)
-        self.switch_to(self.dialect.hold)
+        self.switch_to(self.profile.hold)
         self.run(0.1)
         while self.transport.receive():
             pass
-        self.modes[:] = [self.dialect.hold]
+        self.modes[:] = [self.profile.hold]
         return self
 
     def fly(self, actor, role=Role.ARM, duration_s=6.0, airframe=X500, injections=(), trip=None, **orders):
@@ -121,7 +121,7 @@ class Bench(ExitStack, VirtualClock):
     def assert_holding(self, seconds=5):
         self.run(seconds)
         velocity = self.craft.state.translation.velocity_w
-        assert self.autopilot.armed and self.autopilot.mode == self.dialect.hold
+        assert self.autopilot.armed and self.autopilot.mode == self.profile.hold
         assert self.craft.height_m > 1.5 and abs(velocity.x) + abs(velocity.y) < 2 and self.craft.quad.max_tilt_deg < 85
 
     def failed_checks(self):

@@ -20,7 +20,7 @@ from flightrt.workflows.fly import Summary
 from flightrt.workflows.orders import Narrator, Orders, Role
 
 if TYPE_CHECKING:
-    from flightrt.firmware_interface.preflight import Check
+    from flightrt.firmware_interface.mavlink.preflight import Check
 
 _MAX_SWITCHES_SHOWN = 8
 _ROLES = {

@@ -75,7 +75,7 @@ def run(
     from flightrt.control.route_config import RouteConfig
     from flightrt.control.supervisor import Rules
     from flightrt.evaluation.flight import Plan
-    from flightrt.firmware_interface.signing import read_key
+    from flightrt.firmware_interface.mavlink.signing import read_key
     from flightrt.firmware_interface.transport import Address
     from flightrt.policies.policy import PID, load_policy, pid_contract
     from flightrt.runtime.actor import Actor

@@ -1,1 +1,1 @@
-"""MAVLink, PX4 and ArduPilot."""
+"""What flightrt talks to over a wire: autopilots, and boards that run its C."""

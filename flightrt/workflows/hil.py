@@ -13,10 +13,10 @@ from flightrt.embedded.timing import measure
 from flightrt.errors import InputError
 from flightrt.evaluation.flight import Flight, Plan
 from flightrt.files import write_file
+from flightrt.firmware_interface.hil.cross_check import CrossCheckedBoard, Differences
 from flightrt.firmware_interface.hil.emulated import EmulatedBoard, EmulatedPort
 from flightrt.firmware_interface.hil.firmware import build_firmware, core_for
 from flightrt.firmware_interface.hil.host import BoardPort
-from flightrt.firmware_interface.hil.mirror import Differences, Mirror
 from flightrt.hw_profiles.board import Board
 from flightrt.latency.cost_model import estimate
 from flightrt.latency.workload import Workload
@@ -97,25 +97,25 @@ def fly_on_board(policy: Policy, plan: Plan, board: Board, port: str | None) -> 
         else:
             other_end = stack.enter_context(closing(BoardPort(port, policy)))
         clock = VirtualClock()
-        mirror = Mirror(plan.simulator(), other_end, plan.actor.backend, clock, plan.timing, late)
-        flight = Flight(plan, clock, link=mirror, runner=mirror)
-        mirror.attach(flight.controller, flight.settings)
+        checked = CrossCheckedBoard(plan.simulator(), other_end, plan.actor.backend, clock, plan.timing, late)
+        flight = Flight(plan, clock, link=checked, runner=checked)
+        checked.attach(flight.controller, flight.settings)
         stack.enter_context(on_signals(flight.loop.stop))
         started_s = time.monotonic()
         outcome = flight.fly()
         ticks_per_s = outcome.statistics.ticks / (time.monotonic() - started_s)
 
-    differences = mirror.differences
+    differences = checked.differences
     if not outcome.failure and (max(differences.action, differences.command) > MAX_DIFFERENCE or differences.decisions):
         outcome = replace(outcome, failure="the board's answers differ from the host's")
     report = BoardReport(
         other_end.name if port else f"an emulated {board.title}",
         "measured" if other_end.is_real else "estimated",
-        mirror.network_time.percentiles(),
+        checked.network_time.percentiles(),
         differences,
         other_end.repeats,
         other_end.damaged,
         other_end.resets,
         ticks_per_s,
     )
-    return replace(summarize(plan, outcome, mirror.place, lockstep=True), backend="c"), report
+    return replace(summarize(plan, outcome, checked.place, lockstep=True), backend="c"), report

@@ -10,13 +10,13 @@ from flightrt.control.guard import Envelope
 from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
 from flightrt.evaluation.flight import Flight, Outcome, Plan
-from flightrt.firmware_interface import manoeuvres
-from flightrt.firmware_interface.authority import Authority, Refused
-from flightrt.firmware_interface.connection import connect, request_streams
-from flightrt.firmware_interface.hand_over import hand_over
-from flightrt.firmware_interface.link import MavlinkLink
-from flightrt.firmware_interface.preflight import Check, Findings, preflight
-from flightrt.firmware_interface.session import Session, Stopped
+from flightrt.firmware_interface.mavlink import manoeuvres
+from flightrt.firmware_interface.mavlink.authority import Authority, Refused
+from flightrt.firmware_interface.mavlink.connection import connect, request_streams
+from flightrt.firmware_interface.mavlink.hand_over import hand_over
+from flightrt.firmware_interface.mavlink.link import MavlinkLink
+from flightrt.firmware_interface.mavlink.preflight import Check, PreflightResult, preflight
+from flightrt.firmware_interface.mavlink.session import Session, Stopped
 from flightrt.firmware_interface.transport import Transport
 from flightrt.runtime.clock import SECOND, Clock
 from flightrt.runtime.loop import Ending
@@ -53,14 +53,14 @@ class Mission:
 
     def fly(self) -> Outcome:
         try:
-            findings = self._prepare()
+            checked = self._prepare()
             if self._orders.role is Role.WATCH:
-                self._link.thrust = findings.thrust
+                self._link.thrust = checked.thrust
                 outcome = self.flight.fly()
-            elif failed := findings.failed:
+            elif failed := checked.failed:
                 raise Refused(f"pre-flight failed on {', '.join(check.name for check in failed)}")
             else:
-                outcome = self._command(findings)
+                outcome = self._command(checked)
         except Stopped:
             outcome = self.flight.outcome(Ending.STOPPED)
         except Refused as refusal:
@@ -72,48 +72,46 @@ class Mission:
                 traceback.print_exc()
             outcome = replace(self.flight.outcome(Ending.LINK), failure=f"internal error: {error!r}")
         report = self.report
-        report.estimator_jumps = self.session.vehicle.feed.jumps
+        report.estimator_jumps = self.session.vehicle.receiver.jumps
         if report.hand_over and not report.hand_over.acknowledged:
             return replace(outcome, failure="; ".join(filter(None, [outcome.failure, report.hand_over.words])))
         if self._authority:
             self._see_out(self._authority)
         return outcome
 
-    def _prepare(self) -> Findings:
+    def _prepare(self) -> PreflightResult:
         session, vehicle, plan = self.session, self.session.vehicle, self._plan
-        self._dialect = dialect = connect(session, self._orders.address)
+        self._profile = profile = connect(session, self._orders.address)
         self._first_mode = vehicle.mode
-        self.report.autopilot, self.report.system = dialect.name, vehicle.system
-        self._say(f"{dialect.name}, system {vehicle.system}, {'armed' if vehicle.armed else 'disarmed'}")
-        refused = request_streams(session, dialect, self._orders.state_hz(plan))
-        if not session.wait(lambda: vehicle.feed.position.count, 1.0) and not refused:
+        self.report.autopilot, self.report.system = profile.name, vehicle.system
+        self._say(f"{profile.name}, system {vehicle.system}, {'armed' if vehicle.armed else 'disarmed'}")
+        refused = request_streams(session, profile, self._orders.state_hz(plan))
+        if not session.wait(lambda: vehicle.receiver.position.count, 1.0) and not refused:
             self._say("Waiting for its estimator to find a position")
-            session.wait(lambda: vehicle.feed.position.count, _POSITION_WAIT_S)
+            session.wait(lambda: vehicle.receiver.position.count, _POSITION_WAIT_S)
 
-        findings = preflight(session, dialect, plan.airframe, plan.contract, self._orders.set_parameters)
+        checked = preflight(session, profile, plan.airframe, plan.contract, self._orders.set_parameters)
         if refused:
-            findings.checks.insert(
-                0, Check("Streams", False, f"it refused {', '.join(refused)}", "Update its firmware")
-            )
+            checked.checks.insert(0, Check("Streams", False, f"it refused {', '.join(refused)}", "Update its firmware"))
         if vehicle.other_vehicles and self._orders.system is None:
             found = f"systems {sorted({vehicle.system, *vehicle.other_vehicles})} share the link"
-            findings.checks.insert(0, Check("One vehicle", False, found, "Choose one with --system"))
-        self.report.checks = tuple(findings.checks)
-        self._show(findings.checks)
-        self.flight.controller.settings.vehicle.rate_half_rise_s += findings.delay_s
-        return findings
+            checked.checks.insert(0, Check("One vehicle", False, found, "Choose one with --system"))
+        self.report.checks = tuple(checked.checks)
+        self._show(checked.checks)
+        self.flight.controller.settings.vehicle.rate_half_rise_s += checked.delay_s
+        return checked
 
-    def _command(self, findings: Findings) -> Outcome:
-        session, dialect = self.session, self._dialect
+    def _command(self, checked: PreflightResult) -> Outcome:
+        session, profile = self.session, self._profile
         # On the ground, PX4 changes mode by itself as it starts up.
         mode = session.vehicle.mode if self._orders.role is Role.ARM else self._first_mode
-        self._authority = authority = Authority(session, dialect, findings, self._link.setpoints, mode)
+        self._authority = authority = Authority(session, profile, checked, self._link.setpoints, mode)
         try:
             if self._orders.role is Role.ARM:
-                manoeuvres.take_off(session, dialect, authority, self._orders.height_m, self._say)
+                manoeuvres.take_off(session, profile, authority, self._orders.height_m, self._say)
             else:
-                manoeuvres.approach(session, dialect, authority)
-            manoeuvres.await_calm(session, authority, findings.thrust)
+                manoeuvres.approach(session, profile, authority)
+            manoeuvres.await_calm(session, authority, checked.thrust)
             if (trip := self._plan.trip) and trip.goto:
                 manoeuvres.require_height(session, trip.goto[2])
             authority.engage()
@@ -124,7 +122,7 @@ class Mission:
                 self.flight.controller.settings.route.halted = True
             if authority.is_claimed:
                 fly = partial(self._fly_safely, authority)
-                self.report.hand_over = hand_over(session, dialect, authority, authority.may_have_armed, fly)
+                self.report.hand_over = hand_over(session, profile, authority, authority.may_have_armed, fly)
 
     def _fly_safely(self, authority: Authority, now_ns: int) -> None:
         """The PID's command while there is a state to fly on. This must work whatever has just gone wrong."""
@@ -141,19 +139,19 @@ class Mission:
         self._standby_ns = now_ns
         controller.fly_standby((now_ns - last_ns) / SECOND)
         estimate = controller.memory.estimate
-        return float(max(estimate.translation.age_s, estimate.rotation.age_s, self.session.vehicle.feed.age_s))
+        return float(max(estimate.translation.age_s, estimate.rotation.age_s, self.session.vehicle.receiver.age_s))
 
     def _see_out(self, authority: Authority) -> None:
         """Stay for a landing that we began, and for as long as leaving would disturb the vehicle."""
-        session, vehicle, dialect = self.session, self.session.vehicle, self._dialect
-        is_landing = authority.may_have_armed and vehicle.mode == dialect.land and not authority.lost
+        session, vehicle, profile = self.session, self.session.vehicle, self._profile
+        is_landing = authority.may_have_armed and vehicle.mode == profile.land and not authority.lost
 
         def would_disturb() -> bool:
-            return authority.is_station and vehicle.mode not in (dialect.undisturbed or ())
+            return authority.is_station and vehicle.mode not in (profile.undisturbed or ())
 
         def may_leave() -> bool:
             is_gone = not vehicle.armed or session.clock.now() - vehicle.heard_ns > 5 * SECOND
-            return is_gone or not (would_disturb() or (is_landing and vehicle.mode == dialect.land))
+            return is_gone or not (would_disturb() or (is_landing and vehicle.mode == profile.land))
 
         session.stopping = False  # a further Ctrl-C ends this wait, and nothing else
         with suppress(Stopped):
@@ -161,7 +159,7 @@ class Mission:
                 session.wait(lambda: vehicle.armed, 1.1)  # it may have armed since its last heartbeat
             if not may_leave():
                 with suppress(OSError):
-                    mode = dialect.mode_name(vehicle.mode)
+                    mode = profile.mode_name(vehicle.mode)
                     self._say("Landing" if is_landing else f"Staying while it is in {mode}: leaving would brake it")
                 session.wait(may_leave, _LONGEST_STAY_S)
             if is_landing:

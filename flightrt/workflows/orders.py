@@ -14,8 +14,8 @@ from flightrt.evaluation.flight import Plan
 from flightrt.firmware_interface.transport import Address
 
 if TYPE_CHECKING:
-    from flightrt.firmware_interface.hand_over import HandOver
-    from flightrt.firmware_interface.preflight import Check
+    from flightrt.firmware_interface.mavlink.hand_over import HandOver
+    from flightrt.firmware_interface.mavlink.preflight import Check
 
 MIN_TAKEOFF_M, MAX_TAKEOFF_M = 2.0, 50.0
 MAX_RANGE_M = 50.0
@@ -101,7 +101,7 @@ class Orders:
             )
 
     def state_hz(self, plan: Plan) -> int:
-        from flightrt.firmware_interface.budget import state_rate_hz
+        from flightrt.firmware_interface.mavlink.connection import state_rate_hz
 
         return state_rate_hz(
             self.address.baud, self.key is not None, 0 if self.role is Role.WATCH else plan.timing.rate_hz

@@ -19,7 +19,7 @@ from flightrt.sim_bridge.scenario import Flaws
 from flightrt.workflows.orders import LinkReport, Narrator, Orders
 
 if TYPE_CHECKING:
-    from flightrt.firmware_interface.preflight import Check
+    from flightrt.firmware_interface.mavlink.preflight import Check
 
 
 def policy_hash(model: ModelProto) -> str:

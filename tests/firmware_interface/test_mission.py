@@ -6,7 +6,7 @@ import pytest
 from pymavlink.dialects.v20 import all as mavlink
 
 from flightrt.errors import InputError
-from flightrt.firmware_interface import ardupilot, px4
+from flightrt.firmware_interface.mavlink import ardupilot, px4
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.loop import Ending
@@ -49,7 +49,7 @@ def test_a_hung_actor_costs_no_flight(bench, sac, medium):
 def test_engage_takes_over_where_the_vehicle_is_and_hands_it_back(bench, sac):
     rig = bench().prepare().take_off(4)
     assert rig.fly(sac, Role.ENGAGE).completed
-    assert rig.modes == [rig.dialect.hold, rig.dialect.ours, rig.dialect.hold]
+    assert rig.modes == [rig.profile.hold, rig.profile.ours, rig.profile.hold]
     assert rig.craft.height_m == pytest.approx(4, abs=0.3) and rig.report.landed is None
     rig.assert_holding()
 
@@ -58,7 +58,7 @@ def test_watching_commands_nothing_and_is_never_system_255(bench, sac):
     rig = bench().take_off()
     parameters, heard, hear = dict(rig.autopilot.parameters), [], rig.autopilot.hear
     rig.autopilot.hear = lambda message: (heard.append(message), hear(message))
-    outcome = rig.in_flight(lambda: rig.switch_to(rig.dialect.land)).fly(sac, Role.WATCH)
+    outcome = rig.in_flight(lambda: rig.switch_to(rig.profile.land)).fly(sac, Role.WATCH)
     assert outcome.completed and outcome.statistics.fallback_ticks == 0
     assert {message.get_type() for message in heard} == {"HEARTBEAT", "COMMAND_LONG", "TIMESYNC", "PARAM_REQUEST_READ"}
     assert set(rig.autopilot.orders) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
@@ -80,7 +80,7 @@ def test_after_a_longer_drop_the_autopilot_has_the_vehicle_and_we_never_fly_agai
     outcome = rig.in_flight(lambda: rig.cut(*cut)).then(down_s, lambda: rig.cut(False, False)).fly(sac, Role.ENGAGE)
     assert outcome.failure and rig.report.hand_over.acknowledged
     rig.run(8)
-    assert rig.modes.count(rig.dialect.ours) == 1 and rig.modes[-1] != rig.dialect.ours
+    assert rig.modes.count(rig.profile.ours) == 1 and rig.modes[-1] != rig.profile.ours
     assert rig.craft.quad.max_tilt_deg < 90 and rig.craft.hardest_landing_m_s < 1.2
 
 
@@ -88,7 +88,7 @@ def test_with_the_link_gone_for_good_it_says_so_and_the_failsafe_acts(bench, sac
     rig = bench().prepare().take_off()
     outcome = rig.in_flight(rig.cut).fly(sac, Role.ENGAGE)
     assert "failsafe has to act" in outcome.failure and not rig.report.hand_over.acknowledged
-    assert rig.modes[-1] != rig.dialect.ours
+    assert rig.modes[-1] != rig.profile.ours
 
 
 @pytest.mark.parametrize("after_s", [0.05, 0.15, 1])
@@ -114,11 +114,11 @@ def test_it_engages_only_from_a_hold_that_has_not_changed_and_is_no_failsafe(ben
         assert rig.autopilot.setpoints == 0 and set(rig.autopilot.orders) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
 
     rig = bench(wind=Wind.NONE).prepare().take_off(8)
-    rig.switch_to(rig.dialect.land)
+    rig.switch_to(rig.profile.land)
     fails(rig, "cannot engage from Land")
     rig = bench(wind=Wind.NONE).prepare().take_off(8)
     fails(
-        rig.when(lambda: rig.mission and rig.report.checks, lambda: rig.switch_to(rig.dialect.land)), "changed the mode"
+        rig.when(lambda: rig.mission and rig.report.checks, lambda: rig.switch_to(rig.profile.land)), "changed the mode"
     )
     rig = bench(wind=Wind.NONE).prepare().take_off()
     rig.autopilot.send_heartbeat = rig.autopilot.senders[0] = lambda: rig.autopilot.mav.heartbeat_send(
@@ -178,7 +178,7 @@ def test_the_pilot_takes_over_for_good(bench, sac, kind, medium):
 
 def test_a_change_of_mode_during_take_off_ends_it_too(bench, sac):
     rig = bench().prepare()
-    outcome = rig.when(lambda: rig.craft.height_m > 1, lambda: rig.switch_to(rig.dialect.hold)).fly(sac)
+    outcome = rig.when(lambda: rig.craft.height_m > 1, lambda: rig.switch_to(rig.profile.hold)).fly(sac)
     assert "changed the mode to" in outcome.failure and rig.autopilot.setpoints == 0
 
 
@@ -201,7 +201,7 @@ def test_no_setpoint_follows_a_stall_longer_than_the_autopilot_s_time_out(bench,
     outcome = rig.in_flight(stall).fly(sac, Role.ENGAGE)
     rig.run(0.5)
     assert outcome.failure and rig.report.hand_over.acknowledged and rig.autopilot.setpoints == counts[0]
-    assert rig.modes.count(rig.dialect.ours) == 1 and rig.autopilot.mode != rig.dialect.ours
+    assert rig.modes.count(rig.profile.ours) == 1 and rig.autopilot.mode != rig.profile.ours
 
 
 @pytest.mark.parametrize("stage", ["pre-flight", "armed", "climbing", "engaging", "flying"])
@@ -266,7 +266,7 @@ def test_while_a_hand_over_is_refused_the_pid_keeps_flying_and_the_other_mode_is
 
     def relent():
         position = rig.mission.flight.link.state.translation.position_w
-        assert rig.autopilot.mode == rig.dialect.ours and math.hypot(position.x, position.y, position.z) < 0.4
+        assert rig.autopilot.mode == rig.profile.ours and math.hypot(position.x, position.y, position.z) < 0.4
         rig.autopilot.set_mode = set_mode
 
     outcome = rig.in_flight(refuse).then(4, relent).fly(sac, Role.ENGAGE)
@@ -324,7 +324,7 @@ def test_a_vehicle_heavier_than_its_file_is_weighed_and_flown_or_refused(bench, 
     def fly_as(mass_kg):
         rig = bench().prepare()
         airframe = X500.model_copy(update={"mass_kg": mass_kg})
-        rig.autopilot.parameters[rig.dialect.hover_parameter] *= (mass_kg / 2) ** 0.5
+        rig.autopilot.parameters[rig.profile.hover_parameter] *= (mass_kg / 2) ** 0.5
         return rig, rig.fly(sac, airframe=airframe)
 
     rig, outcome = fly_as(1.75)

@@ -13,7 +13,7 @@ import onnx
 import pytest
 
 from flightrt.errors import InputError
-from flightrt.firmware_interface import connection
+from flightrt.firmware_interface.mavlink import connection
 from flightrt.firmware_interface.transport import Address, open_transport
 from tests.compiler.models import mlp
 from tests.rehearsing import free_port

@@ -8,14 +8,14 @@ import pytest
 from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.errors import InputError
 from flightrt.evaluation.flight import Plan
-from flightrt.firmware_interface.feed import Feed
+from flightrt.firmware_interface.mavlink.receiver import StateReceiver
 from flightrt.firmware_interface.transport import Address
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.loop import Ending
 from flightrt.sim_bridge.scenario import Wind
 from flightrt.vehicle.geometry import Quat
 from flightrt.workflows.orders import Orders, Role
-from tests.firmware_interface.test_feed import give
+from tests.firmware_interface.mavlink.test_receiver import give
 from tests.rehearsing import X500
 
 FIGURE = RouteConfig(figure=FigureEight(4, 8))
@@ -122,7 +122,7 @@ def test_a_descent_from_too_low_is_refused_and_the_vehicle_left_alone(bench, sac
     rig = bench().prepare().take_off(3)
     outcome = rig.fly(sac, Role.ENGAGE, 10, trip=RouteConfig((0, 0, -2)))
     assert "--goto would take it under 1.5 m" in outcome.failure
-    assert (outcome.statistics.ticks, rig.modes) == (0, [rig.dialect.hold])
+    assert (outcome.statistics.ticks, rig.modes) == (0, [rig.profile.hold])
 
 
 @pytest.mark.parametrize(
@@ -143,9 +143,9 @@ def test_an_unsafe_route_is_refused_before_the_link_is_opened(role, trip, words)
 
 
 def test_a_heading_reset_before_the_take_over_does_not_turn_east():
-    feed = Feed()
-    give(feed, 4, position=(10, 20, -3), yaw=0.3)
-    give(feed, 8, position=(10, 20, -3), yaw=1.5)
-    feed.centre()
-    state = give(feed, 12, position=(10, 20.05, -3), velocity=(0, 1, 0), yaw=1.5)
+    receiver = StateReceiver()
+    give(receiver, 4, position=(10, 20, -3), yaw=0.3)
+    give(receiver, 8, position=(10, 20, -3), yaw=1.5)
+    receiver.centre()
+    state = give(receiver, 12, position=(10, 20.05, -3), velocity=(0, 1, 0), yaw=1.5)
     np.testing.assert_allclose([*state.translation.position_w], (0.05, 0, 0), atol=1e-5)

@@ -5,9 +5,9 @@ import struct
 
 import pytest
 
-from flightrt.firmware_interface import ardupilot, messages, px4
-from flightrt.firmware_interface.connection import connect
-from flightrt.firmware_interface.session import Order, Session
+from flightrt.firmware_interface.mavlink import ardupilot, messages, px4
+from flightrt.firmware_interface.mavlink.connection import connect
+from flightrt.firmware_interface.mavlink.session import Order, Session
 from flightrt.firmware_interface.transport import Address
 from flightrt.sim_bridge.scenario import Wind
 from tests.rehearsing import Bench
@@ -35,12 +35,12 @@ def stream(rig, seconds, thrust, roll_rate=0.0, mask=128):
 def engage(rig, thrust):
     rig.take_off(3)
     stream(rig, 0.5, thrust)
-    assert rig.session.command(rig.dialect.set_mode(rig.dialect.ours)) == 0
+    assert rig.session.command(rig.profile.set_mode(rig.profile.ours)) == 0
 
 
 @on("px4", "ardupilot")
 def test_refusals_have_each_autopilot_s_own_code(rig):
-    code = 1 if rig.dialect is px4.PX4 else 4
+    code = 1 if rig.profile is px4.PX4 else 4
     assert (rig.session.command(ARM), rig.session.command(Order(31010, ()))) == (code, 3)
     assert rig.take_off().session.command(DISARM) == code
 
@@ -78,7 +78,7 @@ def test_px4_takes_an_integer_s_bits(rig):
 @on("px4", "ardupilot")
 def test_a_rate_that_is_too_high_is_thinned_by_px4_and_denied_by_ardupilot(rig):
     rig.session.pause(2.1)
-    position, is_px4 = rig.session.vehicle.feed.position, rig.dialect is px4.PX4
+    position, is_px4 = rig.session.vehicle.receiver.position, rig.profile is px4.PX4
     assert rig.session.command(Order(511, (32, 2000))) == (0 if is_px4 else 2)
     before = position.count
     rig.session.pause(1)

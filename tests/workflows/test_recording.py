@@ -1,7 +1,7 @@
 import numpy as np
 
 from flightrt.evaluation.flight import Plan
-from flightrt.firmware_interface.messages import mavlink
+from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.firmware_interface.transport import Address
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.log_reader import read_log

@@ -5,8 +5,16 @@ from typing import Any, ClassVar
 
 from pymavlink.dialects.v20 import all as mavlink
 
-from flightrt.firmware_interface.ardupilot import ARDUPILOT, BRAKE, GUIDED, LAND, RTL, STABILIZE, THRUST_IS_THRUST
-from flightrt.firmware_interface.dialect import MotorMap
+from flightrt.firmware_interface.mavlink.ardupilot import (
+    ARDUPILOT,
+    BRAKE,
+    GUIDED,
+    LAND,
+    RTL,
+    STABILIZE,
+    THRUST_IS_THRUST,
+)
+from flightrt.firmware_interface.mavlink.profile import MotorMap
 from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.sim_bridge.standin.autopilot import Autopilot
 from flightrt.sim_bridge.standin.craft import Craft

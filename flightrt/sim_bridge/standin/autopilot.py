@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from pymavlink.dialects.v20 import all as mavlink
 
-from flightrt.firmware_interface.dialect import MotorMap
+from flightrt.firmware_interface.mavlink.profile import MotorMap
 from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.sim_bridge.standin.craft import STEP_NS, Craft
 from flightrt.sim_bridge.standin.wires import Wire

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from pymavlink.dialects.v20 import all as mavlink
 
-from flightrt.firmware_interface.dialect import MotorMap
-from flightrt.firmware_interface.px4 import HOLD, LAND, OFFBOARD, POSITION, PX4, RETURN, TAKEOFF, mode
+from flightrt.firmware_interface.mavlink.profile import MotorMap
+from flightrt.firmware_interface.mavlink.px4 import HOLD, LAND, OFFBOARD, POSITION, PX4, RETURN, TAKEOFF, mode
 from flightrt.runtime.clock import MICROSECOND, MILLISECOND, SECOND
 from flightrt.sim_bridge.standin.autopilot import GROUND_ALTITUDE_M, Autopilot
 from flightrt.sim_bridge.standin.craft import Craft

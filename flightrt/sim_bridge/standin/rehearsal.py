@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from flightrt.firmware_interface.ardupilot import ARDUPILOT
-from flightrt.firmware_interface.px4 import PX4
+from flightrt.firmware_interface.mavlink.ardupilot import ARDUPILOT
+from flightrt.firmware_interface.mavlink.px4 import PX4
 from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.sim_bridge.standin.ardupilot import ArduCopter
 from flightrt.sim_bridge.standin.autopilot import Autopilot
@@ -31,7 +31,7 @@ class Rehearsed:
 class Rehearsal:
     def __init__(self, autopilot: Autopilot) -> None:
         self._autopilot, self._stopping = autopilot, False
-        self._dialect = PX4 if isinstance(autopilot, Px4) else ARDUPILOT
+        self._profile = PX4 if isinstance(autopilot, Px4) else ARDUPILOT
 
     def stop(self) -> None:
         self._stopping = True
@@ -45,11 +45,11 @@ class Rehearsal:
             time.sleep(max(-behind_ns, 0) / SECOND)
             autopilot.step()
             if told != (told := (autopilot.mode, autopilot.armed)):
-                mode = self._dialect.mode_name(autopilot.mode)
+                mode = self._profile.mode_name(autopilot.mode)
                 tell(f"{autopilot.now_ns / SECOND:.1f} s  {mode}, {'armed' if autopilot.armed else 'disarmed'}")
         return Rehearsed(
             autopilot.now_ns / SECOND,
-            self._dialect.mode_name(autopilot.mode),
+            self._profile.mode_name(autopilot.mode),
             autopilot.armed,
             craft.height_m,
             craft.quad.max_tilt_deg,

@@ -5,9 +5,9 @@ import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from flightrt.firmware_interface import messages
-from flightrt.firmware_interface.messages import mavlink
-from flightrt.firmware_interface.session import Session
+from flightrt.firmware_interface.mavlink import messages
+from flightrt.firmware_interface.mavlink.messages import mavlink
+from flightrt.firmware_interface.mavlink.session import Session
 
 _FLOAT, _INTEGER = struct.Struct("<f"), struct.Struct("<i")
 _ATTEMPTS = 10

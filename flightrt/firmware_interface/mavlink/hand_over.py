@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from flightrt.firmware_interface.authority import Authority
-from flightrt.firmware_interface.dialect import Dialect
-from flightrt.firmware_interface.messages import mavlink
-from flightrt.firmware_interface.session import Session
-from flightrt.firmware_interface.telemetry import NEVER
+from flightrt.firmware_interface.mavlink.authority import Authority
+from flightrt.firmware_interface.mavlink.messages import mavlink
+from flightrt.firmware_interface.mavlink.profile import AutopilotProfile
+from flightrt.firmware_interface.mavlink.session import Session
+from flightrt.firmware_interface.mavlink.telemetry import NEVER
 from flightrt.runtime.clock import MILLISECOND
 
 PATIENCE_S = 10.0
@@ -24,25 +24,30 @@ class HandOver:
 
 
 def hand_over(
-    session: Session, dialect: Dialect, authority: Authority, land: bool, fly: Callable[[int], None]
+    session: Session, profile: AutopilotProfile, authority: Authority, land: bool, fly: Callable[[int], None]
 ) -> HandOver:
     """Command a mode until the autopilot reports it. Meanwhile `fly` sends one safe setpoint on each poll."""
     attempt = _Attempt(
-        session, dialect, authority, [dialect.land, dialect.hold] if land else [dialect.hold, dialect.land], fly
+        session, profile, authority, [profile.land, profile.hold] if land else [profile.hold, profile.land], fly
     )
     if not session.wait(attempt.advance, PATIENCE_S, interruptible=False):
         session.is_beating = False
         return HandOver(False, None, "no hand-over was acknowledged, so the autopilot's failsafe has to act")
     session.is_beating, session.is_probing = True, False
-    mode = dialect.mode_name(session.vehicle.mode)
+    mode = profile.mode_name(session.vehicle.mode)
     return HandOver(True, mode, f"handed over to {mode}" if attempt.succeeded else f"left in {mode}")
 
 
 class _Attempt:
     def __init__(
-        self, session: Session, dialect: Dialect, authority: Authority, modes: list[int], fly: Callable[[int], None]
+        self,
+        session: Session,
+        profile: AutopilotProfile,
+        authority: Authority,
+        modes: list[int],
+        fly: Callable[[int], None],
     ) -> None:
-        self._session, self._dialect, self._authority, self._modes, self._fly = session, dialect, authority, modes, fly
+        self._session, self._profile, self._authority, self._modes, self._fly = session, profile, authority, modes, fly
         self._posted_ns = NEVER
         self._posts = 0
         self._asked: set[int] = set()
@@ -52,7 +57,7 @@ class _Attempt:
         """True once the vehicle is no longer ours."""
         session, authority, vehicle = self._session, self._authority, self._session.vehicle
         now_ns = session.clock.now()
-        result = session.answer(self._dialect.set_mode(self._modes[0])) if self._posts else None
+        result = session.answer(self._profile.set_mode(self._modes[0])) if self._posts else None
         if vehicle.mode in self._asked:
             # The mode that it was leaving may be the one that we now ask for, and then an old report proves nothing.
             is_fresh = result == mavlink.MAV_RESULT_ACCEPTED and vehicle.mode_ns > self._posted_ns
@@ -69,7 +74,7 @@ class _Attempt:
             if result not in (None, mavlink.MAV_RESULT_ACCEPTED, mavlink.MAV_RESULT_IN_PROGRESS):
                 self._modes.reverse()
                 vehicle.acks.clear()
-            session.post(self._dialect.set_mode(self._modes[0]), self._posts)
+            session.post(self._profile.set_mode(self._modes[0]), self._posts)
             self._asked.add(self._modes[0])
             self._posted_ns, self._posts = now_ns, self._posts + 1
         return False

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from flightrt.firmware_interface.dialect import Dialect
-from flightrt.firmware_interface.messages import mavlink
-from flightrt.firmware_interface.preflight import Findings
-from flightrt.firmware_interface.session import Order, Session
-from flightrt.firmware_interface.setpoints import Setpoints
+from flightrt.firmware_interface.mavlink.messages import mavlink
+from flightrt.firmware_interface.mavlink.preflight import PreflightResult
+from flightrt.firmware_interface.mavlink.profile import AutopilotProfile
+from flightrt.firmware_interface.mavlink.session import Order, Session
+from flightrt.firmware_interface.mavlink.setpoints import Setpoints
 from flightrt.runtime.clock import MILLISECOND, SECOND
 
 _SHOWS_WITHIN_NS = 3000 * MILLISECOND  # a mode that we asked for, in its reports, retries and losses included
@@ -20,10 +20,12 @@ class Refused(Exception):
 class Authority:
     """Any mode but the one that it had at the start, or one that we then chose, means that it is someone else's."""
 
-    def __init__(self, session: Session, dialect: Dialect, findings: Findings, setpoints: Setpoints, mode: int) -> None:
-        self._session, self._vehicle, self._dialect = session, session.vehicle, dialect
-        self._station = findings.station
-        self._timeout_ns = round(findings.timeout_s * SECOND)
+    def __init__(
+        self, session: Session, profile: AutopilotProfile, checked: PreflightResult, setpoints: Setpoints, mode: int
+    ) -> None:
+        self._session, self._vehicle, self._profile = session, session.vehicle, profile
+        self._station = checked.station
+        self._timeout_ns = round(checked.timeout_s * SECOND)
         self.setpoints = setpoints
         self._modes = frozenset({mode})
         self._leaving: int | None = None
@@ -53,7 +55,7 @@ class Authority:
         if mode in self._modes:
             self._leaving = None
         elif not self.lost and (mode != self._leaving or now_ns - self._claimed_ns > _SHOWS_WITHIN_NS):
-            self.lost = f"the pilot or the autopilot changed the mode to {self._dialect.mode_name(mode)}"
+            self.lost = f"the pilot or the autopilot changed the mode to {self._profile.mode_name(mode)}"
         return not self.lost
 
     def has_lapsed(self, now_ns: int) -> bool:
@@ -75,7 +77,7 @@ class Authority:
         """A failsafe can hold position in the very mode that we are waiting in, and a new mode would cancel it."""
         self.require()
         if self._vehicle.in_failsafe:
-            self.lost = f"{self._dialect.name} is in a failsafe; clear its cause, and choose a mode"
+            self.lost = f"{self._profile.name} is in a failsafe; clear its cause, and choose a mode"
             raise Refused(self.lost)
 
     def order(self, order: Order, what: str, shows: Callable[[], object], grace_s: float = _REPORT_S) -> None:
@@ -92,14 +94,14 @@ class Authority:
 
     def explain(self, what: str, result: int | None) -> str:
         if result is None:
-            return f"{self._dialect.name} did not answer when told to {what}"
+            return f"{self._profile.name} did not answer when told to {what}"
         said = f": {self._vehicle.texts[-1]}" if self._vehicle.texts else "; a ground station will show why"
-        return f"{self._dialect.name} refused to {what}{said}"
+        return f"{self._profile.name} refused to {what}{said}"
 
     def engage(self) -> None:
-        session, dialect = self._session, self._dialect
+        session, profile = self._session, self._profile
         self.require_no_failsafe()
-        if self._vehicle.mode == dialect.ours:
+        if self._vehicle.mode == profile.ours:
             return
 
         def stream() -> bool:
@@ -107,14 +109,14 @@ class Authority:
             if self.has_lapsed(now_ns := session.clock.now()):
                 raise Refused("the setpoints were held up while engaging")
             self.setpoints.send_neutral(now_ns)
-            return self._vehicle.mode == dialect.ours
+            return self._vehicle.mode == profile.ours
 
-        session.wait(stream, dialect.stream_first_s)
+        session.wait(stream, profile.stream_first_s)
         self.require_no_failsafe()
-        before, order = (self._modes, self.is_claimed), dialect.set_mode(dialect.ours)
-        self.claim(dialect.ours)
+        before, order = (self._modes, self.is_claimed), profile.set_mode(profile.ours)
+        self.claim(profile.ours)
         try:
-            self.order(order, f"enter {dialect.mode_name(dialect.ours)}", stream)
+            self.order(order, f"enter {profile.mode_name(profile.ours)}", stream)
         except Refused:
             if self.is_unconfirmed and session.answer(order) not in (None, mavlink.MAV_RESULT_ACCEPTED):
                 (self._modes, self.is_claimed), self._leaving = before, None  # it never was ours

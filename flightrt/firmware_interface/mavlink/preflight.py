@@ -5,11 +5,10 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from flightrt.firmware_interface.budget import MIN_STATE_HZ
-from flightrt.firmware_interface.dialect import Dialect, MotorMap, Requirement
-from flightrt.firmware_interface.parameters import Parameter, Parameters
-from flightrt.firmware_interface.session import Session
-from flightrt.firmware_interface.thrust_map import ThrustMap
+from flightrt.firmware_interface.mavlink.connection import MIN_STATE_HZ
+from flightrt.firmware_interface.mavlink.parameters import Parameter, Parameters
+from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, MotorMap, Requirement, ThrustMap
+from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.policies.contract import Contract
 from flightrt.runtime.clock import SECOND
 from flightrt.vehicle.airframe import Airframe
@@ -30,7 +29,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Findings:
+class PreflightResult:
     checks: list[Check]
     thrust: ThrustMap
     timeout_s: float
@@ -46,54 +45,56 @@ class Findings:
 
 
 def preflight(
-    session: Session, dialect: Dialect, airframe: Airframe, contract: Contract, set_parameters: bool
-) -> Findings:
+    session: Session, profile: AutopilotProfile, airframe: Airframe, contract: Contract, set_parameters: bool
+) -> PreflightResult:
     """It changes a parameter only with `set_parameters`, and only on a vehicle that is disarmed."""
-    link_checks, delay_s = _measure_link(session, dialect)
-    store = Parameters(session, dialect.integers_as_bits)
-    found = store.read([*(requirement.names for requirement in dialect.requirements), *dialect.facts])
+    link_checks, delay_s = _measure_link(session, profile)
+    store = Parameters(session, profile.integers_as_bits)
+    found = store.read([*(requirement.names for requirement in profile.requirements), *profile.facts])
     parameter_checks = []
-    for requirement in dialect.requirements:
+    for requirement in profile.requirements:
         check, parameter = _require(requirement, found.get(requirement.names[0]), store, set_parameters, session)
         parameter_checks.append(check)
         found |= {requirement.names[0]: parameter} if parameter else {}
 
     values = {name: parameter.value for name, parameter in found.items() if math.isfinite(parameter.value)}
-    unread = [names[0] for names in dialect.facts if names[0] not in values]
-    motors = None if unread else dialect.motor_map(values)
+    unread = [names[0] for names in profile.facts if names[0] not in values]
+    motors = None if unread else profile.motor_map(values)
     if motors and not (0 <= motors.curve <= 1 and 0 <= motors.lowest < motors.highest <= 1):
         motors = None
     thrust = ThrustMap.of(airframe, motors or MotorMap(0.0))
-    station = int(values[dialect.station_parameter]) if dialect.station_parameter in values else None
+    station = int(values[profile.station_parameter]) if profile.station_parameter in values else None
     checks = [
         *link_checks,
         *parameter_checks,
-        *_thrust_checks(dialect, airframe, thrust, values.get(dialect.hover_parameter) if motors else None, unread),
-        *_station_checks(session, dialect, station),
+        *_thrust_checks(profile, airframe, thrust, values.get(profile.hover_parameter) if motors else None, unread),
+        *_station_checks(session, profile, station),
         *_actor_checks(contract, airframe, delay_s),
     ]
-    return Findings(checks, thrust, values.get(dialect.timeout_parameter, 0.0), station, delay_s)
+    return PreflightResult(checks, thrust, values.get(profile.timeout_parameter, 0.0), station, delay_s)
 
 
-def _measure_link(session: Session, dialect: Dialect) -> tuple[list[Check], float]:
-    feed, clock = session.vehicle.feed, session.clock
-    counts, start_ns = (feed.attitude.count, feed.position.count), clock.now()
-    trips_s, ages_s, reports = [], [], session.vehicle.counts[dialect.mode_report.id]
+def _measure_link(session: Session, profile: AutopilotProfile) -> tuple[list[Check], float]:
+    receiver, clock = session.vehicle.receiver, session.clock
+    counts, start_ns = (receiver.attitude.count, receiver.position.count), clock.now()
+    trips_s, ages_s, reports = [], [], session.vehicle.counts[profile.mode_report.id]
     while clock.now() - start_ns < _LISTEN_S * SECOND:
         trips_s.append(session.round_trip_s())
-        session.pause(0.1, lambda: ages_s.append(feed.age_s))
+        session.pause(0.1, lambda: ages_s.append(receiver.age_s))
     elapsed_s = (clock.now() - start_ns) / SECOND
     checks = []
-    for name, stream, before in zip(("Attitude", "Position"), (feed.attitude, feed.position), counts, strict=True):
+    for name, stream, before in zip(
+        ("Attitude", "Position"), (receiver.attitude, receiver.position), counts, strict=True
+    ):
         rate_hz = (stream.count - before) / elapsed_s
         remedy = (
             f"It needs {MIN_STATE_HZ} Hz: use a faster link, turn off its other streams, and on PX4 raise MAV_n_RATE"
         )
         checks.append(Check(f"{name} rate", rate_hz >= MIN_STATE_HZ * _RATE_SLACK, f"{rate_hz:.0f} Hz", remedy))
 
-    rate_hz = (session.vehicle.counts[dialect.mode_report.id] - reports) / elapsed_s
+    rate_hz = (session.vehicle.counts[profile.mode_report.id] - reports) / elapsed_s
     remedy = "flightrt would not see the pilot take over in time: update the firmware, or try again"
-    checks.append(Check("Mode reports", rate_hz >= dialect.min_mode_hz, f"{rate_hz:.0f} Hz", remedy))
+    checks.append(Check("Mode reports", rate_hz >= profile.min_mode_hz, f"{rate_hz:.0f} Hz", remedy))
 
     answered = [trip_s for trip_s in trips_s if trip_s is not None]
     delay_s = statistics.median(answered) + statistics.median(ages_s) if answered else math.inf
@@ -125,7 +126,7 @@ def _require(
 
 
 def _thrust_checks(
-    dialect: Dialect, airframe: Airframe, thrust: ThrustMap, hover: float | None, unread: list[str]
+    profile: AutopilotProfile, airframe: Airframe, thrust: ThrustMap, hover: float | None, unread: list[str]
 ) -> Iterator[Check]:
     if hover is None:
         found = f"{', '.join(unread)} could not be read" if unread else "its parameters are out of range"
@@ -137,19 +138,19 @@ def _thrust_checks(
     yield Check(
         "Hover thrust",
         abs(thrust.thrust_m_s2(min(max(hover, 0.0), 1.0)) / GRAVITY - 1) <= MAX_HOVER_ERROR,
-        f"{dialect.hover_parameter} is {hover:.2f}, and {airframe.name} needs {thrust.field(GRAVITY):.2f}",
-        f"Correct the airframe's mass, thrust or curve, or {dialect.hover_parameter} if that has never been set",
+        f"{profile.hover_parameter} is {hover:.2f}, and {airframe.name} needs {thrust.field(GRAVITY):.2f}",
+        f"Correct the airframe's mass, thrust or curve, or {profile.hover_parameter} if that has never been set",
     )
 
 
-def _station_checks(session: Session, dialect: Dialect, station: int | None) -> Iterator[Check]:
+def _station_checks(session: Session, profile: AutopilotProfile, station: int | None) -> Iterator[Check]:
     if station is not None:
         masked = station in session.vehicle.other_systems or not 0 < station < 256
         yield Check(
             "Failsafe source",
             not masked,
             f"system {station} is " + ("a ground station, which would hide flightrt's death" if masked else "free"),
-            f"Set {dialect.station_parameter} to a number that no ground station uses, such as 250",
+            f"Set {profile.station_parameter} to a number that no ground station uses, such as 250",
         )
 
 

@@ -4,7 +4,7 @@ from functools import cache
 
 from flightrt.compiler.calls import Function
 from flightrt.compiler.routines import compile_routines
-from flightrt.firmware_interface.alignment import Alignment, Inbox, align
+from flightrt.firmware_interface.mavlink.alignment import Alignment, Inbox, align
 from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.tracing.records import Struct, allocate, load, store
 from flightrt.tracing.routine import trace
@@ -47,7 +47,7 @@ class Stream:
         self.count += 1
 
 
-class Feed:
+class StateReceiver:
     def __init__(self) -> None:
         self.state, self.pose = allocate(State()), allocate(Pose())
         inbox, self._alignment = allocate(Inbox()), allocate(Alignment())

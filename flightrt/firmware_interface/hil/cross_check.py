@@ -40,7 +40,7 @@ def _difference(ours: np.ndarray, theirs: np.ndarray) -> float:
         return float(np.nan_to_num(np.abs(ours - theirs)[~same].max() / max(np.abs(ours).max(), 1.0), nan=1.0))
 
 
-class Mirror:
+class CrossCheckedBoard:
     """Both the loop's link, around the simulator's, and its runner."""
 
     place = "on the board"

@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 from fastcrc.crc16 import mcrf4xx
 
-from flightrt.firmware_interface.messages import CRC_EXTRAS
-from flightrt.firmware_interface.signing import SIGNATURE_BYTES, Signer
+from flightrt.firmware_interface.mavlink.messages import CRC_EXTRAS
+from flightrt.firmware_interface.mavlink.signing import SIGNATURE_BYTES, Signer
 
 Frame: TypeAlias = tuple[int, int, int, int, bytes]
 """Message id, system, component, sequence number and payload."""

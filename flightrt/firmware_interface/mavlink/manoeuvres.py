@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from flightrt.firmware_interface.authority import Authority, Refused
-from flightrt.firmware_interface.dialect import Dialect
-from flightrt.firmware_interface.messages import mavlink
-from flightrt.firmware_interface.preflight import MAX_HOVER_ERROR
-from flightrt.firmware_interface.session import Order, Session
-from flightrt.firmware_interface.thrust_map import ThrustMap
+from flightrt.firmware_interface.mavlink.authority import Authority, Refused
+from flightrt.firmware_interface.mavlink.messages import mavlink
+from flightrt.firmware_interface.mavlink.preflight import MAX_HOVER_ERROR
+from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, ThrustMap
+from flightrt.firmware_interface.mavlink.session import Order, Session
 from flightrt.runtime.clock import SECOND
 from flightrt.tracing.records import load
 from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
@@ -23,41 +22,41 @@ _ARM = Order(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, (1,))
 
 
 def take_off(
-    session: Session, dialect: Dialect, authority: Authority, height_m: float, say: Callable[[str], None]
+    session: Session, profile: AutopilotProfile, authority: Authority, height_m: float, say: Callable[[str], None]
 ) -> None:
     vehicle = session.vehicle
     session.wait(lambda: vehicle.height_m is not None and vehicle.landed_state, 2.0)
     if vehicle.armed or vehicle.landed_state != mavlink.MAV_LANDED_STATE_ON_GROUND:
         raise Refused("the vehicle is not disarmed on the ground; --engage takes over one that is flying")
     if vehicle.height_m is None:
-        raise Refused(f"{dialect.name} has no global position, which it needs to take off")
+        raise Refused(f"{profile.name} has no global position, which it needs to take off")
 
     # Whether it is ready to arm depends on its mode, and on hearing the system that its failsafe watches.
     authority.require()
     authority.attend()
-    authority.claim(dialect.takeoff)
-    authority.order(dialect.before_arming(height_m, vehicle.altitude_m), "prepare to take off", lambda: False)
-    _arm(session, dialect, authority, say)
+    authority.claim(profile.takeoff)
+    authority.order(profile.before_arming(height_m, vehicle.altitude_m), "prepare to take off", lambda: False)
+    _arm(session, profile, authority, say)
 
     def is_above(level_m: float) -> bool:
         authority.require()
         return (vehicle.height_m or 0.0) > level_m
 
-    if order := dialect.after_arming(height_m):
+    if order := profile.after_arming(height_m):
         # If its acceptance is lost, the repeat may be refused, and only the climb shows that the first was obeyed.
         authority.order(order, "take off", lambda: vehicle.landed_state != mavlink.MAV_LANDED_STATE_ON_GROUND, 4.0)
     # Only near the top is its change to the next mode its own doing.
     if session.wait(lambda: is_above(height_m - _ARRIVAL_M), CLIMB_S):
-        authority.claim(dialect.takeoff, dialect.after_takeoff)
+        authority.claim(profile.takeoff, profile.after_takeoff)
         if session.wait(
-            lambda: is_above(height_m - 0.4) and vehicle.is_airborne and vehicle.mode == dialect.after_takeoff, CALM_S
+            lambda: is_above(height_m - 0.4) and vehicle.is_airborne and vehicle.mode == profile.after_takeoff, CALM_S
         ):
-            authority.claim(dialect.after_takeoff)
+            authority.claim(profile.after_takeoff)
             return
     raise Refused(f"the vehicle did not reach {height_m:g} m")
 
 
-def _arm(session: Session, dialect: Dialect, authority: Authority, say: Callable[[str], None]) -> None:
+def _arm(session: Session, profile: AutopilotProfile, authority: Authority, say: Callable[[str], None]) -> None:
     vehicle = session.vehicle
 
     def is_ready() -> bool:
@@ -69,7 +68,7 @@ def _arm(session: Session, dialect: Dialect, authority: Authority, say: Callable
         return vehicle.armed
 
     if not session.wait(is_ready, 2.0):
-        say(f"Waiting for {dialect.name} to pass its own checks")
+        say(f"Waiting for {profile.name} to pass its own checks")
         if not session.wait(is_ready, READY_S):
             raise Refused(authority.explain("get ready to arm", mavlink.MAV_RESULT_FAILED))
     say("Arming, to take off")
@@ -83,15 +82,15 @@ def _arm(session: Session, dialect: Dialect, authority: Authority, say: Callable
             raise Refused(authority.explain("arm", result))
 
 
-def approach(session: Session, dialect: Dialect, authority: Authority) -> None:
+def approach(session: Session, profile: AutopilotProfile, authority: Authority) -> None:
     """Check that the vehicle is one to take over. Waiting for it to become one could surprise its pilot."""
     vehicle = session.vehicle
     if not session.wait(lambda: vehicle.is_airborne, 1.0):
         raise Refused("cannot engage: the vehicle is not armed and in the air")
     authority.require()
-    if vehicle.mode not in dialect.holding:
-        names = " or ".join(sorted(map(dialect.mode_name, dialect.holding)))
-        raise Refused(f"cannot engage from {dialect.mode_name(vehicle.mode)}; hold position in {names} first")
+    if vehicle.mode not in profile.holding:
+        names = " or ".join(sorted(map(profile.mode_name, profile.holding)))
+        raise Refused(f"cannot engage from {profile.mode_name(vehicle.mode)}; hold position in {names} first")
     authority.attend()
 
 
@@ -119,13 +118,13 @@ def require_height(session: Session, climb_m: float) -> None:
 
 def _why_not_engage(session: Session) -> str | None:
     """What makes this a bad moment to take the vehicle, if anything."""
-    vehicle, state = session.vehicle, session.vehicle.feed.state
+    vehicle, state = session.vehicle, session.vehicle.receiver.state
     velocity = state.translation.velocity_w
     if not vehicle.is_airborne:
         return "the vehicle is not armed and in the air"
     if not (vehicle.height_m or 0) >= MIN_HEIGHT_M:
         return f"the vehicle is under {MIN_HEIGHT_M:g} m above where it was armed"
-    if not (vehicle.feed.age_s < 0.05 and session.knows_mode):
+    if not (vehicle.receiver.age_s < 0.05 and session.knows_mode):
         return "its state is not arriving"
     if not (math.hypot(velocity.x, velocity.y) <= MAX_SPEED_M_S and abs(velocity.z) <= MAX_CLIMB_M_S):
         return "the vehicle is moving too fast"
@@ -133,12 +132,12 @@ def _why_not_engage(session: Session) -> str | None:
 
 
 def _uprightness(session: Session) -> float:
-    return load(session.vehicle.feed.state.rotation.attitude, Quat()).thrust_axis().z  # type: ignore[return-value]
+    return load(session.vehicle.receiver.state.rotation.attitude, Quat()).thrust_axis().z  # type: ignore[return-value]
 
 
 def _weigh(session: Session, thrust: ThrustMap, each: Callable[[], None]) -> ThrustMap:
     """Correct `thrust` by what the autopilot is really using to hold the vehicle up."""
-    vehicle, velocity_w = session.vehicle, session.vehicle.feed.state.translation.velocity_w
+    vehicle, velocity_w = session.vehicle, session.vehicle.receiver.state.translation.velocity_w
     lifts: list[float] = []
     seen, start_ns, start = vehicle.own_target, session.clock.now(), load(velocity_w, Vec3())
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from flightrt.firmware_interface import messages
-from flightrt.firmware_interface.framing import Reader, Writer
-from flightrt.firmware_interface.messages import Message, mavlink
-from flightrt.firmware_interface.signing import Signer
-from flightrt.firmware_interface.telemetry import NEVER, Telemetry
+from flightrt.firmware_interface.mavlink import messages
+from flightrt.firmware_interface.mavlink.framing import Reader, Writer
+from flightrt.firmware_interface.mavlink.messages import Message, mavlink
+from flightrt.firmware_interface.mavlink.signing import Signer
+from flightrt.firmware_interface.mavlink.telemetry import NEVER, Telemetry
 from flightrt.firmware_interface.transport import Transport
 from flightrt.runtime.clock import MILLISECOND, SECOND, Clock
 
@@ -66,7 +66,7 @@ class Session:
             for frame in frames(data):
                 if take(frame, now_ns):
                     self.transport.keep_peer()
-        self.vehicle.feed.refresh(now_ns)
+        self.vehicle.receiver.refresh(now_ns)
 
     def send(self, message: Message, payload: bytes) -> bool:
         return self.transport.send(self.writer.frame(message.id, payload))

@@ -1,9 +1,9 @@
 """ArduCopter."""
 
-from flightrt.firmware_interface import messages
-from flightrt.firmware_interface.dialect import Dialect, MotorMap, Requirement
-from flightrt.firmware_interface.messages import mavlink
-from flightrt.firmware_interface.session import Order
+from flightrt.firmware_interface.mavlink import messages
+from flightrt.firmware_interface.mavlink.messages import mavlink
+from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, MotorMap, Requirement
+from flightrt.firmware_interface.mavlink.session import Order
 
 STABILIZE, ACRO, ALTHOLD, AUTO, GUIDED, LOITER, RTL, LAND, POSHOLD, BRAKE = 0, 1, 2, 3, 4, 5, 6, 9, 16, 17
 THRUST_IS_THRUST = 1 << 3  # in GUID_OPTIONS
@@ -24,7 +24,7 @@ def _exactly(names: tuple[str, ...], wanted: int, risk: str) -> Requirement:
 
 _SLOW_TURNS = "it turns more slowly than the actor expects, which loses the vehicle in wind"
 
-ARDUPILOT = Dialect(
+ARDUPILOT = AutopilotProfile(
     name="ArduCopter",
     mode_names={STABILIZE: "Stabilize", ACRO: "Acro", ALTHOLD: "AltHold", AUTO: "Auto"}
     | {

@@ -1,13 +1,13 @@
 """An autopilot as the loop's link."""
 
 from flightrt.control.compiled import CompiledLaw
-from flightrt.firmware_interface.authority import Authority
-from flightrt.firmware_interface.framing import Reader, Writer
-from flightrt.firmware_interface.messages import LOCAL_POSITION_NED
-from flightrt.firmware_interface.session import Session
-from flightrt.firmware_interface.setpoints import Setpoints
-from flightrt.firmware_interface.telemetry import Telemetry
-from flightrt.firmware_interface.thrust_map import ThrustMap
+from flightrt.firmware_interface.mavlink.authority import Authority
+from flightrt.firmware_interface.mavlink.framing import Reader, Writer
+from flightrt.firmware_interface.mavlink.messages import LOCAL_POSITION_NED
+from flightrt.firmware_interface.mavlink.profile import ThrustMap
+from flightrt.firmware_interface.mavlink.session import Session
+from flightrt.firmware_interface.mavlink.setpoints import Setpoints
+from flightrt.firmware_interface.mavlink.telemetry import Telemetry
 from flightrt.runtime.clock import MICROSECOND, SECOND
 from flightrt.runtime.score import Scorer
 from flightrt.tracing.records import Struct, allocate, store
@@ -24,10 +24,10 @@ class MavlinkLink:
     """Where the vehicle is when the loop starts."""
 
     def __init__(self, session: Session, ticks: int) -> None:
-        self._session, self._feed = session, session.vehicle.feed
-        self.state, self.command = self._feed.state, allocate(Command())
+        self._session, self._receiver = session, session.vehicle.receiver
+        self.state, self.command = self._receiver.state, allocate(Command())
         self._rates_b = self.command.rates_b
-        self.scorer = Scorer(self._feed.pose, self.target_w, ticks)
+        self.scorer = Scorer(self._receiver.pose, self.target_w, ticks)
         self.setpoints = Setpoints(session, self.command)
         self._rehearsal = Writer(0, 0), Reader(), Telemetry()
         self._rehearsal[2].system = self._rehearsal[2].component = 0
@@ -49,7 +49,7 @@ class MavlinkLink:
         ) or "the setpoints may have stopped arriving for longer than the autopilot's time-out"
 
     def start(self, now_ns: int) -> None:
-        self._feed.centre(keep_north=self._route is not None)
+        self._receiver.centre(keep_north=self._route is not None)
         self._halt_ns += now_ns
 
     def warm_up(self, now_ns: int) -> None:
@@ -63,7 +63,7 @@ class MavlinkLink:
         self._session.poll(now_ns)
         self.scorer.add()
         if self._route is not None:
-            self._feed.swing(self._heading)
+            self._receiver.swing(self._heading)
             self._route.halted |= now_ns >= self._halt_ns
         if authority := self.authority:
             return authority.holds(now_ns) and not authority.has_lapsed(now_ns)

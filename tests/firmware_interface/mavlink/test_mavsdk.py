@@ -9,12 +9,11 @@ from mavsdk.plugins.action_server import ActionServer, AllowableFlightModes, Fli
 from mavsdk.plugins.mavlink_direct import MavlinkDirect
 from mavsdk.plugins.param_server import ParamServer
 
-from flightrt.firmware_interface import px4
-from flightrt.firmware_interface.dialect import MotorMap
-from flightrt.firmware_interface.parameters import Parameters
-from flightrt.firmware_interface.session import Order, Session
-from flightrt.firmware_interface.setpoints import Setpoints
-from flightrt.firmware_interface.thrust_map import ThrustMap
+from flightrt.firmware_interface.mavlink import px4
+from flightrt.firmware_interface.mavlink.parameters import Parameters
+from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
+from flightrt.firmware_interface.mavlink.session import Order, Session
+from flightrt.firmware_interface.mavlink.setpoints import Setpoints
 from flightrt.firmware_interface.transport import open_transport
 from flightrt.runtime.clock import MILLISECOND, MonotonicClock
 from flightrt.tracing.records import allocate

@@ -2,9 +2,8 @@ import pytest
 from pymavlink.dialects.v20 import all as mavlink
 
 from flightrt.errors import InputError
-from flightrt.firmware_interface.budget import state_rate_hz
-from flightrt.firmware_interface.dialect import MotorMap
-from flightrt.firmware_interface.thrust_map import ThrustMap
+from flightrt.firmware_interface.mavlink.connection import state_rate_hz
+from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
 from flightrt.runtime.clock import MILLISECOND
 from flightrt.vehicle.airframe import RateLoop, find_airframe
 from flightrt.workflows.orders import Role
@@ -58,7 +57,7 @@ def test_no_parameter_changes_on_an_armed_vehicle(bench, sac, kind):
 def test_a_value_that_does_not_read_back_fails(bench, sac):
     rig = bench()
     rig.autopilot.from_wire = lambda name, _: rig.autopilot.parameters[name]
-    assert "did not keep" in refused(rig, sac, set_parameters=True)[rig.dialect.timeout_parameter].remedy
+    assert "did not keep" in refused(rig, sac, set_parameters=True)[rig.profile.timeout_parameter].remedy
 
 
 def test_a_parameter_that_cannot_be_read_fails(bench, sac, kind):

@@ -2,10 +2,10 @@
 
 from math import nan
 
-from flightrt.firmware_interface import messages
-from flightrt.firmware_interface.dialect import Dialect, MotorMap, Requirement
-from flightrt.firmware_interface.messages import mavlink
-from flightrt.firmware_interface.session import Order
+from flightrt.firmware_interface.mavlink import messages
+from flightrt.firmware_interface.mavlink.messages import mavlink
+from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, MotorMap, Requirement
+from flightrt.firmware_interface.mavlink.session import Order
 
 
 def mode(main: int, sub: int = 0) -> int:
@@ -15,7 +15,7 @@ def mode(main: int, sub: int = 0) -> int:
 POSITION, OFFBOARD = mode(3), mode(6)
 TAKEOFF, HOLD, RETURN, LAND = mode(4, 2), mode(4, 3), mode(4, 5), mode(4, 6)
 
-PX4 = Dialect(
+PX4 = AutopilotProfile(
     name="PX4",
     mode_names={
         mode(1): "Manual",

@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 from pymavlink.dialects.v20 import all as mavlink
 
-from flightrt.firmware_interface import messages
-from flightrt.firmware_interface.dialect import MotorMap
-from flightrt.firmware_interface.framing import Reader, Writer
-from flightrt.firmware_interface.session import Session
-from flightrt.firmware_interface.setpoints import Setpoints
-from flightrt.firmware_interface.signing import Signer, read_key
-from flightrt.firmware_interface.thrust_map import ThrustMap
+from flightrt.firmware_interface.mavlink import messages
+from flightrt.firmware_interface.mavlink.framing import Reader, Writer
+from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
+from flightrt.firmware_interface.mavlink.session import Session
+from flightrt.firmware_interface.mavlink.setpoints import Setpoints
+from flightrt.firmware_interface.mavlink.signing import Signer, read_key
 from flightrt.tracing.records import allocate
 from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.state import Command

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from flightrt.firmware_interface.connection import DIALECTS
-from flightrt.firmware_interface.framing import Reader
-from flightrt.firmware_interface.parameters import Parameters
-from flightrt.firmware_interface.session import Session
+from flightrt.firmware_interface.mavlink.connection import PROFILES
+from flightrt.firmware_interface.mavlink.framing import Reader
+from flightrt.firmware_interface.mavlink.parameters import Parameters
+from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.runtime.clock import SECOND, VirtualClock
 from tests.compiler.models import published
 
@@ -46,31 +46,31 @@ def test_the_known_modes_refusals_and_hover_come_out(name):
     for now_ns, data in records(name):
         for frame in session.reader.frames(data):
             vehicle.take(frame, now_ns)
-        vehicle.feed.refresh(now_ns)
+        vehicle.receiver.refresh(now_ns)
         if vehicle.system > 0 and modes[-1:] != [
-            mode := (DIALECTS[vehicle.autopilot].mode_name(vehicle.mode), vehicle.armed)
+            mode := (PROFILES[vehicle.autopilot].mode_name(vehicle.mode), vehicle.armed)
         ]:
             modes.append(mode)
         refusals += [(round(now_ns / SECOND, 1), ack.command, ack.result) for ack in vehicle.acks if ack.result]
         vehicle.acks.clear()
         texts.update(vehicle.texts)
         if known["hover_s"][0] < now_ns / SECOND < known["hover_s"][1]:
-            state = vehicle.feed.state
+            state = vehicle.receiver.state
             attitude, velocity = state.rotation.attitude, state.translation.velocity_w
             speed = math.hypot(velocity.x, velocity.y, velocity.z)
             hover.append(
-                (state.translation.position_w.z, speed, math.hypot(attitude.x, attitude.y), vehicle.feed.age_s)
+                (state.translation.position_w.z, speed, math.hypot(attitude.x, attitude.y), vehicle.receiver.age_s)
             )
             assert vehicle.is_airborne
 
-    dialect = DIALECTS[vehicle.autopilot]
-    assert (dialect.name, vehicle.system, vehicle.component) == (known["name"], 1, 1)
-    assert [mode for mode in modes if mode != ("Land", False) or dialect.name != "PX4"] == known["modes"]
+    profile = PROFILES[vehicle.autopilot]
+    assert (profile.name, vehicle.system, vehicle.component) == (known["name"], 1, 1)
+    assert [mode for mode in modes if mode != ("Land", False) or profile.name != "PX4"] == known["modes"]
     assert refusals == known["refusals"]
     height, speed, lean, age = np.array(hover).T
     assert np.abs(height - 3).max() < 0.3 and speed.max() < 0.4 and lean.max() < 0.05 and age.max() < 0.05
-    assert Parameters(session, dialect.integers_as_bits)._decode(known["parameter"][0]).value == known["parameter"][1]
-    assert dialect.name == "PX4" or "Requested rate for message ID 31 too fast. Increase SCHED_LOOP_RATE" in texts
+    assert Parameters(session, profile.integers_as_bits)._decode(known["parameter"][0]).value == known["parameter"][1]
+    assert profile.name == "PX4" or "Requested rate for message ID 31 too fast. Increase SCHED_LOOP_RATE" in texts
 
 
 @pytest.mark.parametrize("name", FLIGHTS)

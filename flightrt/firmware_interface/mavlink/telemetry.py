@@ -4,10 +4,10 @@ from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
-from flightrt.firmware_interface import messages
-from flightrt.firmware_interface.feed import Feed
-from flightrt.firmware_interface.framing import Frame
-from flightrt.firmware_interface.messages import mavlink, text_of
+from flightrt.firmware_interface.mavlink import messages
+from flightrt.firmware_interface.mavlink.framing import Frame
+from flightrt.firmware_interface.mavlink.messages import mavlink, text_of
+from flightrt.firmware_interface.mavlink.receiver import StateReceiver
 from flightrt.runtime.clock import MILLISECOND
 
 NEVER = -(2**62)
@@ -17,7 +17,7 @@ _REORDERING_NS = 100 * MILLISECOND
 class Telemetry:
     def __init__(self, system: int | None = None) -> None:
         """With no `system`, the first autopilot that is heard is the vehicle."""
-        self.feed = Feed()
+        self.receiver = StateReceiver()
         self._wanted_system = system
         self.system = self.component = -1
         self.autopilot = self.frame_type = -1
@@ -46,8 +46,8 @@ class Telemetry:
         self._mode_sequence = self._sequence = 0
         self._next_chunk = (0, -1)
         self._takers: dict[int, Callable[[bytes, int], None]] = {
-            messages.ATTITUDE_QUATERNION.id: self.feed.attitude.take,
-            messages.LOCAL_POSITION_NED.id: self.feed.position.take,
+            messages.ATTITUDE_QUATERNION.id: self.receiver.attitude.take,
+            messages.LOCAL_POSITION_NED.id: self.receiver.position.take,
             messages.HEARTBEAT.id: self._heartbeat,
             messages.CURRENT_MODE.id: self._current_mode,
             messages.COMMAND_ACK.id: self._ack,
@@ -144,4 +144,4 @@ class Telemetry:
         if (sync := messages.TIMESYNC.decode(payload)).tc1 and sync.ts1 in self.probes:
             self.answered_ns = max(self.answered_ns, sync.ts1)
             # What follows an echo was made after the request, whatever a slow clock has stamped on it.
-            self.feed.attitude.not_before_ns = self.feed.position.not_before_ns = self.answered_ns
+            self.receiver.attitude.not_before_ns = self.receiver.position.not_before_ns = self.answered_ns

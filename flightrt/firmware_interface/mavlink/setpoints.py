@@ -6,11 +6,10 @@ from functools import cache
 
 from flightrt.compiler.calls import Function
 from flightrt.compiler.routines import compile_routines
-from flightrt.firmware_interface import messages
-from flightrt.firmware_interface.dialect import MotorMap
-from flightrt.firmware_interface.messages import mavlink
-from flightrt.firmware_interface.session import Session
-from flightrt.firmware_interface.thrust_map import ThrustMap
+from flightrt.firmware_interface.mavlink import messages
+from flightrt.firmware_interface.mavlink.messages import mavlink
+from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
+from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.runtime.clock import MILLISECOND
 from flightrt.tracing.records import Struct, allocate, load, store
 from flightrt.tracing.routine import trace

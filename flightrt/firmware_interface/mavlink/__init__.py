@@ -1,0 +1,1 @@
+"""MAVLink, PX4 and ArduPilot."""
