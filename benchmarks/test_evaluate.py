@@ -9,7 +9,7 @@ import pytest
 
 from flightrt.evaluation.episodes import evaluate, fly_lockstep
 from flightrt.evaluation.pilots import load_pilots
-from flightrt.sim_bridge.scenario import DEGRADED, EPISODE_S, Flaws, Scenario, Wind
+from flightrt.sim_bridge.scenario import DEGRADED, EPISODE_S, ModelMismatch, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 
 
@@ -24,7 +24,9 @@ def pace(fly, episodes):
 @pytest.mark.parametrize("name", ["sac.onnx", "pid-sharp"])
 def test_pace(name, degraded, record):
     (pilot,) = load_pilots([name], None)
-    plan = pilot.plan(find_airframe("crazyflie"), Scenario(Wind.COMPOSITE, flaws=DEGRADED if degraded else Flaws()))
+    plan = pilot.plan(
+        find_airframe("crazyflie"), Scenario(Wind.COMPOSITE, mismatch=DEGRADED if degraded else ModelMismatch())
+    )
     chained, looped = pace(lambda: evaluate(plan, range(10)), 10), pace(lambda: fly_lockstep(plan), 1)
     record(
         "Simulated seconds a second, on one core",

@@ -19,7 +19,7 @@ SEEDS = range(10_000, 10_200)
 SCENARIOS = {
     "still air": Scenario(),
     "wind": Scenario(Wind.COMPOSITE),
-    "wind, degraded": Scenario(Wind.COMPOSITE, flaws=DEGRADED),
+    "wind, degraded": Scenario(Wind.COMPOSITE, mismatch=DEGRADED),
 }
 
 

@@ -13,7 +13,7 @@ from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 
-STILL, WIND, WORN = Scenario(), Scenario(Wind.COMPOSITE), Scenario(Wind.COMPOSITE, flaws=DEGRADED)
+STILL, WIND, WORN = Scenario(), Scenario(Wind.COMPOSITE), Scenario(Wind.COMPOSITE, mismatch=DEGRADED)
 
 
 def fly(baseline, scenario, first_seed, episodes):

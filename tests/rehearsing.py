@@ -10,8 +10,8 @@ from flightrt.firmware_interface.mavlink import ardupilot, px4
 from flightrt.firmware_interface.transport import Address, open_transport
 from flightrt.runtime.clock import SECOND, VirtualClock
 from flightrt.sim_bridge.scenario import Scenario, Wind
-from flightrt.sim_bridge.standin.craft import STEP_NS, Craft
 from flightrt.sim_bridge.standin.rehearsal import STAND_INS
+from flightrt.sim_bridge.standin.vehicle import STEP_NS, StandInVehicle
 from flightrt.sim_bridge.standin.wires import Troubled, Troubles, open_wire
 from flightrt.vehicle.airframe import find_airframe
 from flightrt.workflows.mission import Mission
@@ -37,8 +37,8 @@ class Bench(ExitStack, VirtualClock):
         VirtualClock.__init__(self)
         text = f"udpin:127.0.0.1:{free_port()}" if medium == "udp" else medium
         self.wire = self.enter_context(closing(Troubled(open_wire(text), troubles or Troubles(), seed)))
-        self.craft = Craft(X500, Scenario(wind, seed))
-        self.autopilot, self.profile = STAND_INS[kind](self.craft, self.wire, key), PROFILES[kind]
+        self.body = StandInVehicle(X500, Scenario(wind, seed))
+        self.autopilot, self.profile = STAND_INS[kind](self.body, self.wire, key), PROFILES[kind]
         self.transport = self.enter_context(closing(open_transport(self.wire.link)))
         self.modes, self._events, self.mission = [], [], None
 
@@ -115,14 +115,16 @@ class Bench(ExitStack, VirtualClock):
         return self.outcome
 
     def assert_landed(self):
-        assert not self.autopilot.armed and self.craft.is_on_ground
-        assert self.craft.hardest_landing_m_s < 1.2 and self.craft.quad.max_tilt_deg < 85
+        assert not self.autopilot.armed and self.body.is_on_ground
+        assert self.body.hardest_landing_m_s < 1.2 and self.body.vehicle.max_tilt_deg < 85
 
     def assert_holding(self, seconds=5):
         self.run(seconds)
-        velocity = self.craft.state.translation.velocity_w
+        velocity = self.body.state.translation.velocity_w
         assert self.autopilot.armed and self.autopilot.mode == self.profile.hold
-        assert self.craft.height_m > 1.5 and abs(velocity.x) + abs(velocity.y) < 2 and self.craft.quad.max_tilt_deg < 85
+        assert (
+            self.body.height_m > 1.5 and abs(velocity.x) + abs(velocity.y) < 2 and self.body.vehicle.max_tilt_deg < 85
+        )
 
     def failed_checks(self):
         return {check.name: check for check in self.report.checks if not check.passed}

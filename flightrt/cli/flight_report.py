@@ -50,7 +50,7 @@ def print_plan(label: str, plan: Plan, lockstep: bool, orders: Orders | None, ba
     scenario = plan.scenario
     backend = f", {backend or plan.actor.backend.name} {plan.actor.backend.precision}" if plan.actor else ""
     air = "still air" if scenario.wind is Wind.NONE else f"{scenario.wind} wind"
-    degraded = ", degraded" if scenario.flaws == DEGRADED else ""
+    degraded = ", degraded" if scenario.mismatch == DEGRADED else ""
     where = f"in MuJoCo{degraded}, {air}, seed {scenario.seed}"
     if orders:
         where = f"on {orders.address}, {_ROLES[orders.role]}"

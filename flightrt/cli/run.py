@@ -81,11 +81,11 @@ def run(
     from flightrt.runtime.actor import Actor
     from flightrt.runtime.injection import Injection
     from flightrt.runtime.timing import Timing
-    from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Wind
+    from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
     from flightrt.vehicle.airframe import find_airframe
+    from flightrt.viewer.live import require_display
     from flightrt.workflows.fly import fly
     from flightrt.workflows.orders import Orders, Role
-    from flightrt.workflows.viewing import require_display
 
     if view:
         require_display()
@@ -120,7 +120,7 @@ def run(
     loaded = None if policy == PID else load_policy(policy, contract)
     actor = Actor.load(loaded, backend) if loaded else None
     scenario = Scenario(
-        Wind(wind or "none"), seed or 0, 1.0 if spawn is None else spawn, DEGRADED if degraded else Flaws()
+        Wind(wind or "none"), seed or 0, 1.0 if spawn is None else spawn, DEGRADED if degraded else ModelMismatch()
     )
     plan = Plan(
         actor,

@@ -8,7 +8,7 @@ from typer import Exit, Option
 from flightrt.cli.options import Json
 
 if TYPE_CHECKING:
-    from flightrt.sim_bridge.sitl.session import Summary
+    from flightrt.sim_bridge.sitl.session import SitlSummary
 
 
 def sim(
@@ -33,8 +33,8 @@ def sim(
     from flightrt.runtime.realtime import on_signals
     from flightrt.sim_bridge.scenario import Scenario, Wind
     from flightrt.sim_bridge.sitl.parameters import Autopilot, parameter_file, parameters_for
-    from flightrt.sim_bridge.sitl.quad import CALM_BELOW_M, FULL_WIND_M
     from flightrt.sim_bridge.sitl.session import Session, open_peer
+    from flightrt.sim_bridge.sitl.vehicle import CALM_BELOW_M, FULL_WIND_M
     from flightrt.vehicle.airframe import find_airframe
 
     kind, board = Autopilot(autopilot), port is not None
@@ -67,7 +67,7 @@ def sim(
 def _directions(autopilot: str, airframe: str, board: bool, parameters: Path | None) -> str:
     """As plain lines, since a command that is wrapped to the terminal cannot be pasted."""
     from flightrt.cli.output import printable
-    from flightrt.sim_bridge.sitl import launching
+    from flightrt.sim_bridge.sitl import parameters as launching
     from flightrt.sim_bridge.sitl.parameters import Autopilot
 
     kind = Autopilot(autopilot)
@@ -87,7 +87,7 @@ def _print_boot(boots: int) -> None:
     print("The autopilot is here." if boots == 1 else "The autopilot restarted: back on the ground.", flush=True)
 
 
-def _print_summary(summary: "Summary") -> None:
+def _print_summary(summary: "SitlSummary") -> None:
     from flightrt.cli.output import console, print_rows, print_verdict
 
     console.print()

@@ -31,17 +31,17 @@ def stand_in(
     from flightrt.cli.output import print_json, print_rows
     from flightrt.runtime.realtime import on_signals
     from flightrt.sim_bridge.scenario import Scenario, Wind
-    from flightrt.sim_bridge.standin.craft import Craft
     from flightrt.sim_bridge.standin.rehearsal import STAND_INS, Rehearsal
+    from flightrt.sim_bridge.standin.vehicle import StandInVehicle
     from flightrt.sim_bridge.standin.wires import Troubled, Troubles, open_wire
     from flightrt.vehicle.airframe import find_airframe
 
     def tell(words: str) -> None:
         print(words, file=sys.stderr if json else sys.stdout, flush=True)
 
-    craft = Craft(find_airframe(airframe), Scenario(Wind(wind), seed))
+    body = StandInVehicle(find_airframe(airframe), Scenario(Wind(wind), seed))
     with closing(Troubled(open_wire(link), Troubles(trouble, trouble, trouble, trouble), seed)) as wire:
-        rehearsal = Rehearsal(STAND_INS[autopilot](craft, wire))
+        rehearsal = Rehearsal(STAND_INS[autopilot](body, wire))
         with on_signals(rehearsal.stop):
             options = shlex.join(["--link", wire.link, "--airframe", airframe, "--arm", "--set-parameters"])
             tell(f"A stand-in, not a real autopilot. Fly it with:\n  flightrt run {options}")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from flightrt.policies.provenance import Provenance
-from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Wind
+from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Condition:
 
     @property
     def scenario(self) -> Scenario:
-        return Scenario(self.wind, flaws=DEGRADED if self.degraded else Flaws())
+        return Scenario(self.wind, mismatch=DEGRADED if self.degraded else ModelMismatch())
 
     @property
     def name(self) -> str:

@@ -23,9 +23,9 @@ class Axis:
     def scenarios(self, condition: Condition) -> list[Scenario]:
         base = condition.scenario
         return [
-            replace(base, flaws=replace(base.flaws, delay_s=value / 1000))
+            replace(base, mismatch=replace(base.mismatch, delay_s=value / 1000))
             if self.quantity == "delay_ms"
-            else replace(base, flaws=replace(base.flaws, mass_factor=base.flaws.mass_factor * value))
+            else replace(base, mismatch=replace(base.mismatch, mass_factor=base.mismatch.mass_factor * value))
             for value in self.values
         ]
 

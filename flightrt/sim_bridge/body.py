@@ -10,7 +10,7 @@ from typing import Any
 import mujoco
 
 from flightrt.compiler.calls import Function
-from flightrt.sim_bridge.scenario import Flaws, Spawn
+from flightrt.sim_bridge.scenario import ModelMismatch, Spawn
 from flightrt.tracing.records import Struct, struct_type
 from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle.airframe import Airframe
@@ -84,10 +84,10 @@ class Body:
         self.throttles = _view(Throttles(), data.ctrl)
         self.step = _mj_step().bind(*(ctypes.c_char.from_address(part._address) for part in (self.model, data)))
 
-    def reset(self, airframe: Airframe, flaws: Flaws, spawn: Spawn) -> None:
+    def reset(self, airframe: Airframe, mismatch: ModelMismatch, spawn: Spawn) -> None:
         """Become `airframe`, and start from `spawn` with the rotors at hover, or stopped if that is on the ground."""
         model, data, rotors = self.model, self.data, airframe.rotors
-        mass_kg = airframe.mass_kg * flaws.mass_factor
+        mass_kg = airframe.mass_kg * mismatch.mass_factor
         model.body("airframe").mass = mass_kg
         model.body("airframe").inertia = airframe.inertia_kg_m2
         arms_m = airframe.vehicle().torque_arms_m
@@ -96,7 +96,7 @@ class Body:
         model.actuator_gainprm[:, 0] = rotors.max_thrust_n
         # MuJoCo applies each step's final thrust throughout the step. This constant gives back the half step
         # of lag that would be lost so, at any step length.
-        lag_s = max(rotors.lag_s if flaws.rotor_lag_s is None else flaws.rotor_lag_s, 1e-12)
+        lag_s = max(rotors.lag_s if mismatch.rotor_lag_s is None else mismatch.rotor_lag_s, 1e-12)
         model.actuator_dynprm[:, 0] = model.opt.timestep / math.log1p(model.opt.timestep / lag_s)
         mujoco.mj_setConst(model, data)
         mujoco.mj_resetData(model, data)

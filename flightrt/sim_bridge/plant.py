@@ -10,7 +10,7 @@ import numpy as np
 from flightrt.compiler.calls import Call, Function, chain
 from flightrt.compiler.routines import compile_routines
 from flightrt.sim_bridge.body import Body, Motion, Throttles
-from flightrt.sim_bridge.scenario import Flaws, Noise, Spawn, out_of_bounds
+from flightrt.sim_bridge.scenario import ModelMismatch, Noise, Spawn, out_of_bounds
 from flightrt.tracing.records import Struct, allocate, choose, map_leaves, overwrite, store, struct_type
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Flag, Scalar, clip, maximum
@@ -164,14 +164,14 @@ class Plant:
         """One step, whose sensor noise comes from the `DRAWS` float32 numbers that are in `draws` when it runs."""
         return chain([self._actuate, self.body.step, self._read(struct_type(Draws()).from_buffer(draws))])
 
-    def reset(self, airframe: Airframe, flaws: Flaws, spawn: Spawn) -> None:
-        self.body.reset(airframe, flaws, spawn)
+    def reset(self, airframe: Airframe, mismatch: ModelMismatch, spawn: Spawn) -> None:
+        self.body.reset(airframe, mismatch, spawn)
         self._weight_n = airframe.mass_kg * GRAVITY
         hover = rotors_command(airframe.vehicle(), self.body.data.ctrl.tolist(), Vec3())
         store(self.command, hover)
         store(self.drive, Drive(airframe.vehicle(), self.step_s, held=hover))
-        store(self.sensors.noise, flaws.noise)
-        delay_steps = round((airframe.rate_loop.delay_s + flaws.delay_s) / self.step_s)
+        store(self.sensors.noise, mismatch.noise)
+        delay_steps = round((airframe.rate_loop.delay_s + mismatch.delay_s) / self.step_s)
         for index, stage in enumerate(self._stages):
             stage.in_use = index < delay_steps
         for _ in range(delay_steps + 1):

@@ -39,7 +39,7 @@ class Noise:
 
 
 @dataclass(frozen=True)
-class Flaws:
+class ModelMismatch:
     """How the plant differs from its airframe file. No controller is told."""
 
     noise: Noise = field(default_factory=Noise)
@@ -49,7 +49,7 @@ class Flaws:
     """By which the state reaches the controller late, on top of the airframe's own delay."""
 
 
-DEGRADED = Flaws(Noise(0.002, 0.02, math.radians(0.3), 0.02, 0.5), mass_factor=1.05, rotor_lag_s=0.05)
+DEGRADED = ModelMismatch(Noise(0.002, 0.02, math.radians(0.3), 0.02, 0.5), mass_factor=1.05, rotor_lag_s=0.05)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Scenario:
     wind: Wind = Wind.NONE
     seed: int = 0
     spawn_m: float = 1.0
-    flaws: Flaws = field(default_factory=Flaws)
+    mismatch: ModelMismatch = field(default_factory=ModelMismatch)
 
     def __post_init__(self) -> None:
         if self.seed < 0:

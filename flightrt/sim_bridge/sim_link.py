@@ -47,7 +47,7 @@ class SimLink:
         self._period_ns, self.steps_per_tick = period_ns, math.ceil(period_ns / (MAX_STEP_S * SECOND))
         self._step_s = period_ns / self.steps_per_tick / SECOND
         self._airframe = airframe
-        self.plant = plant = Plant(per_rotor, self._step_s, airframe.rate_loop.delay_s + scenario.flaws.delay_s)
+        self.plant = plant = Plant(per_rotor, self._step_s, airframe.rate_loop.delay_s + scenario.mismatch.delay_s)
         self.state, self.command = plant.state, plant.command
         self.scorer = Scorer(plant.body.pose, TARGET_W, ticks * self.steps_per_tick, plant.body.throttles, self._step_s)
         self._draws = np.zeros(DRAWS, np.float32)
@@ -58,10 +58,10 @@ class SimLink:
     def restart(self, scenario: Scenario) -> None:
         """Begin another episode, whose flaws must be the first one's."""
         spawn_random, wind_random, noise_random = scenario.generators()
-        self.plant.reset(self._airframe, scenario.flaws, draw_spawn(spawn_random, scenario.spawn_m))
+        self.plant.reset(self._airframe, scenario.mismatch, draw_spawn(spawn_random, scenario.spawn_m))
         self.scorer.restart()
         self._wind = wind_spells(wind_random, scenario.wind)
-        self.noise = None if scenario.flaws.noise == Noise() else noise_random
+        self.noise = None if scenario.mismatch.noise == Noise() else noise_random
         self._start_ns = self._steps = 0
         self.wind_changes_step = 0.0
 

@@ -55,10 +55,10 @@ class _Episode:
 
     def reset(self, random: np.random.Generator) -> float:
         """Start again on a new vehicle, and give the time at which the wind first changes."""
-        airframe, flaws = DRAW_VEHICLE[self._task.vehicles](random, self._task.airframe)
-        self._plant.reset(airframe, flaws, draw_spawn(random, 0.1 if random.random() < NEAR_SHARE else 1.0))
-        lag_s = flaws.rotor_lag_s or airframe.rotors.lag_s
-        store(self._secrets, Secrets(10 * (flaws.mass_factor - 1), 60 * lag_s - 2, 50 * airframe.rate_loop.delay_s))
+        airframe, mismatch = DRAW_VEHICLE[self._task.vehicles](random, self._task.airframe)
+        self._plant.reset(airframe, mismatch, draw_spawn(random, 0.1 if random.random() < NEAR_SHARE else 1.0))
+        lag_s = mismatch.rotor_lag_s or airframe.rotors.lag_s
+        store(self._secrets, Secrets(10 * (mismatch.mass_factor - 1), 60 * lag_s - 2, 50 * airframe.rate_loop.delay_s))
         self._wind = wind_spells(random, Wind.NONE if random.random() < CALM_SHARE else Wind.COMPOSITE)
         changes_s = self.change_wind()
 

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from flightrt.policies.contract import Action, Contract, Term, Thrust
-from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Noise
+from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Noise
 from flightrt.tracing.records import map_leaves
 from flightrt.vehicle.airframe import Airframe, RateLoop, find_airframe
 from flightrt.vehicle.geometry import GRAVITY
@@ -75,13 +75,13 @@ def _noise(random: np.random.Generator) -> Noise:
     return map_leaves(lambda deviation: deviation * loudness, DEGRADED.noise)
 
 
-def _near(random: np.random.Generator, home: Airframe) -> tuple[Airframe, Flaws]:
+def _near(random: np.random.Generator, home: Airframe) -> tuple[Airframe, ModelMismatch]:
     if random.random() < 0.5:
-        return home, Flaws(_noise(random))
-    return home, Flaws(_noise(random), random.uniform(0.95, 1.06), home.rotors.lag_s * random.uniform(0.7, 1.8))
+        return home, ModelMismatch(_noise(random))
+    return home, ModelMismatch(_noise(random), random.uniform(0.95, 1.06), home.rotors.lag_s * random.uniform(0.7, 1.8))
 
 
-def _wide(random: np.random.Generator, home: Airframe) -> tuple[Airframe, Flaws]:
+def _wide(random: np.random.Generator, home: Airframe) -> tuple[Airframe, ModelMismatch]:
     def log_uniform(low: float, high: float) -> float:
         return math.exp(random.uniform(math.log(low), math.log(high)))
 
@@ -100,12 +100,12 @@ def _wide(random: np.random.Generator, home: Airframe) -> tuple[Airframe, Flaws]
     # Thrust is off by up to 15%, short of leaving too little to stand against the strongest wind.
     mass_factor = min(random.uniform(0.87, 1.17), thrust_to_weight / 1.24)
     airframe = base.model_copy(update={"rotors": rotors, "rate_loop": rate_loop})
-    return airframe, Flaws(_noise(random), mass_factor, lag_s * random.uniform(0.75, 1.35))
+    return airframe, ModelMismatch(_noise(random), mass_factor, lag_s * random.uniform(0.75, 1.35))
 
 
-DRAW_VEHICLE: dict[Vehicles, Callable[[np.random.Generator, Airframe], tuple[Airframe, Flaws]]] = {
+DRAW_VEHICLE: dict[Vehicles, Callable[[np.random.Generator, Airframe], tuple[Airframe, ModelMismatch]]] = {
     "wide": _wide,
     "near": _near,
-    "exact": lambda _, home: (home, Flaws()),
+    "exact": lambda _, home: (home, ModelMismatch()),
 }
 """Each gives an airframe, which the actor is told of, and flaws, which it is not."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate, solo_plan
 from flightrt.policies.provenance import Point
-from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Wind
+from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
 from flightrt.training.learning import Checkpoint
 from flightrt.training.recipe import Recipe
 from flightrt.training.task import large_airframe
@@ -26,18 +26,18 @@ class Verdict:
 
 def judge(checkpoint: Checkpoint, recipe: Recipe) -> Verdict:
     actor = checkpoint.actor(recipe)
-    cases: list[tuple[Airframe, Wind, Flaws, float]] = [(recipe.airframe, Wind.COMPOSITE, Flaws(), 1.0)]
+    cases: list[tuple[Airframe, Wind, ModelMismatch, float]] = [(recipe.airframe, Wind.COMPOSITE, ModelMismatch(), 1.0)]
     if recipe.vehicles != "exact":
         cases.append((recipe.airframe, Wind.COMPOSITE, DEGRADED, 0.4))
     if recipe.vehicles == "wide":  # like an autopilot's rate loop behind a link
         slow = large_airframe().model_copy(update={"rate_loop": RateLoop(gain_per_s=16.0, delay_s=0.012)})
-        cases.append((slow, Wind.COMPOSITE, Flaws(), 0.4))
-    cases.append((recipe.airframe, Wind.NONE, Flaws(), 1.0))
+        cases.append((slow, Wind.COMPOSITE, ModelMismatch(), 0.4))
+    cases.append((recipe.airframe, Wind.NONE, ModelMismatch(), 1.0))
 
     results, cost = [], 0.0
-    for airframe, wind, flaws, weight in cases:
+    for airframe, wind, mismatch, weight in cases:
         episodes = 1 if wind is Wind.NONE else math.ceil(weight * EPISODES)
-        plan = replace(solo_plan(actor), airframe=airframe, scenario=Scenario(wind, flaws=flaws))
+        plan = replace(solo_plan(actor), airframe=airframe, scenario=Scenario(wind, mismatch=mismatch))
         results.append(result := evaluate(plan, range(VALIDATION_SEEDS, VALIDATION_SEEDS + episodes)))
         cost += weight * ((result.rmse_m or 0.0) * result.completion + 1 - result.completion)
     home, *_, still = results

@@ -19,7 +19,7 @@ from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import Backend
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs import rerun
-from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Wind
+from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
 
 MAX_FILE_BYTES = 256 * 2**20
 MIN_OBSERVATIONS = 20
@@ -82,8 +82,12 @@ def fly_for_observations(actor: Actor) -> NDArray[np.float32]:
     tap = _Tap(actor.backend)
     plan = replace(solo_plan(actor), actor=replace(actor, backend=tap), duration_s=_FLIGHT_S, rules=Rules())
     for seed in _SEEDS:
-        for wind, flaws in ((Wind.NONE, Flaws()), (Wind.COMPOSITE, Flaws()), (Wind.COMPOSITE, DEGRADED)):
-            fly_lockstep(replace(plan, scenario=Scenario(wind, seed, flaws=flaws)))
+        for wind, mismatch in (
+            (Wind.NONE, ModelMismatch()),
+            (Wind.COMPOSITE, ModelMismatch()),
+            (Wind.COMPOSITE, DEGRADED),
+        ):
+            fly_lockstep(replace(plan, scenario=Scenario(wind, seed, mismatch=mismatch)))
     if len(tap.seen) < MIN_OBSERVATIONS:
         raise InputError("The actor gave no usable action in the simulator", "Check it with `flightrt inspect`")
     return np.array(tap.seen)

@@ -18,9 +18,9 @@ from flightrt.runtime.loop import Ending
 from flightrt.runtime.realtime import on_signals, realtime
 from flightrt.runtime.ring import Ring
 from flightrt.runtime.tick_statistics import Switch
+from flightrt.viewer.live import viewer
 from flightrt.workflows.orders import LinkReport, Narrator, Orders
 from flightrt.workflows.recording import NotingNarrator, flight_metadata, note_ending
-from flightrt.workflows.viewing import viewer
 
 Watcher = Callable[[Contract, int, float], None]
 """Runs in its own process, with the contract, the descriptor of the ring, and the flight's planned seconds."""

@@ -15,7 +15,7 @@ from flightrt.runtime.clock import SECOND
 from flightrt.runtime.logs.events import Level
 from flightrt.runtime.logs.recorder import Recorder
 from flightrt.runtime.loop import Ending
-from flightrt.sim_bridge.scenario import Flaws
+from flightrt.sim_bridge.scenario import ModelMismatch
 from flightrt.workflows.orders import LinkReport, Narrator, Orders
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def flight_metadata(plan: Plan, label: str, lockstep: bool, orders: Orders | Non
     if plan.trip and (figure := plan.trip.figure):
         facts["figure"] = figure.size_m, figure.period_s
     if not orders:
-        facts |= {"wind": scenario.wind.value, "seed": scenario.seed, "degraded": scenario.flaws != Flaws()}
+        facts |= {"wind": scenario.wind.value, "seed": scenario.seed, "degraded": scenario.mismatch != ModelMismatch()}
     return {key: str(value) if isinstance(value, str) else json.dumps(value) for key, value in facts.items()}
 
 

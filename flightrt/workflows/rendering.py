@@ -15,8 +15,8 @@ from flightrt.errors import InputError
 from flightrt.files import write_file
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.log_reader import FlightLog, read_log
-from flightrt.sim_bridge.viewing.painter import Painter
-from flightrt.sim_bridge.viewing.shots import GRID_DROP_M, SHOT, TRAIL_S
+from flightrt.viewer.render_process import RenderProcess
+from flightrt.viewer.shots import GRID_DROP_M, SHOT, TRAIL_S
 
 MIN_WIDTH, MAX_WIDTH = 320, 3840
 MIN_SPEED, MAX_SPEED = 0.01, 1000.0
@@ -75,7 +75,7 @@ def render(
     shown = np.searchsorted(shots["flown_ns"], first_ns + step_ns * np.arange(frames), "right") - 1
     floor_m = 0.0 if log.facts.link == "sim" else float(shots["position_w"][:, 2].min()) - GRID_DROP_M
 
-    from flightrt.sim_bridge.viewing import film
+    from flightrt.viewer import film
 
     def captioned(drawn: Iterator[bytes]) -> Iterator[film.Frame]:
         for done, (index, pixels) in enumerate(zip(shown, drawn, strict=False)):
@@ -118,15 +118,15 @@ def _draw(frame_bytes: int, *arguments: object) -> Generator[bytes, None, None]:
     usual = ("egl", "osmesa", "glfw") if sys.platform == "linux" else ("",)
     backends, reasons = [os.environ["MUJOCO_GL"]] if os.environ.get("MUJOCO_GL") else usual, []
     for backend in backends:
-        with closing(Painter("frames", backend, *arguments)) as painter:
-            if frame := painter.read(frame_bytes):
+        with closing(RenderProcess("frames", backend, *arguments)) as renderer:
+            if frame := renderer.read(frame_bytes):
                 while frame:
                     yield frame
-                    frame = painter.read(frame_bytes)
+                    frame = renderer.read(frame_bytes)
                 raise InputError(
-                    f"Drawing stopped: {painter.last_words()}", "Try MUJOCO_GL=osmesa, or a smaller --width"
+                    f"Drawing stopped: {renderer.last_words()}", "Try MUJOCO_GL=osmesa, or a smaller --width"
                 )
-            reasons.append(f"{backend or 'the default'}: {painter.last_words()[:100]}")
+            reasons.append(f"{backend or 'the default'}: {renderer.last_words()[:100]}")
     raise InputError(
         f"There is no OpenGL to draw with ({'; '.join(reasons)})",
         "Install OSMesa, which needs no display or GPU (`apt install libosmesa6`, or `dnf install mesa-libOSMesa`)"

@@ -15,8 +15,7 @@ import pytest
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
-from flightrt.sim_bridge.sitl.launching import LINKS, shell_line
-from flightrt.sim_bridge.sitl.parameters import Autopilot, parameter_file, parameters_for
+from flightrt.sim_bridge.sitl.parameters import LINKS, Autopilot, parameter_file, parameters_for, shell_line
 from flightrt.vehicle.airframe import find_airframe
 
 FLIGHTRT = (sys.executable, "-m", "flightrt")

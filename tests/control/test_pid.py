@@ -29,11 +29,11 @@ def test_it_holds_position_in_the_benchmark_s_wind(crazyflie):
 
 
 def test_it_survives_the_degraded_variant(crazyflie):
-    assert evaluate(Plan(None, crazyflie, replace(WINDY, flaws=DEGRADED)), range(20)).completion == 1
+    assert evaluate(Plan(None, crazyflie, replace(WINDY, mismatch=DEGRADED)), range(20)).completion == 1
 
 
 def test_it_has_no_steady_error_under_a_wrong_mass(crazyflie):
-    assert fly_lockstep(Plan(None, crazyflie, Scenario(flaws=DEGRADED))).score.rmse_m < 0.005
+    assert fly_lockstep(Plan(None, crazyflie, Scenario(mismatch=DEGRADED))).score.rmse_m < 0.005
 
 
 @pytest.mark.parametrize("rate_hz", [50, 100, 1000])

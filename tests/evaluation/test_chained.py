@@ -12,7 +12,7 @@ from flightrt.policies.contract_files import find_contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import make_backend
 from flightrt.runtime.timing import Timing
-from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Wind
+from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 from tests.compiler.models import recurrent_actor
 
@@ -44,9 +44,9 @@ def looped(plan):
     [
         {"duration_s": 20.0},
         {"scenario": Scenario()},
-        {"scenario": replace(WINDY, flaws=DEGRADED)},
-        {"scenario": replace(WINDY, flaws=Flaws(delay_s=0.01, mass_factor=0.9))},
-        {"scenario": replace(WINDY, flaws=DEGRADED), "timing": Timing(170)},
+        {"scenario": replace(WINDY, mismatch=DEGRADED)},
+        {"scenario": replace(WINDY, mismatch=ModelMismatch(delay_s=0.01, mass_factor=0.9))},
+        {"scenario": replace(WINDY, mismatch=DEGRADED), "timing": Timing(170)},
         {"timing": Timing(1300), "airframe": find_airframe("x500")},
         {"actor": None},
         {"duration_s": 0.02},
@@ -60,7 +60,7 @@ def test_the_chain_gives_exactly_what_the_loop_gives(sac, changes):
 @pytest.mark.parametrize(("spread", "bias", "cause"), [(0.01, 0.3, "bounds"), (1e38, 3e38, "actor failed")])
 def test_a_per_rotor_actor_is_lost_at_the_same_step_as_in_the_loop(spread, bias, cause):
     actor = linear_actor(find_contract("raptor"), spread, bias)
-    outcomes = looped(replace(solo_plan(actor), scenario=replace(WINDY, flaws=DEGRADED)))
+    outcomes = looped(replace(solo_plan(actor), scenario=replace(WINDY, mismatch=DEGRADED)))
     assert all(cause in outcome.failure for outcome in outcomes)
 
 

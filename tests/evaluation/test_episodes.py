@@ -34,7 +34,7 @@ def test_the_trim_takes_out_a_steady_offset(sac):
 
 
 def test_lockstep_is_deterministic_and_the_seed_matters(sac):
-    plan = replace(solo_plan(sac), scenario=replace(WINDY, flaws=DEGRADED), duration_s=3)
+    plan = replace(solo_plan(sac), scenario=replace(WINDY, mismatch=DEGRADED), duration_s=3)
     other = replace(plan, scenario=replace(plan.scenario, seed=1))
     assert fly_lockstep(plan).score == fly_lockstep(plan).score != fly_lockstep(other).score
 

@@ -50,7 +50,7 @@ def test_engage_takes_over_where_the_vehicle_is_and_hands_it_back(bench, sac):
     rig = bench().prepare().take_off(4)
     assert rig.fly(sac, Role.ENGAGE).completed
     assert rig.modes == [rig.profile.hold, rig.profile.ours, rig.profile.hold]
-    assert rig.craft.height_m == pytest.approx(4, abs=0.3) and rig.report.landed is None
+    assert rig.body.height_m == pytest.approx(4, abs=0.3) and rig.report.landed is None
     rig.assert_holding()
 
 
@@ -81,7 +81,7 @@ def test_after_a_longer_drop_the_autopilot_has_the_vehicle_and_we_never_fly_agai
     assert outcome.failure and rig.report.hand_over.acknowledged
     rig.run(8)
     assert rig.modes.count(rig.profile.ours) == 1 and rig.modes[-1] != rig.profile.ours
-    assert rig.craft.quad.max_tilt_deg < 90 and rig.craft.hardest_landing_m_s < 1.2
+    assert rig.body.vehicle.max_tilt_deg < 90 and rig.body.hardest_landing_m_s < 1.2
 
 
 def test_with_the_link_gone_for_good_it_says_so_and_the_failsafe_acts(bench, sac):
@@ -178,7 +178,7 @@ def test_the_pilot_takes_over_for_good(bench, sac, kind, medium):
 
 def test_a_change_of_mode_during_take_off_ends_it_too(bench, sac):
     rig = bench().prepare()
-    outcome = rig.when(lambda: rig.craft.height_m > 1, lambda: rig.switch_to(rig.profile.hold)).fly(sac)
+    outcome = rig.when(lambda: rig.body.height_m > 1, lambda: rig.switch_to(rig.profile.hold)).fly(sac)
     assert "changed the mode to" in outcome.failure and rig.autopilot.setpoints == 0
 
 
@@ -210,7 +210,7 @@ def test_a_stop_at_any_stage_ends_on_the_ground(bench, sac, stage):
     conditions = {
         "pre-flight": lambda: rig.autopilot.orders,
         "armed": lambda: rig.autopilot.armed,
-        "climbing": lambda: rig.craft.height_m > 1,
+        "climbing": lambda: rig.body.height_m > 1,
         "engaging": lambda: rig.autopilot.setpoints,
         "flying": lambda: rig.autopilot.setpoints > 1000,
     }
@@ -277,7 +277,7 @@ def test_a_jump_of_the_estimator_does_not_move_the_vehicle(bench, sac):
     rig, places = bench(wind=Wind.NONE).prepare().take_off(), []
 
     def jump():
-        places.append(Vec3(*(getattr(rig.craft.state.translation.position_w, axis) for axis in "xyz")))
+        places.append(Vec3(*(getattr(rig.body.state.translation.position_w, axis) for axis in "xyz")))
         rig.autopilot.origin_ned += Vec3(2.0, -1.0, 0.7)
 
     outcome = rig.in_flight(jump).then(3, jump).fly(sac, Role.ENGAGE)

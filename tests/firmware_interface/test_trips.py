@@ -22,11 +22,11 @@ FIGURE = RouteConfig(figure=FigureEight(4, 8))
 
 
 def place(rig):
-    return np.frombuffer(rig.craft.state.translation.position_w, np.float32).copy()
+    return np.frombuffer(rig.body.state.translation.position_w, np.float32).copy()
 
 
 def speed(rig):
-    return np.linalg.norm(np.frombuffer(rig.craft.state.translation.velocity_w, np.float32))
+    return np.linalg.norm(np.frombuffer(rig.body.state.translation.velocity_w, np.float32))
 
 
 def misreport(rig, message, change):
@@ -73,7 +73,7 @@ def test_ctrl_c_at_full_speed_hands_over_at_once_and_the_autopilot_brakes(bench,
 @pytest.mark.parametrize("kind", ["px4"])
 def test_a_heading_reset_on_the_way_neither_bends_the_route_nor_turns_the_vehicle(bench, sac):
     rig = bench(wind=Wind.NONE).prepare().take_off()
-    start, attitude = place(rig), rig.craft.state.rotation.attitude
+    start, attitude = place(rig), rig.body.state.rotation.attitude
     facing = attitude.z
     misreport_heading(rig, 0.5)
     outcome = rig.in_flight(lambda: misreport_heading(rig, 0), 1).fly(sac, Role.ENGAGE, 7, trip=RouteConfig((2, 0, 0)))

@@ -10,7 +10,7 @@ from flightrt.compiler.calls import chain
 from flightrt.runtime.clock import MILLISECOND
 from flightrt.sim_bridge.body import RESTING_HEIGHT_M
 from flightrt.sim_bridge.plant import DRAWS, Plant
-from flightrt.sim_bridge.scenario import DEGRADED, Flaws, Scenario, Spawn
+from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Spawn
 from flightrt.sim_bridge.sim_link import SimLink
 from flightrt.tracing.records import leaves, load
 from flightrt.vehicle.airframe import RateLoop, find_airframe
@@ -20,9 +20,9 @@ from flightrt.vehicle.state import State
 STILL = Spawn(Vec3(0, 0, 1.5), Vec3(), Quat())
 
 
-def started(airframe, per_rotor=True, flaws=None, spawn=STILL):
+def started(airframe, per_rotor=True, mismatch=None, spawn=STILL):
     plant = Plant(per_rotor, 0.002, airframe.rate_loop.delay_s)
-    plant.reset(airframe, flaws or Flaws(), spawn)
+    plant.reset(airframe, mismatch or ModelMismatch(), spawn)
     call = plant.step(draws := np.zeros(DRAWS, np.float32))
     random = np.random.default_rng(0)
 
@@ -41,9 +41,11 @@ def test_it_starts_at_hover_and_the_accelerometer_reads_one_g(crazyflie):
     np.testing.assert_allclose(list(state.rotation.specific_force_b), [0, 0, 9.81], atol=1e-5)
 
 
-@pytest.mark.parametrize(("flaws", "lag_s", "mass_kg"), [(Flaws(), 0.03, 0.027), (DEGRADED, 0.05, 0.02835)])
-def test_rotors_lag_to_their_full_thrust(crazyflie, flaws, lag_s, mass_kg):
-    plant, step = started(crazyflie.model_copy(update={"drag_n_s2_m2": 0.0}), flaws=replace(flaws, noise=Flaws().noise))
+@pytest.mark.parametrize(("flaws", "lag_s", "mass_kg"), [(ModelMismatch(), 0.03, 0.027), (DEGRADED, 0.05, 0.02835)])
+def test_rotors_lag_to_their_full_thrust(crazyflie, mismatch, lag_s, mass_kg):
+    plant, step = started(
+        crazyflie.model_copy(update={"drag_n_s2_m2": 0.0}), mismatch=replace(mismatch, noise=ModelMismatch().noise)
+    )
     plant.command.rotors[:] = [2.0] * 4
     forces = np.array([step().rotation.specific_force_b.z for _ in range(400)])
     still_to_come = (0.35 / mass_kg - forces) / (0.35 / mass_kg - 9.81)
@@ -53,7 +55,7 @@ def test_rotors_lag_to_their_full_thrust(crazyflie, flaws, lag_s, mass_kg):
 
 @pytest.mark.parametrize(("rotor", "signs"), [(0, (-1, -1, -1)), (1, (-1, 1, 1)), (2, (1, 1, -1)), (3, (1, -1, 1))])
 def test_each_rotor_turns_the_body_as_its_place_says(crazyflie, rotor, signs):
-    plant, step = started(crazyflie, flaws=Flaws(rotor_lag_s=0.0))
+    plant, step = started(crazyflie, mismatch=ModelMismatch(rotor_lag_s=0.0))
     plant.command.rotors[rotor] += 0.1
     expected = np.array(signs) * 0.00875 * [0.0325 / 2.3951e-5, 0.0325 / 2.3951e-5, 0.006 / 3.2347e-5] * 0.002
     np.testing.assert_allclose(list(step().rotation.rates_b), expected, rtol=1e-4)
@@ -81,7 +83,7 @@ def test_the_rate_loop_is_half_done_when_the_airframe_says(name, rate_loop):
 
 
 def test_the_degraded_sensors_have_the_protocol_s_noise(crazyflie):
-    step = started(crazyflie, flaws=DEGRADED)[1]
+    step = started(crazyflie, mismatch=DEGRADED)[1]
     spread = np.std([list(leaves(step())) for _ in range(1500)], axis=0)
     expected = [*[0.002] * 3, *[0.02] * 3, 0, 0, *[math.radians(0.3) / 2] * 3, *[0.02] * 3, *[0.5] * 3, 0]
     np.testing.assert_allclose(spread, expected, rtol=0.08, atol=2e-5)
@@ -94,7 +96,7 @@ def test_a_delayed_sensor_reports_the_past(crazyflie):
 
 
 def roll_rate_after(crazyflie, sent_ns, read_ns):
-    link = SimLink(crazyflie, Scenario(spawn_m=0, flaws=Flaws(rotor_lag_s=0.0)), True, 2 * MILLISECOND, 100)
+    link = SimLink(crazyflie, Scenario(spawn_m=0, mismatch=ModelMismatch(rotor_lag_s=0.0)), True, 2 * MILLISECOND, 100)
     link.start(0)
     link.read(0)
     link.command.rotors[2] += 0.01
@@ -117,7 +119,7 @@ def test_a_late_command_acts_for_only_the_time_that_is_left(crazyflie):
 @pytest.mark.parametrize("name", ["crazyflie", "x500"])
 def test_on_the_ground_it_rests_through_the_wind_and_lifts_off_with_thrust(name):
     plant = Plant(True, 0.002, 0.0, ground=True)
-    plant.reset(find_airframe(name), Flaws(), replace(STILL, position_w=Vec3(0, 0, RESTING_HEIGHT_M)))
+    plant.reset(find_airframe(name), ModelMismatch(), replace(STILL, position_w=Vec3(0, 0, RESTING_HEIGHT_M)))
     plant.blow(0.4, 0.0)
     step = plant.step(np.zeros(DRAWS, np.float32))
     chain([step] * 1000).run()

@@ -52,7 +52,7 @@ def test_px4_refuses_offboard_without_a_stream_and_returns_to_it_by_itself(rig):
     assert rig.session.command(px4.PX4.set_mode(px4.OFFBOARD)) == 0
     stream(rig, 0.1, 0.757, 0.5)
     rig.run(0.95)
-    assert rig.autopilot.mode == px4.OFFBOARD and rig.craft.quad.max_tilt_deg > 25
+    assert rig.autopilot.mode == px4.OFFBOARD and rig.body.vehicle.max_tilt_deg > 25
     rig.run(0.2)
     stream(rig, 0.11, 0.757)
     assert rig.modes[-3:] == [px4.OFFBOARD, px4.RETURN, px4.OFFBOARD]
@@ -63,9 +63,9 @@ def test_px4_drops_some_masks_and_stops_its_motors_on_nan(rig):
     engage(rig, 0.757)
     for mask in (129, 192):
         stream(rig, 0.2, 0.0, mask=mask)
-    assert rig.craft.height_m > 2.9
+    assert rig.body.height_m > 2.9
     stream(rig, 0.4, math.nan)
-    assert rig.craft.state.translation.velocity_w.z < -3
+    assert rig.body.state.translation.velocity_w.z < -3
 
 
 @on("px4")
@@ -89,7 +89,7 @@ def test_a_rate_that_is_too_high_is_thinned_by_px4_and_denied_by_ardupilot(rig):
 def test_ardupilot_reads_thrust_as_a_climb_rate_by_default(rig):
     engage(rig, 0.5)
     stream(rig, 2, 0.374)
-    assert rig.craft.state.translation.velocity_w.z == pytest.approx(-0.37, abs=0.02)
+    assert rig.body.state.translation.velocity_w.z == pytest.approx(-0.37, abs=0.02)
 
 
 @on("ardupilot")
@@ -98,10 +98,10 @@ def test_ardupilot_boosts_with_tilt_and_after_its_time_out_levels_and_drifts_in_
     hover = rig.autopilot.parameters["MOT_THST_HOVER"]
     engage(rig, hover)
     stream(rig, 0.6, hover, 1.0)
-    assert rig.craft.share_asked * rig.craft.uprightness == pytest.approx(1 / 1.743, rel=0.05)
+    assert rig.body.share_asked * rig.body.uprightness == pytest.approx(1 / 1.743, rel=0.05)
     rig.run(5)
-    velocity = rig.craft.state.translation.velocity_w
-    assert rig.autopilot.mode == ardupilot.GUIDED and rig.craft.uprightness > 0.999
+    velocity = rig.body.state.translation.velocity_w
+    assert rig.autopilot.mode == ardupilot.GUIDED and rig.body.uprightness > 0.999
     assert math.hypot(velocity.x, velocity.y) > 1.5
 
 
@@ -109,7 +109,7 @@ def test_ardupilot_boosts_with_tilt_and_after_its_time_out_levels_and_drifts_in_
 def test_ardupilot_s_loiter_descends_with_the_stick_low(rig):
     rig.take_off(5).switch_to(ardupilot.LOITER)
     rig.run(1.2)
-    assert rig.craft.state.translation.velocity_w.z == pytest.approx(-2.5, abs=0.1)
+    assert rig.body.state.translation.velocity_w.z == pytest.approx(-2.5, abs=0.1)
 
 
 @on("px4", "ardupilot")

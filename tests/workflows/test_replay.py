@@ -21,7 +21,7 @@ from tests.compiler.models import mlp, recurrent_actor
 from tests.logs import flown
 from tests.runtime.test_log_reader import FORMAT_1
 
-GUSTY = Scenario(Wind.COMPOSITE, flaws=DEGRADED)
+GUSTY = Scenario(Wind.COMPOSITE, mismatch=DEGRADED)
 
 
 def save(folder, name, model, contract):

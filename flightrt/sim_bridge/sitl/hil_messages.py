@@ -8,7 +8,7 @@ from pymavlink.dialects.v20 import common
 
 from flightrt.runtime.clock import MICROSECOND, MILLISECOND, SECOND
 from flightrt.sim_bridge.sitl import earth
-from flightrt.sim_bridge.sitl.quad import MOTORS
+from flightrt.sim_bridge.sitl.vehicle import MOTORS
 from flightrt.tracing.records import Struct
 from flightrt.vehicle.frames import swap_body, swap_world
 from flightrt.vehicle.geometry import Quat, Vec3

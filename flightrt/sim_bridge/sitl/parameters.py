@@ -1,11 +1,11 @@
-"""The parameter values with which each autopilot flies an airframe on this plant."""
+"""How each autopilot is started against this plant, and the parameters with which it flies an airframe there."""
 
 import math
 from enum import StrEnum
 from typing import cast
 
-from flightrt.sim_bridge.sitl import ardupilot
-from flightrt.sim_bridge.sitl.quad import MOTORS
+from flightrt.sim_bridge.sitl import ardupilot, earth
+from flightrt.sim_bridge.sitl.vehicle import MOTORS
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.mixer import TORQUE_SIGNS
@@ -126,3 +126,17 @@ _ARDUPILOT_SITL: Parameters = {
     "SIM_DRIFT_SPEED": 0,
     "SIM_RATE_HZ": 1e9 / ardupilot.STEP_NS,
 }
+
+
+LINKS = {Autopilot.PX4: "udpin:127.0.0.1:14540", Autopilot.ARDUPILOT: "tcp:127.0.0.1:5760"}
+
+
+def shell_line(autopilot: Autopilot, parameters: str, program: str | None = None) -> str:
+    """`parameters` and `program` are paths, already quoted for the shell."""
+    if autopilot is Autopilot.PX4:
+        program = program or "$PX4_BUILD/bin/px4"
+        # Airframe 10016 is a quadcopter whose simulator speaks MAVLink. The start-up scripts lie beside bin/.
+        return f'. {parameters} && PX4_SYS_AUTOSTART=10016 {program} -d "$(dirname {program})/../etc"'
+    home = f"{earth.LATITUDE_DEG:g},{earth.LONGITUDE_DEG:g},0,0"
+    # Without --serial0, ArduPilot would not boot until something connected to that port.
+    return f"{program or 'arducopter'} --model JSON --home {home} --serial0 tcp:0 --defaults {parameters}"

@@ -11,15 +11,39 @@ from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.runtime.realtime import PLANT_PRIORITY, raise_priority
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.sim_bridge.sitl import ardupilot, px4
-from flightrt.sim_bridge.sitl.pacer import Pacer
 from flightrt.sim_bridge.sitl.parameters import Autopilot
 from flightrt.sim_bridge.sitl.peer import Peer
-from flightrt.sim_bridge.sitl.quad import Quad
+from flightrt.sim_bridge.sitl.vehicle import SitlVehicle
 from flightrt.vehicle.airframe import Airframe
+
+MAX_ARREARS_NS = 100 * MILLISECOND
+
+
+class Pacer:
+    """No step can be skipped, since the autopilot integrates them all. Time lost to a stall is made up by
+    steps that come a little sooner, and what is lost beyond `MAX_ARREARS_NS` is written off."""
+
+    def __init__(self, step_ns: int) -> None:
+        self._step_ns, self._least_gap_ns = step_ns, step_ns * 3 // 4
+        self._ideal_ns = self.due_ns = 0
+        self.lost_ns = self.longest_gap_ns = 0
+        self._last_ns = 0
+
+    def restart(self, now_ns: int) -> None:
+        self._ideal_ns = self._last_ns = now_ns
+
+    def stepped(self, now_ns: int) -> None:
+        """Note a step at `now_ns`, and set `due_ns` for the next."""
+        written_off_ns = max(now_ns - self._ideal_ns - MAX_ARREARS_NS, 0)
+        self.lost_ns += written_off_ns
+        self.longest_gap_ns = max(self.longest_gap_ns, now_ns - self._last_ns)
+        self._last_ns = now_ns
+        self._ideal_ns += written_off_ns + self._step_ns
+        self.due_ns = max(self._ideal_ns, now_ns + self._least_gap_ns)
 
 
 @dataclass(frozen=True)
-class Summary:
+class SitlSummary:
     boots: int
     simulated_s: float
     lost_s: float
@@ -51,14 +75,14 @@ class Session:
                 f"A simulation cannot last {duration_s:g} s", "Give --duration above 0, or leave it out to run on"
             )
         self._peer, self._duration_s = peer, duration_s or math.inf
-        self._quad = Quad(airframe, scenario, peer.step_ns)
+        self._vehicle = SitlVehicle(airframe, scenario, peer.step_ns)
         self._stopped = False
 
     def stop(self) -> None:
         self._stopped = True
 
-    def run(self, on_boot: Callable[[int], None] = lambda boots: None) -> Summary:
-        peer, quad, pacer = self._peer, self._quad, Pacer(self._peer.step_ns)
+    def run(self, on_boot: Callable[[int], None] = lambda boots: None) -> SitlSummary:
+        peer, vehicle, pacer = self._peer, self._vehicle, Pacer(self._peer.step_ns)
         start_ns, start_cpu_ns = time.monotonic_ns(), time.process_time_ns()
         end_ns = start_ns + self._duration_s * SECOND
         pacer.restart(start_ns)
@@ -73,19 +97,19 @@ class Session:
                     continue
                 if peer.boots != boots:
                     boots = peer.boots
-                    quad.reset()
+                    vehicle.reset()
                     on_boot(boots)
                     pacer.restart(time.monotonic_ns())
                 pacer.stepped(time.monotonic_ns())
-                quad.step(signals)
-                peer.report(quad.state, quad.time_ns)
+                vehicle.step(signals)
+                peer.report(vehicle.state, vehicle.time_ns)
                 steps += 1
-        return Summary(
+        return SitlSummary(
             boots=boots,
             simulated_s=steps * peer.step_ns / SECOND,
             lost_s=pacer.lost_ns / SECOND,
             longest_gap_ms=pacer.longest_gap_ns / MILLISECOND,
             cpu_share=(time.process_time_ns() - start_cpu_ns) / (time.monotonic_ns() - start_ns),
-            highest_m=quad.highest_m,
-            max_tilt_deg=quad.max_tilt_deg,
+            highest_m=vehicle.highest_m,
+            max_tilt_deg=vehicle.max_tilt_deg,
         )

@@ -17,7 +17,7 @@ from flightrt.firmware_interface.mavlink.ardupilot import (
 from flightrt.firmware_interface.mavlink.profile import MotorMap
 from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.sim_bridge.standin.autopilot import Autopilot
-from flightrt.sim_bridge.standin.craft import Craft
+from flightrt.sim_bridge.standin.vehicle import StandInVehicle
 from flightrt.sim_bridge.standin.wires import Wire
 from flightrt.vehicle.thrust_curve import signal_for
 
@@ -29,7 +29,7 @@ class ArduCopter(Autopilot):
     KIND: ClassVar[int] = mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA
     REFUSED: ClassVar[int] = mavlink.MAV_RESULT_FAILED
 
-    def __init__(self, craft: Craft, wire: Wire, key: bytes | None = None) -> None:
+    def __init__(self, body: StandInVehicle, wire: Wire, key: bytes | None = None) -> None:
         stock = {
             "GUID_OPTIONS": 0,
             "GUID_TIMEOUT": 3.0,
@@ -46,8 +46,8 @@ class ArduCopter(Autopilot):
             "MOT_SPIN_MIN": 0.15,
             "MOT_SPIN_MAX": 0.95,
         }
-        super().__init__(craft, wire, stock, key)
-        hover = signal_for(1 / craft.airframe.thrust_to_weight, craft.airframe.rotors.curve)
+        super().__init__(body, wire, stock, key)
+        hover = signal_for(1 / body.airframe.thrust_to_weight, body.airframe.rotors.curve)
         self.parameters["MOT_THST_HOVER"] = self.motor_map().field(hover)
         self.mode, self._taking_off = STABILIZE, False
         self._station_ns: int | None = None
@@ -63,32 +63,32 @@ class ArduCopter(Autopilot):
         super().step()
 
     def fly(self) -> None:
-        craft, parameters = self.craft, self.parameters
+        body, parameters = self.body, self.parameters
         limit_cdeg_s2 = parameters["ATC_ACCEL_R_MAX"]
-        craft.limit_turning(math.radians(limit_cdeg_s2 / 100) if limit_cdeg_s2 and self.setpoint else math.inf)
+        body.limit_turning(math.radians(limit_cdeg_s2 / 100) if limit_cdeg_s2 and self.setpoint else math.inf)
         if self.mode == GUIDED and self.setpoint:
             self._obey()
         elif self.mode == GUIDED and self._taking_off:
-            craft.go(self.takeoff_height_m)
+            body.go(self.takeoff_height_m)
         elif self.mode in (LAND, RTL):
             self.land()
         elif not self.is_flying:
-            craft.stop()
+            body.stop()
         elif self.mode in (GUIDED, BRAKE):
-            craft.go(None)
+            body.go(None)
         else:
-            craft.level(-2.5)  # a pilot's mode, with the throttle stick low
+            body.level(-2.5)  # a pilot's mode, with the throttle stick low
 
     def _obey(self) -> None:
-        craft, field = self.craft, min(max(self.setpoint.thrust, 0.0), 1.0)
+        body, field = self.body, min(max(self.setpoint.thrust, 0.0), 1.0)
         if self.now_ns - self.setpoint_ns > max(self.parameters["GUID_TIMEOUT"], 0.1) * SECOND:
-            craft.level(0.0)  # and it stays in Guided, and tells nobody
+            body.level(0.0)  # and it stays in Guided, and tells nobody
         elif not int(self.parameters["GUID_OPTIONS"]) & THRUST_IS_THRUST:
-            craft.climb((field - 0.5) * (5.0 if field > 0.5 else 3.0), self.wanted_rates_b())
+            body.climb((field - 0.5) * (5.0 if field > 0.5 else 3.0), self.wanted_rates_b())
         else:
             if self.parameters["ATC_ANGLE_BOOST"]:
-                field *= min(max(10 * craft.uprightness, 0.0), 1.0) / max(craft.uprightness, 0.1)
-            craft.obey(self.motor_map().signal(min(field, 1.0)), self.wanted_rates_b())
+                field *= min(max(10 * body.uprightness, 0.0), 1.0) / max(body.uprightness, 0.1)
+            body.obey(self.motor_map().signal(min(field, 1.0)), self.wanted_rates_b())
 
     def _watch_station(self) -> None:
         action, options = int(self.parameters["FS_GCS_ENABLE"]), int(self.parameters["FS_OPTIONS"])

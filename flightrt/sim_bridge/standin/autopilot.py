@@ -12,7 +12,7 @@ from pymavlink.dialects.v20 import all as mavlink
 
 from flightrt.firmware_interface.mavlink.profile import MotorMap
 from flightrt.runtime.clock import MILLISECOND, SECOND
-from flightrt.sim_bridge.standin.craft import STEP_NS, Craft
+from flightrt.sim_bridge.standin.vehicle import STEP_NS, StandInVehicle
 from flightrt.sim_bridge.standin.wires import Wire
 from flightrt.tracing.records import load
 from flightrt.vehicle.frames import swap_attitude, swap_body, swap_world
@@ -30,8 +30,10 @@ class Autopilot(ABC):
     REFUSED: ClassVar[int]
     """The result with which it turns down arming, a disarm in flight, or a mode."""
 
-    def __init__(self, craft: Craft, wire: Wire, parameters: dict[str, float], key: bytes | None = None) -> None:
-        self.craft, self.wire, self.parameters = craft, wire, parameters
+    def __init__(
+        self, body: StandInVehicle, wire: Wire, parameters: dict[str, float], key: bytes | None = None
+    ) -> None:
+        self.body, self.wire, self.parameters = body, wire, parameters
         self.outbox: list[bytes] = []
         self.mav = mavlink.MAVLink(self, srcSystem=1, srcComponent=1)
         self.mav.robust_parsing = True
@@ -91,7 +93,7 @@ class Autopilot(ABC):
 
     @property
     def now_ns(self) -> int:
-        return self.craft.quad.time_ns
+        return self.body.vehicle.time_ns
 
     @property
     def has_position(self) -> bool:
@@ -105,12 +107,12 @@ class Autopilot(ABC):
         self.outbox.append(bytes(frame))
 
     def step(self) -> None:
-        if not self.craft.is_on_ground:
+        if not self.body.is_on_ground:
             self._airborne_ns = self.now_ns
         if self.now_ns - max(self._armed_ns, self._airborne_ns) > _IDLE_DISARM_NS:
             self.armed = False
-        self.fly() if self.armed else self.craft.stop()
-        self.craft.advance()
+        self.fly() if self.armed else self.body.stop()
+        self.body.advance()
         for number, period_ns in self.periods_ns.items():
             if self.now_ns >= (due_ns := self._due_ns.get(number, 0)):
                 self._due_ns[number] = max(due_ns + period_ns, self.now_ns - STEP_NS)
@@ -163,11 +165,11 @@ class Autopilot(ABC):
         wanted = swap_body(
             Vec3(self.setpoint.body_roll_rate, self.setpoint.body_pitch_rate, self.setpoint.body_yaw_rate)
         )
-        has = load(self.craft.state.rotation.rates_b, Vec3())
+        has = load(self.body.state.rotation.rates_b, Vec3())
         return Vec3(*(a if math.isfinite(a) else b for a, b in zip(wanted, has, strict=True)))  # type: ignore[arg-type]
 
     def land(self) -> None:
-        self.craft.stop() if self.craft.is_on_ground else self.craft.go(-1.0)
+        self.body.stop() if self.body.is_on_ground else self.body.go(-1.0)
         self.armed = self.is_flying
 
     def send_heartbeat(self) -> None:
@@ -184,25 +186,25 @@ class Autopilot(ABC):
         self.mav.sys_status_send(checks, checks, checks * self.may_arm(), 0, 16_000, -1, -1, 0, 0, 0, 0, 0, 0)
 
     def _send_attitude(self) -> None:
-        rotation = self.craft.state.rotation
+        rotation = self.body.state.rotation
         self.mav.attitude_quaternion_send(
             self._boot_ms, *swap_attitude(rotation.attitude), *swap_body(rotation.rates_b)
         )
 
     def _send_position(self) -> None:
         if self.has_position:
-            translation = self.craft.state.translation
+            translation = self.body.state.translation
             position_ned = swap_world(translation.position_w) + self.origin_ned
             self.mav.local_position_ned_send(self._boot_ms, *position_ned, *swap_world(translation.velocity_w))
 
     def _send_height(self) -> None:
         if self.has_position:
-            heights_mm = round(1000 * (GROUND_ALTITUDE_M + self.craft.height_m)), round(1000 * self.craft.height_m)
+            heights_mm = round(1000 * (GROUND_ALTITUDE_M + self.body.height_m)), round(1000 * self.body.height_m)
             self.mav.global_position_int_send(self._boot_ms, 0, 0, *heights_mm, 0, 0, 0, 0)
 
     def _send_target(self) -> None:
-        field = self.motor_map().field(signal_for(self.craft.share_asked, self.craft.airframe.rotors.curve))
-        self.mav.attitude_target_send(self._boot_ms, 0, list(Quat()), *swap_body(self.craft.rates_asked()), field)
+        field = self.motor_map().field(signal_for(self.body.share_asked, self.body.airframe.rotors.curve))
+        self.mav.attitude_target_send(self._boot_ms, 0, list(Quat()), *swap_body(self.body.rates_asked()), field)
 
     def _send_landed_state(self) -> None:
         self.mav.extended_sys_state_send(

@@ -10,7 +10,7 @@ from flightrt.firmware_interface.mavlink.profile import MotorMap
 from flightrt.firmware_interface.mavlink.px4 import HOLD, LAND, OFFBOARD, POSITION, PX4, RETURN, TAKEOFF, mode
 from flightrt.runtime.clock import MICROSECOND, MILLISECOND, SECOND
 from flightrt.sim_bridge.standin.autopilot import GROUND_ALTITUDE_M, Autopilot
-from flightrt.sim_bridge.standin.craft import Craft
+from flightrt.sim_bridge.standin.vehicle import StandInVehicle
 from flightrt.sim_bridge.standin.wires import Wire
 from flightrt.vehicle.thrust_curve import signal_for
 
@@ -24,8 +24,8 @@ class Px4(Autopilot):
     KIND: ClassVar[int] = mavlink.MAV_AUTOPILOT_PX4
     REFUSED: ClassVar[int] = mavlink.MAV_RESULT_TEMPORARILY_REJECTED
 
-    def __init__(self, craft: Craft, wire: Wire, key: bytes | None = None) -> None:
-        hover = signal_for(1 / craft.airframe.thrust_to_weight, craft.airframe.rotors.curve)
+    def __init__(self, body: StandInVehicle, wire: Wire, key: bytes | None = None) -> None:
+        hover = signal_for(1 / body.airframe.thrust_to_weight, body.airframe.rotors.curve)
         stock = {
             "MAV_FWDEXTSP": 1,
             "COM_OF_LOSS_T": 1.0,
@@ -33,7 +33,7 @@ class Px4(Autopilot):
             "THR_MDL_FAC": 0.0,
             "MPC_THR_HOVER": hover,
         }
-        super().__init__(craft, wire, stock, key)
+        super().__init__(body, wire, stock, key)
         self.mode = self._intended = self._before_landing = HOLD
         self._reported = -1, False, 0
         self.senders |= {mavlink.MAVLINK_MSG_ID_CURRENT_MODE: self._send_mode, _UNKNOWN_ID: self._send_unknown}
@@ -56,23 +56,23 @@ class Px4(Autopilot):
         super().step()
 
     def fly(self) -> None:
-        craft = self.craft
+        body = self.body
         if self.mode == OFFBOARD and math.isnan(self.setpoint.thrust):
-            craft.stop()
+            body.stop()
         elif self.mode == OFFBOARD:
-            craft.obey(self.motor_map().signal(min(max(self.setpoint.thrust, 0.0), 1.0)), self.wanted_rates_b())
+            body.obey(self.motor_map().signal(min(max(self.setpoint.thrust, 0.0), 1.0)), self.wanted_rates_b())
         elif self.mode == TAKEOFF or (self.mode == HOLD and self._before_landing == TAKEOFF):
-            craft.go(self.takeoff_height_m)
-            if craft.height_m > self.takeoff_height_m - 0.3:
+            body.go(self.takeoff_height_m)
+            if body.height_m > self.takeoff_height_m - 0.3:
                 self.mode = self._intended = HOLD
         elif self.mode in (LAND, RETURN):
             self.land()
             if not self.armed and self._intended == LAND:
                 self.mode = self._intended = self._before_landing
         elif self.is_flying:
-            craft.go(None) if self.mode in (HOLD, POSITION) else craft.level(0.0)
+            body.go(None) if self.mode in (HOLD, POSITION) else body.level(0.0)
         else:
-            craft.stop()
+            body.stop()
 
     def motor_map(self) -> MotorMap:
         return PX4.motor_map(self.parameters)

@@ -9,8 +9,8 @@ from flightrt.firmware_interface.mavlink.px4 import PX4
 from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.sim_bridge.standin.ardupilot import ArduCopter
 from flightrt.sim_bridge.standin.autopilot import Autopilot
-from flightrt.sim_bridge.standin.craft import STEP_NS
 from flightrt.sim_bridge.standin.px4 import Px4
+from flightrt.sim_bridge.standin.vehicle import STEP_NS
 
 STAND_INS: dict[str, type[Px4] | type[ArduCopter]] = {"px4": Px4, "ardupilot": ArduCopter}
 _MAX_BEHIND_NS = 50 * MILLISECOND
@@ -37,7 +37,7 @@ class Rehearsal:
         self._stopping = True
 
     def run(self, duration_s: float, tell: Callable[[str], None]) -> Rehearsed:
-        autopilot, craft, told = self._autopilot, self._autopilot.craft, None
+        autopilot, body, told = self._autopilot, self._autopilot.body, None
         start_ns = time.monotonic_ns()
         while not self._stopping and autopilot.now_ns < duration_s * SECOND:
             behind_ns = time.monotonic_ns() - start_ns - autopilot.now_ns - STEP_NS
@@ -51,9 +51,9 @@ class Rehearsal:
             autopilot.now_ns / SECOND,
             self._profile.mode_name(autopilot.mode),
             autopilot.armed,
-            craft.height_m,
-            craft.quad.max_tilt_deg,
-            craft.hardest_landing_m_s,
+            body.height_m,
+            body.vehicle.max_tilt_deg,
+            body.hardest_landing_m_s,
             autopilot.setpoints,
             autopilot.bad_setpoints,
         )

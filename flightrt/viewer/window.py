@@ -1,4 +1,4 @@
-"""MuJoCo's viewer on the ring of a flight. This runs in a `Painter`."""
+"""MuJoCo's viewer on the ring of a flight. This runs in a `RenderProcess`."""
 
 import os
 import sys
@@ -13,10 +13,10 @@ import numpy as np
 
 from flightrt.policies.contract import Contract
 from flightrt.runtime.ring import Ring
-from flightrt.sim_bridge.viewing.scene import Scene, aim
-from flightrt.sim_bridge.viewing.shots import SHOT, TRAIL_S, pilot, readings
 from flightrt.tracing.records import Struct
 from flightrt.vehicle.airframe import Airframe
+from flightrt.viewer.scene import Scene, aim
+from flightrt.viewer.shots import SHOT, TRAIL_S, pilot, readings
 
 _FRAMES_PER_S = 30
 

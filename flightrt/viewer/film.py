@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from flightrt.errors import InputError
-from flightrt.sim_bridge.viewing.shots import (
+from flightrt.viewer.shots import (
     ACTOR_RGB,
     GOAL_RGB,
     INK_RGB,

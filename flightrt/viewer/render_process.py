@@ -11,7 +11,7 @@ from flightrt.runtime.child import Child, shared_memory
 _PATIENCE_S = 60.0
 
 
-class Painter:
+class RenderProcess:
     """Runs `paint(pipe, *args)` of this package's `module`, under MuJoCo's OpenGL `backend`."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Frames of a flight, drawn off screen: all of it from one place, and the vehicle from close by. For a `Painter`."""
+"""Frames of a flight, drawn off screen: all of it from one place, and the vehicle from close by."""
 
 import math
 import os
@@ -6,8 +6,8 @@ import os
 import mujoco
 import numpy as np
 
-from flightrt.sim_bridge.viewing.scene import AZIMUTH_DEG, ELEVATION_DEG, FIELD_DEG, MAX_GEOMS, Scene, aim
 from flightrt.vehicle.airframe import Airframe
+from flightrt.viewer.scene import AZIMUTH_DEG, ELEVATION_DEG, FIELD_DEG, MAX_GEOMS, Scene, aim
 
 _MARGIN = 1.15
 _CLOSE_UP_RADII = 5.0

@@ -10,7 +10,7 @@ from flightrt.policies.policy import pid_contract
 from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.sim_bridge.body import RESTING_HEIGHT_M
 from flightrt.sim_bridge.scenario import Scenario
-from flightrt.sim_bridge.sitl.quad import Quad
+from flightrt.sim_bridge.sitl.vehicle import SitlVehicle
 from flightrt.tracing.records import load, store
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3
@@ -20,13 +20,13 @@ STEP_NS = 2 * MILLISECOND
 _GENTLE = Gains(half_rise_s=0.03)
 
 
-class Craft:
+class StandInVehicle:
     """Each step takes one of `stop`, `go`, `obey`, `climb` or `level`, and then `advance`."""
 
     def __init__(self, airframe: Airframe, scenario: Scenario) -> None:
         self.airframe = airframe
-        self.quad = Quad(airframe, scenario, STEP_NS, per_rotor=False)
-        self.state, self._command = self.quad.state, self.quad.plant.command
+        self.vehicle = SitlVehicle(airframe, scenario, STEP_NS, per_rotor=False)
+        self.state, self._command = self.vehicle.state, self.vehicle.plant.command
         self._settings = Settings(airframe.vehicle(), Vec3(), STEP_NS / SECOND, _GENTLE)
         self._pilot = CompiledLaw(pid_contract(), self._settings, self.state, self._command)
         self._going_to: float | None = None
@@ -48,7 +48,7 @@ class Craft:
         return float(1 - 2 * (attitude.x**2 + attitude.y**2))
 
     def limit_turning(self, acceleration_rad_s2: float) -> None:
-        self.quad.plant.drive.vehicle.max_acceleration_rad_s2 = min(
+        self.vehicle.plant.drive.vehicle.max_acceleration_rad_s2 = min(
             acceleration_rad_s2, self.airframe.max_acceleration_rad_s2
         )
 
@@ -58,7 +58,7 @@ class Craft:
 
     def go(self, height_m: float | None) -> None:
         """Hold the place where this began, at `height_m` or else at the height that it had then."""
-        now_ns = self.quad.time_ns
+        now_ns = self.vehicle.time_ns
         if now_ns - self._piloted_ns > STEP_NS or height_m != self._going_to:
             here_w = load(self.state.translation.position_w, Vec3())
             target_w = here_w if height_m is None else replace(here_w, z=height_m + RESTING_HEIGHT_M)
@@ -83,7 +83,7 @@ class Craft:
 
     def advance(self) -> None:
         sinking_m_s, was_flying = -self.state.translation.velocity_w.z, not self.is_on_ground
-        self.quad.advance()
+        self.vehicle.advance()
         if was_flying and self.is_on_ground:
             self.hardest_landing_m_s = max(self.hardest_landing_m_s, sinking_m_s)
 

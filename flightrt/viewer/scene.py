@@ -8,8 +8,8 @@ import mujoco
 import numpy as np
 
 from flightrt.runtime.clock import SECOND
-from flightrt.sim_bridge.viewing.shots import GOAL_RGB, INK_RGB, NOSE_RGB, PAPER_RGB, TRAIL_S, pilot_rgb
 from flightrt.vehicle.airframe import Airframe
+from flightrt.viewer.shots import GOAL_RGB, INK_RGB, NOSE_RGB, PAPER_RGB, TRAIL_S, pilot_rgb
 
 AZIMUTH_DEG, ELEVATION_DEG, FIELD_DEG = 105.0, -30.0, 30.0
 MAX_GEOMS = 1000

@@ -12,9 +12,9 @@ from flightrt.errors import InputError
 from flightrt.evaluation.flight import Plan
 from flightrt.runtime.ring import Ring
 from flightrt.sim_bridge.scenario import TARGET_W
-from flightrt.sim_bridge.viewing.painter import Painter
-from flightrt.sim_bridge.viewing.shots import GRID_DROP_M
 from flightrt.vehicle.geometry import Vec3
+from flightrt.viewer.render_process import RenderProcess
+from flightrt.viewer.shots import GRID_DROP_M
 
 _INSTEAD = "record it with --log and see it with `flightrt render`"
 
@@ -33,11 +33,11 @@ def viewer(plan: Plan, ring: Ring, is_simulated: bool) -> Iterator[None]:
     area = np.array([np.minimum(start, target - reach), np.maximum(start, target + reach)])
     floor_m = 0.0 if is_simulated else area[0, 2] - GRID_DROP_M
     arguments = plan.contract, ring.descriptor, plan.airframe, area, floor_m
-    painter = Painter("window", "glfw", *arguments, descriptors=(ring.descriptor,), python=_interpreter())
-    with closing(painter):
-        if not painter.read(1):
+    renderer = RenderProcess("window", "glfw", *arguments, descriptors=(ring.descriptor,), python=_interpreter())
+    with closing(renderer):
+        if not renderer.read(1):
             raise InputError(
-                f"The viewer could not open a window: {painter.last_words()}",
+                f"The viewer could not open a window: {renderer.last_words()}",
                 f"Check the display and its OpenGL driver (on Debian, libgl1 and libgl1-mesa-dri), or {_INSTEAD}",
             )
         yield

@@ -19,7 +19,7 @@ from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.evaluation.flight import Plan
 from flightrt.runtime.injection import Injection
 from flightrt.sim_bridge.scenario import Scenario
-from flightrt.sim_bridge.viewing.shots import ACTOR_RGB, PAPER_RGB, PID_RGB
+from flightrt.viewer.shots import ACTOR_RGB, PAPER_RGB, PID_RGB
 from flightrt.workflows.fly import fly
 
 needs_gl = pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="libosmesa6 is not installed")

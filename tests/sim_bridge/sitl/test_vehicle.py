@@ -5,9 +5,9 @@ import pytest
 
 from flightrt.runtime.clock import MILLISECOND
 from flightrt.sim_bridge.scenario import Scenario, Wind
-from flightrt.sim_bridge.sitl.pacer import MAX_ARREARS_NS, Pacer
 from flightrt.sim_bridge.sitl.parameters import Autopilot, parameter_file, parameters_for
-from flightrt.sim_bridge.sitl.quad import CALM_BELOW_M, FULL_WIND_M, Quad
+from flightrt.sim_bridge.sitl.session import MAX_ARREARS_NS, Pacer
+from flightrt.sim_bridge.sitl.vehicle import CALM_BELOW_M, FULL_WIND_M, SitlVehicle
 from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.frames import swap_body
 from flightrt.vehicle.thrust_curve import signal_for
@@ -17,33 +17,33 @@ X500 = find_airframe("x500")
 HOVER = signal_for(1 / X500.thrust_to_weight, X500.rotors.curve)
 
 
-def run(quad, signals, steps):
+def run(vehicle, signals, steps):
     for _ in range(steps):
-        quad.step(signals)
+        vehicle.step(signals)
 
 
-def level_speed(quad):
-    velocity_w = quad.state.translation.velocity_w
+def level_speed(vehicle):
+    velocity_w = vehicle.state.translation.velocity_w
     return math.hypot(velocity_w.x, velocity_w.y)
 
 
 @pytest.mark.parametrize("signal", [0.0, -1.0, math.nan, HOVER * 0.99])
 def test_it_stands_still_in_wind_while_the_motors_cannot_lift_it(signal):
-    quad = Quad(X500, Scenario(Wind.COMPOSITE), STEP_NS)
-    run(quad, [signal] * 4, 500)
-    assert quad.highest_m < 0.001
-    assert level_speed(quad) < 1e-4
+    vehicle = SitlVehicle(X500, Scenario(Wind.COMPOSITE), STEP_NS)
+    run(vehicle, [signal] * 4, 500)
+    assert vehicle.highest_m < 0.001
+    assert level_speed(vehicle) < 1e-4
 
 
 def test_the_wind_starts_clear_of_the_ground_and_is_the_same_however_late_the_take_off():
     speeds = []
     for wait in (100, 900):
-        quad = Quad(X500, Scenario(Wind.COMPOSITE, seed=3), STEP_NS)
-        run(quad, [0.0] * 4, wait)
-        while quad.highest_m < 10 * FULL_WIND_M:
-            quad.step([HOVER * 1.1] * 4)
-            assert quad.state.translation.position_w.z > CALM_BELOW_M or level_speed(quad) < 1e-4
-        speeds.append(level_speed(quad))
+        vehicle = SitlVehicle(X500, Scenario(Wind.COMPOSITE, seed=3), STEP_NS)
+        run(vehicle, [0.0] * 4, wait)
+        while vehicle.highest_m < 10 * FULL_WIND_M:
+            vehicle.step([HOVER * 1.1] * 4)
+            assert vehicle.state.translation.position_w.z > CALM_BELOW_M or level_speed(vehicle) < 1e-4
+        speeds.append(level_speed(vehicle))
     assert speeds[0] > 1
     assert speeds[0] == pytest.approx(speeds[1], rel=0.01)
 
@@ -52,10 +52,10 @@ def test_the_wind_starts_clear_of_the_ground_and_is_the_same_however_late_the_ta
     ("motor", "forward", "right", "anticlockwise"), [(0, 1, 1, 1), (1, -1, -1, 1), (2, 1, -1, -1), (3, -1, 1, -1)]
 )
 def test_each_motor_is_where_the_autopilots_expect_it(motor, forward, right, anticlockwise):
-    quad = Quad(X500, Scenario(), STEP_NS)
-    run(quad, [0.9] * 4, 100)
-    run(quad, [0.9 + 0.1 * (index == motor) for index in range(4)], 25)
-    signs = [math.copysign(1, rate) for rate in swap_body(quad.state.rotation.rates_b)]
+    vehicle = SitlVehicle(X500, Scenario(), STEP_NS)
+    run(vehicle, [0.9] * 4, 100)
+    run(vehicle, [0.9 + 0.1 * (index == motor) for index in range(4)], 25)
+    signs = [math.copysign(1, rate) for rate in swap_body(vehicle.state.rotation.rates_b)]
     assert signs == [-right, forward, anticlockwise]
 
     told = parameters_for(Autopilot.PX4, X500)

@@ -8,7 +8,7 @@ import numpy as np
 from flightrt.runtime.clock import SECOND
 from flightrt.sim_bridge.body import RESTING_HEIGHT_M
 from flightrt.sim_bridge.plant import DRAWS, Plant
-from flightrt.sim_bridge.scenario import Flaws, Noise, Scenario, Spawn, wind_spells
+from flightrt.sim_bridge.scenario import ModelMismatch, Noise, Scenario, Spawn, wind_spells
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.frames import swap_attitude
 from flightrt.vehicle.geometry import Quat, Vec3
@@ -25,7 +25,7 @@ _FACING_NORTH = Spawn(Vec3(0.0, 0.0, RESTING_HEIGHT_M), Vec3(), swap_attitude(Qu
 _ROTOR_OF_MOTOR = [ROTORS.index(name) for name in MOTORS]
 
 
-class Quad:
+class SitlVehicle:
     def __init__(self, airframe: Airframe, scenario: Scenario, step_ns: int, per_rotor: bool = True) -> None:
         """Without `per_rotor`, it has the simulator's own rate loop: fill `plant.command`, and call `advance`."""
         self._airframe, self._scenario, self._step_ns = airframe, scenario, step_ns
@@ -41,7 +41,7 @@ class Quad:
 
     def reset(self) -> None:
         """Back to the ground and to time zero."""
-        self.plant.reset(self._airframe, Flaws(IMU_NOISE), _FACING_NORTH)
+        self.plant.reset(self._airframe, ModelMismatch(IMU_NOISE), _FACING_NORTH)
         _, wind_random, self._noise = self._scenario.generators()
         self._spells = wind_spells(wind_random, self._scenario.wind)
         self._spell = next(self._spells)
