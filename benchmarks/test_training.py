@@ -13,8 +13,8 @@ import stable_baselines3
 import torch
 from stable_baselines3.common.logger import Logger
 
-from flightrt.training.algorithms import ALGORITHMS
-from flightrt.training.recipe import make_recipe
+from flightrt.training.config import make_config
+from flightrt.training.learner.algorithms import ALGORITHMS
 from flightrt.vehicle.airframe import find_airframe
 
 HALF_THE_STUDY_M = 0.066
@@ -38,7 +38,7 @@ def one_core():
 
 def ours(algo, width, mirror):
     changes = {"hidden": (width, width), "mirror": mirror, "hints": False, "learning_starts": FILLED_STEPS}
-    learner = ALGORITHMS[algo](make_recipe(algo, "thrust_rates", find_airframe("crazyflie"), changes=changes), 0)
+    learner = ALGORITHMS[algo](make_config(algo, "thrust_rates", find_airframe("crazyflie"), changes=changes), 0)
     learner.learn_until(FILLED_STEPS)
     return lambda steps: learner.train(steps)
 

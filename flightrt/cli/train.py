@@ -13,8 +13,8 @@ from flightrt.errors import InputError
 
 if TYPE_CHECKING:
     from flightrt.policies.provenance import Point
+    from flightrt.training.config import TrainConfig
     from flightrt.training.job import Job, Trained
-    from flightrt.training.recipe import Recipe
 
 Algo = Annotated[Literal["sac", "td3", "tad3", "ddpg"], Option(help="The algorithm.")]
 Action = Annotated[
@@ -86,7 +86,7 @@ def choose_recipe(
     settings: Path | None,
     changes: list[str] | None,
     steps: int | None,
-) -> Recipe:
+) -> TrainConfig:
     """It loads no trainer, so that a mistake is refused at once."""
     if not all(map(find_spec, ("gymnasium", "stable_baselines3", "torch"))):
         raise InputError(
@@ -94,14 +94,14 @@ def choose_recipe(
             "Run `pip install 'flightrt[train]'`",
         )
     from flightrt.config import read_toml
-    from flightrt.training.recipe import make_recipe
+    from flightrt.training.config import make_config
     from flightrt.vehicle.airframe import find_airframe
 
     merged = read_toml(settings, "settings") if settings else {}
     merged |= dict(map(_parse_change, changes or ())) | ({} if steps is None else {"steps": steps})
     given = {str(settings): settings, "--set": changes, "--steps": steps is not None}
     source = " with ".join(name for name, value in given.items() if value)
-    return make_recipe(algo, action, find_airframe(airframe), preset, merged, source or "The preset")
+    return make_config(algo, action, find_airframe(airframe), preset, merged, source or "The preset")
 
 
 def _parse_change(text: str) -> tuple[str, Any]:
@@ -114,11 +114,11 @@ def _parse_change(text: str) -> tuple[str, Any]:
         return key.strip(), value.strip()  # a bare word, as a shell leaves it
 
 
-def _words(recipe: Recipe, airframe: str, preset: Preset) -> list[str]:
+def _words(recipe: TrainConfig, airframe: str, preset: Preset) -> list[str]:
     """A command for `recipe` that needs no settings file."""
     import json
 
-    from flightrt.training.recipe import make_recipe
+    from flightrt.training.config import make_config
 
     words = ["flightrt", "train", "--algo", recipe.algo]
     options = (
@@ -127,7 +127,7 @@ def _words(recipe: Recipe, airframe: str, preset: Preset) -> list[str]:
         ("--preset", preset, "quick"),
     )
     words += [word for option, value, default in options if value != default for word in (option, value)]
-    plain = dict(make_recipe(recipe.algo, recipe.action, recipe.airframe, preset))
+    plain = dict(make_config(recipe.algo, recipe.action, recipe.airframe, preset))
     changed = (f"{key}={json.dumps(value)}" for key, value in recipe if value != plain[key])
     return [*words, *(word for change in changed for word in ("--set", change)), "-o", recipe.name]
 

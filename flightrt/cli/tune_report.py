@@ -12,8 +12,8 @@ from flightrt.evaluation.trials import LOST_M
 from flightrt.training.tuning.design import Objective, Stage
 from flightrt.training.tuning.job import Watcher
 from flightrt.training.tuning.record import Study
-from flightrt.training.tuning.runs import Estimate, Figures
-from flightrt.training.tuning.summary import Candidate, Summary
+from flightrt.training.tuning.runs import Figures, MeanEstimate
+from flightrt.training.tuning.summary import Candidate, StudySummary
 
 _OBJECTIVES: dict[Objective, str] = {
     "within_tight": "time within the tight tolerance",
@@ -54,7 +54,7 @@ def progress(cluster: Cluster) -> Iterator[Watcher]:
             raise
 
 
-def print_summary(summary: Summary) -> None:
+def print_summary(summary: StudySummary) -> None:
     winner = summary.winner
     basis = "not calibrated" if summary.correlation is None else f"Spearman {summary.correlation:.2f} with final error"
     diverged = f", of which {summary.diverged:,} diverged" if summary.diverged else ""
@@ -92,7 +92,7 @@ def _name(candidate: Candidate) -> str:
     return "Untuned" if candidate.trial is None else f"Trial {candidate.trial}"
 
 
-def _metres(estimate: Estimate) -> str:
+def _metres(estimate: MeanEstimate) -> str:
     spread = "" if estimate.standard_error is None else f" ± {estimate.standard_error:.4f}"
     return f"{estimate.mean:.4f}{spread} m"
 

@@ -3,5 +3,5 @@
 import gymnasium
 
 gymnasium.register(
-    "flightrt/Hover-v0", "flightrt.training.gym:Hover", vector_entry_point="flightrt.training.gym:HoverVector"
+    "flightrt/Hover-v0", "flightrt.training.envs.gym:Hover", vector_entry_point="flightrt.training.envs.gym:HoverVector"
 )

@@ -16,16 +16,16 @@ from flightrt.config import MAX_FILE_BYTES, Config, validate
 from flightrt.errors import InputError
 from flightrt.files import read_file, write_file
 from flightrt.policies.provenance import Point
-from flightrt.training.algorithms import Compiled
-from flightrt.training.kernels import Floats
-from flightrt.training.recipe import MANUAL, Recipe
+from flightrt.training.config import MANUAL, TrainConfig
+from flightrt.training.learner.algorithms import Compiled
+from flightrt.training.learner.kernels import Floats
 
 _ELSEWHERE = "Give -o another folder"
 
 
 class Run(Config):
     format: Literal[1] = 1
-    recipe: Recipe
+    recipe: TrainConfig
     seed: int
     curve: tuple[Point, ...] = ()
     costs: tuple[float, ...] = ()
@@ -37,7 +37,7 @@ class Run(Config):
 
 
 class Folder:
-    def __init__(self, path: Path, recipe: Recipe) -> None:
+    def __init__(self, path: Path, recipe: TrainConfig) -> None:
         self.path, self._record, self._saved = path, path / "run.json", path / "resume"
         self.policy, self.archive = (path / f"{recipe.name}{suffix}" for suffix in (".onnx", ".zip"))
 

@@ -9,14 +9,14 @@ from stable_baselines3.common.callbacks import BaseCallback
 from flightrt.errors import InputError
 from flightrt.files import write_file
 from flightrt.policies.provenance import Point
-from flightrt.training.algorithms import Compiled
+from flightrt.training.config import TrainConfig
 from flightrt.training.folder import Folder, Run
-from flightrt.training.kernels import Floats
+from flightrt.training.learner.algorithms import Compiled
+from flightrt.training.learner.kernels import Floats
+from flightrt.training.learner.optimizer import copy_of
 from flightrt.training.learning import checkpoint_steps, export, new_learner
 from flightrt.training.lock import holding
-from flightrt.training.optimizer import copy_of
-from flightrt.training.recipe import Recipe
-from flightrt.training.validation import judge
+from flightrt.training.validation import validate_checkpoint
 
 OnProgress = Callable[[int, Point | None], None]
 """Is told the steps so far, and the best checkpoint."""
@@ -24,7 +24,7 @@ OnProgress = Callable[[int, Point | None], None]
 
 @dataclass(frozen=True)
 class Job:
-    recipe: Recipe
+    recipe: TrainConfig
     seed: int
     folder: Path
     command: str
@@ -81,7 +81,7 @@ def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
 
     for steps in checkpoint_steps(recipe)[len(run.curve) :]:
         learner.learn_until(steps, Progress())
-        verdict = judge(export(learner, recipe, steps, latest), recipe)
+        verdict = validate_checkpoint(export(learner, recipe, steps, latest), recipe)
         run = run.model_copy(update={"curve": (*run.curve, verdict.point), "costs": (*run.costs, verdict.cost)})
         if run.best is verdict.point:
             best[:] = latest

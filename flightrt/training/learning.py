@@ -15,9 +15,9 @@ from flightrt.export.writing import stamp
 from flightrt.policies.policy import Policy
 from flightrt.policies.provenance import Point, Provenance, store_provenance
 from flightrt.runtime.actor import Actor
-from flightrt.training.algorithms import ALGORITHMS, Compiled
-from flightrt.training.kernels import Floats
-from flightrt.training.recipe import ROUND, Recipe
+from flightrt.training.config import ROUND, TrainConfig
+from flightrt.training.learner.algorithms import ALGORITHMS, Compiled
+from flightrt.training.learner.kernels import Floats
 
 
 class Diverged(InputError):
@@ -32,10 +32,10 @@ class Checkpoint:
     archive: bytes
     """The stable-baselines3 zip that `model` was exported from."""
 
-    def actor(self, recipe: Recipe) -> Actor:
+    def actor(self, recipe: TrainConfig) -> Actor:
         return Actor.load(Policy(Path(recipe.name), self.model, recipe.contract), "native")
 
-    def policy_file(self, recipe: Recipe, seed: int, command: str, curve: tuple[Point, ...]) -> bytes:
+    def policy_file(self, recipe: TrainConfig, seed: int, command: str, curve: tuple[Point, ...]) -> bytes:
         """Add to `model` the record of how it was made, and give it as a file."""
         made = Provenance(
             command=command, algo=recipe.algo, recipe=recipe.digest, seed=seed, steps=self.steps, curve=curve
@@ -44,14 +44,14 @@ class Checkpoint:
         return bytes(self.model.SerializeToString())
 
 
-def checkpoint_steps(recipe: Recipe) -> list[int]:
+def checkpoint_steps(recipe: TrainConfig) -> list[int]:
     """Evenly spaced, in whole rounds."""
     size = recipe.environments * ROUND
     rounds = -(-recipe.steps // size)
     return [rounds * (index + 1) // recipe.checkpoints * size for index in range(recipe.checkpoints)]
 
 
-def export(learner: Compiled, recipe: Recipe, steps: int, weights: Floats) -> Checkpoint:
+def export(learner: Compiled, recipe: TrainConfig, steps: int, weights: Floats) -> Checkpoint:
     if not np.isfinite(weights).all():
         raise Diverged(f"Training diverged by step {steps:,}", "Lower learning_rate")
     archive = learner.checkpoint(weights)
@@ -62,12 +62,12 @@ def export(learner: Compiled, recipe: Recipe, steps: int, weights: Floats) -> Ch
     return Checkpoint(steps, model, archive)
 
 
-def new_learner(recipe: Recipe, seed: int) -> Compiled:
+def new_learner(recipe: TrainConfig, seed: int) -> Compiled:
     gc.collect()  # the library's callbacks hold an earlier run, with its replay buffer, in a cycle
     return ALGORITHMS[recipe.algo](recipe, seed)
 
 
-def learn(recipe: Recipe, seed: int) -> Iterator[Checkpoint]:
+def learn(recipe: TrainConfig, seed: int) -> Iterator[Checkpoint]:
     learner = new_learner(recipe, seed)
     for steps in checkpoint_steps(recipe):
         learner.learn_until(steps)

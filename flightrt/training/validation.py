@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate, solo_plan
 from flightrt.policies.provenance import Point
 from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
+from flightrt.training.config import TrainConfig
+from flightrt.training.envs.task import large_airframe
 from flightrt.training.learning import Checkpoint
-from flightrt.training.recipe import Recipe
-from flightrt.training.task import large_airframe
 from flightrt.vehicle.airframe import Airframe, RateLoop
 
 EPISODES = 8
@@ -18,13 +18,13 @@ _CHATTER_M_S = 0.005
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Validation:
     point: Point
     cost: float
     """Lower is better: a weighted sum of errors in metres, in which a lost flight counts as one."""
 
 
-def judge(checkpoint: Checkpoint, recipe: Recipe) -> Verdict:
+def validate_checkpoint(checkpoint: Checkpoint, recipe: TrainConfig) -> Validation:
     actor = checkpoint.actor(recipe)
     cases: list[tuple[Airframe, Wind, ModelMismatch, float]] = [(recipe.airframe, Wind.COMPOSITE, ModelMismatch(), 1.0)]
     if recipe.vehicles != "exact":
@@ -42,6 +42,6 @@ def judge(checkpoint: Checkpoint, recipe: Recipe) -> Verdict:
         cost += weight * ((result.rmse_m or 0.0) * result.completion + 1 - result.completion)
     home, *_, still = results
     cost += _CHATTER_M_S * (still.smoothness_per_s or 0.0)
-    return Verdict(
+    return Validation(
         Point(steps=checkpoint.steps, success=home.success, completion=home.completion, rmse_m=home.rmse_m), cost
     )

@@ -8,7 +8,7 @@ from flightrt.policies.policy import load_policy
 from flightrt.policies.provenance import stored_provenance
 from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import Scenario, Wind
-from flightrt.training.recipe import make_recipe
+from flightrt.training.config import make_config
 
 LIMITS_M = {
     ("sac", "rotors"): (0.028, 0.002),
@@ -21,7 +21,7 @@ LIMITS_M = {
 
 @pytest.mark.parametrize(("algo", "action"), LIMITS_M)
 def test_each_bundled_actor_is_from_todays_recipe_and_holds_position(algo, action, crazyflie):
-    recipe = make_recipe(algo, action, crazyflie)
+    recipe = make_config(algo, action, crazyflie)
     policy = load_policy(f"{recipe.name}.onnx")
     record = stored_provenance(policy.model, recipe.name)
     assert (record.algo, record.recipe, record.seed) == (algo, recipe.digest, 0)

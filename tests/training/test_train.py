@@ -12,10 +12,10 @@ from flightrt.errors import InputError
 from flightrt.policies.policy import load_policy
 from flightrt.policies.provenance import stored_provenance
 from flightrt.training import folder, job, validation
+from flightrt.training.config import make_config
+from flightrt.training.learner.symmetry import action_mirrors, observation_mirrors
 from flightrt.training.learning import learn, new_learner
 from flightrt.training.lock import holding
-from flightrt.training.recipe import make_recipe
-from flightrt.training.symmetry import action_mirrors, observation_mirrors
 from flightrt.vehicle.airframe import BUILT_IN
 
 TINY = {"steps": 1920, "checkpoints": 5, "environments": 8, "learning_starts": 100, "buffer_size": 1024}
@@ -87,14 +87,14 @@ def test_a_run_killed_at_any_write_loses_one_interval_at_most_and_ends_as_it_wou
     algo, crazyflie, tmp_path, monkeypatch
 ):
     def named(name):
-        return job.Job(make_recipe(algo, "thrust_rates", crazyflie, changes=TINY), 3, tmp_path / name, "")
+        return job.Job(make_config(algo, "thrust_rates", crazyflie, changes=TINY), 3, tmp_path / name, "")
 
     # So that the best checkpoint is neither the first nor the last.
     point = validation.Point
     monkeypatch.setattr(
         job,
         "judge",
-        lambda made, _: validation.Verdict(point(steps=made.steps, success=0, completion=0), abs(made.steps - 1536)),
+        lambda made, _: validation.Validation(point(steps=made.steps, success=0, completion=0), abs(made.steps - 1536)),
     )
     whole = job.train(named("whole"))
     assert whole.best.steps == 1536 and whole.resumed_from == 0
@@ -121,7 +121,7 @@ def test_a_run_killed_at_any_write_loses_one_interval_at_most_and_ends_as_it_wou
 
 
 def test_a_folder_is_never_shared_with_another_run_or_another_command(cli, crazyflie):
-    recipe = make_recipe("sac", "thrust_rates", crazyflie, changes=TINY)
+    recipe = make_config("sac", "thrust_rates", crazyflie, changes=TINY)
     place = folder.Folder(Path("run"), recipe)
     with holding(place.path):
         place.record(folder.Run(recipe=recipe, seed=0))
@@ -169,14 +169,14 @@ def test_without_the_extra_it_names_it(cli, monkeypatch):
 
 
 def test_the_study_preset_has_the_published_settings(crazyflie):
-    recipe = make_recipe("tad3", "rotors", crazyflie, "study")
+    recipe = make_config("tad3", "rotors", crazyflie, "study")
     assert (recipe.learning_rate, recipe.gamma, recipe.tau, recipe.batch_size) == (2.31e-3, 0.9771, 0.0195, 512)
     assert (recipe.noise, recipe.noise_scale, recipe.policy_delay) == ("ou", 0.152, 3)
     assert (recipe.target_noise, recipe.target_noise_clip, recipe.hidden) == (0.153, 0.337, (256, 256))
 
 
 def test_a_new_run_frees_the_last_ones_replay_buffer(crazyflie):
-    recipe = make_recipe("sac", "thrust_rates", crazyflie, changes=TINY)
+    recipe = make_config("sac", "thrust_rates", crazyflie, changes=TINY)
     learner = new_learner(recipe, 0)
     learner.learn_until(64)
     buffer = weakref.ref(learner.updates.transitions)
@@ -186,6 +186,8 @@ def test_a_new_run_frees_the_last_ones_replay_buffer(crazyflie):
 
 
 def test_a_run_that_diverges_says_so_and_writes_no_actor(crazyflie, monkeypatch):
-    monkeypatch.setattr("flightrt.training.fleet.Fleet.observations", lambda _: np.full((8, 35), np.nan, np.float32))
+    monkeypatch.setattr(
+        "flightrt.training.envs.batched.BatchedEnvironment.observations", lambda _: np.full((8, 35), np.nan, np.float32)
+    )
     with pytest.raises(InputError, match="diverged"):
-        list(learn(make_recipe("td3", "thrust_rates", crazyflie, changes=TINY), 0))
+        list(learn(make_config("td3", "thrust_rates", crazyflie, changes=TINY), 0))

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from flightrt.config import Config, Number, validate
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import VALIDATION_SEEDS
-from flightrt.training.recipe import Recipe
+from flightrt.training.config import TrainConfig
 from flightrt.training.tuning.space import NOT_SEARCHED, Dimension, check_space, departures, from_preset, usual_space
 
 MANUAL = "docs/tuning.md"
@@ -87,7 +87,9 @@ class Design(Config):
         return range(first, first + self.episodes)
 
 
-def make_design(recipe: Recipe, fixed: Collection[str], content: dict[str, Any], source: str) -> tuple[Recipe, Design]:
+def make_design(
+    recipe: TrainConfig, fixed: Collection[str], content: dict[str, Any], source: str
+) -> tuple[TrainConfig, Design]:
     """The recipe that a study starts from, and its design. `fixed` names the training settings that the user gave."""
     recipe = from_preset(recipe, departures(recipe) | ({} if "checkpoints" in fixed else {"checkpoints": CHECKPOINTS}))
     design = validate(Design, _scaled(content) | content, source, MANUAL)

@@ -9,7 +9,7 @@ from flightrt.training.tuning.design import Stage
 from flightrt.training.tuning.record import Study, find_study
 from flightrt.training.tuning.runs import carry_out
 from flightrt.training.tuning.stages import Trainer, Tuner
-from flightrt.training.tuning.summary import Summary, summarize
+from flightrt.training.tuning.summary import StudySummary, summarize
 
 Watcher = Callable[[Study], Callable[[Stage], None]]
 """Is given the study as it was found, and gives what to call whenever it has moved on."""
@@ -21,7 +21,7 @@ def tune(
     cluster: Cluster,
     watch: Watcher = lambda study: lambda stage: None,
     trainer: Trainer = carry_out,
-) -> Summary:
+) -> StudySummary:
     """A study that was interrupted in `folder` carries on, and loses only the runs that were under way."""
     with holding(folder):
         study = find_study(folder, wanted.model_copy(deep=True))

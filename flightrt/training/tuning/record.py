@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 from flightrt.config import Config, validate
 from flightrt.errors import InputError
 from flightrt.files import read_file, write_file
-from flightrt.training.recipe import Recipe
+from flightrt.training.config import TrainConfig
 from flightrt.training.tuning.calibration import Calibration
 from flightrt.training.tuning.design import MANUAL, STAGES, Design, Stage
 from flightrt.training.tuning.runs import CURVED, Figures, Result, pool
@@ -42,7 +42,7 @@ class Study(Config):
     model_config = ConfigDict(frozen=False)
 
     format: Literal[1] = 1
-    recipe: Recipe
+    recipe: TrainConfig
     design: Design
     airframe: str = "crazyflie"
     """As it was given to `--airframe`."""

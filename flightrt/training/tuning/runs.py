@@ -13,7 +13,7 @@ from flightrt.evaluation.episodes import Episode, fly_episodes, solo_plan
 from flightrt.evaluation.statistics import Moments
 from flightrt.evaluation.trials import LOST_M
 from flightrt.sim_bridge.scenario import Scenario, Wind
-from flightrt.training.recipe import Recipe
+from flightrt.training.config import TrainConfig
 from flightrt.training.tuning.design import Objective, Stage
 
 if TYPE_CHECKING:
@@ -23,31 +23,31 @@ CURVED: tuple[Stage, ...] = ("calibration", "benchmark")
 """The stages that fly every checkpoint."""
 
 
-class Estimate(Config):
+class MeanEstimate(Config):
     mean: float
     standard_error: float | None = None
 
     @staticmethod
-    def of(values: Iterable[float | None]) -> "Estimate | None":
+    def of(values: Iterable[float | None]) -> "MeanEstimate | None":
         moments = Moments.of(values)
-        return None if moments.mean is None else Estimate(mean=moments.mean, standard_error=moments.standard_error)
+        return None if moments.mean is None else MeanEstimate(mean=moments.mean, standard_error=moments.standard_error)
 
 
 class Figures(Config):
     """One checkpoint, over episodes in wind. The defaults are those of an actor whose training diverged."""
 
     steps: int
-    within_tight: Estimate = Field(default_factory=lambda: Estimate(mean=0.0))
-    within_wide: Estimate = Field(default_factory=lambda: Estimate(mean=0.0))
-    success: Estimate = Field(default_factory=lambda: Estimate(mean=0.0))
-    completion: Estimate = Field(default_factory=lambda: Estimate(mean=0.0))
-    error_m: Estimate = Field(default_factory=lambda: Estimate(mean=LOST_M))
-    rmse_m: Estimate | None = None
+    within_tight: MeanEstimate = Field(default_factory=lambda: MeanEstimate(mean=0.0))
+    within_wide: MeanEstimate = Field(default_factory=lambda: MeanEstimate(mean=0.0))
+    success: MeanEstimate = Field(default_factory=lambda: MeanEstimate(mean=0.0))
+    completion: MeanEstimate = Field(default_factory=lambda: MeanEstimate(mean=0.0))
+    error_m: MeanEstimate = Field(default_factory=lambda: MeanEstimate(mean=LOST_M))
+    rmse_m: MeanEstimate | None = None
     """Over completed episodes only."""
 
     def merit(self, objective: Objective) -> float:
         """The higher the better."""
-        estimate: Estimate = getattr(self, objective)
+        estimate: MeanEstimate = getattr(self, objective)
         return sign(objective) * estimate.mean
 
 
@@ -62,7 +62,7 @@ class Result(Config):
 class Order:
     stage: Stage
     index: int
-    recipe: Recipe
+    recipe: TrainConfig
     seed: int
     budget: int
     """The checkpoint to stop at, counted from 1. Learning rates still follow the schedule of a whole run."""
@@ -78,7 +78,7 @@ def sign(objective: Objective) -> int:
 def carry_out(order: Order) -> tuple[Result, bytes | None]:
     """The run's result and, in the benchmark, its actor."""
     from flightrt.training.learning import Diverged, checkpoint_steps, learn
-    from flightrt.training.validation import judge
+    from flightrt.training.validation import validate_checkpoint
 
     recipe = order.recipe
     planned = checkpoint_steps(recipe)[: order.budget]
@@ -90,7 +90,7 @@ def carry_out(order: Order) -> tuple[Result, bytes | None]:
             if keeps_curve:
                 curve.append(_fly(checkpoint, order))
             if chooses:
-                verdicts.append(judge(checkpoint, recipe))
+                verdicts.append(validate_checkpoint(checkpoint, recipe))
                 if min(verdicts, key=lambda verdict: verdict.cost) is verdicts[-1]:
                     kept = checkpoint
             elif reached == order.budget:
@@ -123,7 +123,9 @@ def summarize(steps: int, episodes: list[Episode]) -> Figures:
         "error_m": (LOST_M if error is None else error for error in rmse_m),
         "rmse_m": rmse_m,
     }
-    return Figures.model_validate({"steps": steps} | {name: Estimate.of(values) for name, values in columns.items()})
+    return Figures.model_validate(
+        {"steps": steps} | {name: MeanEstimate.of(values) for name, values in columns.items()}
+    )
 
 
 def pool(repeats: list[Figures]) -> Figures:
@@ -133,7 +135,7 @@ def pool(repeats: list[Figures]) -> Figures:
     names = [name for name in Figures.model_fields if name != "steps"]
     means = {name: [estimate.mean for one in repeats if (estimate := getattr(one, name))] for name in names}
     steps = round(sum(one.steps for one in repeats) / len(repeats))
-    return Figures.model_validate({"steps": steps} | {name: Estimate.of(values) for name, values in means.items()})
+    return Figures.model_validate({"steps": steps} | {name: MeanEstimate.of(values) for name, values in means.items()})
 
 
 def assured(figures: Figures, objective: Objective) -> float:

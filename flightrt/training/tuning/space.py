@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue, model_validator
 
 from flightrt.config import Config, Number, validate
 from flightrt.errors import InputError
-from flightrt.training.recipe import MANUAL, Recipe, make_recipe
+from flightrt.training.config import MANUAL, TrainConfig, make_config
 
 Settings: TypeAlias = dict[str, JsonValue]
 
@@ -51,10 +51,10 @@ class Dimension(Config):
 
 
 def is_whole(key: str) -> bool:
-    return Recipe.model_fields[key].annotation is int
+    return TrainConfig.model_fields[key].annotation is int
 
 
-def usual_space(recipe: Recipe) -> dict[str, Dimension]:
+def usual_space(recipe: TrainConfig) -> dict[str, Dimension]:
     space = {
         "learning_rate": Dimension(low=1e-4, high=1e-2, log=True),
         "gamma": Dimension(low=0.95, high=0.995),
@@ -76,22 +76,22 @@ def usual_space(recipe: Recipe) -> dict[str, Dimension]:
     return space
 
 
-def check_space(space: Mapping[str, Dimension], recipe: Recipe, source: str) -> None:
+def check_space(space: Mapping[str, Dimension], recipe: TrainConfig, source: str) -> None:
     """Refuse now whatever value training would refuse in the middle of the study."""
     base = departures(recipe)
     for key, dimension in space.items():
         values: tuple[Any, ...] = dimension.choices or dimension.bounds
-        if not dimension.choices and key in Recipe.model_fields and is_whole(key):
+        if not dimension.choices and key in TrainConfig.model_fields and is_whole(key):
             values = tuple(int(value) if value.is_integer() else value for value in (*values, values[0] + 1))
         for value in values:
             from_preset(recipe, base | {key: value}, source)
 
 
-def revise(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
-    return validate(Recipe, {**dict(recipe), **settings}, "The study's settings", MANUAL)
+def revise(recipe: TrainConfig, settings: Mapping[str, Any]) -> TrainConfig:
+    return validate(TrainConfig, {**dict(recipe), **settings}, "The study's settings", MANUAL)
 
 
-def departures(recipe: Recipe) -> dict[str, Any]:
+def departures(recipe: TrainConfig) -> dict[str, Any]:
     """What `flightrt train` must be told, to make `recipe` of its default preset."""
     plain, found = dict(from_preset(recipe, {})), {}
     for key, value in recipe:
@@ -102,5 +102,5 @@ def departures(recipe: Recipe) -> dict[str, Any]:
     return found
 
 
-def from_preset(like: Recipe, changes: Mapping[str, Any], source: str = "The study's settings") -> Recipe:
-    return make_recipe(like.algo, like.action, like.airframe, changes=changes, source=source)
+def from_preset(like: TrainConfig, changes: Mapping[str, Any], source: str = "The study's settings") -> TrainConfig:
+    return make_config(like.algo, like.action, like.airframe, changes=changes, source=source)

@@ -27,7 +27,7 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Summary:
+class StudySummary:
     settings_file: str
     command: str
     runs: dict[Stage, int]
@@ -44,13 +44,13 @@ class Summary:
     actors: list[Trained]
 
 
-def summarize(study: Study, folder: Path) -> Summary:
+def summarize(study: Study, folder: Path) -> StudySummary:
     calibration, (winner,) = study.calibration, study.entries["benchmark"]
     assert calibration is not None
     results = [result for entries in study.entries.values() for entry in entries for result in entry.results.values()]
     curve = [pool(list(at)) for at in zip(*(result.curve for result in winner.results.values()), strict=True)]
     paths = {seed: actor_path(folder, study, seed) for seed in winner.results}
-    return Summary(
+    return StudySummary(
         settings_file=str(folder / BEST),
         command=train_command(study, folder / BEST),
         runs=study.done(),

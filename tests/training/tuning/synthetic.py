@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from flightrt.training.recipe import make_recipe
+from flightrt.training.config import make_config
 from flightrt.training.tuning.design import make_design
 from flightrt.training.tuning.record import Study
-from flightrt.training.tuning.runs import CURVED, Estimate, Figures, Result
+from flightrt.training.tuning.runs import CURVED, Figures, MeanEstimate, Result
 from flightrt.vehicle.airframe import find_airframe
 
 BEST_RATE = 5e-4
@@ -16,13 +16,13 @@ SMALL |= {"validation_seeds": 2, "benchmark_seeds": 2}
 
 
 def plan(algo="sac", preset="quick", changes=None, **sizes):
-    recipe = make_recipe(algo, "thrust_rates", find_airframe("crazyflie"), preset, changes)
+    recipe = make_config(algo, "thrust_rates", find_airframe("crazyflie"), preset, changes)
     recipe, design = make_design(recipe, changes or (), sizes, "sizes.toml")
     return Study(recipe=recipe, design=design)
 
 
 def figures(steps=0, **means):
-    return Figures(steps=steps, **{name: Estimate(mean=mean, standard_error=0.0) for name, mean in means.items()})
+    return Figures(steps=steps, **{name: MeanEstimate(mean=mean, standard_error=0.0) for name, mean in means.items()})
 
 
 class Trainer:

@@ -12,12 +12,12 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import MaybeCallback
 
-from flightrt.training import objectives
-from flightrt.training.environment import HoverEnvironments
-from flightrt.training.kernels import Floats
-from flightrt.training.networks import Shape
-from flightrt.training.recipe import ROUND, Algo, Recipe
-from flightrt.training.updates import ActorCritic, Deterministic, Stochastic
+from flightrt.training.config import ROUND, Algo, TrainConfig
+from flightrt.training.envs.vec_env import HoverEnvironments
+from flightrt.training.learner import objectives
+from flightrt.training.learner.kernels import Floats
+from flightrt.training.learner.networks import Shape
+from flightrt.training.learner.updates import ActorCritic, Deterministic, Stochastic
 
 _OU_THETA, _OU_DT = 0.15, 0.01  # stable-baselines3's
 
@@ -29,7 +29,7 @@ class Compiled(OffPolicyAlgorithm):
     critics: ClassVar[int] = 2
     combine = staticmethod(objectives.lowest)
 
-    def __init__(self, recipe: Recipe, seed: int) -> None:
+    def __init__(self, recipe: TrainConfig, seed: int) -> None:
         self._recipe, self._seed = recipe, seed
         self._environments = HoverEnvironments(recipe, recipe.environments)
         shared = ("learning_rate", "learning_starts", "batch_size", "tau", "gamma")
@@ -54,7 +54,7 @@ class Compiled(OffPolicyAlgorithm):
 
     def learn_until(self, steps: int, callback: MaybeCallback = None) -> None:
         """From fresh episodes and fresh random numbers, so that a resumed run is the one that would have been."""
-        self._random, self._environments.fleet.random = np.random.default_rng([self._seed, steps]).spawn(2)
+        self._random, self._environments.batch.random = np.random.default_rng([self._seed, steps]).spawn(2)
         self._last_obs, self._noise[:] = None, 0.0
         self.updates.transitions.end_episodes()
         self.learn(steps - self.num_timesteps, callback, log_interval=cast(Any, None), reset_num_timesteps=False)
@@ -76,7 +76,7 @@ class Compiled(OffPolicyAlgorithm):
         if recipe.noise_scale:
             draws = random.standard_normal(self._noise.shape, np.float32) * recipe.noise_scale
             if recipe.noise == "ou":
-                kept = np.where(self._environments.fleet.steps[:, None] == 0, 0.0, 1 - _OU_THETA * _OU_DT)
+                kept = np.where(self._environments.batch.steps[:, None] == 0, 0.0, 1 - _OU_THETA * _OU_DT)
                 draws = self._noise * kept + draws * math.sqrt(_OU_DT)
             self._noise[:] = draws
             actions = (actions + self._noise).clip(-1, 1)

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from flightrt.config import Config, Number, validate
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
-from flightrt.training.task import ActionKind, Vehicles, make_contract
+from flightrt.training.envs.task import ActionKind, Vehicles, make_contract
 from flightrt.vehicle.airframe import Airframe
 
 MANUAL = "docs/training.md"
@@ -46,7 +46,7 @@ class Task(Config):
         return make_contract(self.action, self.airframe)
 
 
-class Recipe(Task):
+class TrainConfig(Task):
     algo: Algo
     steps: _Count = Field(default=1_280_000, le=10**9)
     checkpoints: _Count = Field(default=10, le=1000)
@@ -145,14 +145,14 @@ _SAC_ONLY = ("entropy", "target_entropy")
 _NOT_SAC = ("target_noise", "target_noise_clip", "restraint")
 
 
-def make_recipe(
+def make_config(
     algo: Algo,
     action: ActionKind,
     airframe: Airframe,
     preset: Preset = "quick",
     changes: Mapping[str, Any] | None = None,
     source: str = "The training settings",
-) -> Recipe:
+) -> TrainConfig:
     """The preset for this algorithm and action, with `changes`, which came from `source`."""
     if preset == "study" and algo not in _STUDY:
         raise InputError(f"The study has no settings for {algo}", f"Give --algo one of {', '.join(_STUDY)}")
@@ -160,7 +160,7 @@ def make_recipe(
     if preset == "study":
         settings |= _PLAIN | dict(zip(_COLUMNS.split(), _STUDY[algo], strict=True))
     chosen = {"algo": algo, "action": action, "airframe": airframe}
-    recipe = validate(Recipe, settings | chosen | dict(changes or {}), source, MANUAL)
+    recipe = validate(TrainConfig, settings | chosen | dict(changes or {}), source, MANUAL)
     for key in changes or ():
         if key in chosen and getattr(recipe, key) != chosen[key]:
             raise InputError(f"{source}: {key} is not the one that --{key} gives", f"Give the same --{key}")

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from flightrt.training.replay import Frame, Transitions
-from flightrt.training.symmetry import KINDS, Basis, joined
+from flightrt.training.learner.replay import TransitionLayout, Transitions
+from flightrt.training.learner.symmetry import KINDS, Basis, joined
 
 ONE = Basis.of(KINDS["scalar"], mirrored=False)
-FRAME = Frame(ONE, Basis.of(joined([]), mirrored=False), ONE)
+FRAME = TransitionLayout(ONE, Basis.of(joined([]), mirrored=False), ONE)
 
 
 def fill(transitions, ends):

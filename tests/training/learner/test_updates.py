@@ -8,10 +8,10 @@ from stable_baselines3 import DDPG, SAC, TD3
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
-from flightrt.training import objectives
-from flightrt.training.algorithms import ALGORITHMS, Tad3, Td3, load_dense
-from flightrt.training.kernels import flat
-from flightrt.training.recipe import make_recipe
+from flightrt.training.config import make_config
+from flightrt.training.learner import objectives
+from flightrt.training.learner.algorithms import ALGORITHMS, Tad3, Td3, load_dense
+from flightrt.training.learner.kernels import flat
 from flightrt.vehicle.airframe import find_airframe
 
 BATCH = 32
@@ -27,7 +27,7 @@ def learner_for(algo, action="thrust_rates", **changes):
         "huber": 0,
     }
     own = {"policy_delay": 1} if algo == "sac" else {"restraint": 0}
-    recipe = make_recipe(algo, action, find_airframe("crazyflie"), changes=plain | own | changes)
+    recipe = make_config(algo, action, find_airframe("crazyflie"), changes=plain | own | changes)
     return recipe, ALGORITHMS[algo](recipe, 0)
 
 
@@ -104,15 +104,17 @@ def test_plain_networks_learn_the_weights_that_the_library_does(algo):
 @pytest.mark.parametrize(("algo", "action"), [("sac", "rotors"), ("td3", "thrust_rates")])
 def test_mirrored_networks_get_the_librarys_gradient_along_every_direction_that_they_can_move(algo, action):
     twins = Twins(algo, action, 1e-12, policy_delay=1)
-    slopes = {}
+    gradients = {}
     for optimizer in (twins.stock.actor.optimizer, twins.stock.critic.optimizer):
         optimizer.register_step_pre_hook(
-            lambda used, *_: slopes.update({tensor: tensor.grad.clone() for tensor in used.param_groups[0]["params"]})
+            lambda used, *_: gradients.update(
+                {tensor: tensor.grad.clone() for tensor in used.param_groups[0]["params"]}
+            )
         )
     twins.step(0)
     random = np.random.default_rng(0)
     for (network, shape, _), adam in zip(twins.pairs, [twins.ours.actor, *twins.ours.critics], strict=False):
-        stock = as_vector(slopes[tensor] for tensor in network.parameters())
+        stock = as_vector(gradients[tensor] for tensor in network.parameters())
         for _ in range(5):
             direction = flat(shape.size)
             direction[: shape.size] = random.normal(size=shape.size)
@@ -134,7 +136,7 @@ def test_tad3_aims_at_the_mean_of_the_target_critics_and_td3_at_their_minimum(al
     assert issubclass(Tad3, Td3) and issubclass(Td3, TD3)
 
 
-def test_the_huber_slope_is_the_error_up_to_its_limit():
-    assert [objectives.critic_slope(0.5, 0.1, value, 1.0)[0] for value in (0.0, 1.04, 3.0)] == pytest.approx(
+def test_the_huber_gradient_is_the_error_up_to_its_limit():
+    assert [objectives.critic_gradient(0.5, 0.1, value, 1.0)[0] for value in (0.0, 1.04, 3.0)] == pytest.approx(
         [-0.05, 0.02, 0.05]
     )

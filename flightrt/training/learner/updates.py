@@ -11,26 +11,28 @@ import numpy as np
 
 from flightrt.compiler.calls import Call, chain
 from flightrt.compiler.kernels.vectors import round_up
-from flightrt.training import objectives
-from flightrt.training.kernels import COLUMNS, Floats, batch, each, flat
-from flightrt.training.networks import Pass, Shape, from_basis, to_basis
-from flightrt.training.optimizer import Adam, copy_of, follow
-from flightrt.training.recipe import Recipe
-from flightrt.training.replay import Frame, Transitions
-from flightrt.training.reward import HINT_KINDS
-from flightrt.training.symmetry import KINDS, Basis, Mirrors, action_mirrors, joined, observation_mirrors
+from flightrt.training.config import TrainConfig
+from flightrt.training.envs.reward import HINT_KINDS
+from flightrt.training.learner import objectives
+from flightrt.training.learner.kernels import COLUMNS, Floats, batch, each, flat
+from flightrt.training.learner.networks import Pass, Shape, from_basis, to_basis
+from flightrt.training.learner.optimizer import Adam, copy_of, polyak_update
+from flightrt.training.learner.replay import TransitionLayout, Transitions
+from flightrt.training.learner.symmetry import KINDS, Basis, Mirrors, action_mirrors, joined, observation_mirrors
 
 
 class ActorCritic(ABC):
     """What SAC and TD3 share. `combine` makes one value of the target critics' values."""
 
-    def __init__(self, recipe: Recipe, critics: int, combine: objectives.Combine, random: np.random.Generator) -> None:
+    def __init__(
+        self, recipe: TrainConfig, critics: int, combine: objectives.Combine, random: np.random.Generator
+    ) -> None:
         self._recipe, self._combine = recipe, combine
         self.count = 0
         contract, size = recipe.contract, recipe.batch_size
         basis = partial(Basis.of, mirrored=recipe.mirror)
         acted, hints = action_mirrors(contract), joined(KINDS[kind] for kind in HINT_KINDS if recipe.hints)
-        self.frame = frame = Frame(basis(observation_mirrors(contract)), basis(hints), basis(acted))
+        self.frame = frame = TransitionLayout(basis(observation_mirrors(contract)), basis(hints), basis(acted))
         self.transitions = Transitions(
             frame, min(recipe.buffer_size, recipe.steps), recipe.environments, recipe.n_steps, recipe.gamma
         )
@@ -47,7 +49,7 @@ class ActorCritic(ABC):
         self.draws = np.zeros((2, contract.action_size, size), np.float32)
         """Standard normal numbers: for the target's action, and for the actor's own."""
         self._actor_pass, self._critic_pass = Pass(self.actor_shape, size), Pass(self.critic_shape, size)
-        self._outputs, self._output_slopes = (batch(sum(self.actor_shape.outputs.sizes), size) for _ in range(2))
+        self._outputs, self._output_gradients = (batch(sum(self.actor_shape.outputs.sizes), size) for _ in range(2))
         self._action, self._gains = (batch(contract.action_size, size) for _ in range(2))
         self.wanted, self._bonus = batch(2, size)
 
@@ -100,23 +102,23 @@ class ActorCritic(ABC):
     def _teach_critics(self, weight: float) -> Call:
         recipe, passing = self._recipe, self._critic_pass
         now, later = self.frame.for_critic(self._now), self.frame.for_critic(self._later)
-        values, slope = batch(len(self.critics), recipe.batch_size), batch(1, recipe.batch_size)
+        values, gradient = batch(len(self.critics), recipe.batch_size), batch(1, recipe.batch_size)
         calls = [passing.forward(values[i : i + 1], weights, later) for i, weights in enumerate(self.critic_targets)]
         target = partial(objectives.target, self._combine)
         calls.append(each(target, [self.wanted], self._returns, self._discounts, list(values), self._bonus))
-        loss = partial(objectives.critic_slope, weight / recipe.batch_size, recipe.huber or math.inf)
+        loss = partial(objectives.critic_gradient, weight / recipe.batch_size, recipe.huber or math.inf)
         for critic in self.critics:
             calls += [
                 passing.forward(values[:1], critic.weights, now),
-                each(loss, [slope[0]], values[0], self.wanted),
-                passing.backward(slope, critic.weights),
-                passing.weight_slopes(critic.gradient, now),
+                each(loss, [gradient[0]], values[0], self.wanted),
+                passing.backward(gradient, critic.weights),
+                passing.weight_gradients(critic.gradient, now),
                 critic.step,
             ]
         return chain(calls)
 
-    def _teach_actor(self, critics: list[Adam], find_slopes: Call) -> Call:
-        """`find_slopes` turns `_gains`, the lowest critic's derivatives along the action, into `_output_slopes`."""
+    def _teach_actor(self, critics: list[Adam], find_gradients: Call) -> Call:
+        """`find_gradients` turns `_gains`, the lowest critic's derivatives along the action, into `_output_gradients`."""
         recipe, passing, frame = self._recipe, self._critic_pass, self.frame
         values, ones = batch(len(critics), recipe.batch_size), batch(1, recipe.batch_size)
         ones[:] = 1.0
@@ -127,24 +129,24 @@ class ActorCritic(ABC):
             calls += [
                 passing.forward(values[index : index + 1], critic.weights, frame.for_critic(self._now)),
                 passing.backward(ones, critic.weights),
-                passing.input_slopes(sorted_gains, critic.weights),
+                passing.input_gradients(sorted_gains, critic.weights),
                 from_basis(frame.action, own_gains, sorted_gains),
             ]
         return chain(
             [
                 *calls,
-                each(objectives.slopes_of_lowest, list(self._gains), list(values), list(gains)),
-                find_slopes,
-                self._actor_pass.backward(self._output_slopes, self.actor.weights),
-                self._actor_pass.weight_slopes(self.actor.gradient, frame.for_actor(self._now)),
+                each(objectives.gradients_of_lowest, list(self._gains), list(values), list(gains)),
+                find_gradients,
+                self._actor_pass.backward(self._output_gradients, self.actor.weights),
+                self._actor_pass.weight_gradients(self.actor.gradient, frame.for_actor(self._now)),
                 self.actor.step,
-                follow(self.averaged_actor, self.actor.weights, recipe.averaging),
+                polyak_update(self.averaged_actor, self.actor.weights, recipe.averaging),
             ]
         )
 
-    def _follow_critics(self) -> Call:
+    def _update_critic_targets(self) -> Call:
         pairs = zip(self.critic_targets, self.critics, strict=True)
-        return chain(follow(target, critic.weights, self._recipe.tau) for target, critic in pairs)
+        return chain(polyak_update(target, critic.weights, self._recipe.tau) for target, critic in pairs)
 
 
 class Stochastic(ActorCritic):
@@ -162,9 +164,9 @@ class Stochastic(ActorCritic):
         self._surprise = flat(recipe.batch_size)
         outputs, results = list(self._outputs), [*self._action, self._surprise, self._bonus]
         later, now = (each(objectives.sampled, results, outputs, list(draws), log_temperature) for draws in self.draws)
-        find_slopes = each(
-            partial(objectives.stochastic_slopes, 1 / recipe.batch_size),
-            list(self._output_slopes),
+        find_gradients = each(
+            partial(objectives.stochastic_gradients, 1 / recipe.batch_size),
+            list(self._output_gradients),
             outputs,
             list(self.draws[1]),
             log_temperature,
@@ -175,10 +177,12 @@ class Stochastic(ActorCritic):
                 [
                     self._run_actor(self.actor.weights, self._later, later),
                     self._teach_critics(1.0),
-                    self._follow_critics(),
+                    self._update_critic_targets(),
                 ]
             ),
-            chain([self._run_actor(self.actor.weights, self._now, now), self._teach_actor(self.critics, find_slopes)]),
+            chain(
+                [self._run_actor(self.actor.weights, self._now, now), self._teach_actor(self.critics, find_gradients)]
+            ),
         )
 
     def _step_actor(self, number: int, rate: float) -> None:
@@ -208,16 +212,18 @@ class Deterministic(ActorCritic):
         recipe, outputs, action = self._recipe, list(self._outputs), list(self._action)
         self.actor_target = copy_of(self.actor.weights)
         smoothed = partial(objectives.smoothed, recipe.target_noise, recipe.target_noise_clip)
-        slopes = partial(objectives.deterministic_slopes, 1 / recipe.batch_size, recipe.restraint)
+        gradients = partial(objectives.deterministic_gradients, 1 / recipe.batch_size, recipe.restraint)
         critic_step = [
             self._run_actor(self.actor_target, self._later, each(smoothed, action, outputs, list(self.draws[0]))),
             self._teach_critics(2.0),  # the library halves the squared error in SAC only
         ]
         actor_step = [
             self._run_actor(self.actor.weights, self._now, each(objectives.squash, action, outputs)),
-            self._teach_actor(self.critics[:1], each(slopes, list(self._output_slopes), outputs, list(self._gains))),
-            self._follow_critics(),
-            follow(self.actor_target, self.actor.weights, recipe.tau),
+            self._teach_actor(
+                self.critics[:1], each(gradients, list(self._output_gradients), outputs, list(self._gains))
+            ),
+            self._update_critic_targets(),
+            polyak_update(self.actor_target, self.actor.weights, recipe.tau),
         ]
         return chain(critic_step), chain(actor_step)
 

@@ -9,7 +9,7 @@ from flightrt.sim_bridge.plant import Drive
 from flightrt.sim_bridge.scenario import TARGET_W, out_of_bounds
 from flightrt.tracing.functions import exp
 from flightrt.tracing.scalar import Flag, Scalar, absolute, minimum, where
-from flightrt.training.recipe import Task
+from flightrt.training.config import Task
 from flightrt.vehicle.geometry import GRAVITY
 from flightrt.vehicle.state import Pose
 
@@ -19,7 +19,7 @@ HINTS = 9
 
 
 @dataclass
-class Secrets:
+class Privileged:
     """The episode's flaws, scaled to about one."""
 
     mass: Scalar = 0.0
@@ -28,7 +28,7 @@ class Secrets:
 
 
 @dataclass
-class Turn:
+class Step:
     """One step of an episode: the action that goes in, and what comes of it."""
 
     action: list[Scalar]
@@ -39,31 +39,38 @@ class Turn:
     lost: Flag = False
 
     @staticmethod
-    def for_contract(contract: Contract) -> "Turn":
+    def for_contract(contract: Contract) -> "Step":
         size = contract.action_size
-        return Turn([0.0] * size, [0.0] * size, [0.0] * (contract.observation_size + HINTS))
+        return Step([0.0] * size, [0.0] * size, [0.0] * (contract.observation_size + HINTS))
 
 
-def begin(turn: Turn, exchange: Exchange) -> None:
-    exchange.action = turn.action
+def begin(step: Step, exchange: Exchange) -> None:
+    exchange.action = step.action
 
 
-def judge(
-    task: Task, turn: Turn, secrets: Secrets, pose: Pose, velocity: Motion, drive: Drive, exchange: Exchange
+def reward(
+    task: Task, step: Step, privileged: Privileged, pose: Pose, velocity: Motion, drive: Drive, exchange: Exchange
 ) -> None:
     distance_m = (pose.position_w - TARGET_W).norm()
     # Three widths: the widest draws the vehicle in, and the narrowest still pays for the last centimetre.
     closeness = 0.35 * exp(-distance_m) + 0.35 * exp(-distance_m / 0.15) + 0.3 * exp(-distance_m / 0.03)
     # Without these two, the actor wobbles on a slow rate loop.
-    change = sum((new - old) * (new - old) for new, old in zip(turn.action, turn.previous, strict=True))
+    change = sum((new - old) * (new - old) for new, old in zip(step.action, step.previous, strict=True))
     turning_b = velocity.angular_b.horizontal()
     restlessness = task.change_penalty * change + task.rate_penalty * turning_b.dot(turning_b)
     if task.action == "rotors":  # no inner loop holds the heading
         restlessness += 0.02 * absolute(velocity.angular_b.z) + 0.1 * absolute(pose.attitude.z)
-    turn.lost = out_of_bounds(pose)
-    turn.reward = 0.1 * (closeness - minimum(restlessness, 0.5) - where(turn.lost, 5.0, 0.0))
+    step.lost = out_of_bounds(pose)
+    step.reward = 0.1 * (closeness - minimum(restlessness, 0.5) - where(step.lost, 5.0, 0.0))
 
     wind_b = pose.attitude.unrotate(drive.wind_w / (drive.vehicle.mass_kg * GRAVITY))
     velocity_b = pose.attitude.unrotate(velocity.linear_w)
-    turn.seen = [*exchange.observation, *(wind_b * 3), *(velocity_b * 2), secrets.mass, secrets.lag, secrets.delay]
-    turn.previous = turn.action
+    step.seen = [
+        *exchange.observation,
+        *(wind_b * 3),
+        *(velocity_b * 2),
+        privileged.mass,
+        privileged.lag,
+        privileged.delay,
+    ]
+    step.previous = step.action

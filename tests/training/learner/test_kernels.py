@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from flightrt.compiler.targets import AVX512, SSE2, host_target
-from flightrt.training import kernels
-from flightrt.training.kernels import batch, each, outer, product
+from flightrt.training.learner import kernels
+from flightrt.training.learner.kernels import batch, each, outer, product
 
 
 @pytest.fixture(params=[None, SSE2.lanes, AVX512.lanes], ids=["host", "4 lanes", "16 lanes"])

@@ -5,11 +5,11 @@ from gymnasium.utils.env_checker import check_env
 
 from flightrt.errors import InputError
 from flightrt.sim_bridge.scenario import Spawn
-from flightrt.training import fleet
-from flightrt.training.environment import HoverEnvironments
-from flightrt.training.recipe import make_task
-from flightrt.training.reward import HINT_KINDS
-from flightrt.training.symmetry import KINDS, action_mirrors, joined, observation_mirrors
+from flightrt.training.config import make_task
+from flightrt.training.envs import batched
+from flightrt.training.envs.reward import HINT_KINDS
+from flightrt.training.envs.vec_env import HoverEnvironments
+from flightrt.training.learner.symmetry import KINDS, action_mirrors, joined, observation_mirrors
 from flightrt.vehicle.geometry import Quat, Vec3
 
 NAME = "flightrt.training:flightrt/Hover-v0"
@@ -66,13 +66,13 @@ def test_a_lost_vehicle_ends_its_episode_and_time_running_out_only_truncates_it(
 
 @pytest.mark.parametrize("action", ["thrust_rates", "rotors"])
 def test_a_mirrored_flight_is_observed_and_rewarded_as_the_mirrors_say(action, crazyflie, monkeypatch):
-    vehicles = fleet.Fleet(make_task(action, crazyflie, {"vehicles": "exact"}), 4)
+    vehicles = batched.BatchedEnvironment(make_task(action, crazyflie, {"vehicles": "exact"}), 4)
     for index, (x, y) in enumerate([(1, 1), (-1, 1), (1, -1), (-1, -1)]):
         spawn = Spawn(
             Vec3(0.3 * x, 0.2 * y, 1.4), Vec3(0.1 * x, -0.2 * y, 0.1), Quat(1.0, 0.05 * y, 0.02 * x).normalized()
         )
-        monkeypatch.setattr(fleet, "draw_spawn", lambda *_, spawn=spawn: spawn)
-        monkeypatch.setattr(fleet, "wind_spells", lambda *_, x=x, y=y: iter([(0.1 * x, 0.3 * y, np.inf)]))
+        monkeypatch.setattr(batched, "draw_spawn", lambda *_, spawn=spawn: spawn)
+        monkeypatch.setattr(batched, "wind_spells", lambda *_, x=x, y=y: iter([(0.1 * x, 0.3 * y, np.inf)]))
         vehicles.restart(index)
     for chosen in np.random.default_rng(0).uniform(0, 0.5, (8, vehicles.contract.action_size)):
         rewards, _, _ = vehicles.step(action_mirrors(vehicles.contract) @ chosen)

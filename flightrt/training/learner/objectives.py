@@ -32,17 +32,17 @@ def target(combine: Combine, reward: Scalar, discount: Scalar, values: list[Scal
     return [reward + discount * (combine(values) + bonus)]
 
 
-def critic_slope(share: float, huber: float, value: Scalar, wanted: Scalar) -> list[Scalar]:
+def critic_gradient(share: float, huber: float, value: Scalar, wanted: Scalar) -> list[Scalar]:
     """Of the Huber loss, which is half the squared error for errors up to `huber`."""
     return [clip(value - wanted, -huber, huber) * share]
 
 
-def slopes_of_lowest(values: list[Scalar], slopes: list[Scalar]) -> list[Scalar]:
-    """`slopes` holds those of each critic in turn. Gives those of the one with the lowest value."""
-    size, least = len(slopes) // len(values), lowest(values)
-    chosen = slopes[:size]
+def gradients_of_lowest(values: list[Scalar], gradients: list[Scalar]) -> list[Scalar]:
+    """`gradients` holds those of each critic in turn. Gives those of the one with the lowest value."""
+    size, least = len(gradients) // len(values), lowest(values)
+    chosen = gradients[:size]
     for index, value in enumerate(values[1:], start=1):
-        pairs = zip(slopes[index * size :], chosen, strict=False)
+        pairs = zip(gradients[index * size :], chosen, strict=False)
         chosen = [where(equal(value, least), new, old) for new, old in pairs]
     return chosen
 
@@ -57,7 +57,7 @@ def smoothed(noise: float, limit: float, outputs: list[Scalar], draws: list[Scal
     return [clip(action + clip(draw * noise, -limit, limit), -1.0, 1.0) for action, draw in pairs]
 
 
-def deterministic_slopes(share: float, restraint: float, outputs: list[Scalar], gains: list[Scalar]) -> list[Scalar]:
+def deterministic_gradients(share: float, restraint: float, outputs: list[Scalar], gains: list[Scalar]) -> list[Scalar]:
     """Of the loss -Q + restraint * output^2 / 2. `gains` are the derivatives of Q along the action."""
     triples = zip(outputs, squash(outputs), gains, strict=True)
     return [(restraint * output - gain * (1 - action * action)) * share for output, action, gain in triples]
@@ -76,14 +76,14 @@ def _gaussians(outputs: list[Scalar], draws: list[Scalar]) -> list[tuple[Scalar,
 def sampled(outputs: list[Scalar], draws: list[Scalar], log_temperature: Scalar) -> list[Scalar]:
     """SAC's action from the means and log deviations in `outputs`, then its surprise, and the bonus for that."""
     gaussians = _gaussians(outputs, draws)
-    surprise = sum(
+    neg_log_prob = sum(
         draw * draw / 2 + log_std + math.log(math.tau) / 2 + log(1 - action * action + _EPSILON)
         for (action, log_std, _), draw in zip(gaussians, draws, strict=True)
     )
-    return [*(action for action, _, _ in gaussians), surprise, exp(log_temperature) * surprise]
+    return [*(action for action, _, _ in gaussians), neg_log_prob, exp(log_temperature) * neg_log_prob]
 
 
-def stochastic_slopes(
+def stochastic_gradients(
     share: float, outputs: list[Scalar], draws: list[Scalar], log_temperature: Scalar, gains: list[Scalar]
 ) -> list[Scalar]:
     """Of the loss -Q - bonus."""
@@ -93,7 +93,7 @@ def stochastic_slopes(
         _gaussians(outputs, draws), outputs[len(draws) :], gains, strict=True
     ):
         steepness = 1 - action * action
-        slope = (2 * temperature * action / (steepness + _EPSILON) - gain) * steepness
-        means.append(slope * share)
-        deviations.append(where(equal(log_std, raw), (slope * offset - temperature) * share, 0.0))
+        gradient = (2 * temperature * action / (steepness + _EPSILON) - gain) * steepness
+        means.append(gradient * share)
+        deviations.append(where(equal(log_std, raw), (gradient * offset - temperature) * share, 0.0))
     return means + deviations

@@ -7,16 +7,18 @@ import numpy as np
 
 from flightrt.compiler.calls import Call
 from flightrt.tracing.scalar import Scalar, absolute, sqrt, where
-from flightrt.training.kernels import Floats, each, flat
+from flightrt.training.learner.kernels import Floats, each, flat
 
 _MOMENTUM, _MEMORY, _EPSILON = 0.9, 0.999, 1e-8
 # A dead unit's moments would sink into the denormal numbers, on which some processors are a hundred times slower.
 _NEGLIGIBLE = 1e-30
 
 
-def _descend(weight: Scalar, slope: Scalar, mean: Scalar, square: Scalar, size: Scalar, scale: Scalar) -> list[Scalar]:
-    mean = _MOMENTUM * mean + (1 - _MOMENTUM) * slope
-    square = _MEMORY * square + (1 - _MEMORY) * slope * slope + _NEGLIGIBLE
+def _descend(
+    weight: Scalar, gradient: Scalar, mean: Scalar, square: Scalar, size: Scalar, scale: Scalar
+) -> list[Scalar]:
+    mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
+    square = _MEMORY * square + (1 - _MEMORY) * gradient * gradient + _NEGLIGIBLE
     step = size * mean / (sqrt(square) * scale + _EPSILON)
     return [weight - step, where(absolute(mean) < _NEGLIGIBLE, 0.0, mean), square]
 
@@ -41,7 +43,7 @@ def _approach(share: float, follower: Scalar, leader: Scalar) -> list[Scalar]:
     return [follower + (leader - follower) * share]
 
 
-def follow(follower: Floats, leader: Floats, share: float) -> Call:
+def polyak_update(follower: Floats, leader: Floats, share: float) -> Call:
     return each(partial(_approach, share), [follower], follower, leader)
 
 

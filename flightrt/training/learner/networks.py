@@ -17,8 +17,8 @@ from scipy.linalg import block_diag
 
 from flightrt.compiler.calls import Call, chain
 from flightrt.tracing.scalar import Scalar, maximum, where
-from flightrt.training.kernels import Floats, batch, each, flat, outer, product
-from flightrt.training.symmetry import Basis
+from flightrt.training.learner.kernels import Floats, batch, each, flat, outer, product
+from flightrt.training.learner.symmetry import Basis
 
 Blocks: TypeAlias = list[Floats]
 """One matrix for each class."""
@@ -39,9 +39,9 @@ def _activate(sums: list[Scalar]) -> list[Scalar]:
     return _to_classes([maximum(image, 0.0) for image in _hadamard(sums)])
 
 
-def _deactivate(sums: list[Scalar], slopes: list[Scalar]) -> list[Scalar]:
-    images = zip(_hadamard(sums), _hadamard(slopes), strict=True)
-    return _to_classes([where(image > 0, slope, 0.0) for image, slope in images])
+def _deactivate(sums: list[Scalar], gradients: list[Scalar]) -> list[Scalar]:
+    images = zip(_hadamard(sums), _hadamard(gradients), strict=True)
+    return _to_classes([where(image > 0, gradient, 0.0) for image, gradient in images])
 
 
 def _combine(matrix: NDArray[np.float64], values: list[Scalar]) -> list[Scalar]:
@@ -116,8 +116,8 @@ class Pass:
 
         self._sums = [blocks(width) for width in shape.widths[1:]]
         self._active = [blocks(width, ones=1) for width in shape.widths[1:-1]]
-        self._slopes = [blocks(width) for width in shape.widths[1:]]
-        self._active_slopes = [blocks(width) for width in shape.widths[1:-1]]
+        self._gradients = [blocks(width) for width in shape.widths[1:]]
+        self._active_gradients = [blocks(width) for width in shape.widths[1:-1]]
 
     def forward(self, outputs: Floats, weights: Floats, inputs: Blocks) -> Call:
         calls: list[Call] = []
@@ -128,21 +128,21 @@ class Pass:
             calls += map(product, self._sums[index], layer, sources[index])
         return chain([*calls, from_basis(self._shape.outputs, outputs, self._sums[-1])])
 
-    def backward(self, output_slopes: Floats, weights: Floats) -> Call:
+    def backward(self, output_gradients: Floats, weights: Floats) -> Call:
         """Find the loss's slope along each hidden unit, for the two methods below."""
-        calls = [to_basis(self._shape.outputs, self._slopes[-1], output_slopes)]
+        calls = [to_basis(self._shape.outputs, self._gradients[-1], output_gradients)]
         for index, layer in reversed(list(enumerate(self._shape.layers(weights)[1:]))):
             transposed = _without_ones([block.T for block in layer])
-            calls += map(product, self._active_slopes[index], transposed, self._slopes[index + 1])
-            calls.append(each(_deactivate, self._slopes[index], self._sums[index], self._active_slopes[index]))
+            calls += map(product, self._active_gradients[index], transposed, self._gradients[index + 1])
+            calls.append(each(_deactivate, self._gradients[index], self._sums[index], self._active_gradients[index]))
         return chain(calls)
 
-    def weight_slopes(self, gradient: Floats, inputs: Blocks) -> Call:
-        layers = zip(self._shape.layers(gradient), self._slopes, [inputs, *self._active], strict=True)
+    def weight_gradients(self, gradient: Floats, inputs: Blocks) -> Call:
+        layers = zip(self._shape.layers(gradient), self._gradients, [inputs, *self._active], strict=True)
         return chain(call for layer in layers for call in map(outer, *layer))
 
-    def input_slopes(self, slopes: Blocks, weights: Floats) -> Call:
-        """For the last inputs of each class, as many as `slopes` has rows for."""
+    def input_gradients(self, gradients: Blocks, weights: Floats) -> Call:
+        """For the last inputs of each class, as many as `gradients` has rows for."""
         layer = self._shape.layers(weights)[0]
-        last = [block.T[block.shape[1] - len(rows) :] for block, rows in zip(layer, slopes, strict=True)]
-        return chain(map(product, slopes, last, self._slopes[0]))
+        last = [block.T[block.shape[1] - len(rows) :] for block, rows in zip(layer, gradients, strict=True)]
+        return chain(map(product, gradients, last, self._gradients[0]))

@@ -6,35 +6,35 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from flightrt.training.fleet import Fleet
-from flightrt.training.gym import spaces_of
-from flightrt.training.recipe import Task
+from flightrt.training.config import Task
+from flightrt.training.envs.batched import BatchedEnvironment
+from flightrt.training.envs.gym import spaces_of
 
 
 class HoverEnvironments(VecEnv):
     def __init__(self, task: Task, count: int) -> None:
         self.render_mode = None
-        self.fleet = Fleet(task, count)
-        super().__init__(count, *spaces_of(self.fleet))
+        self.batch = BatchedEnvironment(task, count)
+        super().__init__(count, *spaces_of(self.batch))
 
     def reset(self) -> np.ndarray:
         if self._seeds[0] is not None:
-            self.fleet.random = np.random.default_rng(self._seeds[0])
+            self.batch.random = np.random.default_rng(self._seeds[0])
             self._reset_seeds()
-        self.fleet.reset()
-        return self.fleet.observations()
+        self.batch.reset()
+        return self.batch.observations()
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        rewards, lost, timed_out = self.fleet.step(self._actions)
-        ended, last = lost | timed_out, self.fleet.observations()
+        rewards, lost, timed_out = self.batch.step(self._actions)
+        ended, last = lost | timed_out, self.batch.observations()
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for index in np.flatnonzero(ended):
             infos[index] = {"terminal_observation": last[index], "TimeLimit.truncated": bool(timed_out[index])}
-            self.fleet.restart(int(index))
-        return self.fleet.observations(), rewards, ended, infos
+            self.batch.restart(int(index))
+        return self.batch.observations(), rewards, ended, infos
 
     def close(self) -> None:
         pass

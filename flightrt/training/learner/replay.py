@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flightrt.training.kernels import Floats
-from flightrt.training.networks import Blocks
-from flightrt.training.symmetry import Basis
+from flightrt.training.learner.kernels import Floats
+from flightrt.training.learner.networks import Blocks
+from flightrt.training.learner.symmetry import Basis
 
 
-class Frame:
+class TransitionLayout:
     """The order of a critic's inputs: a one, and then for each class the observation, the hints and the action.
 
     The actor's inputs are the start of each class, and its action is the end.
@@ -42,7 +42,7 @@ class Frame:
 class Transitions:
     """Each row holds a frame, the frame up to `n_steps` later, the return between, and the discount on what follows."""
 
-    def __init__(self, frame: Frame, capacity: int, environments: int, n_steps: int, gamma: float) -> None:
+    def __init__(self, frame: TransitionLayout, capacity: int, environments: int, n_steps: int, gamma: float) -> None:
         self._frame, self._gamma = frame, gamma
         self.rows = np.zeros((max(capacity // environments, n_steps), environments, 2 * frame.size + 2), np.float32)
         self.steps = 0

@@ -17,9 +17,9 @@ from flightrt.sim_bridge.plant import DRAWS, Drive, Plant
 from flightrt.sim_bridge.scenario import TARGET_W, Wind, draw_spawn, wind_spells
 from flightrt.tracing.records import Struct, allocate, store, struct_type
 from flightrt.tracing.routine import trace
-from flightrt.training.recipe import Task
-from flightrt.training.reward import HINTS, Secrets, Turn, begin, judge
-from flightrt.training.task import DRAW_VEHICLE, MAX_DELAY_S
+from flightrt.training.config import Task
+from flightrt.training.envs.reward import HINTS, Privileged, Step, begin, reward
+from flightrt.training.envs.task import DRAW_VEHICLE, MAX_DELAY_S
 from flightrt.vehicle.state import Pose
 
 EPISODE_S = 6.0
@@ -29,36 +29,41 @@ NEAR_SHARE = 0.6
 
 @lru_cache(maxsize=8)
 def _compiled(task: Task) -> list[Function]:
-    shared: dict[str, Any] = {"turn": Turn.for_contract(task.contract)}
+    shared: dict[str, Any] = {"turn": Step.for_contract(task.contract)}
     exchange, drive = Exchange.for_contract(task.contract), Drive(task.airframe.vehicle(), 0.0)
     moving: dict[str, Any] = {"pose": Pose(), "velocity": Motion(), "drive": drive}
     return compile_routines(
         trace("begin", begin, **shared, exchange=exchange),
-        trace("judge", partial(judge, task), **shared, secrets=Secrets(), **moving, exchange=exchange),
+        trace("judge", partial(reward, task), **shared, privileged=Privileged(), **moving, exchange=exchange),
     )
 
 
 class _Episode:
     """One vehicle. The law runs at the physics rate, as in flight, while an action is held for a training step."""
 
-    def __init__(self, task: Task, contract: Contract, draws: np.ndarray, turn: Struct) -> None:
+    def __init__(self, task: Task, contract: Contract, draws: np.ndarray, step: Struct) -> None:
         self._task, self._step_s = task, 1 / task.physics_hz
         max_delay_s = max(task.airframe.rate_loop.delay_s, MAX_DELAY_S if task.vehicles == "wide" else 0.0)
         self._plant = plant = Plant(contract.action.per_rotor, self._step_s, max_delay_s)
         settings = Settings(task.airframe.vehicle(), TARGET_W, self._step_s)
         self._law = law = CompiledLaw(contract, settings, plant.state, plant.command)
-        self._secrets = allocate(Secrets())
-        begin, judge = _compiled(task)
-        self._judge = judge.bind(turn, self._secrets, plant.body.pose, plant.body.velocity, plant.drive, law.exchange)
+        self._privileged = allocate(Privileged())
+        begin, reward = _compiled(task)
+        self._reward = reward.bind(
+            step, self._privileged, plant.body.pose, plant.body.velocity, plant.drive, law.exchange
+        )
         ticks = (chain([law.decide, plant.step(row), law.prepare]) for row in draws)
-        self.step = chain([begin.bind(turn, law.exchange), *ticks, self._judge])
+        self.step = chain([begin.bind(step, law.exchange), *ticks, self._reward])
 
     def reset(self, random: np.random.Generator) -> float:
         """Start again on a new vehicle, and give the time at which the wind first changes."""
         airframe, mismatch = DRAW_VEHICLE[self._task.vehicles](random, self._task.airframe)
         self._plant.reset(airframe, mismatch, draw_spawn(random, 0.1 if random.random() < NEAR_SHARE else 1.0))
         lag_s = mismatch.rotor_lag_s or airframe.rotors.lag_s
-        store(self._secrets, Secrets(10 * (mismatch.mass_factor - 1), 60 * lag_s - 2, 50 * airframe.rate_loop.delay_s))
+        store(
+            self._privileged,
+            Privileged(10 * (mismatch.mass_factor - 1), 60 * lag_s - 2, 50 * airframe.rate_loop.delay_s),
+        )
         self._wind = wind_spells(random, Wind.NONE if random.random() < CALM_SHARE else Wind.COMPOSITE)
         changes_s = self.change_wind()
 
@@ -68,7 +73,7 @@ class _Episode:
         store(law.memory.setpoint.position_w, TARGET_W)
         law.memory.setpoint.placed = True
         law.prepare.run()
-        self._judge.run()
+        self._reward.run()
         law.exchange.dt_s = self._step_s
         return changes_s
 
@@ -78,7 +83,7 @@ class _Episode:
         return ends_s
 
 
-class Fleet:
+class BatchedEnvironment:
     """An observation is the contract's. If the task has hints, which only critics may use, they follow it."""
 
     def __init__(self, task: Task, count: int) -> None:
@@ -87,13 +92,13 @@ class Fleet:
         self.random = np.random.default_rng()
         self._steps_per_s = contract.rate_hz
         self._draws = np.zeros((count, round(task.physics_hz / contract.rate_hz), DRAWS), np.float32)
-        kind = struct_type(Turn.for_contract(contract))
-        turns = (kind * count)()
-        fields = np.frombuffer(turns, np.dtype(kind))
+        kind = struct_type(Step.for_contract(contract))
+        steps = (kind * count)()
+        fields = np.frombuffer(steps, np.dtype(kind))
         self._actions, self._rewards, self._lost = fields["action"], fields["reward"], fields["lost"]
         self._seen = fields["seen"][:, : self.observation_size]
         task = Task(**{key: getattr(task, key) for key in Task.model_fields})  # so that recipes share compiled code
-        self._episodes = [_Episode(task, contract, *parts) for parts in zip(self._draws, turns, strict=True)]
+        self._episodes = [_Episode(task, contract, *parts) for parts in zip(self._draws, steps, strict=True)]
         self._step_all = chain(episode.step for episode in self._episodes).run
         self._noisy = task.vehicles != "exact"
         self.steps, self._last_steps = np.zeros(count, int), np.zeros(count, int)

@@ -1,0 +1,1 @@
+"""The algorithms, and their compiled gradient step."""
