@@ -22,7 +22,7 @@ def compile(
     from flightrt.policies.policy import load_policy
     from flightrt.runtime.timing import Timing
     from flightrt.vehicle.airframe import find_airframe
-    from flightrt.workflows.firmware import compile_policy
+    from flightrt.workflows.compile import compile_policy
 
     board, loaded = find_board(target), load_policy(policy, contract)
     compiled = compile_policy(

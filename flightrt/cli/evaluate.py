@@ -4,8 +4,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from flightrt.cli.options import AirframeName, ContractName, Json
-from flightrt.cli.spreading import ClusterAddress, Jobs
+from flightrt.cli.options import AirframeName, ClusterAddress, ContractName, Jobs, Json
 
 _USUAL = ["sac.onnx", "pid", "pid-sharp", "pid-soft"]
 _POLICY = (
@@ -46,7 +45,7 @@ def evaluate(
     from flightrt.evaluation.pilots import load_pilots, shared_airframe
     from flightrt.reports.evaluation import evaluation_page
     from flightrt.reports.page import check_destination, write_page
-    from flightrt.workflows import evaluation
+    from flightrt.workflows import evaluate as evaluation
 
     seeds, sweep_seeds = evaluation.choose_seeds(seed, episodes), range(0)
     if sweep or (sweep is None and (report or sweep_episodes is not None)):

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 
 from flightrt.cli.output import console, print_rows, printable
 from flightrt.evaluation import tables
-from flightrt.evaluation.findings import Findings
+from flightrt.evaluation.results import Evaluation
 
 _MAX_TESTS = 30
 
@@ -26,7 +26,7 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
         yield lambda flown, planned: bar.update(task, completed=flown, total=planned)
 
 
-def print_findings(findings: Findings) -> None:
+def print_findings(findings: Evaluation) -> None:
     print_rows(tables.circumstances(findings))
     for part in tables.results(findings):
         _print_table(part)

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Exit, Option
 
-from flightrt.cli.options import AirframeName, ContractName, Json, Rate
-from flightrt.cli.trip_options import FigureEight, Goto, Period, Size
+from flightrt.cli.options import AirframeName, ContractName, FigureEight, Goto, Json, Period, Rate, Size
 
 if TYPE_CHECKING:
     from flightrt.workflows.fly import Summary

@@ -8,15 +8,15 @@ from typer import Exit
 from flightrt.cli.options import ContractName, Json, PolicyFile
 
 if TYPE_CHECKING:
-    from flightrt.workflows.inspection import Inspection
-    from flightrt.workflows.probe import Probe
+    from flightrt.evaluation.probe import Probe
+    from flightrt.workflows.inspect import Inspection
 
 
 def inspect(policy: PolicyFile, contract: ContractName = None, json: Json = False) -> None:
     """Describe a policy, and check that it pushes back around hover."""
     from flightrt.cli.output import print_json, print_rows
     from flightrt.policies.policy import load_policy
-    from flightrt.workflows.inspection import inspect_policy
+    from flightrt.workflows.inspect import inspect_policy
 
     found = inspect_policy(load_policy(policy, contract))
     if json:
@@ -55,7 +55,7 @@ def _rows(found: Inspection) -> Iterator[tuple[str, str]]:
 
 def _print_probe(probe: Probe) -> None:
     from flightrt.cli.output import console, print_rows, print_verdict
-    from flightrt.workflows.probe import Push
+    from flightrt.evaluation.probe import Push
 
     console.print()
     if not probe.passed:

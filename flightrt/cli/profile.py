@@ -35,7 +35,7 @@ def profile(
     from flightrt.reports.page import check_destination, write_page
     from flightrt.reports.profile import profile_page
     from flightrt.runtime.timing import Timing
-    from flightrt.workflows.profiling import Request, find_target, profile_policy
+    from flightrt.workflows.profile import Request, find_target, profile_policy
 
     request = Request(target, find_target(target), Timing(rate), duration, ssh, ssh_flightrt, port)
     loaded = load_policy(policy)

@@ -21,7 +21,7 @@ def render(
     from rich.progress import Progress
 
     from flightrt.cli.output import print_json, print_rows, print_verdict
-    from flightrt.workflows import rendering
+    from flightrt.workflows import render as rendering
 
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:

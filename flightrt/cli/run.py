@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Exit, Option
 
-from flightrt.cli.options import AirframeName, ContractName, Json, Rate
-from flightrt.cli.trip_options import FigureEight, Goto, Period, Size
+from flightrt.cli.options import AirframeName, ContractName, FigureEight, Goto, Json, Period, Rate, Size
 from flightrt.errors import InputError
 
 if TYPE_CHECKING:

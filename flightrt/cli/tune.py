@@ -6,8 +6,7 @@ from typing import Annotated
 
 from typer import Context, Exit, Option
 
-from flightrt.cli.options import Json
-from flightrt.cli.spreading import ClusterAddress, Jobs
+from flightrt.cli.options import ClusterAddress, Jobs, Json
 from flightrt.cli.train import Action, Airframe, Algo, Changes, Preset, SettingsFile, Steps, choose_recipe
 from flightrt.errors import InputError
 

@@ -10,9 +10,9 @@ from functools import cache, partial
 
 import numpy as np
 
+from flightrt.compiler.call_sequence import CallSequence, Halt
 from flightrt.compiler.calls import Function, chain
 from flightrt.compiler.routines import compile_routines
-from flightrt.compiler.stretch import Halt, Stretches
 from flightrt.control.faults import Abort, Fault
 from flightrt.control.law import Exchange
 from flightrt.control.supervisor import Status
@@ -65,7 +65,7 @@ class ChainedFlight:
 
         self._draws = np.zeros((_TICKS_PER_BLOCK * link.steps_per_tick, DRAWS), np.float32)
         steps = [chain([plant.step(row), link.scorer.tally, watch_plant]) for row in self._draws]
-        self._steps = Stretches(
+        self._steps = CallSequence(
             [step if index % link.steps_per_tick else chain([tick, step]) for index, step in enumerate(steps)],
             self._halt,
         )

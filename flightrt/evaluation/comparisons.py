@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from flightrt.evaluation.findings import Comparison, Condition, PolicyRow, RecipeRow
+from flightrt.evaluation.results import Comparison, Condition, PolicyRow, RecipeRow
 from flightrt.evaluation.statistics import ALPHA, Moments, could_show, holm, share_interval, signed_ranks
 from flightrt.evaluation.trials import LOST_M, Totals
 

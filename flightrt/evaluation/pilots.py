@@ -26,7 +26,7 @@ MAX_PILOTS = 100
 
 
 @dataclass(frozen=True)
-class Pilot:
+class Candidate:
     """An actor, or with no `model` one of `CLASSICAL`."""
 
     label: str
@@ -51,7 +51,7 @@ def _actor(model: bytes, contract: Contract) -> Actor:
     return Actor.load(Policy(Path(), onnx.load_model_from_string(model), contract), "native")
 
 
-def load_pilots(names: Sequence[str], contract: str | None) -> list[Pilot]:
+def load_pilots(names: Sequence[str], contract: str | None) -> list[Candidate]:
     """`contract` is for the files that hold none. If all hold one, it takes the place of theirs."""
     if len(names) > MAX_PILOTS:
         raise InputError(f"{len(names)} policies are more than one table can hold", f"Name at most {MAX_PILOTS}")
@@ -65,7 +65,7 @@ def load_pilots(names: Sequence[str], contract: str | None) -> list[Pilot]:
             raise InputError("--contract describes an actor, and only PIDs are named", "Leave it out")
         for name in [name for name, policy in policies.items() if policy.contract is None] or list(policies):
             policies[name] = replace(policies[name], contract=find_contract(contract))
-    return [_pilot(policies[name]) if name in policies else Pilot(name) for name in names]
+    return [_pilot(policies[name]) if name in policies else Candidate(name) for name in names]
 
 
 def _load(name: str) -> Policy:
@@ -74,7 +74,7 @@ def _load(name: str) -> Policy:
     return load_policy(name)
 
 
-def _pilot(policy: Policy) -> Pilot:
+def _pilot(policy: Policy) -> Candidate:
     model, contract = policy.model.SerializeToString(), policy.require_contract()
     try:
         actor = _actor(model, contract)
@@ -82,10 +82,10 @@ def _pilot(policy: Policy) -> Pilot:
     except InputError as error:
         raise InputError(f"{policy.label}: {error.cause}", error.remedy) from None
     provenance = stored_provenance(policy.model, policy.label)
-    return Pilot(policy.label, model, contract, actor.backend.precision, provenance, rate_hz)
+    return Candidate(policy.label, model, contract, actor.backend.precision, provenance, rate_hz)
 
 
-def shared_airframe(pilots: Sequence[Pilot], name: str | None) -> Airframe:
+def shared_airframe(pilots: Sequence[Candidate], name: str | None) -> Airframe:
     """The one named, or else the one that the actors were all made for."""
     own = list(dict.fromkeys(pilot.contract.airframe for pilot in pilots if pilot.contract))
     if name is not None or not own:
@@ -98,9 +98,9 @@ def shared_airframe(pilots: Sequence[Pilot], name: str | None) -> Airframe:
     return own[0]
 
 
-def find_recipes(pilots: Sequence[Pilot]) -> dict[str, dict[int, Pilot]]:
+def find_recipes(pilots: Sequence[Candidate]) -> dict[str, dict[int, Candidate]]:
     """The repeats of each recipe by training seed, where there are several. Of two with one seed, the first counts."""
-    groups: dict[tuple[str, str, str | None], dict[int, Pilot]] = {}
+    groups: dict[tuple[str, str, str | None], dict[int, Candidate]] = {}
     for pilot in pilots:
         if made := pilot.provenance:
             algo = made.algo + ("-rotors" if pilot.contract and pilot.contract.action.per_rotor else "")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Literal
 
-from flightrt.evaluation.findings import Condition, Sweep, SweepPoint
+from flightrt.evaluation.results import Condition, Sweep, SweepPoint
 from flightrt.evaluation.trials import Totals
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.vehicle.airframe import Airframe

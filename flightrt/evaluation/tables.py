@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import PurePath
 from typing import TypeVar
 
-from flightrt.evaluation.findings import Comparison, Condition, Figures, Findings, Sweep
+from flightrt.evaluation.results import Comparison, Condition, Evaluation, Figures, Sweep
 from flightrt.evaluation.statistics import ALPHA
 from flightrt.evaluation.sweeps import HOLDING_SUCCESS
 from flightrt.evaluation.trials import LOST_M, MAX_PAIRS
@@ -28,7 +28,7 @@ class Table:
     """How many columns of words come before the figures."""
 
 
-def short_names(findings: Findings) -> dict[str, str]:
+def short_names(findings: Evaluation) -> dict[str, str]:
     """Each policy's label, less the folders that all the files are in and a file name that they all have."""
     names = {entrant.policy: entrant.policy for entrant in findings.policies}
     paths = {label: PurePath(label).parts for label in names if len(PurePath(label).parts) > 1}
@@ -44,7 +44,7 @@ def short_names(findings: Findings) -> dict[str, str]:
     return names
 
 
-def circumstances(findings: Findings) -> list[tuple[str, str]]:
+def circumstances(findings: Evaluation) -> list[tuple[str, str]]:
     first, names = findings.first_seed, short_names(findings)
     rates = {one.policy: one.rate_hz for one in findings.policies}
     usual = min(rates.values())
@@ -55,7 +55,7 @@ def circumstances(findings: Findings) -> list[tuple[str, str]]:
     ]
 
 
-def results(findings: Findings) -> list[Table]:
+def results(findings: Evaluation) -> list[Table]:
     names = short_names(findings)
     return [
         Table(title, ("Policy", *_FIGURES), [(names[row.policy], *_figures(row)) for row in rows])
@@ -63,7 +63,7 @@ def results(findings: Findings) -> list[Table]:
     ]
 
 
-def recipes(findings: Findings) -> list[Table]:
+def recipes(findings: Evaluation) -> list[Table]:
     return [
         Table(
             f"{title}: recipes, across training seeds",
@@ -74,15 +74,15 @@ def recipes(findings: Findings) -> list[Table]:
     ]
 
 
-def episode_tests(findings: Findings) -> list[Table]:
+def episode_tests(findings: Evaluation) -> list[Table]:
     return _tests(findings.tests, "episode", short_names(findings))
 
 
-def recipe_tests(findings: Findings) -> list[Table]:
+def recipe_tests(findings: Evaluation) -> list[Table]:
     return _tests(findings.recipe_tests, "training seed", {row.recipe: row.recipe for row in findings.recipes})
 
 
-def sweeps(findings: Findings) -> list[Table]:
+def sweeps(findings: Evaluation) -> list[Table]:
     names = short_names(findings)
     return [
         Table(
@@ -97,7 +97,7 @@ def sweeps(findings: Findings) -> list[Table]:
     ]
 
 
-def notes(findings: Findings) -> list[str]:
+def notes(findings: Evaluation) -> list[str]:
     lines = [
         "Figures are means ± standard errors. RMSE, RMS tilt and smoothness (the rotor command's total variation) are "
         "over the last 10 s of completed episodes."

@@ -9,7 +9,7 @@ import numpy as np
 
 from flightrt.cluster import Cluster
 from flightrt.evaluation.episodes import Episode, fly_episodes
-from flightrt.evaluation.pilots import Pilot
+from flightrt.evaluation.pilots import Candidate
 from flightrt.evaluation.statistics import Moments
 from flightrt.sim_bridge.scenario import MAX_HEIGHT_M, MAX_OFFSET_M, TARGET_W, Scenario
 from flightrt.vehicle.airframe import Airframe
@@ -25,7 +25,7 @@ _WORTH_A_POOL = 120  # episodes. Fewer are flown before the workers would have s
 
 @dataclass(frozen=True)
 class Trial:
-    pilot: Pilot
+    pilot: Candidate
     airframe: Airframe
     scenario: Scenario
     seeds: range

@@ -1,20 +1,20 @@
 """From the figures to what the user should do: the verdict, the largest safe rate and the precision."""
 
-from flightrt.latency.results import BUDGET_US, Findings, Profile, Result
-from flightrt.latency.subject import Subject
+from flightrt.latency.results import BUDGET_US, Profile, Result, TargetResults
 from flightrt.latency.units import duration
+from flightrt.latency.variants import PolicyVariants
 from flightrt.runtime.clock import MICROSECOND
 from flightrt.runtime.timing import MAX_RATE_HZ, Timing
 
 COMPILED = ("native", "c")
 
 
-def conclude(findings: Findings, subject: Subject, timing: Timing) -> Profile:
+def conclude(findings: TargetResults, variants: PolicyVariants, timing: Timing) -> Profile:
     flown = flown_result(findings.results)
     advice = []
     if flown:
         twin = next((r for r in findings.results if r.backend == flown.backend and r is not flown), None)
-        contract = subject.policy.contract
+        contract = variants.policy.contract
         advice = [limit.summary for limit in (flown.time, *flown.memories.values()) if not limit.fits]
         advice.append(_on_rate(flown, contract.rate_hz if contract else 0))
         if (wake := findings.wake_us) and wake.p99_9 > flown.latency_us and not is_safe(flown, timing.rate_hz):
@@ -25,7 +25,7 @@ def conclude(findings: Findings, subject: Subject, timing: Timing) -> Profile:
             advice.append(_on_precision(flown, twin, timing.rate_hz))
     return Profile(
         **vars(findings),
-        policy=subject.policy.label,
+        policy=variants.policy.label,
         rate_hz=timing.rate_hz,
         budget_us=BUDGET_US,
         deadline_us=timing.deadline_ns / MICROSECOND,

@@ -14,7 +14,7 @@ from flightrt.latency.workload import Workload
 
 
 @dataclass(frozen=True)
-class Estimate:
+class LatencyEstimate:
     time_us: float
     low_us: float
     high_us: float
@@ -90,14 +90,14 @@ def count_from_sizes(work: Workload, board: Board) -> float:
     return (_C_KERNELS[board.c_core] if board.is_microcontroller else _NEON).count(work)
 
 
-def estimate(work: Workload, board: Board, emulated: float | None = None) -> Estimate:
+def estimate(work: Workload, board: Board, emulated: float | None = None) -> LatencyEstimate:
     """`emulated` is an emulator's count, in the unit that suits the board."""
     count = count_from_sizes(work, board) if emulated is None else emulated
     pace, call = PACES[board.core], Pace(0, 0, 0, "") if board.is_microcontroller else _PYTHON_CALL_CYCLES
     unit = "ideal cycles" if board.is_microcontroller else "NEON instructions"
     origin = "reckoned from the layers' sizes" if emulated is None else "counted under an emulator"
     cycle_us = 1e6 / board.clock_hz
-    return Estimate(
+    return LatencyEstimate(
         (count * pace.likely + call.likely) * cycle_us,
         (count * pace.low + call.low) * cycle_us,
         (count * pace.high + call.high) * cycle_us,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from flightrt.compiler.graph import Graph
 from flightrt.hw_profiles.board import Board
-from flightrt.latency.cost_model import Estimate, count_from_sizes, estimate
+from flightrt.latency.cost_model import LatencyEstimate, count_from_sizes, estimate
 from flightrt.latency.units import duration, size
 from flightrt.latency.workload import Workload
 from flightrt.runtime.clock import MICROSECOND
@@ -34,7 +34,7 @@ class Limit:
 
 @dataclass(frozen=True)
 class Fit:
-    estimate: Estimate
+    estimate: LatencyEstimate
     time: Limit
     """The estimate, against the actor's share of a tick."""
     flash: Limit | None

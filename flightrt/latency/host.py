@@ -15,9 +15,9 @@ from flightrt.control.faults import Fault
 from flightrt.control.law import Settings
 from flightrt.errors import InputError
 from flightrt.latency.machine import Machine
-from flightrt.latency.results import PID, Findings, measured
-from flightrt.latency.subject import Subject, observations
+from flightrt.latency.results import PID, TargetResults, measured
 from flightrt.latency.timer import back_to_back, paced
+from flightrt.latency.variants import PolicyVariants, observations
 from flightrt.latency.workload import Workload
 from flightrt.policies.policy import Policy, pid_contract
 from flightrt.runtime.backends.backend import Backend, make_backend
@@ -41,31 +41,31 @@ class _Row:
     work: Workload | None = None
 
 
-def measure_cpu(subject: Subject, machine: Machine, timing: Timing, duration_s: float) -> Findings:
+def measure_cpu(variants: PolicyVariants, machine: Machine, timing: Timing, duration_s: float) -> TargetResults:
     """Each row is measured for `duration_s` at the control rate."""
     rows = [
-        _Row("native", name, NativeBackend(graph), work=Workload.of(graph)) for name, graph in subject.graphs.items()
+        _Row("native", name, NativeBackend(graph), work=Workload.of(graph)) for name, graph in variants.graphs.items()
     ]
-    notes = [f"Not measured on native: {subject.refusal.cause}."] if subject.refusal else []
+    notes = [f"Not measured on native: {variants.refusal.cause}."] if variants.refusal else []
     with ExitStack() as stack:
         try:
-            backend = make_backend(subject.policy.model, "onnxruntime")
+            backend = make_backend(variants.policy.model, "onnxruntime")
         except InputError as error:
-            size = subject.require_graphs()[subject.precision].observation.size
+            size = variants.require_graphs()[variants.precision].observation.size
             notes.append(f"Not measured on onnxruntime: {error.cause}.")
         else:
             size = backend.observation_size
             rows += [
                 _Row(backend.name, backend.precision, backend),
-                _worker_row(stack, subject.policy, backend, timing),
+                _worker_row(stack, variants.policy, backend, timing),
             ]
         rows.append(_Row(PID, "fp32", _flight_law(timing), "the observer, the PID and the guard, called from Python"))
         return _measure(
-            rows, size, Findings("host", _describe(machine), [], notes, machine.conditions), timing, duration_s
+            rows, size, TargetResults("host", _describe(machine), [], notes, machine.conditions), timing, duration_s
         )
 
 
-def measure_gpu(policy: Policy, machine: Machine, timing: Timing, duration_s: float) -> Findings:
+def measure_gpu(policy: Policy, machine: Machine, timing: Timing, duration_s: float) -> TargetResults:
     """With no GPU there are no results, and notes that say why."""
     backends, notes = [], []
     for engine in ENGINES:
@@ -74,7 +74,7 @@ def measure_gpu(policy: Policy, machine: Machine, timing: Timing, duration_s: fl
         except NoGpuError as error:
             notes += [f"Not measured on {reason}." for reason in error.reasons]
             remedy = error.remedy
-    findings = Findings("cuda", _describe(machine), [], notes, machine.conditions)
+    findings = TargetResults("cuda", _describe(machine), [], notes, machine.conditions)
     if not backends:
         return replace(findings, notes=[*notes, f"{remedy}."])
     rows = [_Row(f"cuda-{b.engine}", b.precision, b, "called from Python, copies included") for b in backends]
@@ -88,8 +88,8 @@ def _describe(machine: Machine) -> str:
 
 
 def _measure(
-    rows: list[_Row], observation_size: int, findings: Findings, timing: Timing, duration_s: float
-) -> Findings:
+    rows: list[_Row], observation_size: int, findings: TargetResults, timing: Timing, duration_s: float
+) -> TargetResults:
     inputs, duration_ns, results = observations(observation_size), round(duration_s * SECOND), []
     with realtime() as features:
         _, wake = paced(id, inputs, duration_ns, timing.period_ns)

@@ -4,21 +4,23 @@ from dataclasses import replace
 
 from flightrt.firmware_interface.hil.host import time_on_board
 from flightrt.hw_profiles.board import Board, find_board
-from flightrt.latency.away import estimate_board
-from flightrt.latency.results import Findings, measured, spread_of
-from flightrt.latency.subject import Subject
+from flightrt.latency.absent_board import estimate_board
+from flightrt.latency.results import TargetResults, measured, spread_of
+from flightrt.latency.variants import PolicyVariants
 from flightrt.latency.workload import Workload
 from flightrt.runtime.timing import Timing
 
 _EMULATED_BOARD = "crazyflie"  # the firmware is for its STM32F405
 
 
-def measure_on_port(subject: Subject, port: str, wanted: Board | None, timing: Timing, duration_s: float) -> Findings:
-    precision = subject.precision
-    work = Workload.of(subject.require_graphs()[precision])
-    times = time_on_board(port, subject.policy, max(round(duration_s * timing.rate_hz), 1))
+def measure_on_port(
+    variants: PolicyVariants, port: str, wanted: Board | None, timing: Timing, duration_s: float
+) -> TargetResults:
+    precision = variants.precision
+    work = Workload.of(variants.require_graphs()[precision])
+    times = time_on_board(port, variants.policy, max(round(duration_s * timing.rate_hz), 1))
     if not times.measured:
-        findings = estimate_board(subject, wanted or find_board(_EMULATED_BOARD), timing)
+        findings = estimate_board(variants, wanted or find_board(_EMULATED_BOARD), timing)
         note = f"What answers on {port} is an emulator, whose cycle counter is no measurement. These are estimates."
         return replace(findings, notes=[note, *findings.notes])
 
@@ -32,4 +34,4 @@ def measure_on_port(subject: Subject, port: str, wanted: Board | None, timing: T
         target = wanted.name
     elif wanted:
         notes.append(f"That chip does not identify itself as the one on a {wanted.title}. The figures are its own.")
-    return Findings(target, f"{times.board}, on {port}", results, notes)
+    return TargetResults(target, f"{times.board}, on {port}", results, notes)

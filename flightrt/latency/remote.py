@@ -16,8 +16,8 @@ from pydantic import TypeAdapter
 from flightrt.compiler.c.network import emit_network
 from flightrt.errors import InputError
 from flightrt.latency.machine import SCRIPT, Machine
-from flightrt.latency.results import Findings, measured, spread_of
-from flightrt.latency.subject import Subject
+from flightrt.latency.results import TargetResults, measured, spread_of
+from flightrt.latency.variants import PolicyVariants
 from flightrt.latency.workload import Workload
 from flightrt.runtime.timing import Timing
 
@@ -32,15 +32,15 @@ _TIMES, _REPORT = "flightrt-times ", "flightrt-report "
 
 
 def measure_remotely(
-    subject: Subject, host: str, flightrt: str | None, on_gpu: bool, timing: Timing, duration_s: float
-) -> tuple[Findings, Machine]:
+    variants: PolicyVariants, host: str, flightrt: str | None, on_gpu: bool, timing: Timing, duration_s: float
+) -> tuple[TargetResults, Machine]:
     """`flightrt` is the program's path there, if it is not on the PATH."""
     if not host or host.startswith("-") or not host.isprintable() or " " in host:
         raise InputError(f"{host!r} is not a host's name", "Give --ssh [USER@]HOST, or ssh://[USER@]HOST:PORT")
-    graphs = {} if on_gpu or flightrt else subject.graphs
+    graphs = {} if on_gpu or flightrt else variants.graphs
     files = {
         "run.sh": _script(list(graphs), flightrt, on_gpu, timing, duration_s).encode(),
-        "policy.onnx": subject.policy.model.SerializeToString(),
+        "policy.onnx": variants.policy.model.SerializeToString(),
         SCRIPT.name: SCRIPT.read_bytes(),
         _BENCH.name: _BENCH.read_bytes(),
     }
@@ -50,7 +50,7 @@ def measure_remotely(
     output = _run(host, files)
     machine = Machine.parse(output)
     try:
-        findings = _read_report(output) or _read_times(output, subject, machine, timing)
+        findings = _read_report(output) or _read_times(output, variants, machine, timing)
     except (KeyError, ValueError):
         raise InputError(f"Cannot read what {host} answered", "Install the same version of flightrt there") from None
     return replace(findings, machine=f"{host}: {findings.machine}"), machine
@@ -123,21 +123,21 @@ def _failure(host: str, status: int, errors: str) -> InputError:
     return InputError(f"Profiling failed on {host}: {reason:.300}", "Mend that there, and try again")
 
 
-def _read_report(output: str) -> Findings | None:
+def _read_report(output: str) -> TargetResults | None:
     _, found, report = output.partition(f"\n{_REPORT}")
-    return TypeAdapter(Findings).validate_json(report.partition("\n")[0]) if found else None
+    return TypeAdapter(TargetResults).validate_json(report.partition("\n")[0]) if found else None
 
 
-def _read_times(output: str, subject: Subject, machine: Machine, timing: Timing) -> Findings:
+def _read_times(output: str, variants: PolicyVariants, machine: Machine, timing: Timing) -> TargetResults:
     lines = (line.split()[1:] for line in output.splitlines() if line.startswith(_TIMES))
     series = {(precision, kind): list(map(int, values)) for precision, kind, *values in lines}
-    own = subject.precision
+    own = variants.precision
     wake = spread_of(series[own, "wake"])
     method = f"p99.9 at {timing.rate_hz:g} Hz, of the generated C, built there with {_COMPILE}"
     results = []
-    for precision, graph in subject.graphs.items():
+    for precision, graph in variants.graphs.items():
         paced, burst = (spread_of(series[precision, kind]) for kind in ("paced", "burst"))
         results.append(measured("c", precision, method, timing, paced, burst, wake, Workload.of(graph)))
     note = "flightrt is not on the PATH there, so its own backends were not measured. --ssh-flightrt gives its path."
     realtime = {"FIFO priority": series[own, "fifo"] == [1]}
-    return Findings("host", machine.name, results, [note], machine.conditions, wake, realtime)
+    return TargetResults("host", machine.name, results, [note], machine.conditions, wake, realtime)

@@ -49,7 +49,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Findings:
+class TargetResults:
     target: str
     machine: str
     results: list[Result]
@@ -62,7 +62,7 @@ class Findings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Profile(Findings):
+class Profile(TargetResults):
     policy: str
     rate_hz: float
     budget_us: float

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from flightrt.evaluation import tables
-from flightrt.evaluation.findings import Condition, Findings
+from flightrt.evaluation.results import Condition, Evaluation
 from flightrt.evaluation.statistics import Moments
 from flightrt.evaluation.sweeps import HOLDING_SUCCESS
 from flightrt.evaluation.trajectory import Trajectory
@@ -22,7 +22,7 @@ _RECONSTRUCTION = (
 )
 
 
-def evaluation_page(findings: Findings, main: Condition, trajectories: Mapping[str, Trajectory]) -> page.Html:
+def evaluation_page(findings: Evaluation, main: Condition, trajectories: Mapping[str, Trajectory]) -> page.Html:
     """`trajectories` are of the first episode in the condition `main`."""
     names = tables.short_names(findings)
     # One colour in every plot, which a recipe's repeats share.
@@ -46,7 +46,7 @@ def evaluation_page(findings: Findings, main: Condition, trajectories: Mapping[s
     )
 
 
-def _verdict(findings: Findings, main: Condition, names: Mapping[str, str]) -> page.Html:
+def _verdict(findings: Evaluation, main: Condition, names: Mapping[str, str]) -> page.Html:
     rows = [row for row in findings.results if row.name == main.name]
     best = min(rows, key=lambda row: (-row.success, -row.completion, row.rmse_m or 0.0))
     who = names[best.policy] + (" leads on these seeds. It" if len(rows) > 1 else "")
@@ -72,7 +72,7 @@ def _tables(parts: Iterable[tables.Table]) -> list[page.Html]:
 
 
 def _trajectories(
-    findings: Findings,
+    findings: Evaluation,
     main: Condition,
     flown: Mapping[str, Trajectory],
     names: Mapping[str, str],
@@ -103,7 +103,7 @@ def _trajectories(
     ]
 
 
-def _sweeps(findings: Findings, names: Mapping[str, str], tones: Mapping[str, int]) -> list[page.Html]:
+def _sweeps(findings: Evaluation, names: Mapping[str, str], tones: Mapping[str, int]) -> list[page.Html]:
     figures = []
     for quantity, x_label in _AXES.items():
         success, error = [], []
@@ -116,7 +116,7 @@ def _sweeps(findings: Findings, names: Mapping[str, str], tones: Mapping[str, in
     return figures
 
 
-def _learning(findings: Findings, names: Mapping[str, str], tones: Mapping[str, int]) -> list[page.Html]:
+def _learning(findings: Evaluation, names: Mapping[str, str], tones: Mapping[str, int]) -> list[page.Html]:
     curves: dict[tuple[str, int], dict[int, list[Point]]] = defaultdict(lambda: defaultdict(list))
     for one in findings.policies:
         for point in one.training.curve if one.training else ():

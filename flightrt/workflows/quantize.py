@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import Results, evaluate, solo_plan
 from flightrt.evaluation.flight import Plan
+from flightrt.evaluation.observations import fly_for_observations, logged_observations, read_observations
 from flightrt.export.quantize.calibration import STRETCH
 from flightrt.export.quantize.int8 import quantize
 from flightrt.export.writing import stamp
@@ -19,7 +20,6 @@ from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import Backend, make_backend
 from flightrt.runtime.clock import MILLISECOND
 from flightrt.sim_bridge.scenario import Scenario, Wind
-from flightrt.workflows.calibration import fly_for_observations, logged_observations, read_observations
 from flightrt.workflows.export import check_output
 
 EPISODES = 20

@@ -10,11 +10,11 @@ from flightrt.compiler.reference import Reference
 from flightrt.compiler.signature import find_signature
 from flightrt.export.quantize.int8 import quantize
 from flightrt.hw_profiles.board import board_names
-from flightrt.latency import away, host
+from flightrt.latency import absent_board, host
 from flightrt.latency.machine import Machine
 from flightrt.runtime.backends import cuda
 from flightrt.runtime.histogram import Percentiles
-from flightrt.workflows import profiling
+from flightrt.workflows import profile as profiling
 from tests.compiler.models import Sketch, mlp, observations
 
 
@@ -24,7 +24,7 @@ def names(result):
 
 @pytest.fixture
 def no_emulator(monkeypatch):
-    monkeypatch.setattr(away, "find_spec", lambda _: None)
+    monkeypatch.setattr(absent_board, "find_spec", lambda _: None)
     monkeypatch.setattr(profiling, "this_machine", lambda: Machine("a laptop", "", {}))
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from flightrt.evaluation.episodes import evaluate, fly_episodes, fly_lockstep
-from flightrt.evaluation.pilots import Pilot
+from flightrt.evaluation.pilots import Candidate
 from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 
@@ -13,26 +13,26 @@ WINDY = Scenario(Wind.COMPOSITE)
 @pytest.mark.parametrize(("airframe", "share"), [("crazyflie", 0.8), ("x500", 1)])
 def test_the_sharp_pid_is_a_harder_baseline_than_the_fallback(airframe, share):
     sharp, fallback = (
-        evaluate(Pilot(name).plan(find_airframe(airframe), WINDY), range(4)) for name in ("pid-sharp", "pid")
+        evaluate(Candidate(name).plan(find_airframe(airframe), WINDY), range(4)) for name in ("pid-sharp", "pid")
     )
     assert sharp.success == 1 and sharp.rmse_m < share * fallback.rmse_m
 
 
 def test_the_soft_pid_hovers_in_still_air_and_fails_in_wind(crazyflie):
-    still, wind = (evaluate(Pilot("pid-soft").plan(crazyflie, one), range(6)) for one in (Scenario(), WINDY))
+    still, wind = (evaluate(Candidate("pid-soft").plan(crazyflie, one), range(6)) for one in (Scenario(), WINDY))
     assert still.success == 1 and 0.003 < still.rmse_m < 0.05
     assert wind.success == 0 and wind.completion <= 0.5
 
 
 @pytest.mark.parametrize("name", ["pid-sharp", "pid-soft"])
 def test_a_baseline_starts_each_episode_afresh_and_flies_as_in_the_loop(name, crazyflie):
-    plan = replace(Pilot(name).plan(crazyflie, replace(WINDY, mismatch=DEGRADED)), duration_s=3)
+    plan = replace(Candidate(name).plan(crazyflie, replace(WINDY, mismatch=DEGRADED)), duration_s=3)
     assert list(fly_episodes(plan, [1, 0]))[1].score == fly_lockstep(plan).score
 
 
 def test_added_delay_is_hidden_from_the_controller(crazyflie):
     told = crazyflie.model_copy(update={"rate_loop": crazyflie.rate_loop.model_copy(update={"delay_s": 0.05})})
     hidden = replace(WINDY, mismatch=ModelMismatch(delay_s=0.05))
-    plans = [Pilot("pid").plan(*case) for case in ((crazyflie, WINDY), (told, WINDY), (crazyflie, hidden))]
+    plans = [Candidate("pid").plan(*case) for case in ((crazyflie, WINDY), (told, WINDY), (crazyflie, hidden))]
     prompt, known, unknown = (evaluate(plan, range(2)) for plan in plans)
     assert len({prompt, known, unknown}) == 3 and unknown.smoothness_per_s > 2 * known.smoothness_per_s

@@ -2,8 +2,8 @@ import pytest
 
 from flightrt.evaluation import comparisons, trials
 from flightrt.evaluation.episodes import Episode
-from flightrt.evaluation.findings import Condition
-from flightrt.evaluation.pilots import Pilot, find_recipes
+from flightrt.evaluation.pilots import Candidate, find_recipes
+from flightrt.evaluation.results import Condition
 from flightrt.evaluation.sweeps import Axis
 from flightrt.policies.provenance import Provenance
 from flightrt.runtime.score import Score
@@ -74,7 +74,7 @@ def test_recipes_with_no_seed_in_common_are_not_paired():
 def test_a_copy_of_one_training_run_is_no_repeat():
     def pilot(label, algo, digest, seed, precision="fp32"):
         made = Provenance(command="", algo=algo, recipe=digest, seed=seed, steps=1)
-        return Pilot(label, precision=precision, provenance=made)
+        return Candidate(label, precision=precision, provenance=made)
 
     pilots = [pilot(f"{digest}{seed}", "sac", digest, seed) for digest in "xy" for seed in (1, 0)]
     pilots += [pilot("copy", "sac", "x", 0), pilot("int8", "sac", "x", 2, "int8"), pilot("lone", "td3", "z", 0)]

@@ -20,7 +20,7 @@ from flightrt.sim_bridge.scenario import Scenario, Wind
 from tests.compiler.models import published
 from tests.control.test_route import EIGHT, Law
 from tests.fakes import turning_bad
-from tests.workflows.test_firmware import need
+from tests.workflows.test_compile import need
 
 FIGURE = RouteConfig(figure=FigureEight())
 

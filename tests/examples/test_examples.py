@@ -13,7 +13,7 @@ import pytest
 
 from flightrt.policies.bundled import BUNDLED
 from tests.compiler.models import mlp, published
-from tests.workflows.test_firmware import need
+from tests.workflows.test_compile import need
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[1] / "examples"

@@ -1,8 +1,8 @@
 import pytest
 
 from flightrt.latency.advice import conclude
-from flightrt.latency.results import Findings, measured
-from flightrt.latency.subject import Subject
+from flightrt.latency.results import TargetResults, measured
+from flightrt.latency.variants import PolicyVariants
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.timing import Timing
@@ -29,5 +29,7 @@ def test_int8_is_advised_only_where_it_is_needed_and_helps(fp32, int8, wake_us, 
     rows = [
         measured("native", name, "", timing, spread, wake=wake) for name, spread in (("fp32", fp32), ("int8", int8))
     ]
-    profile = conclude(Findings("host", "", rows, wake_us=wake), Subject(load_policy("sac.onnx"), {}, None), timing)
+    profile = conclude(
+        TargetResults("host", "", rows, wake_us=wake), PolicyVariants(load_policy("sac.onnx"), {}, None), timing
+    )
     assert words in " ".join(profile.advice)

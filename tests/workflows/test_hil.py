@@ -21,6 +21,7 @@ from flightrt.embedded.toolchain import GCC, find_toolchain
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import fly_lockstep
 from flightrt.evaluation.flight import Plan
+from flightrt.evaluation.observations import fly_for_observations
 from flightrt.export.quantize.int8 import quantize
 from flightrt.export.writing import write_policy
 from flightrt.firmware_interface.hil import host, protocol
@@ -29,7 +30,6 @@ from flightrt.firmware_interface.hil.firmware import build_firmware
 from flightrt.hw_profiles.board import find_board
 from flightrt.policies.policy import load_policy
 from flightrt.sim_bridge.scenario import Scenario, Wind
-from flightrt.workflows.calibration import fly_for_observations
 from flightrt.workflows.hil import firmware_for, fly_on_board
 from tests.compiler.models import mlp, published
 

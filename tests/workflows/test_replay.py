@@ -6,6 +6,7 @@ import onnx
 import pytest
 
 from flightrt.control.route_config import RouteConfig
+from flightrt.evaluation import observations as calibration
 from flightrt.evaluation.flight import Plan
 from flightrt.export.quantize.int8 import quantize
 from flightrt.policies.contract import Term
@@ -16,7 +17,6 @@ from flightrt.runtime.injection import Injection
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs.rerun import commands, remade_observations
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
-from flightrt.workflows import calibration
 from tests.compiler.models import mlp, recurrent_actor
 from tests.logs import flown
 from tests.runtime.test_log_reader import FORMAT_1

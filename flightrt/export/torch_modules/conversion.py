@@ -36,10 +36,10 @@ def convert_module(
 ) -> onnx.ModelProto:
     with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
         with _refusing("The module cannot be copied", "Pass only the submodule that computes the action"):
-            subject = FlatModule(module, example, method, output)
-        normalizer = None if vecnormalize is None else read_normalizer(vecnormalize, subject.layout)
-        probes, expected = _probe(subject, normalizer)
-        if any(isinstance(part, torch.nn.RNNBase | torch.nn.RNNCellBase) for part in subject.modules()):
+            wrapped = FlatModule(module, example, method, output)
+        normalizer = None if vecnormalize is None else read_normalizer(vecnormalize, wrapped.layout)
+        probes, expected = _probe(wrapped, normalizer)
+        if any(isinstance(part, torch.nn.RNNBase | torch.nn.RNNCellBase) for part in wrapped.modules()):
             warnings.warn(
                 "The module has recurrent layers, and its export carries no state from one call to the next. "
                 "If it needs to, write it as ONNX with its state as inputs and outputs, which flightrt loads.",
@@ -47,30 +47,30 @@ def convert_module(
             )
 
         def convert(rows: int) -> onnx.ModelProto:
-            model = _build(subject, normalizer, probes[0], rows, actions=expected.shape[1])
+            model = _build(wrapped, normalizer, probes[0], rows, actions=expected.shape[1])
             _check_parity(model, probes, expected, in_one_batch=rows > 1)
             return model
 
         # Most modules that take one sample take a batch too, but `observation[:3]` means another thing
         # there. Those that do not are traced just as they were probed, and get a batch of 1.
-        as_probed, subject.batch_axis = subject.batch_axis, True
+        as_probed, wrapped.batch_axis = wrapped.batch_axis, True
         with suppress(InputError):
             return convert(rows=2)
-        subject.batch_axis = as_probed
+        wrapped.batch_axis = as_probed
         return convert(rows=1)
 
 
 def _build(
-    subject: FlatModule, normalizer: Normalizer | None, example: Rows, rows: int, actions: int
+    wrapped: FlatModule, normalizer: Normalizer | None, example: Rows, rows: int, actions: int
 ) -> onnx.ModelProto:
-    network = Network(subject.layout.size)
+    network = Network(wrapped.layout.size)
     if normalizer is not None:
         normalizer.append_to(network)
-    network.splice(_trace(subject, _as_seen(subject, normalizer, example).repeat(rows, 1)), actions)
-    if subject.is_sb3:
-        network.bound_actions(subject.sb3_bounds(), rescale=subject.module.squash_output)
+    network.splice(_trace(wrapped, _as_seen(wrapped, normalizer, example).repeat(rows, 1)), actions)
+    if wrapped.is_sb3:
+        network.bound_actions(wrapped.sb3_bounds(), rescale=wrapped.module.squash_output)
     model = network.finish(batch="batch" if rows > 1 else 1)
-    subject.layout.record(model)
+    wrapped.layout.record(model)
     return model
 
 
@@ -86,52 +86,52 @@ def _refusing(cause: str, remedy: str) -> Iterator[None]:
         raise InputError(f"{cause} ({type(error).__name__}: {reason[:300]})", remedy) from error
 
 
-def _as_seen(subject: FlatModule, normalizer: Normalizer | None, observation: Rows) -> torch.Tensor:
+def _as_seen(wrapped: FlatModule, normalizer: Normalizer | None, observation: Rows) -> torch.Tensor:
     """One raw observation as the module gets it, in a tensor of its own that the module may overwrite."""
     seen = observation if normalizer is None else normalizer(observation)
-    return torch.tensor(seen[None], dtype=torch.float32, device=subject.device)
+    return torch.tensor(seen[None], dtype=torch.float32, device=wrapped.device)
 
 
-def _act(subject: FlatModule, normalizer: Normalizer | None, observation: Rows) -> Rows:
+def _act(wrapped: FlatModule, normalizer: Normalizer | None, observation: Rows) -> Rows:
     """The module's own action, with no tracing involved."""
-    flat = _as_seen(subject, normalizer, observation)
+    flat = _as_seen(wrapped, normalizer, observation)
     with SilencedKernels():  # type: ignore[no-untyped-call]
-        if subject.is_sb3:
-            action = subject.module.predict(subject.unflatten(flat.cpu().numpy()), deterministic=True)[0]
+        if wrapped.is_sb3:
+            action = wrapped.module.predict(wrapped.unflatten(flat.cpu().numpy()), deterministic=True)[0]
         else:
-            action = subject(flat).cpu().numpy()
+            action = wrapped(flat).cpu().numpy()
     return np.array(action, np.float32).ravel()
 
 
-def _probe(subject: FlatModule, normalizer: Normalizer | None) -> tuple[Rows, Rows]:
+def _probe(wrapped: FlatModule, normalizer: Normalizer | None) -> tuple[Rows, Rows]:
     """Observations at and around the examples, and the module's actions for them."""
-    examples = subject.examples[:_MAX_EXAMPLES]
+    examples = wrapped.examples[:_MAX_EXAMPLES]
     with _refusing(
         "The module fails on the example observation",
         "Give an observation that it takes as its only argument, or name another `method`",
     ):
         try:
-            pairs = [(example, _act(subject, normalizer, example)) for example in examples]
+            pairs = [(example, _act(wrapped, normalizer, example)) for example in examples]
         except (IndexError, RuntimeError, ValueError, AssertionError):
-            if subject.batch_axis:
+            if wrapped.batch_axis:
                 raise
-            subject.batch_axis = True  # The example is one sample, and the module wants a batch.
-            pairs = [(example, _act(subject, normalizer, example)) for example in examples]
+            wrapped.batch_axis = True  # The example is one sample, and the module wants a batch.
+            pairs = [(example, _act(wrapped, normalizer, example)) for example in examples]
     if not all(np.isfinite(action).all() for _, action in pairs):
         raise InputError("The module's action for the example is not finite", "Check its weights")
 
     random = np.random.default_rng(0)
-    scale = np.ones(subject.layout.size) if normalizer is None else 1 / normalizer.gain
+    scale = np.ones(wrapped.layout.size) if normalizer is None else 1 / normalizer.gain
     for index, spread in enumerate(np.repeat(_SPREADS, _PROBES_PER_SPREAD)):
         probe = (examples[index % len(examples)] + random.normal(0, spread * scale)).astype(np.float32)
         try:
-            action = _act(subject, normalizer, probe)
+            action = _act(wrapped, normalizer, probe)
         except (ValueError, AssertionError):  # Outside what the module accepts.
             continue
         if np.isfinite(action).all():
             pairs.append((probe, action))
 
-    if _distance(_act(subject, normalizer, examples[0]), pairs[0][1]) > TOLERANCE / 10:
+    if _distance(_act(wrapped, normalizer, examples[0]), pairs[0][1]) > TOLERANCE / 10:
         raise InputError(
             "The module gives different actions for one observation: it keeps state between calls, "
             "or draws noise from outside torch",
@@ -166,16 +166,16 @@ class _LinearAsGemm(TorchFunctionMode):
 class _Traced(torch.nn.Module):
     """Keeps the two modes inside `forward`, away from the exporter's own arithmetic."""
 
-    def __init__(self, subject: FlatModule) -> None:
+    def __init__(self, wrapped: FlatModule) -> None:
         super().__init__()
-        self.actor = subject
+        self.actor = wrapped
 
     def forward(self, flat: torch.Tensor) -> Any:
         with _LinearAsGemm(), SilencedTrace():
             return self.actor(flat)
 
 
-def _trace(subject: FlatModule, example: torch.Tensor) -> onnx.GraphProto:
+def _trace(wrapped: FlatModule, example: torch.Tensor) -> onnx.GraphProto:
     # The tracing exporter takes the data-dependent checks in torch.distributions, on which torch.export
     # stops, and is seconds faster. What it warns of, a branch frozen by the trace, is left to the parity check.
     stream = io.BytesIO()
@@ -185,8 +185,8 @@ def _trace(subject: FlatModule, example: torch.Tensor) -> onnx.GraphProto:
         # On a failure, the exporter prints its whole graph through this, whatever `verbose` says.
         mock.patch.object(torch._C, "_jit_onnx_log", lambda *_: None, create=True),
     ):
-        traced: Any = _Traced(subject).eval()
-        if any(isinstance(part, torch.jit.ScriptModule) for part in subject.modules()):
+        traced: Any = _Traced(wrapped).eval()
+        if any(isinstance(part, torch.jit.ScriptModule) for part in wrapped.modules()):
             # The exporter's own trace cannot enter a compiled submodule.
             traced = torch.jit.trace(traced, example.clone(), check_trace=False)
         torch.onnx.export(

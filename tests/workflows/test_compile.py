@@ -202,7 +202,7 @@ def test_sizes_without_a_cross_compiler_are_labelled_and_near_the_built_ones(cli
         raise InputError("None", "None")
 
     built = report()
-    monkeypatch.setattr("flightrt.workflows.firmware.find_toolchain", absent)
+    monkeypatch.setattr("flightrt.workflows.compile.find_toolchain", absent)
     guessed = report()
     assert (built[0], guessed[0]) == ("zig", "estimate")
     assert 0.95 < guessed[1] / built[1] < 1.2 and 0.95 < guessed[2] / built[2] < 1.5

@@ -13,7 +13,7 @@ from flightrt.policies.policy import Policy
 
 
 @dataclass(frozen=True)
-class Subject:
+class PolicyVariants:
     policy: Policy
     graphs: dict[str, Graph]
     """By precision, the policy's own first. A float policy's int8 twin is good for timing and for nothing else."""
@@ -21,18 +21,18 @@ class Subject:
     """Why there is no graph."""
 
     @staticmethod
-    def of(policy: Policy) -> "Subject":
+    def of(policy: Policy) -> "PolicyVariants":
         try:
             graph = import_graph(policy.model)
         except InputError as error:
-            return Subject(policy, {}, error)
+            return PolicyVariants(policy, {}, error)
         if graph.quantized:
-            return Subject(policy, {"int8": graph}, None)
+            return PolicyVariants(policy, {"int8": graph}, None)
         try:
             twin = import_graph(quantize(policy.model, np.array(observations(graph.observation.size))))
         except InputError:
-            return Subject(policy, {"fp32": graph}, None)
-        return Subject(policy, {"fp32": graph, "int8": twin} if twin.quantized else {"fp32": graph}, None)
+            return PolicyVariants(policy, {"fp32": graph}, None)
+        return PolicyVariants(policy, {"fp32": graph, "int8": twin} if twin.quantized else {"fp32": graph}, None)
 
     @property
     def precision(self) -> str:

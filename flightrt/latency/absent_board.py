@@ -13,8 +13,8 @@ from flightrt.errors import InputError
 from flightrt.hw_profiles.board import Board
 from flightrt.latency.fit import fit
 from flightrt.latency.neon import run_neon
-from flightrt.latency.results import BUDGET_US, Findings, Result
-from flightrt.latency.subject import Subject
+from flightrt.latency.results import BUDGET_US, Result, TargetResults
+from flightrt.latency.variants import PolicyVariants
 from flightrt.latency.workload import Workload
 from flightrt.runtime.timing import Timing
 
@@ -30,9 +30,9 @@ class _Count:
     emulated: int | None = None
 
 
-def estimate_board(subject: Subject, board: Board, timing: Timing) -> Findings:
+def estimate_board(variants: PolicyVariants, board: Board, timing: Timing) -> TargetResults:
     results, notes = [], []
-    for precision, graph in subject.require_graphs().items():
+    for precision, graph in variants.require_graphs().items():
         count = _reckon(graph, board)
         if not board.is_microcontroller or board.c_core != "portable":
             try:
@@ -40,7 +40,9 @@ def estimate_board(subject: Subject, board: Board, timing: Timing) -> Findings:
             except InputError as error:
                 notes = [f"No emulator ran the code: {error.cause}. {error.remedy}."]
         results.append(_result(graph, precision, board, timing, count))
-    return Findings(board.name, f"{board.description}; not present", results, [*_caveats(board), *notes, *board.notes])
+    return TargetResults(
+        board.name, f"{board.description}; not present", results, [*_caveats(board), *notes, *board.notes]
+    )
 
 
 def _reckon(graph: Graph, board: Board) -> _Count:

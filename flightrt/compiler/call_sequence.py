@@ -20,7 +20,7 @@ class Halt:
     raised: Flag = False
 
 
-class Stretches:
+class CallSequence:
     """`halt` is a `Halt`. While it is raised, no further function is called."""
 
     def __init__(self, parts: Sequence[Call], halt: Struct) -> None:

@@ -91,7 +91,7 @@ class Sweep(Condition):
 
 
 @dataclass(frozen=True)
-class Entrant:
+class CandidateRow:
     policy: str
     rate_hz: float
     training: Provenance | None
@@ -100,12 +100,12 @@ class Entrant:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Evaluation:
     airframe: str
     first_seed: int
     episodes: int
     conditions: list[Condition]
-    policies: list[Entrant]
+    policies: list[CandidateRow]
     results: list[PolicyRow]
     tests: list[Comparison]
     """Paired by episode."""

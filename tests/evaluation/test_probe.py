@@ -4,10 +4,10 @@ from dataclasses import replace
 import onnx
 import pytest
 
+from flightrt.evaluation.probe import Push, probe
 from flightrt.policies.contract_files import PRESETS
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
-from flightrt.workflows.probe import Push, probe
 from tests.compiler.models import mlp, published
 
 

@@ -9,8 +9,8 @@ from flightrt.cluster import Cluster
 from flightrt.errors import InputError
 from flightrt.evaluation import comparisons
 from flightrt.evaluation.episodes import VALIDATION_SEEDS
-from flightrt.evaluation.findings import Condition, Entrant, Findings
-from flightrt.evaluation.pilots import Pilot, find_recipes
+from flightrt.evaluation.pilots import Candidate, find_recipes
+from flightrt.evaluation.results import CandidateRow, Condition, Evaluation
 from flightrt.evaluation.sweeps import sweep_axes
 from flightrt.evaluation.trajectory import Trajectory, fly_trajectory
 from flightrt.evaluation.trials import Trial, fly_trials
@@ -42,7 +42,7 @@ def choose_seeds(first: int, episodes: int, option: str = "--episodes") -> range
 
 @dataclass(frozen=True)
 class Study:
-    pilots: Sequence[Pilot]
+    pilots: Sequence[Candidate]
     airframe: Airframe
     conditions: Sequence[Condition]
     seeds: range
@@ -54,7 +54,7 @@ class Study:
         return {name: {seed: pilot.label for seed, pilot in repeats.items()} for name, repeats in found.items()}
 
     @property
-    def representatives(self) -> list[Pilot]:
+    def representatives(self) -> list[Candidate]:
         """Those that are swept and drawn. A recipe's lowest training seed stands for it, whatever its results."""
         others = {policy for repeats in self.recipes.values() for policy in list(repeats.values())[1:]}
         return [pilot for pilot in self.pilots if pilot.label not in others]
@@ -64,7 +64,7 @@ class Study:
         return next((one for one in self.conditions if one.wind is Wind.COMPOSITE), self.conditions[0])
 
 
-def run_study(study: Study, cluster: Cluster, progress: Callable[[int, int], None] = lambda *_: None) -> Findings:
+def run_study(study: Study, cluster: Cluster, progress: Callable[[int, int], None] = lambda *_: None) -> Evaluation:
     airframe, conditions, recipes, main = study.airframe, study.conditions, study.recipes, study.main_condition
     swept = [(pilot, axis) for pilot in study.representatives for axis in sweep_axes(airframe) if study.sweep_seeds]
     trials = [Trial(pilot, airframe, one.scenario, study.seeds) for pilot in study.pilots for one in conditions]
@@ -74,12 +74,14 @@ def run_study(study: Study, cluster: Cluster, progress: Callable[[int, int], Non
     flown = [(one, {label: row[index] for label, row in by_pilot.items()}) for index, one in enumerate(conditions)]
 
     recipe_of = {policy: name for name, repeats in recipes.items() for policy in repeats.values()}
-    return Findings(
+    return Evaluation(
         airframe=airframe.name,
         first_seed=study.seeds.start,
         episodes=len(study.seeds),
         conditions=list(conditions),
-        policies=[Entrant(one.label, one.rate_hz, one.provenance, recipe_of.get(one.label)) for one in study.pilots],
+        policies=[
+            CandidateRow(one.label, one.rate_hz, one.provenance, recipe_of.get(one.label)) for one in study.pilots
+        ],
         results=[row for one in flown for row in comparisons.policy_rows(*one)],
         tests=[test for one in flown for test in comparisons.episode_tests(*one, recipes)],
         recipes=[row for one in flown for row in comparisons.recipe_rows(*one, recipes)],

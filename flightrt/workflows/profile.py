@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 from flightrt.errors import InputError
 from flightrt.hw_profiles.board import Board, find_board
+from flightrt.latency.absent_board import estimate_board
 from flightrt.latency.advice import conclude
-from flightrt.latency.away import estimate_board
 from flightrt.latency.host import measure_cpu, measure_gpu
 from flightrt.latency.machine import Machine, this_machine
 from flightrt.latency.port import measure_on_port
 from flightrt.latency.remote import measure_remotely
-from flightrt.latency.results import Findings, Profile
-from flightrt.latency.subject import Subject
+from flightrt.latency.results import Profile, TargetResults
+from flightrt.latency.variants import PolicyVariants
 from flightrt.policies.policy import Policy
 from flightrt.runtime.timing import Timing
 
@@ -55,29 +55,29 @@ def find_target(name: str) -> Board | None:
 
 
 def profile_policy(policy: Policy, request: Request) -> Profile:
-    subject = Subject.of(policy)
-    return conclude(_find(subject, request), subject, request.timing)
+    variants = PolicyVariants.of(policy)
+    return conclude(_find(variants, request), variants, request.timing)
 
 
-def _find(subject: Subject, request: Request) -> Findings:
+def _find(variants: PolicyVariants, request: Request) -> TargetResults:
     board, timing, duration_s = request.board, request.timing, request.duration_s
     on_gpu = request.target == CUDA
     if request.ssh is not None:
-        findings, machine = measure_remotely(subject, request.ssh, request.ssh_flightrt, on_gpu, timing, duration_s)
+        findings, machine = measure_remotely(variants, request.ssh, request.ssh_flightrt, on_gpu, timing, duration_s)
         return findings if on_gpu else _named(findings, machine, board)
     if request.port is not None:
-        return measure_on_port(subject, request.port, board, timing, duration_s)
+        return measure_on_port(variants, request.port, board, timing, duration_s)
     if board and board.is_microcontroller:
-        return estimate_board(subject, board, timing)
+        return estimate_board(variants, board, timing)
     machine = this_machine()
     if on_gpu:
-        return measure_gpu(subject.policy, machine, timing, duration_s)
+        return measure_gpu(variants.policy, machine, timing, duration_s)
     if board and not machine.matches(board):
-        return estimate_board(subject, board, timing)
-    return _named(measure_cpu(subject, machine, timing, duration_s), machine, board)
+        return estimate_board(variants, board, timing)
+    return _named(measure_cpu(variants, machine, timing, duration_s), machine, board)
 
 
-def _named(findings: Findings, machine: Machine, wanted: Board | None) -> Findings:
+def _named(findings: TargetResults, machine: Machine, wanted: Board | None) -> TargetResults:
     """A measurement goes under the name of the board that it was made on, whichever was asked for."""
     found = machine.identify(wanted)
     notes = []

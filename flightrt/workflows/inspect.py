@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.signature import find_signature
 from flightrt.errors import InputError
+from flightrt.evaluation.probe import Probe, probe
 from flightrt.policies.contract import Contract
 from flightrt.policies.policy import Policy
 from flightrt.policies.provenance import Provenance, stored_provenance
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import make_backend
-from flightrt.workflows.probe import Probe, probe
 
 
 @dataclass(frozen=True)
