@@ -8,8 +8,8 @@ from dataclasses import asdict, replace
 
 from flightrt.compiler.reference import open_session
 from flightrt.control.supervisor import Rules
-from flightrt.evaluation.episodes import solo_plan
-from flightrt.evaluation.flight import Flight
+from flightrt.evaluation.episodes import solo_config
+from flightrt.flight.flight import Flight
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import MonotonicClock
@@ -54,7 +54,7 @@ def plain_actor():
 
 def plain_flight(rate_hz, duration_s):
     conditions = {"scenario": Scenario(Wind.COMPOSITE), "timing": Timing(rate_hz), "duration_s": duration_s}
-    flight = Flight(replace(solo_plan(plain_actor()), rules=Rules(), **conditions), SleepingClock())
+    flight = Flight(replace(solo_config(plain_actor()), rules=Rules(), **conditions), SleepingClock())
     assert flight.runner.place == "in-process"
     flight.runner.warm_up_ns = 0
     return flight

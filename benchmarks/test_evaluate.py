@@ -24,10 +24,10 @@ def pace(fly, episodes):
 @pytest.mark.parametrize("name", ["sac.onnx", "pid-sharp"])
 def test_pace(name, degraded, record):
     (pilot,) = load_pilots([name], None)
-    plan = pilot.plan(
+    config = pilot.plan(
         find_airframe("crazyflie"), Scenario(Wind.COMPOSITE, mismatch=DEGRADED if degraded else ModelMismatch())
     )
-    chained, looped = pace(lambda: evaluate(plan, range(10)), 10), pace(lambda: fly_lockstep(plan), 1)
+    chained, looped = pace(lambda: evaluate(config, range(10)), 10), pace(lambda: fly_lockstep(config), 1)
     record(
         "Simulated seconds a second, on one core",
         {"pilot": name, "degraded": degraded, "chained": chained, "through the loop": looped},

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from flightrt.evaluation.episodes import evaluate, fly_lockstep
-from flightrt.evaluation.flight import Plan
 from flightrt.evaluation.pilots import CLASSICAL, load_pilots
+from flightrt.flight.flight import FlightConfig
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
@@ -51,6 +51,8 @@ def test_recovery_from_a_stuck_actor(airframe, scenario, record):
     actions = [*itertools.product((-1, 0, 1), (-1, 0, 0.2), (0, 1))] * 4
     for seed, action in zip(SEEDS, actions, strict=False):
         conditions = replace(SCENARIOS[scenario], seed=seed, spawn_m=0.3)
-        kept += fly_lockstep(Plan(turning_bad(actor, action, 750), find_airframe(airframe), conditions)).completed
+        kept += fly_lockstep(
+            FlightConfig(turning_bad(actor, action, 750), find_airframe(airframe), conditions)
+        ).completed
     record("A stuck actor", {"airframe": airframe, "scenario": scenario, "kept in bounds": f"{kept} of {len(actions)}"})
     assert kept > len(actions) / 2

@@ -14,7 +14,6 @@ from pymavlink.dialects.v20 import all as mavlink
 
 from benchmarks.timing import Latency
 from flightrt.compiler.reference import open_session
-from flightrt.evaluation.flight import Flight, Plan
 from flightrt.firmware_interface.mavlink.authority import Authority
 from flightrt.firmware_interface.mavlink.link import MavlinkLink
 from flightrt.firmware_interface.mavlink.preflight import PreflightResult
@@ -22,6 +21,7 @@ from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
 from flightrt.firmware_interface.mavlink.px4 import PX4
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.firmware_interface.transport import open_transport
+from flightrt.flight.flight import Flight, FlightConfig
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import MILLISECOND, MonotonicClock
@@ -66,7 +66,7 @@ def ours(actor):
     with closing(open_transport(f"udpin:127.0.0.1:{port}")) as transport, closing(Sender(port)) as clock:
         session = Session(transport, clock)
         link = MavlinkLink(session, TICKS)
-        flight = Flight(Plan(actor, X500, duration_s=TICKS / 500), clock, link=link)
+        flight = Flight(FlightConfig(actor, X500, duration_s=TICKS / 500), clock, link=link)
         clock.greet()
         session.pause(0.05)
         link.setpoints.aim(thrust := ThrustMap.of(X500, MotorMap(0.0)))

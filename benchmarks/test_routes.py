@@ -9,7 +9,7 @@ import pytest
 from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.control.supervisor import Rules
 from flightrt.evaluation.episodes import evaluate, fly_lockstep
-from flightrt.evaluation.flight import Plan
+from flightrt.flight.flight import FlightConfig
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import Scenario, Wind
@@ -24,12 +24,12 @@ FIGURE = RouteConfig(figure=FigureEight())
 @pytest.mark.parametrize("pilot", ["sac.onnx", "pid"])
 def test_tracking(pilot, airframe, record):
     actor = None if pilot == "pid" else Actor.load(load_policy(pilot), "native")
-    plan = Plan(actor, find_airframe(airframe), rules=Rules(fallback=False), trip=FIGURE)
-    windy = replace(plan, scenario=Scenario(Wind.COMPOSITE))
+    config = FlightConfig(actor, find_airframe(airframe), rules=Rules(fallback=False), route=FIGURE)
+    windy = replace(config, scenario=Scenario(Wind.COMPOSITE))
     results = {
-        "still air": evaluate(plan, SEEDS[:5]),
+        "still air": evaluate(config, SEEDS[:5]),
         "wind": evaluate(windy, SEEDS),
-        "hovering in wind": evaluate(replace(windy, trip=None), SEEDS),
+        "hovering in wind": evaluate(replace(windy, route=None), SEEDS),
     }
     figures = {name: f"{result.rmse_m:.4f} ({result.completion:.0%})" for name, result in results.items()}
     record("Figure-eight of 2 m in 8 s: RMSE in m (completion)", {"pilot": pilot, "airframe": airframe} | figures)
@@ -37,17 +37,19 @@ def test_tracking(pilot, airframe, record):
 
 
 @pytest.mark.parametrize("trip", [None, FIGURE], ids=["hover", "figure"])
-def test_recovery_on_the_move(trip, record):
+def test_recovery_on_the_move(route, record):
     """The actor sticks at one action, at any point of a lap. The figure passes within 1 m of the bounds."""
     actor, outcomes = Actor.load(load_policy("sac.onnx"), "native"), []
     actions = [*itertools.product((-1, 0, 1), (-1, 0, 0.2), (0, 1))] * 2
     for index, (seed, action) in enumerate(zip(SEEDS, actions, strict=False)):
         stuck, scenario = turning_bad(actor, action, 1000 + 110 * index), Scenario(Wind.COMPOSITE, seed, 0)
-        outcomes.append(fly_lockstep(Plan(stuck, find_airframe("crazyflie"), scenario, duration_s=16, trip=trip)))
+        outcomes.append(
+            fly_lockstep(FlightConfig(stuck, find_airframe("crazyflie"), scenario, duration_s=16, route=route))
+        )
     kept, errors_m = sum(o.completed for o in outcomes), [o.score.whole_max_error_m for o in outcomes]
     record(
         "A stuck actor in wind, on the Crazyflie",
-        {"route": "figure" if trip else "hover", "kept in bounds": f"{kept} of {len(outcomes)}"}
+        {"route": "figure" if route else "hover", "kept in bounds": f"{kept} of {len(outcomes)}"}
         | {"median excursion (m)": float(np.median(errors_m)), "worst (m)": max(errors_m)},
     )
     assert kept > len(outcomes) / 2

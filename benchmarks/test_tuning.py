@@ -4,13 +4,13 @@ import pytest
 
 from flightrt.cluster import Cluster, connect
 from flightrt.training.tuning.job import tune
-from tests.training.tuning.synthetic import Trainer, plan
+from tests.training.tuning.synthetic import Trainer, config
 
 
 @pytest.mark.parametrize("trials", [100, 1000])
 def test_a_study_whose_training_takes_no_time(benchmark, trials, tmp_path):
-    tune(plan(trials=1), tmp_path / "imports", Cluster(), trainer=Trainer())
-    arguments = plan(trials=trials), tmp_path / "study", Cluster()
+    tune(config(trials=1), tmp_path / "imports", Cluster(), trainer=Trainer())
+    arguments = config(trials=trials), tmp_path / "study", Cluster()
     summary = benchmark.pedantic(tune, arguments, {"trainer": Trainer()}, rounds=1)
     assert summary.runs["search"] == trials
 

@@ -7,7 +7,7 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from flightrt.control.pid import Gains
-from flightrt.evaluation.baseline_actor import baseline_plan
+from flightrt.evaluation.baseline_actor import baseline_config
 from flightrt.evaluation.baselines import SharpPid, SoftPid
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
@@ -17,8 +17,8 @@ STILL, WIND, WORN = Scenario(), Scenario(Wind.COMPOSITE), Scenario(Wind.COMPOSIT
 
 
 def fly(baseline, scenario, first_seed, episodes):
-    plan = replace(baseline_plan(baseline, find_airframe("crazyflie")), scenario=scenario)
-    return evaluate(plan, range(first_seed, first_seed + episodes))
+    config = replace(baseline_config(baseline, find_airframe("crazyflie")), scenario=scenario)
+    return evaluate(config, range(first_seed, first_seed + episodes))
 
 
 def sharp(overdrive, rate_gain_share, observer_lag_s, *gains):

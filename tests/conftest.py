@@ -1,4 +1,5 @@
 import sys
+from contextlib import ExitStack
 
 import pytest
 
@@ -6,6 +7,7 @@ from flightrt.cli import main
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.vehicle.airframe import find_airframe
+from tests.rehearsing import Bench
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +33,14 @@ def cli(monkeypatch, capfd, tmp_path):
         return ended.value.code or 0, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture(params=["px4", "ardupilot"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def bench(kind):
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(Bench(kind, *arguments, **options))

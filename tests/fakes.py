@@ -53,16 +53,16 @@ class ScriptedRunner:
 
     place, warm_up_ns = "in a test", 0
 
-    def __init__(self, controller, clock, script):
-        self._controller, self._clock, self._script = controller, clock, script
+    def __init__(self, law, clock, script):
+        self._law, self._clock, self._script = law, clock, script
         self.observations, self.advances = [], []
 
     def act(self, cutoff_ns, advance):
         answer = self._script(len(self.observations))
-        self.observations.append(self._controller.observation.copy())
+        self.observations.append(self._law.observation.copy())
         self.advances.append(advance)
         if not isinstance(answer, Fault):
-            self._controller.action[:] = answer
+            self._law.action[:] = answer
             return Fault.NONE
         if answer is Fault.LATE:
             self._clock.spin_until(cutoff_ns)
@@ -101,14 +101,14 @@ class Rig:
         self.clock.doze_until = self._doze
         self.link = ScriptedLink(state or (lambda _: None), self._note)
         settings = Settings(contract.airframe.vehicle(), ScriptedLink.TARGET, 1 / rate_hz, rules=rules or Rules())
-        self.controller = CompiledLaw(contract, settings, self.link.state, self.link.command)
-        self.runner = ScriptedRunner(self.controller, self.clock, actor or (lambda _: 0.5))
-        self.statistics = TickStatistics(self.controller, timing)
-        self.loop = Loop(self.clock, timing, self.link, self.controller, self.runner, self.statistics)
-        self.status = self.controller.memory.status
+        self.law = CompiledLaw(contract, settings, self.link.state, self.link.command)
+        self.runner = ScriptedRunner(self.law, self.clock, actor or (lambda _: 0.5))
+        self.statistics = TickStatistics(self.law, timing)
+        self.loop = Loop(self.clock, timing, self.link, self.law, self.runner, self.statistics)
+        self.status = self.law.memory.status
 
     def _note(self, time_ns):
-        command, standby = (load(struct, Command()) for struct in (self.link.command, self.controller.memory.standby))
+        command, standby = (load(struct, Command()) for struct in (self.link.command, self.law.memory.standby))
         self.sent.append(Sent(time_ns, command, command == standby, Fault(self.status.cause)))
 
     def _doze(self, _):

@@ -10,7 +10,7 @@ import numpy as np
 from flightrt.control.faults import Fault
 from flightrt.control.law import hover_command
 from flightrt.control.pid import Gains
-from flightrt.evaluation.flight import Flight, Plan
+from flightrt.flight.flight import Flight, FlightConfig
 from flightrt.policies.bundled import BUNDLED
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
@@ -113,13 +113,13 @@ class Tamperer:
 
     warm_up_ns = 0
 
-    def __init__(self, plan, spells, failures, clock):
-        self._link, self._failures, self._clock = plan.simulator(), failures, clock
+    def __init__(self, config, spells, failures, clock):
+        self._link, self._failures, self._clock = config.simulator(), failures, clock
         self._spells = {spell.first + tick: spell for spell in spells for tick in range(spell.ticks)}
         self.state, self.command = allocate(State()), self._link.command
         self._true, self._seen = _row(self._link.state), _row(self.state)
         self._seen[:] = np.nan
-        self._hover = bytes(allocate(hover_command(plan.airframe.vehicle())))
+        self._hover = bytes(allocate(hover_command(config.airframe.vehicle())))
         self.tick, self._read_ns = -1, 0
         self.sent, self.standbys, self.failed = [], [], set()
 
@@ -128,7 +128,7 @@ class Tamperer:
 
     def meddle_with(self, flight):
         self._act, flight.runner.act = flight.runner.act, self.act
-        self._action, memory = flight.controller.action, flight.controller.memory
+        self._action, memory = flight.law.action, flight.law.memory
         self._standby, self._setpoint = memory.standby, memory.setpoint
 
     def read(self, now_ns):
@@ -168,14 +168,14 @@ class Tamperer:
         self._link.send(now_ns)
 
 
-def bad_commands(plan, tamperer):
+def bad_commands(config, tamperer):
     """The ticks whose command was outside the vehicle's limits, or was not the PID's although the actor had failed."""
     rows = np.frombuffer(b"".join(tamperer.sent), np.float32).reshape(len(tamperer.sent), -1)
     thrust, rates, rotors = rows[:, 0], rows[:, 1:4], rows[:, 4:]
-    action = plan.contract.action
+    action = config.contract.action
     # With a command for each rotor, the rates are no command: they only repeat the gyro.
     max_rate = np.inf if action.per_rotor else max(Gains().max_rate_rad_s, *map(abs, action.rates_rad_s))
-    good = (thrust >= 0) & (thrust <= plan.airframe.vehicle().max_thrust_m_s2 * 1.000001)
+    good = (thrust >= 0) & (thrust <= config.airframe.vehicle().max_thrust_m_s2 * 1.000001)
     good &= (np.abs(rates) < max_rate * 1.000001).all(axis=1) & ((rotors >= 0) & (rotors <= 1)).all(axis=1)
     not_pids = {tick for tick in tamperer.failed if tamperer.sent[tick] != tamperer.standbys[tick]}
     return sorted(not_pids.union(np.flatnonzero(~good).tolist()))
@@ -205,15 +205,15 @@ class Flown:
 
 def fly_with_faults(seed, duration_s):
     (name, actor), airframe, wind = conditions()[seed % len(conditions())]
-    plan = Plan(actor, airframe, Scenario(wind, seed), duration_s=duration_s)
+    config = FlightConfig(actor, airframe, Scenario(wind, seed), duration_s=duration_s)
     random, clock = np.random.default_rng([seed, 1]), VirtualClock()
-    spells = list(draw_spells(random, plan.ticks, plan.timing.rate_hz))
-    tamperer = Tamperer(plan, spells, draw_failures(random, plan.ticks), clock)
-    with closing(Flight(plan, clock, link=tamperer)) as flight, np.errstate(all="ignore"):
+    spells = list(draw_spells(random, config.ticks, config.timing.rate_hz))
+    tamperer = Tamperer(config, spells, draw_failures(random, config.ticks), clock)
+    with closing(Flight(config, clock, link=tamperer)) as flight, np.errstate(all="ignore"):
         tamperer.meddle_with(flight)
         outcome = flight.fly()
     begun = [spell for spell in spells if spell.first <= tamperer.tick]
     loss = outcome.failure and f"{outcome.failure} on tick {tamperer.tick}, after {'; '.join(map(str, begun[-2:]))}"
     statistics = outcome.statistics
     counts = statistics.ticks, len(tamperer.failed), len(begun), statistics.fallback_ticks
-    return Flown(name, airframe.name, wind, seed, loss, bad_commands(plan, tamperer), *counts)
+    return Flown(name, airframe.name, wind, seed, loss, bad_commands(config, tamperer), *counts)

@@ -5,12 +5,12 @@ from contextlib import closing
 
 import numpy as np
 
-from flightrt.evaluation.flight import Flight
+from flightrt.flight.flight import Flight
+from flightrt.flight.recording import flight_metadata
 from flightrt.runtime.clock import SECOND, VirtualClock
 from flightrt.runtime.logs import tick_format
 from flightrt.runtime.logs.writer import LogWriter
 from flightrt.runtime.ring import Ring
-from flightrt.workflows.recording import flight_metadata
 
 STARTED_NS = 1_700_000_000 * SECOND
 
@@ -33,9 +33,9 @@ class Flown:
         return path
 
 
-def flown(plan, clock=None):
+def flown(config, clock=None):
     """Up to a ring's worth of ticks."""
-    with closing(Ring(plan.contract)) as ring, closing(Flight(plan, clock or VirtualClock(), ring)) as flight:
+    with closing(Ring(config.contract)) as ring, closing(Flight(config, clock or VirtualClock(), ring)) as flight:
         flight.fly()
         ring.shared.finished = True
-        return Flown(tick_format.pack(ring.take()), flight_metadata(plan, "", True, None))
+        return Flown(tick_format.pack(ring.take()), flight_metadata(config, "", True, None))

@@ -5,17 +5,17 @@ from contextlib import ExitStack, closing
 
 from pymavlink.dialects.v20 import all as mavlink
 
-from flightrt.evaluation.flight import Plan
 from flightrt.firmware_interface.mavlink import ardupilot, px4
 from flightrt.firmware_interface.transport import Address, open_transport
+from flightrt.flight.flight import FlightConfig
+from flightrt.flight.offboard import OffboardFlight
+from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role
 from flightrt.runtime.clock import SECOND, VirtualClock
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.sim_bridge.standin.rehearsal import STAND_INS
 from flightrt.sim_bridge.standin.vehicle import STEP_NS, StandInVehicle
 from flightrt.sim_bridge.standin.wires import Troubled, Troubles, open_wire
 from flightrt.vehicle.airframe import find_airframe
-from flightrt.workflows.mission import Mission
-from flightrt.workflows.orders import Narrator, Orders, Role
 
 X500 = find_airframe("x500")
 PROFILES = {"px4": px4.PX4, "ardupilot": ardupilot.ARDUPILOT}
@@ -40,7 +40,7 @@ class Bench(ExitStack, VirtualClock):
         self.body = StandInVehicle(X500, Scenario(wind, seed))
         self.autopilot, self.profile = STAND_INS[kind](self.body, self.wire, key), PROFILES[kind]
         self.transport = self.enter_context(closing(open_transport(self.wire.link)))
-        self.modes, self._events, self.mission = [], [], None
+        self.modes, self._events, self.offboard = [], [], None
 
     def spin_until(self, when_ns):
         while self.autopilot.now_ns + STEP_NS <= when_ns:
@@ -61,7 +61,9 @@ class Bench(ExitStack, VirtualClock):
         return self
 
     def in_flight(self, action, seconds=2.0):
-        return self.when(lambda: self.mission and self.mission.flight._statistics.flown_ns >= seconds * SECOND, action)
+        return self.when(
+            lambda: self.offboard and self.offboard.flight._statistics.flown_ns >= seconds * SECOND, action
+        )
 
     def then(self, seconds, action):
         due = []
@@ -104,13 +106,13 @@ class Bench(ExitStack, VirtualClock):
         self.modes[:] = [self.profile.hold]
         return self
 
-    def fly(self, actor, role=Role.ARM, duration_s=6.0, airframe=X500, injections=(), trip=None, **orders):
-        plan = Plan(actor, airframe, duration_s=duration_s, injections=injections, trip=trip)
-        orders = Orders(Address.parse(self.wire.link), role, **orders)
-        self.mission = Mission(plan, orders, self.transport, self, None, Narrator())
-        self.report = self.mission.report
-        with closing(self.mission.flight):
-            self.outcome = self.mission.fly()
+    def fly(self, actor, role=Role.ARM, duration_s=6.0, airframe=X500, injections=(), route=None, **options):
+        config = FlightConfig(actor, airframe, duration_s=duration_s, injections=injections, route=route)
+        options = OffboardOptions(Address.parse(self.wire.link), role, **options)
+        self.offboard = OffboardFlight(config, options, self.transport, self, None, Announcer())
+        self.report = self.offboard.report
+        with closing(self.offboard.flight):
+            self.outcome = self.offboard.fly()
         assert self.autopilot.bad_setpoints == 0
         return self.outcome
 

@@ -12,12 +12,12 @@ from flightrt.cli import status_line
 from flightrt.cli.output import console, describe_realtime, micros, print_rows, print_verdict, printable
 from flightrt.control.faults import Fault
 from flightrt.control.route_config import RouteConfig
-from flightrt.evaluation.flight import Plan
+from flightrt.flight.flight import FlightConfig
+from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role
+from flightrt.flight.run import FlightSummary
 from flightrt.runtime.clock import MILLISECOND
 from flightrt.runtime.histogram import Percentiles
 from flightrt.sim_bridge.scenario import DEGRADED, SUCCESS_RADIUS_M, Wind
-from flightrt.workflows.fly import Summary
-from flightrt.workflows.orders import Narrator, Orders, Role
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.preflight import Check
@@ -30,7 +30,7 @@ _ROLES = {
 }
 
 
-class Teller(Narrator):
+class TerminalAnnouncer(Announcer):
     def say(self, words: str) -> None:
         if sys.stderr.isatty():
             status_line.erase()
@@ -46,44 +46,46 @@ class Teller(Narrator):
         print_rows(rows)
 
 
-def print_plan(label: str, plan: Plan, lockstep: bool, orders: Orders | None, backend: str | None = None) -> None:
-    scenario = plan.scenario
-    backend = f", {backend or plan.actor.backend.name} {plan.actor.backend.precision}" if plan.actor else ""
+def print_config(
+    label: str, config: FlightConfig, lockstep: bool, options: OffboardOptions | None, backend: str | None = None
+) -> None:
+    scenario = config.scenario
+    backend = f", {backend or config.actor.backend.name} {config.actor.backend.precision}" if config.actor else ""
     air = "still air" if scenario.wind is Wind.NONE else f"{scenario.wind} wind"
     degraded = ", degraded" if scenario.mismatch == DEGRADED else ""
     where = f"in MuJoCo{degraded}, {air}, seed {scenario.seed}"
-    if orders:
-        where = f"on {orders.address}, {_ROLES[orders.role]}"
+    pace = "lockstep" if lockstep else "real time"
+    if options:
+        where = f"on {options.address}, {_ROLES[options.role]}"
     print_rows(
         [
-            ("Policy", label + backend + ("" if plan.rules.fallback else ", fallback off")),
-            ("Vehicle", f"{plan.airframe.name} {where}"),
-            *([("Route", _describe_trip(plan.trip, orders))] if plan.trip else []),
-            (
-                "Loop",
-                f"{plan.timing.rate_hz:g} Hz for {plan.duration_s:g} s, in {'lockstep' if lockstep else 'real time'}",
-            ),
+            ("Policy", label + backend + ("" if config.rules.fallback else ", fallback off")),
+            ("Vehicle", f"{config.airframe.name} {where}"),
+            *([("Route", _describe_route(config.route, options))] if config.route else []),
+            ("Loop", f"{config.timing.rate_hz:g} Hz for {config.duration_s:g} s, in {pace}"),
         ]
     )
 
 
-def _describe_trip(trip: RouteConfig, orders: Orders | None) -> str:
+def _describe_route(route: RouteConfig, options: OffboardOptions | None) -> str:
     parts = []
-    if trip.goto and orders:
+    if route.goto and options:
         ways = ("east", "west"), ("north", "south"), ("up", "down")
-        moves = [f"{abs(m):g} m {way[m < 0]}" for m, way in zip(trip.goto, ways, strict=True) if m]
+        moves = [f"{abs(m):g} m {way[m < 0]}" for m, way in zip(route.goto, ways, strict=True) if m]
         parts.append(f"{', '.join(moves) or 'nowhere'} from where it is taken over")
-    elif trip.goto:
-        parts.append(f"to ({', '.join(f'{m:g}' for m in trip.goto)}) m")
-    if figure := trip.figure:
+    elif route.goto:
+        parts.append(f"to ({', '.join(f'{m:g}' for m in route.goto)}) m")
+    if figure := route.figure:
         parts.append(
-            f"a figure-eight {figure.size_m:g} m {'from west to east' if orders else 'long'}, "
+            f"a figure-eight {figure.size_m:g} m {'from west to east' if options else 'long'}, "
             f"every {figure.period_s:g} s, at up to {figure.top_speed_m_s:.1f} m/s"
         )
-    return ", then ".join(parts) + ("; it lands where it ends" if orders and orders.role is Role.ARM else "")
+    return ", then ".join(parts) + ("; it lands where it ends" if options and options.role is Role.ARM else "")
 
 
-def print_summary(summary: Summary, plan: Plan, timing_rows: list[tuple[str, str]] | None = None) -> None:
+def print_summary(
+    summary: FlightSummary, config: FlightConfig, timing_rows: list[tuple[str, str]] | None = None
+) -> None:
     """`timing_rows` take the place of the host's own."""
     console.print()
     if summary.failure:
@@ -97,11 +99,11 @@ def print_summary(summary: Summary, plan: Plan, timing_rows: list[tuple[str, str
         print_verdict("Flight completed by the PID, after the actor failed", "yellow")
     else:
         print_verdict("Flight completed", "green")
-    flown = [*_rows(summary, plan), *(timing_rows or _timing_rows(summary, plan))] if summary.ticks else []
+    flown = [*_rows(summary, config), *(timing_rows or _timing_rows(summary, config))] if summary.ticks else []
     print_rows([*_link_rows(summary), *flown])
 
 
-def _link_rows(summary: Summary) -> Iterator[tuple[str, str | Text]]:
+def _link_rows(summary: FlightSummary) -> Iterator[tuple[str, str | Text]]:
     if (link := summary.link) and link.hand_over:
         landed = {None: "", True: ", and it landed and disarmed", False: "; it has not been seen to land"}[link.landed]
         is_safe = link.hand_over.acknowledged and link.landed is not False
@@ -114,7 +116,7 @@ def _link_rows(summary: Summary) -> Iterator[tuple[str, str | Text]]:
         yield "Log", Text(words, "yellow" if log.dropped else "")
 
 
-def _rows(summary: Summary, plan: Plan) -> Iterator[tuple[str, str | Text]]:
+def _rows(summary: FlightSummary, config: FlightConfig) -> Iterator[tuple[str, str | Text]]:
     if summary.rmse_m is not None:
         yield (
             "Position",
@@ -125,13 +127,13 @@ def _rows(summary: Summary, plan: Plan) -> Iterator[tuple[str, str | Text]]:
         left = "" if route.remaining_m is None else f"; it ended {route.remaining_m:.3f} m from the target"
         words = f"{route.rmse_m:.4f} m RMSE, {route.max_error_m:.3f} m at worst (whole flight){left}"
         yield "Tracking", Text(words, "yellow" if (route.remaining_m or 0.0) > SUCCESS_RADIUS_M else "")
-    if plan.actor:
+    if config.actor:
         flown = summary.ticks - summary.fallback_ticks
         yield "Pilot", f"actor {flown:,} ticks ({summary.actor_runs}), PID {summary.fallback_ticks:,}"
         yield from _switch_rows(summary)
 
 
-def _timing_rows(summary: Summary, plan: Plan) -> Iterator[tuple[str, str | Text]]:
+def _timing_rows(summary: FlightSummary, config: FlightConfig) -> Iterator[tuple[str, str | Text]]:
     if summary.lockstep:
         yield "Ticks", f"{summary.ticks:,}, on a virtual clock: no time was measured"
         return
@@ -140,7 +142,7 @@ def _timing_rows(summary: Summary, plan: Plan) -> Iterator[tuple[str, str | Text
         "Deadlines",
         Text(
             f"{summary.deadline_misses:,} of {summary.ticks + summary.skipped_ticks:,} missed{skipped}, "
-            f"at {plan.timing.deadline_ns / MILLISECOND:.3g} ms",
+            f"at {config.timing.deadline_ns / MILLISECOND:.3g} ms",
             style="yellow" if summary.deadline_misses else "",
         ),
     )
@@ -150,7 +152,7 @@ def _timing_rows(summary: Summary, plan: Plan) -> Iterator[tuple[str, str | Text
     yield "Real time", describe_realtime(summary.realtime)
 
 
-def _switch_rows(summary: Summary) -> Iterator[tuple[str, str | Text]]:
+def _switch_rows(summary: FlightSummary) -> Iterator[tuple[str, str | Text]]:
     """The actor's faults one by one. The host's stalls are many and alike, so they get one line."""
     lines, before = [], Fault.NONE
     for switch in summary.switches:

@@ -8,7 +8,7 @@ from typer import Exit, Option
 from flightrt.cli.options import AirframeName, ContractName, FigureEight, Goto, Json, Period, Rate, Size
 
 if TYPE_CHECKING:
-    from flightrt.workflows.fly import Summary
+    from flightrt.flight.run import FlightSummary
     from flightrt.workflows.hil import BoardReport
 
 
@@ -40,7 +40,7 @@ def hil(
     """Fly the simulator from the policy's C, on a board or an emulated one."""
     from flightrt.cli import flight_report, output
     from flightrt.control.route_config import RouteConfig
-    from flightrt.evaluation.flight import Plan
+    from flightrt.flight.flight import FlightConfig
     from flightrt.hw_profiles.board import find_board
     from flightrt.policies.policy import load_policy
     from flightrt.runtime.actor import Actor
@@ -64,22 +64,22 @@ def hil(
 
     vehicle = actor.contract.airframe if airframe is None else find_airframe(airframe)
     injections = () if inject is None else (Injection.parse(inject),)
-    scenario, trip = Scenario(Wind(wind), seed, spawn), RouteConfig.parse(goto, figure_eight, size, period)
-    plan = Plan(actor, vehicle, scenario, Timing(rate), duration, injections=injections, trip=trip)
-    plan.check_simulator()
+    scenario, route = Scenario(Wind(wind), seed, spawn), RouteConfig.parse(goto, figure_eight, size, period)
+    config = FlightConfig(actor, vehicle, scenario, Timing(rate), duration, injections=injections, route=route)
+    config.check_simulator()
     if not json:
-        flight_report.print_plan(loaded.label, plan, True, None, backend="as C in")
-    summary, report = workflow.fly_on_board(loaded, plan, board, port)
+        flight_report.print_config(loaded.label, config, True, None, backend="as C in")
+    summary, report = workflow.fly_on_board(loaded, config, board, port)
     if json:
         output.print_json(
             summary, board=report, policy=loaded.label, airframe=vehicle.name, rate_hz=rate, wind=wind, seed=seed
         )
     else:
-        flight_report.print_summary(summary, plan, _rows(summary, report))
+        flight_report.print_summary(summary, config, _rows(summary, report))
     raise Exit(1 if summary.failure else 0)
 
 
-def _rows(summary: Summary, report: BoardReport) -> list[tuple[str, str]]:
+def _rows(summary: FlightSummary, report: BoardReport) -> list[tuple[str, str]]:
     from flightrt.cli.output import micros
 
     differences = report.differences

@@ -10,7 +10,7 @@ from flightrt.cli.options import AirframeName, ContractName, FigureEight, Goto, 
 from flightrt.errors import InputError
 
 if TYPE_CHECKING:
-    from flightrt.evaluation.flight import Plan
+    from flightrt.flight.flight import FlightConfig
 
 
 def run(
@@ -73,22 +73,22 @@ def run(
     from flightrt.cli import flight_report, output, status_line
     from flightrt.control.route_config import RouteConfig
     from flightrt.control.supervisor import Rules
-    from flightrt.evaluation.flight import Plan
     from flightrt.firmware_interface.mavlink.signing import read_key
     from flightrt.firmware_interface.transport import Address
+    from flightrt.flight.flight import FlightConfig
+    from flightrt.flight.offboard_options import OffboardOptions, Role
+    from flightrt.flight.run import fly
     from flightrt.policies.policy import PID, load_policy, pid_contract
     from flightrt.runtime.actor import Actor
     from flightrt.runtime.injection import Injection
     from flightrt.runtime.timing import Timing
     from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
     from flightrt.vehicle.airframe import find_airframe
-    from flightrt.viewer.live import require_display
-    from flightrt.workflows.fly import fly
-    from flightrt.workflows.orders import Orders, Role
+    from flightrt.viewer.live import require_display, viewer
 
     if view:
         require_display()
-    timing, trip, orders = Timing(rate), RouteConfig.parse(goto, figure_eight, size, period), None
+    timing, route, options = Timing(rate), RouteConfig.parse(goto, figure_eight, size, period), None
     if link == "sim":
         _refuse_any(
             "an autopilot's --link",
@@ -114,14 +114,16 @@ def run(
             _refuse_any("--arm", height=height)
         role = Role.choose(engage, arm, has_airframe=airframe is not None)
         key = read_key(signing_key) if signing_key else None
-        orders = Orders(address, role, 3.0 if height is None else height, set_parameters, key, system, confirm_inject)
+        options = OffboardOptions(
+            address, role, 3.0 if height is None else height, set_parameters, key, system, confirm_inject
+        )
 
     loaded = None if policy == PID else load_policy(policy, contract)
     actor = Actor.load(loaded, backend) if loaded else None
     scenario = Scenario(
         Wind(wind or "none"), seed or 0, 1.0 if spawn is None else spawn, DEGRADED if degraded else ModelMismatch()
     )
-    plan = Plan(
+    config = FlightConfig(
         actor,
         find_airframe(airframe) if airframe is not None else (actor.contract if actor else pid_contract()).airframe,
         scenario,
@@ -129,37 +131,37 @@ def run(
         duration,
         Rules(fallback=not no_fallback),
         injections=tuple(map(Injection.parse, inject or ())),
-        trip=trip,
+        route=route,
     )
-    if orders:
-        orders.check(plan)
+    if options:
+        options.check(config)
     else:
-        plan.check_simulator()
+        config.check_simulator()
     label = loaded.label if loaded else "the PID alone"
     if not json:
-        flight_report.print_plan(label, plan, lockstep, orders)
+        flight_report.print_config(label, config, lockstep, options)
     if not lockstep:
-        _warn_if_slow(plan)
+        _warn_if_slow(config)
 
     watched = sys.stderr.isatty()
-    narrator = None if json else flight_report.Teller()
+    announcer = None if json else flight_report.TerminalAnnouncer()
     summary = fly(
-        plan,
+        config,
         lockstep=lockstep,
-        orders=orders,
+        options=options,
         log=log,
         watcher=status_line.watch if watched else None,
-        narrator=narrator,
+        announcer=announcer,
         label=label,
-        view=view,
+        view=viewer if view else None,
     )
     if watched:
         status_line.erase()
     if json:
-        simulated = {} if orders else {"wind": scenario.wind.value, "seed": scenario.seed}
-        output.print_json(summary, policy=label, airframe=plan.airframe.name, rate_hz=rate, **simulated)
+        simulated = {} if options else {"wind": scenario.wind.value, "seed": scenario.seed}
+        output.print_json(summary, policy=label, airframe=config.airframe.name, rate_hz=rate, **simulated)
     else:
-        flight_report.print_summary(summary, plan)
+        flight_report.print_summary(summary, config)
     raise Exit(1 if summary.failure else 0)
 
 
@@ -169,10 +171,10 @@ def _refuse_any(owner: str, **options: object) -> None:
             raise InputError(f"--{name.replace('_', '-')} belongs to {owner}", "Leave it out")
 
 
-def _warn_if_slow(plan: Plan) -> None:
-    if plan.actor and plan.actor.worst_ns > plan.timing.cutoff_ns:
+def _warn_if_slow(config: FlightConfig) -> None:
+    if config.actor and config.actor.worst_ns > config.timing.cutoff_ns:
         print(
-            f"flightrt: The actor takes up to {plan.actor.worst_ns / 1e6:.2f} ms here and its cut-off is "
-            f"{plan.timing.cutoff_ns / 1e6:.2f} ms, so the PID will fly. Lower --rate, or try `flightrt quantize`.",
+            f"flightrt: The actor takes up to {config.actor.worst_ns / 1e6:.2f} ms here and its cut-off is "
+            f"{config.timing.cutoff_ns / 1e6:.2f} ms, so the PID will fly. Lower --rate, or try `flightrt quantize`.",
             file=sys.stderr,
         )

@@ -98,7 +98,7 @@ class RouteConfig:
         return RouteConfig((x, y, z), figure)
 
     @property
-    def route(self) -> Route:
+    def record(self) -> Route:
         return Route(True, self.figure.size_m, self.figure.period_s) if self.figure else Route(True)
 
     def target_w(self, otherwise_w: Vec3) -> Vec3:

@@ -11,8 +11,8 @@ from onnx import ModelProto
 from flightrt.compiler.calls import Call, Function
 from flightrt.compiler.routines import compile_routines
 from flightrt.evaluation.baselines import Baseline, Sight, baseline_contract
-from flightrt.evaluation.episodes import solo_plan
-from flightrt.evaluation.flight import Plan
+from flightrt.evaluation.episodes import solo_config
+from flightrt.flight.flight import FlightConfig
 from flightrt.runtime.actor import Actor
 from flightrt.tracing.records import allocate, leaves, store, struct_type
 from flightrt.tracing.routine import trace
@@ -21,10 +21,10 @@ from flightrt.vehicle.airframe import Airframe, Vehicle, find_airframe
 from flightrt.vehicle.state import ROTORS
 
 
-def baseline_plan(baseline: Baseline, airframe: Airframe) -> Plan:
+def baseline_config(baseline: Baseline, airframe: Airframe) -> FlightConfig:
     """The set-point's trim is off: it is an integral term, and each rival has its own."""
     actor = Actor(ModelProto(), baseline_contract(airframe), _BaselineBackend(baseline, airframe.vehicle()))
-    return replace(solo_plan(actor), trim_per_s=0.0)
+    return replace(solo_config(actor), trim_per_s=0.0)
 
 
 def _steer(baseline: Baseline, vehicle: Vehicle, sight: Sight, action: list[Scalar]) -> None:

@@ -16,7 +16,7 @@ from flightrt.compiler.routines import compile_routines
 from flightrt.control.faults import Abort, Fault
 from flightrt.control.law import Exchange
 from flightrt.control.supervisor import Status
-from flightrt.evaluation.flight import Flight, Plan
+from flightrt.flight.flight import Flight, FlightConfig
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.score import Score
 from flightrt.sim_bridge.plant import DRAWS
@@ -27,9 +27,9 @@ from flightrt.tracing.scalar import equal, negate, where
 _TICKS_PER_BLOCK = 50
 
 
-def can_chain(plan: Plan) -> bool:
-    backend = plan.actor.backend if plan.actor else None
-    return not plan.injections and (backend is None or (hasattr(backend, "bound_call") and not backend.recurrent))
+def can_chain(config: FlightConfig) -> bool:
+    backend = config.actor.backend if config.actor else None
+    return not config.injections and (backend is None or (hasattr(backend, "bound_call") and not backend.recurrent))
 
 
 def _watch(has_actor: bool, halt: Halt, out_of_bounds: Halt, status: Status, exchange: Exchange) -> None:
@@ -49,17 +49,17 @@ def _compiled(has_actor: bool, observation_size: int, action_size: int) -> Funct
 class ChainedFlight:
     """Flies a plan that `can_chain` on seed after seed, each exactly as the loop would in lockstep."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._link = plan, plan.simulator()
+    def __init__(self, config: FlightConfig) -> None:
+        self._config, self._link = config, config.simulator()
         link, plant = self._link, self._link.plant
-        self._flight = Flight(plan, VirtualClock(), link=link)
-        law, contract = self._flight.controller, plan.contract
+        self._flight = Flight(config, VirtualClock(), link=link)
+        law, contract = self._flight.law, config.contract
         self._halt = allocate(Halt())
         out_of_bounds = struct_type(Halt()).from_buffer(plant.sensors, type(plant.sensors).out_of_bounds.offset)
-        watch = _compiled(plan.actor is not None, contract.observation_size, contract.action_size)
+        watch = _compiled(config.actor is not None, contract.observation_size, contract.action_size)
         watch_law = watch.bind(self._halt, allocate(Halt()), law.memory.status, law.exchange)
         watch_plant = watch.bind(self._halt, out_of_bounds, law.memory.status, law.exchange)
-        act = [plan.actor.backend.bound_call(law.observation, law.action)] if plan.actor else []  # type: ignore[attr-defined]
+        act = [config.actor.backend.bound_call(law.observation, law.action)] if config.actor else []  # type: ignore[attr-defined]
         tick = chain([law.prepare, *act, law.decide, watch_law])
         self._start = watch_law.run
 
@@ -72,15 +72,15 @@ class ChainedFlight:
 
     def fly(self, seed: int) -> tuple[bool, Score]:
         """Whether the episode was completed, and its score."""
-        plan, link, law, halt = self._plan, self._link, self._flight.controller, self._halt
+        config, link, law, halt = self._config, self._link, self._flight.law, self._halt
         scorer, block = link.scorer, len(self._draws)
-        link.restart(replace(plan.scenario, seed=seed))
+        link.restart(replace(config.scenario, seed=seed))
         law.reset(self._flight.settings)
-        if plan.actor:
-            plan.actor.backend.reset()
+        if config.actor:
+            config.actor.backend.reset()
         self._start()
 
-        last = plan.ticks * link.steps_per_tick
+        last = config.ticks * link.steps_per_tick
         while (done := scorer.steps) < last and not halt.raised:
             if done >= link.wind_changes_step:
                 link.change_wind()

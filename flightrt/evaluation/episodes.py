@@ -9,8 +9,8 @@ from typing import Any
 
 from flightrt.control.supervisor import Rules
 from flightrt.evaluation.chained import ChainedFlight, can_chain
-from flightrt.evaluation.flight import Flight, Outcome, Plan, is_success
 from flightrt.evaluation.statistics import Moments
+from flightrt.flight.flight import Flight, FlightConfig, Outcome, is_success
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.score import Score
@@ -59,33 +59,33 @@ class Results:
     within_tight: float = 0.0
 
 
-def solo_plan(actor: Actor) -> Plan:
+def solo_config(actor: Actor) -> FlightConfig:
     """The actor on its own airframe with the fallback off, at the protocol's 500 Hz unless it needs more."""
     rate_hz = actor.contract.rate_hz
     timing = Timing(500 if actor.suits(500) else rate_hz * math.ceil(500 / rate_hz))
-    return Plan(actor, actor.contract.airframe, timing=timing, rules=Rules(fallback=False))
+    return FlightConfig(actor, actor.contract.airframe, timing=timing, rules=Rules(fallback=False))
 
 
-def fly_lockstep(plan: Plan) -> Outcome:
-    with closing(Flight(plan, VirtualClock())) as flight:
+def fly_lockstep(config: FlightConfig) -> Outcome:
+    with closing(Flight(config, VirtualClock())) as flight:
         return flight.fly()
 
 
-def fly_episodes(plan: Plan, seeds: Iterable[int]) -> Iterator[Episode]:
+def fly_episodes(config: FlightConfig, seeds: Iterable[int]) -> Iterator[Episode]:
     """What `fly_lockstep` gives on each seed, and sooner where the plan can be chained."""
-    if can_chain(plan):
-        flight = ChainedFlight(plan)
+    if can_chain(config):
+        flight = ChainedFlight(config)
         for seed in seeds:
             yield Episode(seed, *flight.fly(seed))
     else:
         for seed in seeds:
-            outcome = fly_lockstep(replace(plan, scenario=replace(plan.scenario, seed=seed)))
+            outcome = fly_lockstep(replace(config, scenario=replace(config.scenario, seed=seed)))
             yield Episode(seed, outcome.completed, outcome.score)
 
 
-def evaluate(plan: Plan, seeds: Iterable[int]) -> Results:
+def evaluate(config: FlightConfig, seeds: Iterable[int]) -> Results:
     totals: dict[str, Moments] = defaultdict(Moments)
-    for episode in fly_episodes(plan, seeds):
+    for episode in fly_episodes(config, seeds):
         for name, value in episode.figures().items():
             totals[name].add(value)
     means: dict[str, Any] = {field.name: totals[field.name].mean for field in fields(Results)[1:]}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
-from flightrt.evaluation.episodes import VALIDATION_SEEDS, fly_lockstep, solo_plan
+from flightrt.evaluation.episodes import VALIDATION_SEEDS, fly_lockstep, solo_config
 from flightrt.export.quantize.calibration import check_observations
 from flightrt.files import read_file
 from flightrt.policies.contract import Contract
@@ -80,14 +80,14 @@ def _liveliest(observations: NDArray[np.float32]) -> NDArray[np.float32]:
 def fly_for_observations(actor: Actor) -> NDArray[np.float32]:
     """What the actor sees at its training rate, in calm and wind, with the PID to bring it back from the edge."""
     tap = _Tap(actor.backend)
-    plan = replace(solo_plan(actor), actor=replace(actor, backend=tap), duration_s=_FLIGHT_S, rules=Rules())
+    config = replace(solo_config(actor), actor=replace(actor, backend=tap), duration_s=_FLIGHT_S, rules=Rules())
     for seed in _SEEDS:
         for wind, mismatch in (
             (Wind.NONE, ModelMismatch()),
             (Wind.COMPOSITE, ModelMismatch()),
             (Wind.COMPOSITE, DEGRADED),
         ):
-            fly_lockstep(replace(plan, scenario=Scenario(wind, seed, mismatch=mismatch)))
+            fly_lockstep(replace(config, scenario=Scenario(wind, seed, mismatch=mismatch)))
     if len(tap.seen) < MIN_OBSERVATIONS:
         raise InputError("The actor gave no usable action in the simulator", "Check it with `flightrt inspect`")
     return np.array(tap.seen)

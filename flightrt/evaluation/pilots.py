@@ -9,10 +9,10 @@ import onnx
 
 from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
-from flightrt.evaluation.baseline_actor import baseline_plan
+from flightrt.evaluation.baseline_actor import baseline_config
 from flightrt.evaluation.baselines import BASELINES, RATE_HZ
-from flightrt.evaluation.episodes import solo_plan
-from flightrt.evaluation.flight import Plan
+from flightrt.evaluation.episodes import solo_config
+from flightrt.flight.flight import FlightConfig
 from flightrt.policies.contract import Contract
 from flightrt.policies.contract_files import find_contract
 from flightrt.policies.policy import PID, Policy, load_policy
@@ -36,14 +36,14 @@ class Candidate:
     provenance: Provenance | None = None
     rate_hz: float = RATE_HZ
 
-    def plan(self, airframe: Airframe, scenario: Scenario) -> Plan:
+    def plan(self, airframe: Airframe, scenario: Scenario) -> FlightConfig:
         if self.model and self.contract:
-            plan = solo_plan(_actor(self.model, self.contract))
+            config = solo_config(_actor(self.model, self.contract))
         elif self.label == PID:
-            plan = Plan(None, airframe, rules=Rules(fallback=False))
+            config = FlightConfig(None, airframe, rules=Rules(fallback=False))
         else:
-            plan = baseline_plan(BASELINES[self.label], airframe)
-        return replace(plan, airframe=airframe, scenario=scenario)
+            config = baseline_config(BASELINES[self.label], airframe)
+        return replace(config, airframe=airframe, scenario=scenario)
 
 
 @lru_cache(maxsize=2)
@@ -78,7 +78,7 @@ def _pilot(policy: Policy) -> Candidate:
     model, contract = policy.model.SerializeToString(), policy.require_contract()
     try:
         actor = _actor(model, contract)
-        rate_hz = solo_plan(actor).timing.rate_hz
+        rate_hz = solo_config(actor).timing.rate_hz
     except InputError as error:
         raise InputError(f"{policy.label}: {error.cause}", error.remedy) from None
     provenance = stored_provenance(policy.model, policy.label)

@@ -14,7 +14,7 @@ import numpy as np
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.law import Settings
 from flightrt.control.supervisor import Rules
-from flightrt.evaluation.episodes import Results, evaluate, solo_plan
+from flightrt.evaluation.episodes import Results, evaluate, solo_config
 from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.tracing.records import allocate, store
@@ -115,7 +115,7 @@ def probe(actor: Actor) -> Probe:
         nudge.name: Push.BACK if push > floor else Push.WRONG if push < -floor else Push.NONE
         for nudge, push in zip(nudges, (helpful * changes).mean(axis=1), strict=True)
     }
-    hover = evaluate(replace(solo_plan(actor), scenario=Scenario(spawn_m=HOVER_SPAWN_M)), _HOVER_SEEDS)
+    hover = evaluate(replace(solo_config(actor), scenario=Scenario(spawn_m=HOVER_SPAWN_M)), _HOVER_SEEDS)
     if not action.per_rotor:
         return Probe(axes, [], None, hover)
 
@@ -139,19 +139,19 @@ def _responder(actor: Actor) -> Callable[[State], np.ndarray]:
     settings = Settings(
         actor.contract.airframe.vehicle(), Vec3(), 1 / actor.contract.rate_hz, rules=Rules(fallback=False)
     )
-    controller = CompiledLaw(actor.contract, settings, state, command)
-    evaluate = actor.backend.bind(controller.observation, controller.action)
+    law = CompiledLaw(actor.contract, settings, state, command)
+    evaluate = actor.backend.bind(law.observation, law.action)
 
     def respond(start: State) -> np.ndarray:
-        controller.reset(settings)
+        law.reset(settings)
         actor.backend.reset()
-        controller.memory.setpoint.placed = True
+        law.memory.setpoint.placed = True
         store(state, start)
         total = np.zeros(len(ROTORS))
         for _ in range(_STEPS):
-            controller.prepare.run()
+            law.prepare.run()
             evaluate()
-            controller.decide.run()
+            law.decide.run()
             actor.backend.advance()
             total += command.rotors
         return total / _STEPS

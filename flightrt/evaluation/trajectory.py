@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from flightrt.evaluation.flight import Flight, Plan
+from flightrt.flight.flight import Flight, FlightConfig
 from flightrt.runtime.clock import MILLISECOND, VirtualClock
 
 _EVERY_NS = 20 * MILLISECOND
@@ -20,8 +20,8 @@ class Trajectory:
     success: bool
 
 
-def fly_trajectory(plan: Plan) -> Trajectory:
-    link, samples = plan.simulator(), []
+def fly_trajectory(config: FlightConfig) -> Trajectory:
+    link, samples = config.simulator(), []
     data = link.plant.body.data
 
     def sample() -> None:
@@ -32,7 +32,7 @@ def fly_trajectory(plan: Plan) -> Trajectory:
             if self.now_ns >= len(samples) * _EVERY_NS:
                 sample()
 
-    with closing(Flight(plan, Sampling(), link=link)) as flight:
+    with closing(Flight(config, Sampling(), link=link)) as flight:
         outcome = flight.fly()
     sample()
     rows = np.array(samples)

@@ -120,7 +120,7 @@ def _flight_law(timing: Timing) -> Callable[[Any], object]:
     """Observer, PID and guard. They have no branch, so any state takes the same time."""
     contract, period_s = pid_contract(), timing.period_ns / SECOND
     settings = Settings(contract.airframe.vehicle(), Vec3(0.1, 0.1, 0.1), period_s)
-    controller = CompiledLaw(contract, settings, allocate(State()), allocate(Command()))
-    controller.exchange.dt_s, controller.exchange.verdict = period_s, Fault.NO_ACTOR
-    run = chain([controller.prepare, controller.decide]).run
+    law = CompiledLaw(contract, settings, allocate(State()), allocate(Command()))
+    law.exchange.dt_s, law.exchange.verdict = period_s, Fault.NO_ACTOR
+    run = chain([law.prepare, law.decide]).run
     return lambda _: run()

@@ -53,11 +53,9 @@ class Actor:
                 f"Give --rate {held if self.contract.hold else f'at least {trained_hz:g}'}",
             )
 
-    def runner(
-        self, controller: CompiledLaw, clock: Clock, timing: Timing, injections: tuple[Injection, ...]
-    ) -> Runner:
+    def runner(self, law: CompiledLaw, clock: Clock, timing: Timing, injections: tuple[Injection, ...]) -> Runner:
         """In-process only if nothing can hold up the loop. In virtual time, slowness holds up nothing."""
-        buffers = controller.observation, controller.action
+        buffers = law.observation, law.action
         self.backend.reset()
         if not injections and isinstance(clock, VirtualClock):
             return InProcess(self.backend, *buffers, clock, 0)

@@ -26,13 +26,13 @@ class Loop:
         clock: Clock,
         timing: Timing,
         link: Link,
-        controller: CompiledLaw,
+        law: CompiledLaw,
         runner: Runner,
         statistics: TickStatistics,
     ) -> None:
         self._clock, self._timing, self._link = clock, timing, link
-        self._controller, self._runner, self._statistics = controller, runner, statistics
-        self._prepare, self._decide = controller.prepare.run, controller.decide.run
+        self._law, self._runner, self._statistics = law, runner, statistics
+        self._prepare, self._decide = law.prepare.run, law.decide.run
         self._stopping = False
 
     def stop(self) -> None:
@@ -42,7 +42,7 @@ class Loop:
     def fly(self, ticks: int) -> Ending:
         clock, link, runner, statistics = self._clock, self._link, self._runner, self._statistics
         prepare, decide = self._prepare, self._decide
-        exchange, status = self._controller.exchange, self._controller.memory.status
+        exchange, status = self._law.exchange, self._law.memory.status
         period_ns, cutoff_ns = self._timing.period_ns, self._timing.cutoff_ns
 
         warm_up_ns = link.warm_up_ns + runner.warm_up_ns

@@ -23,10 +23,10 @@ class Switch:
 
 
 class TickStatistics:
-    def __init__(self, controller: CompiledLaw, timing: Timing, ring: Ring | None = None) -> None:
-        self._memory, self._exchange, self._status = (controller.memory, controller.exchange, controller.memory.status)
+    def __init__(self, law: CompiledLaw, timing: Timing, ring: Ring | None = None) -> None:
+        self._memory, self._exchange, self._status = (law.memory, law.exchange, law.memory.status)
         self._period_ns, self._deadline_ns = timing.period_ns, timing.deadline_ns
-        self._ring, self._settings = ring, controller.settings
+        self._ring, self._settings = ring, law.settings
         self._cause, self._latched = 0, False
         self._start_ns = self._first_sent_ns = self._last_sent_ns = 0
         self.ticks = self.skipped_ticks = self.late_ticks = self.fallback_ticks = 0

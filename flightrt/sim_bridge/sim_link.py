@@ -25,14 +25,14 @@ from flightrt.vehicle.airframe import Airframe
 _CLEARANCE_M = 0.25
 
 
-def check_room(trip: RouteConfig) -> None:
+def check_room(route: RouteConfig) -> None:
     """Refuse a trip that leaves the simulator's bounds, or that a gust would push out of them."""
-    (x, y, z), (along_m, across_m) = trip.goto or tuple(TARGET_W), trip.reach_m
+    (x, y, z), (along_m, across_m) = route.goto or tuple(TARGET_W), route.reach_m
     side_m, low_m, high_m = MAX_OFFSET_M - _CLEARANCE_M, MIN_HEIGHT_M + _CLEARANCE_M, MAX_HEIGHT_M - _CLEARANCE_M
     if not (absolute(x) + along_m <= side_m and absolute(y) + across_m <= side_m and low_m <= z <= high_m):
         raise InputError(
             f"The route passes the simulator's bounds, or comes within {_CLEARANCE_M:g} m of them",
-            f"Keep {'all of the figure' if trip.figure else '--goto'} within {side_m:g} m along X and Y, "
+            f"Keep {'all of the figure' if route.figure else '--goto'} within {side_m:g} m along X and Y, "
             f"and from {low_m:g} to {high_m:g} m high",
         )
 

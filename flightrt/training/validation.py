@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate, solo_plan
+from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate, solo_config
 from flightrt.policies.provenance import Point
 from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
 from flightrt.training.config import TrainConfig
@@ -37,8 +37,8 @@ def validate_checkpoint(checkpoint: Checkpoint, recipe: TrainConfig) -> Validati
     results, cost = [], 0.0
     for airframe, wind, mismatch, weight in cases:
         episodes = 1 if wind is Wind.NONE else math.ceil(weight * EPISODES)
-        plan = replace(solo_plan(actor), airframe=airframe, scenario=Scenario(wind, mismatch=mismatch))
-        results.append(result := evaluate(plan, range(VALIDATION_SEEDS, VALIDATION_SEEDS + episodes)))
+        config = replace(solo_config(actor), airframe=airframe, scenario=Scenario(wind, mismatch=mismatch))
+        results.append(result := evaluate(config, range(VALIDATION_SEEDS, VALIDATION_SEEDS + episodes)))
         cost += weight * ((result.rmse_m or 0.0) * result.completion + 1 - result.completion)
     home, *_, still = results
     cost += _CHATTER_M_S * (still.smoothness_per_s or 0.0)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from flightrt.errors import InputError
-from flightrt.evaluation.flight import Plan
+from flightrt.flight.flight import FlightConfig
 from flightrt.runtime.ring import Ring
 from flightrt.sim_bridge.scenario import TARGET_W
 from flightrt.vehicle.geometry import Vec3
@@ -25,14 +25,16 @@ def require_display() -> None:
 
 
 @contextmanager
-def viewer(plan: Plan, ring: Ring, is_simulated: bool) -> Iterator[None]:
+def viewer(config: FlightConfig, ring: Ring, is_simulated: bool) -> Iterator[None]:
     """Waits for the window to open. After that, nothing that happens to it reaches the flight."""
     start_w = TARGET_W if is_simulated else Vec3()
-    start, target = (np.array([*place]) for place in (start_w, plan.trip.target_w(start_w) if plan.trip else start_w))
-    reach = np.array([*plan.trip.reach_m, 0.0]) if plan.trip else np.zeros(3)
+    start, target = (
+        np.array([*place]) for place in (start_w, config.route.target_w(start_w) if config.route else start_w)
+    )
+    reach = np.array([*config.route.reach_m, 0.0]) if config.route else np.zeros(3)
     area = np.array([np.minimum(start, target - reach), np.maximum(start, target + reach)])
     floor_m = 0.0 if is_simulated else area[0, 2] - GRID_DROP_M
-    arguments = plan.contract, ring.descriptor, plan.airframe, area, floor_m
+    arguments = config.contract, ring.descriptor, config.airframe, area, floor_m
     renderer = RenderProcess("window", "glfw", *arguments, descriptors=(ring.descriptor,), python=_interpreter())
     with closing(renderer):
         if not renderer.read(1):

@@ -11,12 +11,13 @@ from flightrt.compiler.graph import Graph
 from flightrt.embedded.image import Image
 from flightrt.embedded.timing import measure
 from flightrt.errors import InputError
-from flightrt.evaluation.flight import Flight, Plan
 from flightrt.files import write_file
 from flightrt.firmware_interface.hil.cross_check import CrossCheckedBoard, Differences
 from flightrt.firmware_interface.hil.emulated import EmulatedBoard, EmulatedPort
 from flightrt.firmware_interface.hil.firmware import build_firmware, core_for
 from flightrt.firmware_interface.hil.host import BoardPort
+from flightrt.flight.flight import Flight, FlightConfig
+from flightrt.flight.run import FlightSummary, summarize
 from flightrt.hw_profiles.board import Board
 from flightrt.latency.cost_model import estimate
 from flightrt.latency.workload import Workload
@@ -25,7 +26,6 @@ from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.injection import SPELL_NS, Kind
 from flightrt.runtime.realtime import on_signals
-from flightrt.workflows.fly import Summary, summarize
 
 MAX_DIFFERENCE = 1e-5
 _EMULATOR_START_S = 60.0
@@ -78,13 +78,17 @@ def modelled_costs_s(graph: Graph, image: Image, board: Board) -> dict[str, floa
     return costs_s
 
 
-def fly_on_board(policy: Policy, plan: Plan, board: Board, port: str | None) -> tuple[Summary, BoardReport]:
+def fly_on_board(
+    policy: Policy, config: FlightConfig, board: Board, port: str | None
+) -> tuple[FlightSummary, BoardReport]:
     """In lockstep: the plant waits for each answer, and then takes it as late as the board says that it was."""
-    assert plan.actor is not None
-    if len(plan.injections) > 1 or any(injection.kind not in (Kind.STALL, Kind.HANG) for injection in plan.injections):
+    assert config.actor is not None
+    if len(config.injections) > 1 or any(
+        injection.kind not in (Kind.STALL, Kind.HANG) for injection in config.injections
+    ):
         raise InputError("A board's actor can only be made late, once", "Give --inject stall@SECONDS or hang@SECONDS")
     late = range(0)
-    for injection in plan.injections:
+    for injection in config.injections:
         late = range(injection.at_ns, injection.at_ns + SPELL_NS if injection.kind is Kind.STALL else 2**62)
 
     with ExitStack() as stack:
@@ -97,9 +101,9 @@ def fly_on_board(policy: Policy, plan: Plan, board: Board, port: str | None) -> 
         else:
             other_end = stack.enter_context(closing(BoardPort(port, policy)))
         clock = VirtualClock()
-        checked = CrossCheckedBoard(plan.simulator(), other_end, plan.actor.backend, clock, plan.timing, late)
-        flight = Flight(plan, clock, link=checked, runner=checked)
-        checked.attach(flight.controller, flight.settings)
+        checked = CrossCheckedBoard(config.simulator(), other_end, config.actor.backend, clock, config.timing, late)
+        flight = Flight(config, clock, link=checked, runner=checked)
+        checked.attach(flight.law, flight.settings)
         stack.enter_context(on_signals(flight.loop.stop))
         started_s = time.monotonic()
         outcome = flight.fly()
@@ -118,4 +122,4 @@ def fly_on_board(policy: Policy, plan: Plan, board: Board, port: str | None) -> 
         other_end.resets,
         ticks_per_s,
     )
-    return replace(summarize(plan, outcome, checked.place, lockstep=True), backend="c"), report
+    return replace(summarize(config, outcome, checked.place, lockstep=True), backend="c"), report

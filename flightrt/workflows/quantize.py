@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flightrt.errors import InputError
-from flightrt.evaluation.episodes import Results, evaluate, solo_plan
-from flightrt.evaluation.flight import Plan
+from flightrt.evaluation.episodes import Results, evaluate, solo_config
 from flightrt.evaluation.observations import fly_for_observations, logged_observations, read_observations
 from flightrt.export.quantize.calibration import STRETCH
 from flightrt.export.quantize.int8 import quantize
 from flightrt.export.writing import stamp
 from flightrt.files import write_file
+from flightrt.flight.flight import FlightConfig
 from flightrt.latency.timer import paced
 from flightrt.policies.policy import Policy
 from flightrt.runtime.actor import Actor
@@ -94,7 +94,7 @@ def quantize_policy(policy: Policy, output: Path, calibration: Path | None, forc
     )
     mean = observations.mean(axis=0)
     errors = [_action_error(before, after, rows, bounds) for rows in (sample, mean + STRETCH * (sample - mean))]
-    trial, flights = _fly_both(solo_plan(actor), narrow) if actor and narrow else (None, (None, None))
+    trial, flights = _fly_both(solo_config(actor), narrow) if actor and narrow else (None, (None, None))
 
     objections = _objections(max(errors), *flights)
     latencies = _latencies(before, after, sample)
@@ -114,9 +114,9 @@ def _action_error(
     return float(np.nan_to_num((np.abs(got - wanted) / span).max(), nan=1.0))
 
 
-def _fly_both(plan: Plan, narrow: Actor) -> tuple[str | None, tuple[Results | None, Results | None]]:
+def _fly_both(config: FlightConfig, narrow: Actor) -> tuple[str | None, tuple[Results | None, Results | None]]:
     for name, scenario in _TRIALS.items():
-        trial = replace(plan, scenario=scenario)
+        trial = replace(config, scenario=scenario)
         if (results := evaluate(trial, range(EPISODES))).completion >= 0.9:
             return name, (results, evaluate(replace(trial, actor=narrow), range(EPISODES)))
     return None, (None, None)

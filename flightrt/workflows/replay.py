@@ -6,6 +6,7 @@ from pathlib import Path
 
 from flightrt.compiler.targets import host_target
 from flightrt.errors import InputError
+from flightrt.flight.recording import policy_hash
 from flightrt.policies.bundled import BUNDLED
 from flightrt.policies.policy import PID, Policy, load_policy
 from flightrt.reports.page import check_destination, write_page
@@ -14,7 +15,6 @@ from flightrt.runtime.actor import Actor
 from flightrt.runtime.log_reader import FlightLog, read_log
 from flightrt.runtime.logs.replay import FIELDS, replay
 from flightrt.runtime.logs.rerun import is_alike
-from flightrt.workflows.recording import policy_hash
 
 
 def replay_log(

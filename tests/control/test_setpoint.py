@@ -19,4 +19,4 @@ def test_an_early_jump_of_position_costs_no_tick_of_control_and_no_strike(first_
     rig = Rig(state=state).fly(100)
     assert (rig.ending, rig.switches) == (Ending.FINISHED, [])
     assert all(sent.command.rates_b.x for sent in rig.sent)  # the open-loop hover has no rates
-    assert abs(rig.controller.memory.setpoint.position_w.x) < 0.01
+    assert abs(rig.law.memory.setpoint.position_w.x) < 0.01

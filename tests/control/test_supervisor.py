@@ -177,7 +177,7 @@ def test_a_sample_with_a_damaged_stamp_counts_as_missing(first, ages):
 @pytest.mark.parametrize("first", [0, 5])
 def test_a_wild_position_at_the_start_does_not_become_the_set_point(first):
     rig = Rig(failing(None), during(first, first + 15, at(offset=(30, 0, 0)))).fly(200)
-    assert rig.ending is Ending.FINISHED and abs(rig.controller.memory.setpoint.position_w.x) < 0.01
+    assert rig.ending is Ending.FINISHED and abs(rig.law.memory.setpoint.position_w.x) < 0.01
 
 
 def test_a_position_that_never_stops_jumping_ends_the_flight():

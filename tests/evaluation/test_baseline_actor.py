@@ -26,13 +26,13 @@ def test_the_soft_pid_hovers_in_still_air_and_fails_in_wind(crazyflie):
 
 @pytest.mark.parametrize("name", ["pid-sharp", "pid-soft"])
 def test_a_baseline_starts_each_episode_afresh_and_flies_as_in_the_loop(name, crazyflie):
-    plan = replace(Candidate(name).plan(crazyflie, replace(WINDY, mismatch=DEGRADED)), duration_s=3)
-    assert list(fly_episodes(plan, [1, 0]))[1].score == fly_lockstep(plan).score
+    config = replace(Candidate(name).plan(crazyflie, replace(WINDY, mismatch=DEGRADED)), duration_s=3)
+    assert list(fly_episodes(config, [1, 0]))[1].score == fly_lockstep(config).score
 
 
 def test_added_delay_is_hidden_from_the_controller(crazyflie):
     told = crazyflie.model_copy(update={"rate_loop": crazyflie.rate_loop.model_copy(update={"delay_s": 0.05})})
     hidden = replace(WINDY, mismatch=ModelMismatch(delay_s=0.05))
     plans = [Candidate("pid").plan(*case) for case in ((crazyflie, WINDY), (told, WINDY), (crazyflie, hidden))]
-    prompt, known, unknown = (evaluate(plan, range(2)) for plan in plans)
+    prompt, known, unknown = (evaluate(config, range(2)) for config in plans)
     assert len({prompt, known, unknown}) == 3 and unknown.smoothness_per_s > 2 * known.smoothness_per_s

@@ -6,7 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from flightrt.control.supervisor import Rules
 from flightrt.evaluation.chained import can_chain
-from flightrt.evaluation.episodes import Episode, evaluate, fly_episodes, fly_lockstep, solo_plan
+from flightrt.evaluation.episodes import Episode, evaluate, fly_episodes, fly_lockstep, solo_config
 from flightrt.policies.contract import Term
 from flightrt.policies.contract_files import find_contract
 from flightrt.runtime.actor import Actor
@@ -30,10 +30,10 @@ def linear_actor(contract, spread, bias):
     return Actor(model, contract, make_backend(model, "native"))
 
 
-def looped(plan):
-    outcomes = [fly_lockstep(replace(plan, scenario=replace(plan.scenario, seed=seed))) for seed in SEEDS]
-    assert can_chain(plan)
-    assert list(fly_episodes(plan, SEEDS)) == [
+def looped(config):
+    outcomes = [fly_lockstep(replace(config, scenario=replace(config.scenario, seed=seed))) for seed in SEEDS]
+    assert can_chain(config)
+    assert list(fly_episodes(config, SEEDS)) == [
         Episode(seed, outcome.completed, outcome.score) for seed, outcome in zip(SEEDS, outcomes, strict=True)
     ]
     return outcomes
@@ -53,32 +53,32 @@ def looped(plan):
     ],
 )
 def test_the_chain_gives_exactly_what_the_loop_gives(sac, changes):
-    plan = replace(replace(solo_plan(sac), scenario=WINDY, duration_s=3.1), **changes)
-    assert looped(plan)[0].score.smoothness_per_s > 0
+    config = replace(replace(solo_config(sac), scenario=WINDY, duration_s=3.1), **changes)
+    assert looped(config)[0].score.smoothness_per_s > 0
 
 
 @pytest.mark.parametrize(("spread", "bias", "cause"), [(0.01, 0.3, "bounds"), (1e38, 3e38, "actor failed")])
 def test_a_per_rotor_actor_is_lost_at_the_same_step_as_in_the_loop(spread, bias, cause):
     actor = linear_actor(find_contract("raptor"), spread, bias)
-    outcomes = looped(replace(solo_plan(actor), scenario=replace(WINDY, mismatch=DEGRADED)))
+    outcomes = looped(replace(solo_config(actor), scenario=replace(WINDY, mismatch=DEGRADED)))
     assert all(cause in outcome.failure for outcome in outcomes)
 
 
 def test_the_fallback_takes_over_and_latches_as_in_the_loop(sac):
-    plan = replace(solo_plan(linear_actor(sac.contract, 0.0, 0.3)), rules=Rules(), duration_s=8)
-    assert any(outcome.statistics.switches[-1].latched for outcome in looped(plan))
+    config = replace(solo_config(linear_actor(sac.contract, 0.0, 0.3)), rules=Rules(), duration_s=8)
+    assert any(outcome.statistics.switches[-1].latched for outcome in looped(config))
 
 
 def test_another_backend_is_flown_by_the_loop(sac):
-    plan = replace(solo_plan(sac), scenario=WINDY, duration_s=1)
-    other = replace(plan, actor=replace(sac, backend=make_backend(sac.model, "onnxruntime")))
+    config = replace(solo_config(sac), scenario=WINDY, duration_s=1)
+    other = replace(config, actor=replace(sac, backend=make_backend(sac.model, "onnxruntime")))
     assert not can_chain(other)
-    assert evaluate(other, SEEDS).rmse_m == pytest.approx(evaluate(plan, SEEDS).rmse_m, rel=1e-3)
+    assert evaluate(other, SEEDS).rmse_m == pytest.approx(evaluate(config, SEEDS).rmse_m, rel=1e-3)
 
 
 def test_a_recurrent_actor_is_flown_by_the_loop_and_forgets_each_episode(sac):
     terms = Term(quantity="velocity", frame="body"), Term(quantity="up"), Term(quantity="quaternion")
     model, contract = recurrent_actor("GRU"), sac.contract.model_copy(update={"observation": terms, "examples": ()})
-    plan = replace(solo_plan(Actor(model, contract, make_backend(model, "native"))), duration_s=0.3)
-    first, other, again = fly_episodes(plan, SEEDS)
-    assert not can_chain(plan) and first == again and first.score != other.score
+    config = replace(solo_config(Actor(model, contract, make_backend(model, "native"))), duration_s=0.3)
+    first, other, again = fly_episodes(config, SEEDS)
+    assert not can_chain(config) and first == again and first.score != other.score

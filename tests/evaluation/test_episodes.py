@@ -4,7 +4,7 @@ import pytest
 
 from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
-from flightrt.evaluation.episodes import evaluate, fly_lockstep, solo_plan
+from flightrt.evaluation.episodes import evaluate, fly_lockstep, solo_config
 from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
@@ -15,14 +15,14 @@ WINDY = Scenario(Wind.COMPOSITE)
 
 @pytest.mark.parametrize("airframe", ["crazyflie", "x500"])
 def test_the_bundled_actor_holds_position_in_wind_alone(sac, airframe):
-    results = evaluate(replace(solo_plan(sac), airframe=find_airframe(airframe), scenario=WINDY), range(15))
+    results = evaluate(replace(solo_config(sac), airframe=find_airframe(airframe), scenario=WINDY), range(15))
     assert results.success == 1 and results.rmse_m < 0.066
 
 
 def test_the_guard_leaves_the_bundled_actor_alone_in_wind(sac):
     for seed in range(10):
-        plan = replace(solo_plan(sac), scenario=replace(WINDY, seed=seed), rules=Rules())
-        assert fly_lockstep(plan).statistics.fallback_ticks == 0
+        config = replace(solo_config(sac), scenario=replace(WINDY, seed=seed), rules=Rules())
+        assert fly_lockstep(config).statistics.fallback_ticks == 0
 
 
 def test_the_trim_takes_out_a_steady_offset(sac):
@@ -30,17 +30,17 @@ def test_the_trim_takes_out_a_steady_offset(sac):
     biased = replace(
         sac, contract=sac.contract.model_copy(update={"observation": (term, *sac.contract.observation[1:])})
     )
-    assert fly_lockstep(replace(solo_plan(biased), duration_s=40)).score.rmse_m < 0.001
+    assert fly_lockstep(replace(solo_config(biased), duration_s=40)).score.rmse_m < 0.001
 
 
 def test_lockstep_is_deterministic_and_the_seed_matters(sac):
-    plan = replace(solo_plan(sac), scenario=replace(WINDY, mismatch=DEGRADED), duration_s=3)
-    other = replace(plan, scenario=replace(plan.scenario, seed=1))
-    assert fly_lockstep(plan).score == fly_lockstep(plan).score != fly_lockstep(other).score
+    config = replace(solo_config(sac), scenario=replace(WINDY, mismatch=DEGRADED), duration_s=3)
+    other = replace(config, scenario=replace(config.scenario, seed=1))
+    assert fly_lockstep(config).score == fly_lockstep(config).score != fly_lockstep(other).score
 
 
 def test_a_crash_is_neither_complete_nor_part_of_the_rmse(sac):
-    results = evaluate(solo_plan(turning_bad(sac, [-1, 0, 0], 0)), range(2))
+    results = evaluate(solo_config(turning_bad(sac, [-1, 0, 0], 0)), range(2))
     assert (results.completion, results.success, results.rmse_m) == (0, 0, None)
 
 
@@ -52,6 +52,6 @@ def test_a_crash_is_neither_complete_nor_part_of_the_rmse(sac):
     ],
 )
 def test_a_loop_rate_that_cannot_carry_the_actor_is_refused(sac, changes, rate_hz, remedy):
-    plan = solo_plan(replace(sac, contract=sac.contract.model_copy(update=changes)))
+    config = solo_config(replace(sac, contract=sac.contract.model_copy(update=changes)))
     with pytest.raises(InputError, match=remedy):
-        replace(plan, timing=Timing(rate_hz))
+        replace(config, timing=Timing(rate_hz))

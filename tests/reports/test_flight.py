@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from flightrt.control.faults import Fault
-from flightrt.evaluation.flight import Plan
+from flightrt.flight.flight import FlightConfig
 from flightrt.runtime.clock import MILLISECOND, VirtualClock
 from flightrt.runtime.logs.events import Event, Level
 from tests.fakes import turning_bad
@@ -19,7 +19,7 @@ from tests.runtime.test_log_reader import FORMAT_1
 def upset(sac, crazyflie):
     """From 1 s, the actor asks for its least thrust."""
     bad = turning_bad(sac, np.zeros(sac.contract.action_size) - np.eye(sac.contract.action_size)[0], 500)
-    return flown(Plan(bad, crazyflie, duration_s=8))
+    return flown(FlightConfig(bad, crazyflie, duration_s=8))
 
 
 def report(cli, *arguments):
@@ -49,7 +49,9 @@ def test_a_stall_counts_in_full_against_the_deadline(cli, sac, crazyflie):
         def doze_until(self, when_ns):
             self.now_ns += 11 * MILLISECOND * (100 * MILLISECOND <= self.now_ns < 102 * MILLISECOND)
 
-    found, page = report(cli, flown(Plan(sac, crazyflie, duration_s=0.3), Stalling()).write("a.mcap", lockstep="false"))
+    found, page = report(
+        cli, flown(FlightConfig(sac, crazyflie, duration_s=0.3), Stalling()).write("a.mcap", lockstep="false")
+    )
     assert (found["latency_us"]["max"], found["deadline_misses"], found["dropped"]) == (9000, 4, 0)
     assert "Latency against the deadline" in page and "deadline, 2 ms" in page
 
@@ -82,7 +84,7 @@ def test_dropped_ticks_are_shown(cli, upset):
 
 def test_old_logs_logs_of_the_pid_and_logs_of_one_tick_or_none_have_pages(cli, upset, crazyflie):
     assert report(cli, FORMAT_1)[0]["spells"][0]["cause"] == "not_finite"
-    found, page = report(cli, flown(Plan(None, crazyflie, duration_s=0.1)).write("pid.mcap"))
+    found, page = report(cli, flown(FlightConfig(None, crazyflie, duration_s=0.1)).write("pid.mcap"))
     assert found["spells"] == [] and "the PID alone" in page
     for count in (0, 1):
         found, page = report(cli, upset.write("a.mcap", upset.ticks[:count], [Event(0, Level.ERROR, "end", "Refused")]))

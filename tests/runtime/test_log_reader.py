@@ -10,7 +10,7 @@ from mcap.writer import CompressionType, Writer
 
 from flightrt.control.faults import Fault
 from flightrt.errors import InputError
-from flightrt.evaluation.flight import Plan
+from flightrt.flight.flight import FlightConfig
 from flightrt.reports.flight import flight_page
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs import tick_table
@@ -23,7 +23,7 @@ FORMAT_1 = Path(__file__).with_name("flight-format-1.mcap")
 
 @pytest.fixture(scope="module")
 def flight(sac, crazyflie):
-    return flown(Plan(sac, crazyflie, duration_s=1))
+    return flown(FlightConfig(sac, crazyflie, duration_s=1))
 
 
 def rewrite(source, target, **options):

@@ -14,7 +14,7 @@ import pytest
 from flightrt.control.faults import Fault
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import fly_lockstep
-from flightrt.evaluation.flight import Flight, Plan
+from flightrt.flight.flight import Flight, FlightConfig
 from flightrt.runtime import actor as actor_module
 from flightrt.runtime.backends.backend import make_backend
 from flightrt.runtime.clock import MILLISECOND, SECOND, MonotonicClock, VirtualClock
@@ -29,11 +29,11 @@ from tests.compiler.models import Sketch
 
 @pytest.fixture
 def windy(sac, crazyflie):
-    return Plan(sac, crazyflie, Scenario(Wind.COMPOSITE))
+    return FlightConfig(sac, crazyflie, Scenario(Wind.COMPOSITE))
 
 
-def injected(plan, *texts):
-    outcome = fly_lockstep(replace(plan, injections=tuple(map(Injection.parse, texts))))
+def injected(config, *texts):
+    outcome = fly_lockstep(replace(config, injections=tuple(map(Injection.parse, texts))))
     assert outcome.completed
     assert (outcome.statistics.ticks, outcome.statistics.deadline_misses) == (10_000, 0)
     return outcome.statistics, [(round(s.time_s, 1), s.cause, s.latched) for s in outcome.statistics.switches]

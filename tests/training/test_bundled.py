@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from flightrt.evaluation.episodes import evaluate, solo_plan
+from flightrt.evaluation.episodes import evaluate, solo_config
 from flightrt.evaluation.pilots import find_recipes, load_pilots
 from flightrt.policies.policy import load_policy
 from flightrt.policies.provenance import stored_provenance
@@ -27,9 +27,9 @@ def test_each_bundled_actor_is_from_todays_recipe_and_holds_position(algo, actio
     assert (record.algo, record.recipe, record.seed) == (algo, recipe.digest, 0)
     assert policy.contract.model_copy(update={"examples": ()}) == recipe.contract
 
-    plan = solo_plan(Actor.load(policy, "native"))
+    config = solo_config(Actor.load(policy, "native"))
     for wind, episodes, limit_m in zip((Wind.COMPOSITE, Wind.NONE), (12, 2), LIMITS_M[algo, action], strict=True):
-        results = evaluate(replace(plan, scenario=Scenario(wind)), range(episodes))
+        results = evaluate(replace(config, scenario=Scenario(wind)), range(episodes))
         assert results.success == 1 and results.rmse_m <= limit_m
 
 

@@ -16,11 +16,11 @@ import pytest
 from PIL import Image, ImageGrab
 
 from flightrt.control.route_config import FigureEight, RouteConfig
-from flightrt.evaluation.flight import Plan
+from flightrt.flight.flight import FlightConfig
+from flightrt.flight.run import fly
 from flightrt.runtime.injection import Injection
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.viewer.shots import ACTOR_RGB, PAPER_RGB, PID_RGB
-from flightrt.workflows.fly import fly
 
 needs_gl = pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="libosmesa6 is not installed")
 
@@ -28,10 +28,10 @@ needs_gl = pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="li
 @pytest.fixture(scope="module")
 def log(sac, crazyflie, tmp_path_factory):
     path, crash = tmp_path_factory.mktemp("film") / "flight.mcap", (Injection.parse("crash@3"),)
-    plan = Plan(
-        sac, crazyflie, Scenario(spawn_m=0), duration_s=5, injections=crash, trip=RouteConfig(figure=FigureEight())
+    config = FlightConfig(
+        sac, crazyflie, Scenario(spawn_m=0), duration_s=5, injections=crash, route=RouteConfig(figure=FigureEight())
     )
-    fly(plan, lockstep=True, log=path)
+    fly(config, lockstep=True, log=path)
     return path
 
 

@@ -20,13 +20,13 @@ import pytest
 from flightrt.embedded.toolchain import GCC, find_toolchain
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import fly_lockstep
-from flightrt.evaluation.flight import Plan
 from flightrt.evaluation.observations import fly_for_observations
 from flightrt.export.quantize.int8 import quantize
 from flightrt.export.writing import write_policy
 from flightrt.firmware_interface.hil import host, protocol
 from flightrt.firmware_interface.hil.emulated import EmulatedBoard
 from flightrt.firmware_interface.hil.firmware import build_firmware
+from flightrt.flight.flight import FlightConfig
 from flightrt.hw_profiles.board import find_board
 from flightrt.policies.policy import load_policy
 from flightrt.sim_bridge.scenario import Scenario, Wind
@@ -48,7 +48,7 @@ def built(policy):
 
 @pytest.fixture
 def plan(sac):
-    return Plan(sac, sac.contract.airframe, Scenario(Wind.COMPOSITE), duration_s=1)
+    return FlightConfig(sac, sac.contract.airframe, Scenario(Wind.COMPOSITE), duration_s=1)
 
 
 @contextmanager
@@ -113,7 +113,7 @@ def test_an_actor_too_slow_for_the_board_never_flies_and_the_pid_does(cli):
     assert status == 0 and result["fallback_ticks"] == result["ticks"] and result["deadline_misses"] > 0
 
 
-def test_corrupt_lost_repeated_and_split_frames_change_nothing(policy, plan, built, monkeypatch):
+def test_corrupt_lost_repeated_and_split_frames_change_nothing(policy, config, built, monkeypatch):
     monkeypatch.setattr(host, "RETRY_S", 0.01)
     random = np.random.default_rng(0)
 
@@ -131,14 +131,14 @@ def test_corrupt_lost_repeated_and_split_frames_change_nothing(policy, plan, bui
         return answer[:cut], answer[cut:]
 
     with wired(built[1]) as port:
-        clean, _ = fly_on_board(policy, plan, BOARD, port)
+        clean, _ = fly_on_board(policy, config, BOARD, port)
     with wired(built[1], meddle) as port:
-        troubled, report = fly_on_board(policy, plan, BOARD, port)
+        troubled, report = fly_on_board(policy, config, BOARD, port)
     assert troubled.completed and troubled.rmse_m == clean.rmse_m
     assert report.repeats > 20 and report.damaged_frames > 10 and report.differences.command == 0
 
 
-def test_a_board_that_resets_is_started_again_and_the_flight_goes_on(policy, plan, built):
+def test_a_board_that_resets_is_started_again_and_the_flight_goes_on(policy, config, built):
     requests = iter(range(10**6))
 
     def meddle(board, data):
@@ -147,12 +147,12 @@ def test_a_board_that_resets_is_started_again_and_the_flight_goes_on(policy, pla
         return [board.exchange(data)]
 
     with wired(built[1], meddle) as port:
-        summary, report = fly_on_board(policy, replace(plan, duration_s=2), BOARD, port)
+        summary, report = fly_on_board(policy, replace(config, duration_s=2), BOARD, port)
     assert summary.completed and (report.resets, report.differences.command) == (2, 0)
-    assert summary.rmse_m < 2 * fly_lockstep(replace(plan, duration_s=2)).score.rmse_m
+    assert summary.rmse_m < 2 * fly_lockstep(replace(config, duration_s=2)).score.rmse_m
 
 
-def test_a_board_that_goes_silent_fails_the_flight(policy, plan, built, monkeypatch):
+def test_a_board_that_goes_silent_fails_the_flight(policy, config, built, monkeypatch):
     requests = iter(range(10**6))
 
     def meddle(board, data):
@@ -162,16 +162,16 @@ def test_a_board_that_goes_silent_fails_the_flight(policy, plan, built, monkeypa
         return []
 
     with wired(built[1], meddle) as port:
-        assert fly_on_board(policy, plan, BOARD, port)[0].failure == "the board stopped answering"
+        assert fly_on_board(policy, config, BOARD, port)[0].failure == "the board stopped answering"
 
 
-def test_a_board_whose_answers_are_wrong_fails_the_flight(policy, plan, built):
+def test_a_board_whose_answers_are_wrong_fails_the_flight(policy, config, built):
     def meddle(board, data):
         board.emulator.write(built[1].symbols["controller"], np.float32(0.03).tobytes() * 2)  # its mass and inertia
         return [board.exchange(data)]
 
     with wired(built[1], meddle) as port:
-        assert "differ from the host's" in fly_on_board(policy, replace(plan, duration_s=0.1), BOARD, port)[0].failure
+        assert "differ from the host's" in fly_on_board(policy, replace(config, duration_s=0.1), BOARD, port)[0].failure
 
 
 def test_the_handshake_refuses_another_policy_and_an_empty_line(policy, built):
@@ -198,7 +198,7 @@ def test_frames_survive_any_content_and_any_split():
 
 
 @pytest.mark.parametrize("compiler", [None, GCC], ids=["zig", "gcc"])
-def test_the_stm32f405_image_boots_in_qemu_and_flies(cli, policy, plan, built, compiler):
+def test_the_stm32f405_image_boots_in_qemu_and_flies(cli, policy, config, built, compiler):
     if not shutil.which("qemu-system-arm") or (compiler and not shutil.which(compiler)):
         pytest.skip("this needs qemu-system-arm and arm-none-eabi-gcc")
     if compiler:
@@ -211,7 +211,7 @@ def test_the_stm32f405_image_boots_in_qemu_and_flies(cli, policy, plan, built, c
     with subprocess.Popen(machine.split(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as qemu:
         try:
             device = re.search(r"/dev/\S+", qemu.stdout.readline())[0]
-            summary, report = fly_on_board(policy, replace(plan, duration_s=0.4), BOARD, f"{device},921600")
+            summary, report = fly_on_board(policy, replace(config, duration_s=0.4), BOARD, f"{device},921600")
         finally:
             qemu.kill()
     assert summary.completed and (summary.ticks, summary.fallback_ticks, report.differences.command) == (200, 0, 0)

@@ -7,8 +7,8 @@ import pytest
 
 from flightrt.control.route_config import RouteConfig
 from flightrt.evaluation import observations as calibration
-from flightrt.evaluation.flight import Plan
 from flightrt.export.quantize.int8 import quantize
+from flightrt.flight.flight import FlightConfig
 from flightrt.policies.contract import Term
 from flightrt.policies.contract_files import find_contract, store_contract
 from flightrt.policies.policy import load_policy
@@ -47,12 +47,12 @@ def policies(tmp_path_factory, sac, windy):
 
 @pytest.fixture(scope="module")
 def windy(sac, crazyflie):
-    return flown(Plan(sac, crazyflie, GUSTY, duration_s=3))
+    return flown(FlightConfig(sac, crazyflie, GUSTY, duration_s=3))
 
 
 def fly(path, crazyflie, backend="native", faults=()):
     actor = Actor.load(load_policy(path), backend)
-    return flown(Plan(actor, crazyflie, GUSTY, duration_s=1.2, injections=tuple(map(Injection.parse, faults))))
+    return flown(FlightConfig(actor, crazyflie, GUSTY, duration_s=1.2, injections=tuple(map(Injection.parse, faults))))
 
 
 def replay(cli, *arguments, status=0):
@@ -105,12 +105,12 @@ def test_the_law_makes_a_flight_s_observations_and_commands_again_from_its_state
     cli, policies, crazyflie, name, monkeypatch
 ):
     monkeypatch.setattr("flightrt.runtime.logs.rerun._BATCH", 333)
-    actor, trip = (
+    actor, route = (
         Actor.load(load_policy(policies.get(name, name)), "native"),
         RouteConfig.parse("0,0.5,2", True, None, None),
     )
-    log = read_log(Path(flown(Plan(actor, crazyflie, GUSTY, duration_s=2, trip=trip)).write("a.mcap")))
-    assert (log.facts.goto, log.facts.figure) == ((0, 0.5, 2), (trip.figure.size_m, trip.figure.period_s))
+    log = read_log(Path(flown(FlightConfig(actor, crazyflie, GUSTY, duration_s=2, route=route)).write("a.mcap")))
+    assert (log.facts.goto, log.facts.figure) == ((0, 0.5, 2), (route.figure.size_m, route.figure.period_s))
     seen, advance = map(np.concatenate, zip(*remade_observations(log, log.facts.contract), strict=True))
     # An action in the history comes back from its command, and so within rounding.
     np.testing.assert_allclose(seen, log.ticks["observation"], rtol=0, atol=1e-5)
@@ -126,7 +126,7 @@ def test_an_actor_with_another_contract_is_compared_by_its_commands(cli, windy, 
     found = replay(cli, windy.write("a.mcap"), "--policy", policies["rotors"], "--report", "a.html")
     assert (found["observations"], found["actions"], found["compared"]) == ("remade", [], 1500)
     assert [row["name"] for row in found["commands"]][:2] == ["thrust", "front right rotor"]
-    pid = flown(Plan(None, crazyflie, duration_s=0.2)).write("pid.mcap")
+    pid = flown(FlightConfig(None, crazyflie, duration_s=0.2)).write("pid.mcap")
     assert replay(cli, pid, "--policy", "sac.onnx")["against"] == "pid"
 
 

@@ -57,9 +57,9 @@ class CrossCheckedBoard:
         self._tick = allocate(Tick())
         self.differences, self.network_time = Differences(), Histogram()
 
-    def attach(self, controller: CompiledLaw, settings: Settings) -> None:
-        self._controller, self._settings = controller, settings
-        self._evaluate = self._backend.bind(controller.observation, controller.action)
+    def attach(self, law: CompiledLaw, settings: Settings) -> None:
+        self._law, self._settings = law, settings
+        self._evaluate = self._backend.bind(law.observation, law.action)
         self._backend.reset()
 
     def start(self, now_ns: int) -> None:
@@ -86,13 +86,13 @@ class CrossCheckedBoard:
             self.ending = "the board stopped answering"
             return False
         if self._board.resets != resets:
-            self._controller.reset(self._settings)
+            self._law.reset(self._settings)
             self._backend.reset()
         self._ready_ns = now_ns + self._board.nanoseconds(self._answer.tick_cycles)
         return True
 
     def act(self, cutoff_ns: int, advance: bool) -> Fault:
-        answer, action = self._answer, self._controller.action
+        answer, action = self._answer, self._law.action
         if advance:
             self._backend.advance()
         if answer.verdict in (Fault.NONE, Fault.LATE):
@@ -107,7 +107,7 @@ class CrossCheckedBoard:
     def send(self, now_ns: int) -> None:
         ours, theirs = (np.frombuffer(command, np.float32) for command in (self.command, self._answer.command))
         self.differences.command = max(self.differences.command, _difference(ours, theirs))
-        self.differences.decisions += self._answer.cause != self._controller.memory.status.cause
+        self.differences.decisions += self._answer.cause != self._law.memory.status.cause
         ours[:] = theirs
         self._plant.send(self._clock.spin_until(self._ready_ns))
 

@@ -37,9 +37,9 @@ class MavlinkLink:
         self._route: Struct | None = None
         self._halt_ns = 0
 
-    def follow_route(self, controller: CompiledLaw, halt_after_s: float) -> None:
+    def follow_route(self, law: CompiledLaw, halt_after_s: float) -> None:
         """Keep the law's route fixed to the ground, and halt it so that the autopilot gets back a vehicle at rest."""
-        self._route, self._heading = controller.settings.route, controller.memory.setpoint.heading
+        self._route, self._heading = law.settings.route, law.memory.setpoint.heading
         self._halt_ns = round(halt_after_s * SECOND)
 
     @property

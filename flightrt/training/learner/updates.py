@@ -118,7 +118,7 @@ class ActorCritic(ABC):
         return chain(calls)
 
     def _teach_actor(self, critics: list[Adam], find_gradients: Call) -> Call:
-        """`find_gradients` turns `_gains`, the lowest critic's derivatives along the action, into `_output_gradients`."""
+        """`find_gradients` turns `_gains`, the lowest critic's derivatives along the action, into the output's."""
         recipe, passing, frame = self._recipe, self._critic_pass, self.frame
         values, ones = batch(len(critics), recipe.batch_size), batch(1, recipe.batch_size)
         ones[:] = 1.0

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from flightrt.config import Config
-from flightrt.evaluation.episodes import Episode, fly_episodes, solo_plan
+from flightrt.evaluation.episodes import Episode, fly_episodes, solo_config
 from flightrt.evaluation.statistics import Moments
 from flightrt.evaluation.trials import LOST_M
 from flightrt.sim_bridge.scenario import Scenario, Wind
@@ -109,8 +109,8 @@ def carry_out(order: Order) -> tuple[Result, bytes | None]:
 
 
 def _fly(checkpoint: "Checkpoint", order: Order) -> Figures:
-    plan = replace(solo_plan(checkpoint.actor(order.recipe)), scenario=Scenario(Wind.COMPOSITE))
-    return summarize(checkpoint.steps, list(fly_episodes(plan, order.episodes)))
+    config = replace(solo_config(checkpoint.actor(order.recipe)), scenario=Scenario(Wind.COMPOSITE))
+    return summarize(checkpoint.steps, list(fly_episodes(config, order.episodes)))
 
 
 def summarize(steps: int, episodes: list[Episode]) -> Figures:

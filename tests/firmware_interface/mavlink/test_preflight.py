@@ -4,9 +4,9 @@ from pymavlink.dialects.v20 import all as mavlink
 from flightrt.errors import InputError
 from flightrt.firmware_interface.mavlink.connection import state_rate_hz
 from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
+from flightrt.flight.offboard_options import Role
 from flightrt.runtime.clock import MILLISECOND
 from flightrt.vehicle.airframe import RateLoop, find_airframe
-from flightrt.workflows.orders import Role
 from tests.rehearsing import X500
 
 STOCK_FAILURES = {
@@ -26,7 +26,7 @@ ardupilot_only = pytest.mark.parametrize("kind", ["ardupilot"])
 
 def refused(rig, sac, **options):
     assert "pre-flight failed" in rig.fly(sac, **options).failure
-    assert rig.autopilot.setpoints == 0 and set(rig.autopilot.orders) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
+    assert rig.autopilot.setpoints == 0 and set(rig.autopilot.options) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
     assert all(check.remedy for check in rig.failed_checks().values())
     return rig.failed_checks()
 

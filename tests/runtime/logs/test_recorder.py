@@ -74,24 +74,24 @@ def test_an_existing_log_is_never_replaced(cli):
     assert cli("run", "--lockstep", "--log", "flight.mcap")[0] == 2 and Path("flight.mcap").read_text() == "precious"
 
 
-def fill(ring, controller, count):
+def fill(ring, law, count):
     for tick in range(count):
-        ring.write((tick, 0, 0, 0), 0, controller.memory, controller.exchange)
+        ring.write((tick, 0, 0, 0), 0, law.memory, law.exchange)
 
 
 def test_a_reader_that_falls_behind_loses_the_oldest_ticks_and_holds_nothing_up(sac):
     with closing(Ring(sac.contract)) as ring:
-        fill(ring, Rig(contract=sac.contract).controller, CAPACITY + 100)
+        fill(ring, Rig(contract=sac.contract).law, CAPACITY + 100)
         ring.shared.finished = True
         assert ring.take()["flown_ns"].tolist() == list(range(101, CAPACITY + 100))
 
 
 def test_ticks_and_notes_leave_nothing_on_the_heap(sac):
-    controller = Rig(contract=sac.contract).controller
+    law = Rig(contract=sac.contract).law
     with closing(Ring(sac.contract)) as ring:
         tracemalloc.start()
         try:
-            fill(ring, controller, 1000)
+            fill(ring, law, 1000)
             for number in range(1000):
                 ring.note(number, 2, "autopilot", f"{number} \udcff")
             kept = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/ring.py")])
@@ -115,7 +115,7 @@ needs_full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="the
 @needs_full_disk
 def test_a_full_disk_is_reported(sac):
     with closing(Ring(sac.contract)) as ring:
-        fill(ring, Rig(contract=sac.contract).controller, 10)
+        fill(ring, Rig(contract=sac.contract).law, 10)
         ring.shared.finished = True
         recorder._record(os.open("/dev/full", os.O_WRONLY), ring.descriptor, sac.contract, {})
         assert (ring.shared.recorded, os.strerror(ring.shared.error_number)) == (0, "No space left on device")
@@ -137,7 +137,7 @@ def test_a_recorder_that_dies_holds_nothing_up_and_is_reported(sac, tmp_path):
             dead._child.kill()
             with pytest.raises(InputError, match="recorder died"):
                 dead.await_ready()
-            fill(ring, Rig(contract=sac.contract).controller, CAPACITY + 1)
+            fill(ring, Rig(contract=sac.contract).law, CAPACITY + 1)
         assert dead.log() == recorder.Log(str(tmp_path / "a.mcap"), 0, CAPACITY + 1, "its recorder died or hung")
 
 

@@ -12,7 +12,7 @@ from flightrt.policies.policy import load_policy
 from flightrt.policies.provenance import stored_provenance
 from flightrt.training import learning, validation
 from flightrt.training.tuning.runs import Order, carry_out
-from tests.training.tuning.synthetic import plan
+from tests.training.tuning.synthetic import config
 
 TINY = {"steps": 640, "checkpoints": 2, "environments": 8, "learning_starts": 100, "buffer_size": 1024}
 TINY |= {"hidden": [8], "batch_size": 32}
@@ -51,7 +51,7 @@ def test_a_run_that_diverges_scores_as_lost_and_does_not_end_the_study(stage, mo
         raise learning.Diverged("Training diverged", "Lower learning_rate")
 
     monkeypatch.setattr(learning, "learn", diverge)
-    result, actor = carry_out(Order(stage, 0, plan(changes=TINY).recipe, 0, 2, range(2)))
+    result, actor = carry_out(Order(stage, 0, config(changes=TINY).recipe, 0, 2, range(2)))
     assert (result.diverged, result.figures.error_m.mean, actor) == (True, LOST_M, None)
     assert [figures.steps for figures in result.curve] == ([320, 640] if stage == "benchmark" else [])
 

@@ -6,12 +6,12 @@ from flightrt.errors import InputError
 from flightrt.evaluation.episodes import VALIDATION_SEEDS
 from flightrt.training import validation
 from flightrt.training.tuning.design import MAX_EPISODES, STAGES, Design
-from tests.training.tuning.synthetic import plan
+from tests.training.tuning.synthetic import config
 
 
 @pytest.mark.parametrize("algo", ["sac", "td3", "tad3", "ddpg"])
 def test_the_default_sizes_are_the_study_s(algo):
-    study = plan(algo)
+    study = config(algo)
     design = study.design
     assert (design.trials, design.random_trials, design.shortlist, design.candidates) == (100, 20, 20, 5)
     assert (design.validation_seeds, design.benchmark_seeds, study.recipe.checkpoints) == (5, 10, 11)
@@ -20,12 +20,12 @@ def test_the_default_sizes_are_the_study_s(algo):
 
 @pytest.mark.parametrize(("trials", "sizes"), [(1, (1, 1, 1)), (10, (5, 5, 5)), (2000, (400, 200, 5))])
 def test_other_sizes_follow_the_number_of_trials(trials, sizes):
-    design = plan(trials=trials).design
+    design = config(trials=trials).design
     assert (design.random_trials, design.shortlist, design.candidates) == sizes
 
 
 def test_a_setting_that_the_user_gives_is_not_searched():
-    study = plan(changes={"gamma": 0.9, "checkpoints": 3})
+    study = config(changes={"gamma": 0.9, "checkpoints": 3})
     assert "gamma" not in study.design.space and "tau" in study.design.space
     assert study.recipe.checkpoints == 3
 
@@ -66,4 +66,4 @@ def test_no_two_uses_share_a_seed_even_in_the_largest_studies():
 )
 def test_a_bad_design_is_refused_with_its_cause(sizes, cause):
     with pytest.raises(InputError, match=cause):
-        plan(**sizes)
+        config(**sizes)

@@ -7,14 +7,14 @@ import pytest
 
 from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.errors import InputError
-from flightrt.evaluation.flight import Plan
 from flightrt.firmware_interface.mavlink.receiver import StateReceiver
 from flightrt.firmware_interface.transport import Address
+from flightrt.flight.flight import FlightConfig
+from flightrt.flight.offboard_options import OffboardOptions, Role
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.loop import Ending
 from flightrt.sim_bridge.scenario import Wind
 from flightrt.vehicle.geometry import Quat
-from flightrt.workflows.orders import Orders, Role
 from tests.firmware_interface.mavlink.test_receiver import give
 from tests.rehearsing import X500
 
@@ -45,7 +45,7 @@ def test_goto_is_east_north_and_up_from_the_take_over(bench, sac):
     rig = bench().prepare().take_off(4)
     start = []
     rig.in_flight(lambda: start.append(place(rig)), 0.002)
-    outcome = rig.fly(sac, Role.ENGAGE, 8, trip=RouteConfig((2, -1, -1)))
+    outcome = rig.fly(sac, Role.ENGAGE, 8, route=RouteConfig((2, -1, -1)))
     assert outcome.completed and outcome.tracking.rmse_m < 0.08 and outcome.tracking.remaining_m < 0.3
     np.testing.assert_allclose(place(rig) - start[0], (2, -1, -1), atol=0.3)
     rig.assert_holding(2)
@@ -55,7 +55,7 @@ def test_a_figure_survives_a_lost_actor_and_ends_at_rest_before_the_landing(benc
     rig, speeds = bench(wind=Wind.NONE).prepare(), []
     for flown_s in (5, 6.99):
         rig.in_flight(lambda: speeds.append(speed(rig)), flown_s)
-    outcome = rig.fly(sac, duration_s=7, injections=(Injection.parse("crash@4"),), trip=FIGURE)
+    outcome = rig.fly(sac, duration_s=7, injections=(Injection.parse("crash@4"),), route=FIGURE)
     assert outcome.completed and outcome.statistics.fallback_ticks == 1500 and outcome.tracking.max_error_m < 0.08
     assert speeds[0] > 2 and speeds[1] < 0.15
     rig.assert_landed()
@@ -63,10 +63,10 @@ def test_a_figure_survives_a_lost_actor_and_ends_at_rest_before_the_landing(benc
 
 def test_ctrl_c_at_full_speed_hands_over_at_once_and_the_autopilot_brakes(bench, sac):
     rig = bench(wind=Wind.NONE).prepare().take_off()
-    rig.in_flight(lambda: rig.mission.stop(), 5)
-    outcome = rig.fly(sac, Role.ENGAGE, 20, trip=FIGURE)
+    rig.in_flight(lambda: rig.offboard.stop(), 5)
+    outcome = rig.fly(sac, Role.ENGAGE, 20, route=FIGURE)
     assert outcome.ending is Ending.STOPPED and rig.report.hand_over.acknowledged and speed(rig) > 1.5
-    assert rig.mission.flight.controller.settings.route.halted
+    assert rig.offboard.flight.law.settings.route.halted
     rig.assert_holding(3)
 
 
@@ -76,7 +76,7 @@ def test_a_heading_reset_on_the_way_neither_bends_the_route_nor_turns_the_vehicl
     start, attitude = place(rig), rig.body.state.rotation.attitude
     facing = attitude.z
     misreport_heading(rig, 0.5)
-    outcome = rig.in_flight(lambda: misreport_heading(rig, 0), 1).fly(sac, Role.ENGAGE, 7, trip=RouteConfig((2, 0, 0)))
+    outcome = rig.in_flight(lambda: misreport_heading(rig, 0), 1).fly(sac, Role.ENGAGE, 7, route=RouteConfig((2, 0, 0)))
     assert outcome.completed and (rig.report.estimator_jumps, outcome.statistics.fallback_ticks) == (1, 0)
     np.testing.assert_allclose([*place(rig) - start, attitude.z], (2, 0, 0, facing), atol=0.05)
 
@@ -96,7 +96,7 @@ def test_a_slow_hand_over_is_not_flown_on_old_state_while_useless_samples_arrive
         relents.append(refuse_hand_over(rig))
 
     rig.in_flight(break_down, 1.5).then(0.3, lambda: sent.append(rig.autopilot.setpoint)).then(0, lambda: relents[0]())
-    assert "stale" in rig.fly(sac, Role.ENGAGE, trip=FIGURE).failure and rig.report.hand_over.acknowledged
+    assert "stale" in rig.fly(sac, Role.ENGAGE, route=FIGURE).failure and rig.report.hand_over.acknowledged
     assert (sent[0].body_roll_rate, sent[0].body_pitch_rate, sent[0].body_yaw_rate) == (0, 0, 0)
 
 
@@ -107,20 +107,20 @@ def test_setpoints_that_cannot_be_sent_in_a_hand_over_do_not_hurry_the_route(ben
     def clog():
         relents.append(refuse_hand_over(rig))
         rig.transport.send = lambda _: False
-        rig.mission.stop()
+        rig.offboard.stop()
 
     def clear():
-        ramps.append(rig.mission.flight.controller.memory.setpoint.lap.ramp)
+        ramps.append(rig.offboard.flight.law.memory.setpoint.lap.ramp)
         del rig.transport.send
         relents[0]()
 
-    rig.in_flight(clog, 2.1).then(0.1, clear).fly(sac, Role.ENGAGE, trip=FIGURE)
+    rig.in_flight(clog, 2.1).then(0.1, clear).fly(sac, Role.ENGAGE, route=FIGURE)
     assert ramps == [pytest.approx(0.95, abs=0.01)]
 
 
 def test_a_descent_from_too_low_is_refused_and_the_vehicle_left_alone(bench, sac):
     rig = bench().prepare().take_off(3)
-    outcome = rig.fly(sac, Role.ENGAGE, 10, trip=RouteConfig((0, 0, -2)))
+    outcome = rig.fly(sac, Role.ENGAGE, 10, route=RouteConfig((0, 0, -2)))
     assert "--goto would take it under 1.5 m" in outcome.failure
     assert (outcome.statistics.ticks, rig.modes) == (0, [rig.profile.hold])
 
@@ -137,9 +137,9 @@ def test_a_descent_from_too_low_is_refused_and_the_vehicle_left_alone(bench, sac
         (Role.ARM, RouteConfig((20, 0, 0)), "--duration 30 or more"),
     ],
 )
-def test_an_unsafe_route_is_refused_before_the_link_is_opened(role, trip, words):
+def test_an_unsafe_route_is_refused_before_the_link_is_opened(role, route, words):
     with pytest.raises(InputError, match=words):
-        Orders(Address.parse("udpin:127.0.0.1:14540"), role).check(Plan(None, X500, trip=trip))
+        OffboardOptions(Address.parse("udpin:127.0.0.1:14540"), role).check(FlightConfig(None, X500, route=route))
 
 
 def test_a_heading_reset_before_the_take_over_does_not_turn_east():

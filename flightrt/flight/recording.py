@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from onnx import ModelProto
 
 from flightrt.compiler.targets import host_target
-from flightrt.evaluation.flight import Outcome, Plan
+from flightrt.flight.flight import FlightConfig, Outcome
+from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.logs.events import Level
 from flightrt.runtime.logs.recorder import Recorder
 from flightrt.runtime.loop import Ending
 from flightrt.sim_bridge.scenario import ModelMismatch
-from flightrt.workflows.orders import LinkReport, Narrator, Orders
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.preflight import Check
@@ -26,32 +26,34 @@ def policy_hash(model: ModelProto) -> str:
     return hashlib.sha256(model.SerializeToString()).hexdigest()
 
 
-def flight_metadata(plan: Plan, label: str, lockstep: bool, orders: Orders | None) -> dict[str, str]:
+def flight_metadata(
+    config: FlightConfig, label: str, lockstep: bool, options: OffboardOptions | None
+) -> dict[str, str]:
     """`runtime.log_facts.Facts` reads these back."""
-    actor, scenario = plan.actor, plan.scenario
+    actor, scenario = config.actor, config.scenario
     facts = {
         "policy": label,
         "policy_sha256": policy_hash(actor.model) if actor else "",
         "backend": actor.backend.name if actor else "pid",
         "precision": actor.backend.precision if actor else "",
         "processor": host_target().cpu,
-        "contract": plan.contract.model_dump_json(exclude_none=True),
-        "airframe": plan.airframe.model_dump_json(exclude_none=True),
-        "rate_hz": float(plan.timing.rate_hz),
-        "deadline_ns": plan.timing.deadline_ns,
-        "duration_s": plan.duration_s,
+        "contract": config.contract.model_dump_json(exclude_none=True),
+        "airframe": config.airframe.model_dump_json(exclude_none=True),
+        "rate_hz": float(config.timing.rate_hz),
+        "deadline_ns": config.timing.deadline_ns,
+        "duration_s": config.duration_s,
         "lockstep": lockstep,
-        "fallback": plan.rules.fallback,
-        "envelope": astuple(plan.rules.actor),
-        "injections": " ".join(f"{fault.kind}@{fault.at_ns / SECOND:g}" for fault in plan.injections),
-        "link": str(orders.address) if orders else "sim",
-        "role": orders.role if orders else "",
+        "fallback": config.rules.fallback,
+        "envelope": astuple(config.rules.actor),
+        "injections": " ".join(f"{fault.kind}@{fault.at_ns / SECOND:g}" for fault in config.injections),
+        "link": str(options.address) if options else "sim",
+        "role": options.role if options else "",
     }
-    if plan.trip and plan.trip.goto:
-        facts["goto"] = tuple(plan.trip.goto)
-    if plan.trip and (figure := plan.trip.figure):
+    if config.route and config.route.goto:
+        facts["goto"] = tuple(config.route.goto)
+    if config.route and (figure := config.route.figure):
         facts["figure"] = figure.size_m, figure.period_s
-    if not orders:
+    if not options:
         facts |= {"wind": scenario.wind.value, "seed": scenario.seed, "degraded": scenario.mismatch != ModelMismatch()}
     return {key: str(value) if isinstance(value, str) else json.dumps(value) for key, value in facts.items()}
 
@@ -76,17 +78,17 @@ def note_ending(recorder: Recorder, outcome: Outcome, link: LinkReport | None) -
         recorder.note("mission", "It has not been seen to land", Level.ERROR)
 
 
-class NotingNarrator(Narrator):
-    def __init__(self, narrator: Narrator, recorder: Recorder) -> None:
-        self._narrator, self._recorder = narrator, recorder
+class LoggedAnnouncer(Announcer):
+    def __init__(self, announcer: Announcer, recorder: Recorder) -> None:
+        self._announcer, self._recorder = announcer, recorder
 
     def say(self, words: str) -> None:
         self._recorder.note("mission", words)
-        self._narrator.say(words)
+        self._announcer.say(words)
 
     def show(self, checks: list[Check]) -> None:
         for check in checks:
             self._recorder.note(
                 "preflight", f"{check.name}: {check.found}", Level.INFO if check.passed else Level.ERROR
             )
-        self._narrator.show(checks)
+        self._announcer.show(checks)

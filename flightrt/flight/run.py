@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from flightrt.evaluation.flight import Flight, Outcome, Plan, Tracking
 from flightrt.firmware_interface.transport import open_transport
+from flightrt.flight.flight import Flight, FlightConfig, Outcome, Tracking
+from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions
+from flightrt.flight.recording import LoggedAnnouncer, flight_metadata, note_ending
 from flightrt.policies.contract import Contract
 from flightrt.runtime.child import Child
 from flightrt.runtime.clock import MILLISECOND, SECOND, MonotonicClock, VirtualClock
@@ -18,16 +20,13 @@ from flightrt.runtime.loop import Ending
 from flightrt.runtime.realtime import on_signals, realtime
 from flightrt.runtime.ring import Ring
 from flightrt.runtime.tick_statistics import Switch
-from flightrt.viewer.live import viewer
-from flightrt.workflows.orders import LinkReport, Narrator, Orders
-from flightrt.workflows.recording import NotingNarrator, flight_metadata, note_ending
 
 Watcher = Callable[[Contract, int, float], None]
 """Runs in its own process, with the contract, the descriptor of the ring, and the flight's planned seconds."""
 
 
 @dataclass(frozen=True)
-class Summary:
+class FlightSummary:
     completed: bool
     stopped: bool
     """On request, by a signal."""
@@ -59,46 +58,50 @@ class Summary:
 
 
 def fly(
-    plan: Plan,
+    config: FlightConfig,
     *,
     lockstep: bool = False,
-    orders: Orders | None = None,
+    options: OffboardOptions | None = None,
     log: Path | None = None,
     watcher: Watcher | None = None,
-    narrator: Narrator | None = None,
+    announcer: Announcer | None = None,
     label: str = "",
-    view: bool = False,
-) -> Summary:
-    """In the simulator, or with `orders` through an autopilot, where there is always a log.
+    view: Callable[[FlightConfig, Ring, bool], AbstractContextManager[None]] | None = None,
+) -> FlightSummary:
+    """In the simulator, or with `options` through an autopilot, where there is always a log.
 
     `label` is the policy's name, for the log. With `view`, the flight waits for the viewer's window to open.
     """
     clock = VirtualClock() if lockstep else MonotonicClock()
     with ExitStack() as stack:
-        ring = stack.enter_context(closing(Ring(plan.contract))) if watcher or log or orders or view else None
+        ring = stack.enter_context(closing(Ring(config.contract))) if watcher or log or options or view else None
         if ring and view:  # first, since a link that is open meanwhile would fill with old state
-            stack.enter_context(viewer(plan, ring, is_simulated=not orders))
-        if orders:
-            transport = stack.enter_context(closing(open_transport(str(orders.address))))
+            stack.enter_context(view(config, ring, not options))
+        if options:
+            transport = stack.enter_context(closing(open_transport(str(options.address))))
             log = log or Path(time.strftime("flight-%Y%m%d-%H%M%S.mcap"))
         recorder = None
         if ring and log:
-            facts = flight_metadata(plan, label, lockstep, orders)
-            recorder = stack.enter_context(closing(Recorder(log, ring, clock, plan.contract, facts)))
+            facts = flight_metadata(config, label, lockstep, options)
+            recorder = stack.enter_context(closing(Recorder(log, ring, clock, config.contract, facts)))
             ring.waits_for_recorder = lockstep
         if ring and watcher:
-            arguments = plan.contract, ring.descriptor, plan.duration_s
+            arguments = config.contract, ring.descriptor, config.duration_s
             stack.enter_context(closing(Child(watcher, *arguments, descriptors=[ring.descriptor])))
 
-        if orders:
-            from flightrt.workflows.mission import Mission  # pymavlink is large, and the simulator has no use for it
+        if options:
+            from flightrt.flight.offboard import (
+                OffboardFlight,  # pymavlink is large, and the simulator has no use for it
+            )
 
             assert recorder
-            mission = Mission(plan, orders, transport, clock, ring, NotingNarrator(narrator or Narrator(), recorder))
-            mission.session.vehicle.on_text = partial(recorder.note, "autopilot")
-            flight, stop, go, link = mission.flight, mission.stop, mission.fly, mission.report
+            offboard = OffboardFlight(
+                config, options, transport, clock, ring, LoggedAnnouncer(announcer or Announcer(), recorder)
+            )
+            offboard.session.vehicle.on_text = partial(recorder.note, "autopilot")
+            flight, stop, go, link = offboard.flight, offboard.stop, offboard.fly, offboard.report
         else:
-            flight = Flight(plan, clock, ring)
+            flight = Flight(config, clock, ring)
             stop, go, link = flight.loop.stop, flight.fly, None
         stack.enter_context(closing(flight))
         stack.enter_context(on_signals(stop))
@@ -108,20 +111,22 @@ def fly(
         outcome = go()
         if recorder:
             note_ending(recorder, outcome, link)
-    return summarize(plan, outcome, flight.runner.place, lockstep, features, link, recorder.log() if recorder else None)
+    return summarize(
+        config, outcome, flight.runner.place, lockstep, features, link, recorder.log() if recorder else None
+    )
 
 
 def summarize(
-    plan: Plan,
+    config: FlightConfig,
     outcome: Outcome,
     place: str,
     lockstep: bool,
     features: dict[str, bool] | None = None,
     link: LinkReport | None = None,
     log: Log | None = None,
-) -> Summary:
+) -> FlightSummary:
     statistics, score = outcome.statistics, outcome.score
-    return Summary(
+    return FlightSummary(
         completed=outcome.completed,
         stopped=outcome.ending is Ending.STOPPED,
         failure=outcome.failure,
@@ -138,8 +143,8 @@ def summarize(
         achieved_rate_hz=statistics.achieved_rate_hz,
         tick_us=statistics.tick_time.percentiles(),
         wake_us=statistics.wake_error.percentiles(),
-        backend=plan.actor.backend.name if plan.actor else "pid",
-        precision=plan.actor.backend.precision if plan.actor else None,
+        backend=config.actor.backend.name if config.actor else "pid",
+        precision=config.actor.backend.precision if config.actor else None,
         actor_runs=place,
         lockstep=lockstep,
         realtime=features or {},

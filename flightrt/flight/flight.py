@@ -34,7 +34,7 @@ MIN_DURATION_S, MAX_DURATION_S = 0.02, 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
-class Plan:
+class FlightConfig:
     """`actor` is None for the PID alone."""
 
     actor: Actor | None
@@ -46,7 +46,7 @@ class Plan:
     gains: Gains = field(default_factory=Gains)
     injections: tuple[Injection, ...] = ()
     trim_per_s: Scalar = Settings.trim_per_s
-    trip: RouteConfig | None = None
+    route: RouteConfig | None = None
 
     def __post_init__(self) -> None:
         if not MIN_DURATION_S <= self.duration_s <= MAX_DURATION_S:
@@ -54,8 +54,8 @@ class Plan:
                 f"A flight cannot last {self.duration_s:g} s",
                 f"Give --duration from {MIN_DURATION_S:g} to {MAX_DURATION_S} seconds",
             )
-        if self.trip and self.trip.figure:
-            self.trip.figure.check(self.airframe)
+        if self.route and self.route.figure:
+            self.route.figure.check(self.airframe)
         if self.actor:
             self.actor.check_rate(self.timing)
         elif self.injections:
@@ -75,8 +75,8 @@ class Plan:
         return round(self.duration_s * self.timing.rate_hz)
 
     def check_simulator(self) -> None:
-        if self.trip:
-            check_room(self.trip)
+        if self.route:
+            check_room(self.route)
 
     def simulator(self) -> SimLink:
         self.check_simulator()
@@ -120,42 +120,47 @@ class Flight:
     """Ready to fly once, in the simulator unless given a link. It may hold a worker process until it is closed."""
 
     def __init__(
-        self, plan: Plan, clock: Clock, ring: Ring | None = None, link: Link | None = None, runner: Runner | None = None
+        self,
+        config: FlightConfig,
+        clock: Clock,
+        ring: Ring | None = None,
+        link: Link | None = None,
+        runner: Runner | None = None,
     ) -> None:
-        timing, contract, self._ticks = plan.timing, plan.contract, plan.ticks
-        self._trip = trip = plan.trip
-        self.link = link or plan.simulator()
+        timing, contract, self._ticks = config.timing, config.contract, config.ticks
+        self._route = route = config.route
+        self.link = link or config.simulator()
         self.settings = Settings(
-            plan.airframe.vehicle(),
-            trip.target_w(self.link.target_w) if trip else self.link.target_w,
+            config.airframe.vehicle(),
+            route.target_w(self.link.target_w) if route else self.link.target_w,
             timing.period_ns / SECOND,
-            plan.gains,
-            plan.rules,
-            plan.trim_per_s,
-            trip.route if trip else Route(),
+            config.gains,
+            config.rules,
+            config.trim_per_s,
+            route.record if route else Route(),
         )
-        self.controller = CompiledLaw(contract, self.settings, self.link.state, self.link.command)
-        if trip:
-            self.link.scorer.follow(self.controller.memory.setpoint, timing.period_ns / SECOND)
-        self._statistics = TickStatistics(self.controller, timing, ring)
+        self.law = CompiledLaw(contract, self.settings, self.link.state, self.link.command)
+        if route:
+            self.link.scorer.follow(self.law.memory.setpoint, timing.period_ns / SECOND)
+        self._statistics = TickStatistics(self.law, timing, ring)
         self.runner: Runner = runner or (
-            plan.actor.runner(self.controller, clock, timing, plan.injections) if plan.actor else NoActor()
+            config.actor.runner(self.law, clock, timing, config.injections) if config.actor else NoActor()
         )
-        self.loop = Loop(clock, timing, self.link, self.controller, self.runner, self._statistics)
+        self.loop = Loop(clock, timing, self.link, self.law, self.runner, self._statistics)
 
     def fly(self) -> Outcome:
         return self.outcome(self.loop.fly(self._ticks))
 
     def outcome(self, ending: Ending) -> Outcome:
-        failures = {Ending.LINK: self.link.ending, Ending.ABORTED: str(Abort(self.controller.memory.status.abort))}
+        failures = {Ending.LINK: self.link.ending, Ending.ABORTED: str(Abort(self.law.memory.status.abort))}
         score = self.link.scorer.score()
         return Outcome(ending, failures.get(ending), score, self._statistics, self._tracking(score))
 
     def _tracking(self, score: Score) -> Tracking | None:
-        if not self._trip or score.whole_rmse_m is None or score.whole_max_error_m is None:
+        if not self._route or score.whole_rmse_m is None or score.whole_max_error_m is None:
             return None
-        target_w, figure = self.settings.target_w, self._trip.figure
-        left_w = load(self.controller.memory.estimate.translation.position_w, Vec3()) - target_w
+        target_w, figure = self.settings.target_w, self._route.figure
+        left_w = load(self.law.memory.estimate.translation.position_w, Vec3()) - target_w
         remaining_m = None if figure else cast(float, left_w.norm())
         return Tracking(tuple(target_w), figure, score.whole_rmse_m, score.whole_max_error_m, remaining_m)
 

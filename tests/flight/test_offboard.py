@@ -7,13 +7,13 @@ from pymavlink.dialects.v20 import all as mavlink
 
 from flightrt.errors import InputError
 from flightrt.firmware_interface.mavlink import ardupilot, px4
+from flightrt.flight.offboard_options import Role
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.loop import Ending
 from flightrt.sim_bridge.scenario import Wind
 from flightrt.sim_bridge.standin.wires import Troubles
 from flightrt.vehicle.geometry import Vec3
-from flightrt.workflows.orders import Role
 from tests.rehearsing import X500, Killed
 
 MEDIA = pytest.mark.parametrize("medium", ["udp", "pty,921600"])
@@ -61,7 +61,7 @@ def test_watching_commands_nothing_and_is_never_system_255(bench, sac):
     outcome = rig.in_flight(lambda: rig.switch_to(rig.profile.land)).fly(sac, Role.WATCH)
     assert outcome.completed and outcome.statistics.fallback_ticks == 0
     assert {message.get_type() for message in heard} == {"HEARTBEAT", "COMMAND_LONG", "TIMESYNC", "PARAM_REQUEST_READ"}
-    assert set(rig.autopilot.orders) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
+    assert set(rig.autopilot.options) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
     assert 255 not in {message.get_srcSystem() for message in heard} and rig.autopilot.parameters == parameters
 
 
@@ -111,14 +111,15 @@ def test_nor_is_one_who_took_over_while_our_host_stalled(bench, sac, kind, mediu
 def test_it_engages_only_from_a_hold_that_has_not_changed_and_is_no_failsafe(bench, sac):
     def fails(rig, words):
         assert words in rig.fly(sac, Role.ENGAGE).failure
-        assert rig.autopilot.setpoints == 0 and set(rig.autopilot.orders) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
+        assert rig.autopilot.setpoints == 0 and set(rig.autopilot.options) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
 
     rig = bench(wind=Wind.NONE).prepare().take_off(8)
     rig.switch_to(rig.profile.land)
     fails(rig, "cannot engage from Land")
     rig = bench(wind=Wind.NONE).prepare().take_off(8)
     fails(
-        rig.when(lambda: rig.mission and rig.report.checks, lambda: rig.switch_to(rig.profile.land)), "changed the mode"
+        rig.when(lambda: rig.offboard and rig.report.checks, lambda: rig.switch_to(rig.profile.land)),
+        "changed the mode",
     )
     rig = bench(wind=Wind.NONE).prepare().take_off()
     rig.autopilot.send_heartbeat = rig.autopilot.senders[0] = lambda: rig.autopilot.mav.heartbeat_send(
@@ -168,12 +169,12 @@ def test_a_second_flight_follows_the_first(bench, sac):
 def test_the_pilot_takes_over_for_good(bench, sac, kind, medium):
     rig, counts = bench(medium).prepare(), []
     rig.in_flight(
-        lambda: (rig.switch_to(PILOTED[kind]), counts.append((rig.autopilot.setpoints, len(rig.autopilot.orders))))
+        lambda: (rig.switch_to(PILOTED[kind]), counts.append((rig.autopilot.setpoints, len(rig.autopilot.options))))
     )
     outcome = rig.fly(sac)
     rig.run(3)
     assert "changed the mode to" in outcome.failure and rig.modes[-1] == PILOTED[kind]
-    assert rig.autopilot.setpoints - counts[0][0] < 40 and len(rig.autopilot.orders) == counts[0][1]
+    assert rig.autopilot.setpoints - counts[0][0] < 40 and len(rig.autopilot.options) == counts[0][1]
 
 
 def test_a_change_of_mode_during_take_off_ends_it_too(bench, sac):
@@ -208,13 +209,13 @@ def test_no_setpoint_follows_a_stall_longer_than_the_autopilot_s_time_out(bench,
 def test_a_stop_at_any_stage_ends_on_the_ground(bench, sac, stage):
     rig = bench().prepare()
     conditions = {
-        "pre-flight": lambda: rig.autopilot.orders,
+        "pre-flight": lambda: rig.autopilot.options,
         "armed": lambda: rig.autopilot.armed,
         "climbing": lambda: rig.body.height_m > 1,
         "engaging": lambda: rig.autopilot.setpoints,
         "flying": lambda: rig.autopilot.setpoints > 1000,
     }
-    outcome = rig.when(conditions[stage], lambda: rig.mission.stop()).fly(sac)
+    outcome = rig.when(conditions[stage], lambda: rig.offboard.stop()).fly(sac)
     assert (outcome.ending, outcome.failure) == (Ending.STOPPED, None)
     assert rig.report.hand_over is None if stage == "pre-flight" else rig.report.landed
     rig.assert_landed()
@@ -222,7 +223,7 @@ def test_a_stop_at_any_stage_ends_on_the_ground(bench, sac, stage):
 
 def test_an_internal_error_ends_in_an_acknowledged_hand_over(bench, sac):
     rig = bench().prepare().take_off()
-    rig.in_flight(lambda: setattr(rig.mission.flight.runner, "_evaluate", lambda: 1 / 0))
+    rig.in_flight(lambda: setattr(rig.offboard.flight.runner, "_evaluate", lambda: 1 / 0))
     assert "internal error: ZeroDivisionError" in rig.fly(sac, Role.ENGAGE).failure
     assert rig.report.hand_over.words.startswith("handed over")
     rig.assert_holding()
@@ -232,7 +233,7 @@ def test_a_law_that_cannot_give_a_finite_command_hands_over(bench, sac):
     rig = bench().prepare().take_off()
 
     def corrupt():
-        rig.mission.flight.controller.settings.vehicle.max_thrust_m_s2 = math.nan
+        rig.offboard.flight.law.settings.vehicle.max_thrust_m_s2 = math.nan
 
     assert "command was not finite" in rig.in_flight(corrupt).fly(sac, Role.ENGAGE).failure
     rig.assert_holding()
@@ -242,7 +243,7 @@ def test_a_command_that_is_not_finite_is_stopped_at_the_wire(bench, sac):
     rig = bench().prepare().take_off()
 
     def corrupt():
-        setpoints, command = rig.mission._link.setpoints, rig.mission._link.command
+        setpoints, command = rig.offboard._link.setpoints, rig.offboard._link.command
         payload = setpoints.payload
 
         def spoil_one(now_ns):
@@ -262,10 +263,10 @@ def test_while_a_hand_over_is_refused_the_pid_keeps_flying_and_the_other_mode_is
         nonlocal set_mode
         set_mode = rig.autopilot.set_mode
         rig.autopilot.set_mode = lambda *mode: asked.append(mode) or rig.autopilot.REFUSED
-        rig.mission.stop()
+        rig.offboard.stop()
 
     def relent():
-        position = rig.mission.flight.link.state.translation.position_w
+        position = rig.offboard.flight.link.state.translation.position_w
         assert rig.autopilot.mode == rig.profile.ours and math.hypot(position.x, position.y, position.z) < 0.4
         rig.autopilot.set_mode = set_mode
 
@@ -292,7 +293,7 @@ def test_a_signed_link_needs_the_key(bench, sac):
         rig.fly(sac)
     with pytest.raises(InputError, match="not signed with this key"):
         rig.fly(sac, key=bytes(32))
-    rig.autopilot.mav.signing.timestamp = rig.mission.session.signer._now()
+    rig.autopilot.mav.signing.timestamp = rig.offboard.session.signer._now()
     assert rig.fly(sac, duration_s=2, key=key).completed
 
 
@@ -309,7 +310,7 @@ def test_it_engages_only_when_armed_airborne_and_high_enough(bench, sac, height_
     if height_m:
         rig.take_off(height_m)
     assert words in rig.fly(sac, role).failure
-    assert rig.autopilot.setpoints == 0 and set(rig.autopilot.orders) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
+    assert rig.autopilot.setpoints == 0 and set(rig.autopilot.options) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
 
 
 def test_a_refusal_to_arm_is_reported_and_not_retried_for_ever(bench, sac):
@@ -329,7 +330,7 @@ def test_a_vehicle_heavier_than_its_file_is_weighed_and_flown_or_refused(bench, 
 
     rig, outcome = fly_as(1.75)
     assert outcome.completed and outcome.score.rmse_m < 0.06
-    assert rig.mission.flight.link.setpoints._thrust.full_m_s2 == pytest.approx(17.1, rel=0.03)
+    assert rig.offboard.flight.link.setpoints._thrust.full_m_s2 == pytest.approx(17.1, rel=0.03)
     rig, outcome = fly_as(1.5)
     assert "times the thrust that the airframe file says" in outcome.failure and rig.autopilot.setpoints == 0
     rig.assert_landed()

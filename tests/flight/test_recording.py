@@ -1,13 +1,13 @@
 import numpy as np
 
-from flightrt.evaluation.flight import Plan
 from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.firmware_interface.transport import Address
+from flightrt.flight import run as flying
+from flightrt.flight.flight import FlightConfig
+from flightrt.flight.offboard_options import OffboardOptions, Role
 from flightrt.runtime.clock import SECOND
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs.rerun import remade_observations
-from flightrt.workflows import fly as flying
-from flightrt.workflows.orders import Orders, Role
 from tests.rehearsing import X500, Bench
 
 
@@ -23,8 +23,10 @@ def test_a_mission_logs_its_checks_its_steps_and_what_the_autopilot_says(sac, tm
         monkeypatch.setattr(flying, "MonotonicClock", lambda: bench)
         monkeypatch.setattr(flying, "open_transport", lambda _: bench.transport)
         monkeypatch.setattr(flying, "realtime", lambda: flying.ExitStack())
-        orders = Orders(Address.parse(bench.wire.link), Role.ARM)
-        summary = flying.fly(Plan(sac, X500, duration_s=1), orders=orders, log=tmp_path / "a.mcap", label="mine.onnx")
+        options = OffboardOptions(Address.parse(bench.wire.link), Role.ARM)
+        summary = flying.fly(
+            FlightConfig(sac, X500, duration_s=1), options=options, log=tmp_path / "a.mcap", label="mine.onnx"
+        )
     log = read_log(tmp_path / "a.mcap")
     said = {kind: [event.text for event in log.events if event.kind == kind] for kind in {e.kind for e in log.events}}
     assert summary.completed and (log.facts.policy, log.facts.role, len(log.ticks)) == ("mine.onnx", "arm", 500)

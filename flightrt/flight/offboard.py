@@ -9,7 +9,6 @@ from functools import partial
 from flightrt.control.guard import Envelope
 from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
-from flightrt.evaluation.flight import Flight, Outcome, Plan
 from flightrt.firmware_interface.mavlink import manoeuvres
 from flightrt.firmware_interface.mavlink.authority import Authority, Refused
 from flightrt.firmware_interface.mavlink.connection import connect, request_streams
@@ -18,10 +17,11 @@ from flightrt.firmware_interface.mavlink.link import MavlinkLink
 from flightrt.firmware_interface.mavlink.preflight import Check, PreflightResult, preflight
 from flightrt.firmware_interface.mavlink.session import Session, Stopped
 from flightrt.firmware_interface.transport import Transport
+from flightrt.flight.flight import Flight, FlightConfig, Outcome
+from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions, Role
 from flightrt.runtime.clock import SECOND, Clock
 from flightrt.runtime.loop import Ending
 from flightrt.runtime.ring import Ring
-from flightrt.workflows.orders import LinkReport, Narrator, Orders, Role
 
 _POSITION_WAIT_S = 60.0
 _LONGEST_STAY_S = 3600.0
@@ -30,19 +30,25 @@ _NO_LIMITS = Envelope(math.inf, math.inf, math.inf, math.inf)
 _WATCHING = Rules(actor=_NO_LIMITS, hand_back=_NO_LIMITS, outer=_NO_LIMITS, stale_s=3.0)
 
 
-class Mission:
+class OffboardFlight:
     def __init__(
-        self, plan: Plan, orders: Orders, transport: Transport, clock: Clock, ring: Ring | None, narrator: Narrator
+        self,
+        config: FlightConfig,
+        options: OffboardOptions,
+        transport: Transport,
+        clock: Clock,
+        ring: Ring | None,
+        announcer: Announcer,
     ) -> None:
-        orders.check(plan)
-        self._plan = replace(plan, rules=_WATCHING) if orders.role is Role.WATCH else plan
-        self._orders, self._say, self._show = orders, narrator.say, narrator.show
-        self.session = Session(transport, clock, orders.key, orders.system)
-        self._link = MavlinkLink(self.session, plan.ticks)
-        self.flight = Flight(self._plan, clock, ring, self._link)
-        if plan.trip:
-            self._link.follow_route(self.flight.controller, plan.duration_s - plan.trip.halting_s)
-        self.report = LinkReport(orders.role)
+        options.check(config)
+        self._config = replace(config, rules=_WATCHING) if options.role is Role.WATCH else config
+        self._options, self._say, self._show = options, announcer.say, announcer.show
+        self.session = Session(transport, clock, options.key, options.system)
+        self._link = MavlinkLink(self.session, config.ticks)
+        self.flight = Flight(self._config, clock, ring, self._link)
+        if config.route:
+            self._link.follow_route(self.flight.law, config.duration_s - config.route.halting_s)
+        self.report = LinkReport(options.role)
         self._authority: Authority | None = None
         self._standby_ns = 0
 
@@ -54,7 +60,7 @@ class Mission:
     def fly(self) -> Outcome:
         try:
             checked = self._prepare()
-            if self._orders.role is Role.WATCH:
+            if self._options.role is Role.WATCH:
                 self._link.thrust = checked.thrust
                 outcome = self.flight.fly()
             elif failed := checked.failed:
@@ -80,46 +86,46 @@ class Mission:
         return outcome
 
     def _prepare(self) -> PreflightResult:
-        session, vehicle, plan = self.session, self.session.vehicle, self._plan
-        self._profile = profile = connect(session, self._orders.address)
+        session, vehicle, config = self.session, self.session.vehicle, self._config
+        self._profile = profile = connect(session, self._options.address)
         self._first_mode = vehicle.mode
         self.report.autopilot, self.report.system = profile.name, vehicle.system
         self._say(f"{profile.name}, system {vehicle.system}, {'armed' if vehicle.armed else 'disarmed'}")
-        refused = request_streams(session, profile, self._orders.state_hz(plan))
+        refused = request_streams(session, profile, self._options.state_hz(config))
         if not session.wait(lambda: vehicle.receiver.position.count, 1.0) and not refused:
             self._say("Waiting for its estimator to find a position")
             session.wait(lambda: vehicle.receiver.position.count, _POSITION_WAIT_S)
 
-        checked = preflight(session, profile, plan.airframe, plan.contract, self._orders.set_parameters)
+        checked = preflight(session, profile, config.airframe, config.contract, self._options.set_parameters)
         if refused:
             checked.checks.insert(0, Check("Streams", False, f"it refused {', '.join(refused)}", "Update its firmware"))
-        if vehicle.other_vehicles and self._orders.system is None:
+        if vehicle.other_vehicles and self._options.system is None:
             found = f"systems {sorted({vehicle.system, *vehicle.other_vehicles})} share the link"
             checked.checks.insert(0, Check("One vehicle", False, found, "Choose one with --system"))
         self.report.checks = tuple(checked.checks)
         self._show(checked.checks)
-        self.flight.controller.settings.vehicle.rate_half_rise_s += checked.delay_s
+        self.flight.law.settings.vehicle.rate_half_rise_s += checked.delay_s
         return checked
 
     def _command(self, checked: PreflightResult) -> Outcome:
         session, profile = self.session, self._profile
         # On the ground, PX4 changes mode by itself as it starts up.
-        mode = session.vehicle.mode if self._orders.role is Role.ARM else self._first_mode
+        mode = session.vehicle.mode if self._options.role is Role.ARM else self._first_mode
         self._authority = authority = Authority(session, profile, checked, self._link.setpoints, mode)
         try:
-            if self._orders.role is Role.ARM:
-                manoeuvres.take_off(session, profile, authority, self._orders.height_m, self._say)
+            if self._options.role is Role.ARM:
+                manoeuvres.take_off(session, profile, authority, self._options.height_m, self._say)
             else:
                 manoeuvres.approach(session, profile, authority)
             manoeuvres.await_calm(session, authority, checked.thrust)
-            if (trip := self._plan.trip) and trip.goto:
-                manoeuvres.require_height(session, trip.goto[2])
+            if (route := self._config.route) and route.goto:
+                manoeuvres.require_height(session, route.goto[2])
             authority.engage()
             self._link.authority = authority
             return self.flight.fly()
         finally:
-            if self._plan.trip:  # the hand-over may take seconds, and the PID flies until then
-                self.flight.controller.settings.route.halted = True
+            if self._config.route:  # the hand-over may take seconds, and the PID flies until then
+                self.flight.law.settings.route.halted = True
             if authority.is_claimed:
                 fly = partial(self._fly_safely, authority)
                 self.report.hand_over = hand_over(session, profile, authority, authority.may_have_armed, fly)
@@ -127,7 +133,7 @@ class Mission:
     def _fly_safely(self, authority: Authority, now_ns: int) -> None:
         """The PID's command while there is a state to fly on. This must work whatever has just gone wrong."""
         with suppress(Exception):
-            if self._link.authority and self._run_standby(authority, now_ns) <= self._plan.rules.stale_s:
+            if self._link.authority and self._run_standby(authority, now_ns) <= self._config.rules.stale_s:
                 authority.setpoints.send(now_ns)
                 return
         with suppress(Exception):
@@ -135,10 +141,10 @@ class Mission:
 
     def _run_standby(self, authority: Authority, now_ns: int) -> float:
         """Gives the age of the state that it ran on. Samples may keep arriving, and be of no use to the law."""
-        controller, last_ns = self.flight.controller, self._standby_ns or authority.setpoints.sent_ns or now_ns
+        law, last_ns = self.flight.law, self._standby_ns or authority.setpoints.sent_ns or now_ns
         self._standby_ns = now_ns
-        controller.fly_standby((now_ns - last_ns) / SECOND)
-        estimate = controller.memory.estimate
+        law.fly_standby((now_ns - last_ns) / SECOND)
+        estimate = law.memory.estimate
         return float(max(estimate.translation.age_s, estimate.rotation.age_s, self.session.vehicle.receiver.age_s))
 
     def _see_out(self, authority: Authority) -> None:

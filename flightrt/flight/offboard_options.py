@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from flightrt.control.route import RAMP_S
 from flightrt.control.route_config import RouteConfig
 from flightrt.errors import InputError
-from flightrt.evaluation.flight import Plan
 from flightrt.firmware_interface.transport import Address
+from flightrt.flight.flight import FlightConfig
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.hand_over import HandOver
@@ -40,7 +40,7 @@ class Role(StrEnum):
 
 
 @dataclass(frozen=True)
-class Orders:
+class OffboardOptions:
     address: Address
     role: Role = Role.WATCH
     height_m: float = 3.0
@@ -49,18 +49,18 @@ class Orders:
     system: int | None = None
     inject_confirmed: bool = False
 
-    def check(self, plan: Plan) -> None:
+    def check(self, config: FlightConfig) -> None:
         """All that can be refused before the link is opened."""
-        if plan.contract.action.per_rotor:
+        if config.contract.action.per_rotor:
             raise InputError(
                 "This actor commands each rotor, and MAVLink carries nothing below thrust and body rates",
                 "Fly it in the simulator, or on the board itself by way of `flightrt compile`",
             )
-        if any(term.quantity == "specific_force" for term in plan.contract.observation):
+        if any(term.quantity == "specific_force" for term in config.contract.observation):
             raise InputError(
                 "This actor reads the accelerometer, which the MAVLink link does not carry", "Fly it in the simulator"
             )
-        if plan.injections and not (self.address.is_loopback or self.inject_confirmed):
+        if config.injections and not (self.address.is_loopback or self.inject_confirmed):
             raise InputError(
                 f"--inject on {self.address} may reach a real vehicle", "Pass --confirm-inject if you mean it"
             )
@@ -69,14 +69,14 @@ class Orders:
                 f"Cannot take off to {self.height_m:g} m",
                 f"Give --height from {MIN_TAKEOFF_M:g} to {MAX_TAKEOFF_M:g}",
             )
-        if plan.trip:
-            self._check_trip(plan.trip, plan.duration_s)
-        self.state_hz(plan)
+        if config.route:
+            self._check_route(config.route, config.duration_s)
+        self.state_hz(config)
 
-    def _check_trip(self, trip: RouteConfig, duration_s: float) -> None:
+    def _check_route(self, route: RouteConfig, duration_s: float) -> None:
         if self.role is Role.WATCH:
             raise InputError("flightrt is only watching, so it cannot fly a route", "Add --engage or --arm")
-        (east_m, north_m, up_m), (along_m, across_m) = trip.goto or (0.0, 0.0, 0.0), trip.reach_m
+        (east_m, north_m, up_m), (along_m, across_m) = route.goto or (0.0, 0.0, 0.0), route.reach_m
         if (range_m := math.hypot(abs(east_m) + along_m, abs(north_m) + across_m, up_m)) > MAX_RANGE_M:
             raise InputError(
                 f"The route goes up to {range_m:.4g} m from its start, and the limit is {MAX_RANGE_M:g} m",
@@ -87,24 +87,24 @@ class Orders:
                 f"--goto would go down {-up_m:g} m from {self.height_m:g} m, to under {MIN_TAKEOFF_M:g} m",
                 "Raise Z, which counts up from where flightrt takes over, or raise --height",
             )
-        if trip.figure and (speed_m_s := trip.figure.top_speed_m_s) > MAX_SPEED_M_S:
-            period_s = math.ceil(10 * trip.figure.period_s * speed_m_s / MAX_SPEED_M_S) / 10
+        if route.figure and (speed_m_s := route.figure.top_speed_m_s) > MAX_SPEED_M_S:
+            period_s = math.ceil(10 * route.figure.period_s * speed_m_s / MAX_SPEED_M_S) / 10
             raise InputError(
                 f"The figure reaches {speed_m_s:.2f} m/s, and the limit through an autopilot is {MAX_SPEED_M_S:g} m/s",
                 f"Give --period {period_s:g} or more, or a smaller --size",
             )
         # It would otherwise be left, or landed, at a place that nobody chose.
-        if duration_s < (needed_s := math.ceil(trip.arriving_s + trip.halting_s + (RAMP_S if trip.figure else 0.0))):
+        if duration_s < (needed_s := math.ceil(route.arriving_s + route.halting_s + (RAMP_S if route.figure else 0.0))):
             raise InputError(
                 f"{duration_s:g} s is too short to start this route and come to rest on it",
                 f"Give --duration {needed_s} or more",
             )
 
-    def state_hz(self, plan: Plan) -> int:
+    def state_hz(self, config: FlightConfig) -> int:
         from flightrt.firmware_interface.mavlink.connection import state_rate_hz
 
         return state_rate_hz(
-            self.address.baud, self.key is not None, 0 if self.role is Role.WATCH else plan.timing.rate_hz
+            self.address.baud, self.key is not None, 0 if self.role is Role.WATCH else config.timing.rate_hz
         )
 
 
@@ -120,7 +120,7 @@ class LinkReport:
     estimator_jumps: int = 0
 
 
-class Narrator:
+class Announcer:
     """Tells the user how a flight is going. It is never called while flightrt sends setpoints, so it may block."""
 
     def say(self, words: str) -> None:

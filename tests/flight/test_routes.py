@@ -11,7 +11,7 @@ import pytest
 from flightrt.control.faults import Fault
 from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.evaluation.episodes import fly_episodes, fly_lockstep
-from flightrt.evaluation.flight import Plan
+from flightrt.flight.flight import FlightConfig
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection
@@ -27,34 +27,34 @@ FIGURE = RouteConfig(figure=FigureEight())
 
 @pytest.fixture
 def plan(sac, crazyflie):
-    return Plan(sac, crazyflie, Scenario(spawn_m=0), duration_s=10, trip=FIGURE)
+    return FlightConfig(sac, crazyflie, Scenario(spawn_m=0), duration_s=10, route=FIGURE)
 
 
 @pytest.mark.parametrize("rate_hz", [100, 500])
 @pytest.mark.parametrize("has_actor", [True, False], ids=["actor", "pid"])
-def test_the_figure_is_tracked_to_millimetres_in_still_air(plan, has_actor, rate_hz):
-    outcome = fly_lockstep(replace(plan, actor=plan.actor if has_actor else None, timing=Timing(rate_hz)))
+def test_the_figure_is_tracked_to_millimetres_in_still_air(config, has_actor, rate_hz):
+    outcome = fly_lockstep(replace(config, actor=config.actor if has_actor else None, timing=Timing(rate_hz)))
     assert outcome.completed and outcome.score.max_tilt_deg > 6
     assert outcome.score.rmse_m < (0.012 if has_actor else 0.002)  # over 0.03 with no feed-forward
     assert not has_actor or not outcome.statistics.fallback_ticks
 
 
-def test_an_actor_that_cannot_see_wind_also_leans_into_the_turns(plan):
+def test_an_actor_that_cannot_see_wind_also_leans_into_the_turns(config):
     raptor = Actor.load(load_policy(published("quad_raptor.onnx"), "raptor"), "native")
-    outcome = fly_lockstep(replace(plan, actor=raptor, airframe=raptor.contract.airframe))
+    outcome = fly_lockstep(replace(config, actor=raptor, airframe=raptor.contract.airframe))
     assert outcome.score.rmse_m < 0.025 and not outcome.statistics.fallback_ticks  # 0.1 with a level horizon
 
 
-def test_a_chained_flight_flies_the_route_as_the_loop_does(plan):
-    plan = replace(
-        plan, scenario=Scenario(Wind.COMPOSITE, 3), duration_s=7, trip=RouteConfig((0.5, -1, 2), FigureEight())
+def test_a_chained_flight_flies_the_route_as_the_loop_does(config):
+    config = replace(
+        config, scenario=Scenario(Wind.COMPOSITE, 3), duration_s=7, route=RouteConfig((0.5, -1, 2), FigureEight())
     )
-    assert list(fly_episodes(plan, [2, 3]))[-1].score == fly_lockstep(plan).score
+    assert list(fly_episodes(config, [2, 3]))[-1].score == fly_lockstep(config).score
 
 
-def test_the_pid_takes_over_on_the_move_and_gives_back(plan):
+def test_the_pid_takes_over_on_the_move_and_gives_back(config):
     faults = tuple(map(Injection.parse, ["nan@3", "stall@5", "crash@8"]))
-    outcome = fly_lockstep(replace(plan, injections=faults))
+    outcome = fly_lockstep(replace(config, injections=faults))
     causes = [switch.cause for switch in outcome.statistics.switches]
     assert causes == [Fault.NOT_FINITE, Fault.NONE, Fault.LATE, Fault.NONE, Fault.LOST]
     assert outcome.completed and outcome.tracking.max_error_m < 0.03
@@ -62,12 +62,12 @@ def test_the_pid_takes_over_on_the_move_and_gives_back(plan):
 
 @pytest.mark.parametrize("action", [(-1, 0, 0), (0, 0.3, 0), (1, -1, 1)])
 @pytest.mark.parametrize("from_tick", [1500, 2500])
-def test_the_guard_catches_a_stuck_actor_on_the_move_in_wind(plan, action, from_tick):
+def test_the_guard_catches_a_stuck_actor_on_the_move_in_wind(config, action, from_tick):
     stuck, small = (
-        turning_bad(plan.actor, action, from_tick),
+        turning_bad(config.actor, action, from_tick),
         RouteConfig(figure=FigureEight(1, 5)),
     )  # with room to recover in
-    outcome = fly_lockstep(replace(plan, actor=stuck, scenario=Scenario(Wind.COMPOSITE, 1, 0), trip=small))
+    outcome = fly_lockstep(replace(config, actor=stuck, scenario=Scenario(Wind.COMPOSITE, 1, 0), route=small))
     first = outcome.statistics.switches[0]
     assert outcome.completed and first.cause >= Fault.TILT and first.time_s > from_tick / 500
 

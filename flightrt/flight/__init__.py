@@ -1,0 +1,1 @@
+"""One flight on any link: its configuration, its assembly and its summary."""
