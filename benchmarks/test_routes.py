@@ -36,7 +36,7 @@ def test_tracking(pilot, airframe, record):
     assert results["still air"].rmse_m < 0.01 and results["wind"].completion >= 0.99
 
 
-@pytest.mark.parametrize("trip", [None, FIGURE], ids=["hover", "figure"])
+@pytest.mark.parametrize("route", [None, FIGURE], ids=["hover", "figure"])
 def test_recovery_on_the_move(route, record):
     """The actor sticks at one action, at any point of a lap. The figure passes within 1 m of the bounds."""
     actor, outcomes = Actor.load(load_policy("sac.onnx"), "native"), []

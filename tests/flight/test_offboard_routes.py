@@ -126,7 +126,7 @@ def test_a_descent_from_too_low_is_refused_and_the_vehicle_left_alone(bench, sac
 
 
 @pytest.mark.parametrize(
-    ("role", "trip", "words"),
+    ("role", "route", "words"),
     [
         (Role.WATCH, FIGURE, "only watching"),
         (Role.ENGAGE, RouteConfig((40, 40, 0)), "limit is 50 m"),

@@ -26,7 +26,7 @@ FIGURE = RouteConfig(figure=FigureEight())
 
 
 @pytest.fixture
-def plan(sac, crazyflie):
+def config(sac, crazyflie):
     return FlightConfig(sac, crazyflie, Scenario(spawn_m=0), duration_s=10, route=FIGURE)
 
 

@@ -41,7 +41,7 @@ def test_it_starts_at_hover_and_the_accelerometer_reads_one_g(crazyflie):
     np.testing.assert_allclose(list(state.rotation.specific_force_b), [0, 0, 9.81], atol=1e-5)
 
 
-@pytest.mark.parametrize(("flaws", "lag_s", "mass_kg"), [(ModelMismatch(), 0.03, 0.027), (DEGRADED, 0.05, 0.02835)])
+@pytest.mark.parametrize(("mismatch", "lag_s", "mass_kg"), [(ModelMismatch(), 0.03, 0.027), (DEGRADED, 0.05, 0.02835)])
 def test_rotors_lag_to_their_full_thrust(crazyflie, mismatch, lag_s, mass_kg):
     plant, step = started(
         crazyflie.model_copy(update={"drag_n_s2_m2": 0.0}), mismatch=replace(mismatch, noise=ModelMismatch().noise)

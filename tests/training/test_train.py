@@ -93,7 +93,7 @@ def test_a_run_killed_at_any_write_loses_one_interval_at_most_and_ends_as_it_wou
     point = validation.Point
     monkeypatch.setattr(
         job,
-        "judge",
+        "validate_checkpoint",
         lambda made, _: validation.Validation(point(steps=made.steps, success=0, completion=0), abs(made.steps - 1536)),
     )
     whole = job.train(named("whole"))

@@ -47,7 +47,7 @@ def built(policy):
 
 
 @pytest.fixture
-def plan(sac):
+def config(sac):
     return FlightConfig(sac, sac.contract.airframe, Scenario(Wind.COMPOSITE), duration_s=1)
 
 

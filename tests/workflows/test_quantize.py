@@ -47,7 +47,7 @@ def test_nothing_is_written_if_it_flies_clearly_worse_unless_forced(cli, monkeyp
                 tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor) // 64 * 64, tensor.name))
         return model
 
-    monkeypatch.setattr(quantization, "quantise", coarsely)
+    monkeypatch.setattr(quantization, "quantize", coarsely)
     monkeypatch.setattr(quantization, "MAX_ACTION_ERROR", 1.0)
     Path("int8.onnx").write_text("precious")
     status, out, _ = cli("quantize", "sac.onnx", "-o", "int8.onnx")

@@ -8,7 +8,7 @@ ${preamble}
 ${prototypes}
 
 static const ${name}_controller initial = {
-${initialisers}
+${initializers}
 };
 
 void ${name}_start(${name}_controller *controller, ${name}_vec3 target_w)

@@ -29,12 +29,12 @@ NEAR_SHARE = 0.6
 
 @lru_cache(maxsize=8)
 def _compiled(task: Task) -> list[Function]:
-    shared: dict[str, Any] = {"turn": Step.for_contract(task.contract)}
+    shared: dict[str, Any] = {"step": Step.for_contract(task.contract)}
     exchange, drive = Exchange.for_contract(task.contract), Drive(task.airframe.vehicle(), 0.0)
     moving: dict[str, Any] = {"pose": Pose(), "velocity": Motion(), "drive": drive}
     return compile_routines(
         trace("begin", begin, **shared, exchange=exchange),
-        trace("judge", partial(reward, task), **shared, privileged=Privileged(), **moving, exchange=exchange),
+        trace("reward", partial(reward, task), **shared, privileged=Privileged(), **moving, exchange=exchange),
     )
 
 

@@ -15,7 +15,7 @@ SMALL = {"calibration_runs": 5, "trials": 6, "random_trials": 3, "batch": 2, "sh
 SMALL |= {"validation_seeds": 2, "benchmark_seeds": 2}
 
 
-def plan(algo="sac", preset="quick", changes=None, **sizes):
+def config(algo="sac", preset="quick", changes=None, **sizes):
     recipe = make_config(algo, "thrust_rates", find_airframe("crazyflie"), preset, changes)
     recipe, design = make_design(recipe, changes or (), sizes, "sizes.toml")
     return Study(recipe=recipe, design=design)
