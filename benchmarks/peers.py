@@ -98,7 +98,7 @@ class Workshop:
 
     def ours(self, actor, observations):
         action = np.zeros(actor.action_size, np.float32)
-        rows = [actor.bound_call(row, action).rows[0] for row in observations]
+        rows = [actor.evaluation(row, action).rows[0] for row in observations]
         return self._rival(rows[0][0], [row[1:7] for row in rows], (actor, action, observations))
 
     def reading(self, size):

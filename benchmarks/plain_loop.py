@@ -8,12 +8,12 @@ from dataclasses import asdict, replace
 
 from flightrt.compiler.reference import open_session
 from flightrt.control.supervisor import Rules
+from flightrt.control.timing import Timing
 from flightrt.evaluation.episodes import solo_config
 from flightrt.flight.flight import Flight
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import MonotonicClock
-from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import Scenario, Wind
 
 _COUNTS = ("ticks", "skipped_ticks", "deadline_misses", "fallback_ticks", "achieved_rate_hz")

@@ -8,10 +8,10 @@ import sys
 import time
 from dataclasses import asdict
 
-from flightrt.runtime.clock import MICROSECOND, MILLISECOND, MonotonicClock
+from flightrt.control.timing import MICROSECOND, MILLISECOND, Timing
+from flightrt.runtime.clock import MonotonicClock, RateKeeper
 from flightrt.runtime.histogram import Histogram
 from flightrt.runtime.realtime import on_signals, realtime
-from flightrt.runtime.timing import RateKeeper, Timing
 
 RATE_HZ = 500
 PERIOD_NS = Timing(RATE_HZ).period_ns

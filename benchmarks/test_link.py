@@ -14,6 +14,7 @@ from pymavlink.dialects.v20 import all as mavlink
 
 from benchmarks.timing import Latency
 from flightrt.compiler.reference import open_session
+from flightrt.control.timing import MILLISECOND
 from flightrt.firmware_interface.mavlink.authority import Authority
 from flightrt.firmware_interface.mavlink.link import MavlinkLink
 from flightrt.firmware_interface.mavlink.preflight import PreflightResult
@@ -24,9 +25,8 @@ from flightrt.firmware_interface.transport import open_transport
 from flightrt.flight.flight import Flight, FlightConfig
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
-from flightrt.runtime.clock import MILLISECOND, MonotonicClock
+from flightrt.runtime.clock import MonotonicClock, RateKeeper
 from flightrt.runtime.realtime import realtime
-from flightrt.runtime.timing import RateKeeper
 from tests.rehearsing import X500, free_port
 
 TICKS, ROUNDS = 1000, 4

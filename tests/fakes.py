@@ -8,12 +8,12 @@ from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Fault
 from flightrt.control.law import Settings
 from flightrt.control.supervisor import Rules
+from flightrt.control.timing import Timing
 from flightrt.policies.policy import pid_contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.loop import Loop
 from flightrt.runtime.tick_statistics import TickStatistics
-from flightrt.runtime.timing import Timing
 from flightrt.tracing.records import allocate, load, store
 from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.state import Command, State, Translation

@@ -10,11 +10,12 @@ import numpy as np
 from flightrt.control.faults import Fault
 from flightrt.control.law import hover_command
 from flightrt.control.pid import Gains
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.flight.flight import Flight, FlightConfig
 from flightrt.policies.bundled import BUNDLED
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
-from flightrt.runtime.clock import MILLISECOND, SECOND, VirtualClock
+from flightrt.runtime.clock import VirtualClock
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.tracing.records import allocate, slots, struct_type
 from flightrt.vehicle.airframe import find_airframe

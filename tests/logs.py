@@ -5,9 +5,10 @@ from contextlib import closing
 
 import numpy as np
 
+from flightrt.control.timing import SECOND
 from flightrt.flight.flight import Flight
 from flightrt.flight.recording import flight_metadata
-from flightrt.runtime.clock import SECOND, VirtualClock
+from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.logs import tick_format
 from flightrt.runtime.logs.writer import LogWriter
 from flightrt.runtime.ring import Ring

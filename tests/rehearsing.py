@@ -5,12 +5,13 @@ from contextlib import ExitStack, closing
 
 from pymavlink.dialects.v20 import all as mavlink
 
+from flightrt.control.timing import SECOND
 from flightrt.firmware_interface.mavlink import ardupilot, px4
 from flightrt.firmware_interface.transport import Address, open_transport
 from flightrt.flight.flight import FlightConfig
 from flightrt.flight.offboard import OffboardFlight
 from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role
-from flightrt.runtime.clock import SECOND, VirtualClock
+from flightrt.runtime.clock import VirtualClock
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.sim_bridge.standin.rehearsal import STAND_INS
 from flightrt.sim_bridge.standin.vehicle import STEP_NS, StandInVehicle

@@ -18,9 +18,9 @@ def compile(
 ) -> None:
     """Write a policy and its flight law as C99, and say whether it fits the board."""
     from flightrt.cli.output import print_json, print_rows, print_verdict
+    from flightrt.control.timing import Timing
     from flightrt.hw_profiles.board import find_board
     from flightrt.policies.policy import load_policy
-    from flightrt.runtime.timing import Timing
     from flightrt.vehicle.airframe import find_airframe
     from flightrt.workflows.compile import compile_policy
 

@@ -12,10 +12,10 @@ from flightrt.cli import status_line
 from flightrt.cli.output import console, describe_realtime, micros, print_rows, print_verdict, printable
 from flightrt.control.faults import Fault
 from flightrt.control.route_config import RouteConfig
+from flightrt.control.timing import MILLISECOND
 from flightrt.flight.flight import FlightConfig
 from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role
 from flightrt.flight.run import FlightSummary
-from flightrt.runtime.clock import MILLISECOND
 from flightrt.runtime.histogram import Percentiles
 from flightrt.sim_bridge.scenario import DEGRADED, SUCCESS_RADIUS_M, Wind
 

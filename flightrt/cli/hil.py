@@ -40,12 +40,12 @@ def hil(
     """Fly the simulator from the policy's C, on a board or an emulated one."""
     from flightrt.cli import flight_report, output
     from flightrt.control.route_config import RouteConfig
+    from flightrt.control.timing import Timing
     from flightrt.flight.flight import FlightConfig
     from flightrt.hw_profiles.board import find_board
     from flightrt.policies.policy import load_policy
     from flightrt.runtime.actor import Actor
     from flightrt.runtime.injection import Injection
-    from flightrt.runtime.timing import Timing
     from flightrt.sim_bridge.scenario import Scenario, Wind
     from flightrt.vehicle.airframe import find_airframe
     from flightrt.workflows import hil as workflow

@@ -31,10 +31,10 @@ def profile(
     """Measure or estimate what one action costs on a target, against the 4 ms budget."""
     from flightrt.cli.output import print_json, print_rows
     from flightrt.cli.profile_report import print_profile
+    from flightrt.control.timing import Timing
     from flightrt.policies.policy import load_policy
     from flightrt.reports.page import check_destination, write_page
     from flightrt.reports.profile import profile_page
-    from flightrt.runtime.timing import Timing
     from flightrt.workflows.profile import Request, find_target, profile_policy
 
     request = Request(target, find_target(target), Timing(rate), duration, ssh, ssh_flightrt, port)

@@ -73,6 +73,7 @@ def run(
     from flightrt.cli import flight_report, output, status_line
     from flightrt.control.route_config import RouteConfig
     from flightrt.control.supervisor import Rules
+    from flightrt.control.timing import Timing
     from flightrt.firmware_interface.mavlink.signing import read_key
     from flightrt.firmware_interface.transport import Address
     from flightrt.flight.flight import FlightConfig
@@ -81,7 +82,6 @@ def run(
     from flightrt.policies.policy import PID, load_policy, pid_contract
     from flightrt.runtime.actor import Actor
     from flightrt.runtime.injection import Injection
-    from flightrt.runtime.timing import Timing
     from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
     from flightrt.vehicle.airframe import find_airframe
     from flightrt.viewer.live import require_display, viewer

@@ -7,8 +7,8 @@ import time
 from contextlib import suppress
 
 from flightrt.control.faults import Fault
+from flightrt.control.timing import MICROSECOND, SECOND
 from flightrt.policies.contract import Contract
-from flightrt.runtime.clock import MICROSECOND, SECOND
 from flightrt.runtime.ring import Ring
 from flightrt.tracing.records import Struct, load
 from flightrt.vehicle.geometry import Quat, Vec3, tilt

@@ -1,7 +1,7 @@
 """The flight law: all that happens between a state and a command, the network aside.
 
-A tick calls `prepare`, gives the actor until its cut-off, and calls `decide`. This one source is traced for
-the host loop and for training alike.
+A tick calls `screen`, gets a reference from a producer such as `route`, and calls `prepare`. It then gives the actor
+until its cut-off, and calls `decide`. This one source is traced for the host, for training and for firmware.
 """
 
 from dataclasses import dataclass, field
@@ -12,8 +12,9 @@ from flightrt.control.faults import Abort, Fault
 from flightrt.control.guard import Envelope, excursion
 from flightrt.control.observation import ObservationMemory, observe, quantities
 from flightrt.control.pid import Gains, hold_heading, standby_command
-from flightrt.control.route import Route
-from flightrt.control.setpoint import Setpoint, as_hover, move_setpoint, trim_setpoint
+from flightrt.control.reference import Reference
+from flightrt.control.route import Progress, Route, follow_route
+from flightrt.control.setpoint import Setpoint, as_hover, take_reference, trim_setpoint
 from flightrt.control.supervisor import Rules, Status, supervise
 from flightrt.policies.contract import Contract
 from flightrt.tracing.records import choose, leaves, overwrite
@@ -25,6 +26,8 @@ from flightrt.vehicle.state import ROTORS, Command, State
 
 @dataclass(frozen=True)
 class Settings:
+    """`target_w` and `route` are for the producer `route` alone."""
+
     vehicle: Vehicle
     target_w: Vec3
     period_s: Scalar
@@ -76,15 +79,26 @@ def hover_command(vehicle: Vehicle) -> Command:
     return Command(rotors=[GRAVITY / vehicle.max_thrust_m_s2] * len(ROTORS))
 
 
-def prepare(
-    contract: Contract, settings: Settings, state: State, acting: Command, memory: Memory, exchange: Exchange
-) -> None:
-    """Make the observation and the PID's command. `acting` is the command in force since the last tick."""
+def screen(settings: Settings, state: State, acting: Command, memory: Memory, exchange: Exchange) -> None:
+    """Take in the state and the time. `acting` is the command in force since the last tick."""
     exchange.dt_s = where(is_bounded([exchange.dt_s]) & (exchange.dt_s >= 0), exchange.dt_s, settings.period_s)
-    vehicle, estimate, setpoint, dt_s = settings.vehicle, memory.estimate, memory.setpoint, exchange.dt_s
-    update_estimate(estimate, vehicle, state, acting, dt_s)
-    move_setpoint(setpoint, estimate, vehicle, settings.target_w, settings.route, dt_s)
+    update_estimate(memory.estimate, settings.vehicle, state, acting, exchange.dt_s)
 
+
+def route(settings: Settings, memory: Memory, exchange: Exchange, progress: Progress, reference: Reference) -> None:
+    """Produce the reference that the target and the route in `settings` ask for. The law's memory is only read."""
+    produced = follow_route(
+        settings.route, settings.target_w, progress, memory.estimate, memory.setpoint, exchange.dt_s
+    )
+    overwrite(reference, produced)
+
+
+def prepare(
+    contract: Contract, settings: Settings, reference: Reference, acting: Command, memory: Memory, exchange: Exchange
+) -> None:
+    """Make the observation and the PID's command."""
+    vehicle, estimate, setpoint = settings.vehicle, memory.estimate, memory.setpoint
+    take_reference(setpoint, reference, estimate, vehicle)
     memory.standby = standby_command(settings.gains, vehicle, estimate, setpoint, contract.action.per_rotor)
     look(contract, vehicle, acting, memory, exchange)
 
@@ -101,6 +115,7 @@ def look(contract: Contract, vehicle: Vehicle, acting: Command, memory: Memory, 
 def decide(contract: Contract, settings: Settings, memory: Memory, exchange: Exchange, command: Command) -> None:
     """Put the actor's command or the PID's in `command`."""
     vehicle, estimate, setpoint = settings.vehicle, memory.estimate, memory.setpoint
+    exchange.verdict = where(memory.status.latched, Fault.NO_ACTOR, exchange.verdict)
     yaw_rate = hold_heading(estimate, setpoint)
     memory.proposed = wanted = to_command(
         contract.action, vehicle, exchange.action, estimate.rotation.rates_b, yaw_rate

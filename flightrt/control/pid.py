@@ -41,8 +41,8 @@ class Gains:
 def hold_heading(estimate: Estimate, setpoint: Setpoint) -> Scalar:
     """The yaw rate that turns the vehicle to the set-point's heading, the short way round."""
     turn = (setpoint.heading.inverse() * estimate.rotation.attitude).heading()
-    error = 2 * where(turn.w < 0, turn.z, -turn.z)
-    return clip(_HEADING_PER_S * error, -_MAX_YAW_RATE_RAD_S, _MAX_YAW_RATE_RAD_S)
+    ahead_rad = 2 * where(turn.w < 0, -turn.z, turn.z)
+    return -clip(_HEADING_PER_S * ahead_rad - setpoint.heading_rate_rad_s, -_MAX_YAW_RATE_RAD_S, _MAX_YAW_RATE_RAD_S)
 
 
 def _cascade(gains: Gains, vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint) -> tuple[Scalar, Vec3]:

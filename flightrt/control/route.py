@@ -1,14 +1,27 @@
-"""A route as the flight law holds it, and the figure-eight as a motion in time."""
+"""The producer of references for a hover, a go-to and the figure-eight.
+
+It starts with the vehicle, and moves to the target at a pace that either controller can keep.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from flightrt.tracing.scalar import Flag, Scalar, clip, negate, where
-from flightrt.vehicle.geometry import GRAVITY, Vec3
+from flightrt.control.estimator import Estimate, is_bounded
+from flightrt.control.reference import Reference, extrapolate
+from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
+from flightrt.tracing.records import choose
+from flightrt.tracing.scalar import Flag, Scalar, clip, equal, minimum, negate, where
+from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
 
 RAMP_S = 2.0
 """How long a figure takes to come up to speed, or to rest."""
 MIN_PERIOD_S, MAX_SIZE_M = 2.0, 100.0
+MAX_SPEED_M_S = 0.8
+MAX_START_SPEED_M_S = 1.0
+MAX_ACCELERATION_M_S2 = 1.0
+_APPROACH_PER_S = 1.5
+_STEERING_PER_S = 4 * _APPROACH_PER_S  # critically damped
+_ARRIVED_M = 0.05
 _PEAK_ACCELERATION = 17 / 16 * math.tau**2  # in sizes per period squared
 
 
@@ -23,6 +36,8 @@ class Route:
     period_s: Scalar = 0.0
     halted: Flag = False
     """Come to rest on the route, and stay there."""
+    from_start: Flag = False
+    """The target is where the vehicle first is."""
 
 
 @dataclass
@@ -34,15 +49,62 @@ class Lap:
     """From 0 at rest to 1 at full speed."""
 
 
-@dataclass(frozen=True)
-class Sweep:
-    """A figure's motion at one moment."""
+@dataclass
+class Progress:
+    """What the producer remembers. Where it has got to is the law's own set-point."""
 
-    offset_w: Vec3
-    velocity_w: Vec3
-    acceleration_w: Vec3
-    jerk_w: Vec3
-    """Without the ramp's share, which has steps."""
+    lap: Lap = field(default_factory=Lap)
+    start_w: Vec3 = field(default_factory=Vec3)
+    restarting: Flag = False
+    """The estimator has withdrawn an early position. The reference stays with the vehicle, up to the next good one."""
+    turn: Quat = field(default_factory=Quat)
+    """To turn the heading by, once: what the vehicle's estimator has just jumped by."""
+
+
+def follow_route(
+    route: Route, target_w: Vec3, progress: Progress, estimate: Estimate, setpoint: Setpoint, dt_s: Scalar
+) -> Reference:
+    """It sweeps along with the figure, and steers out any gap to it within the limits. So it never jumps."""
+    step_s = minimum(dt_s, MAX_STEP_S)
+    is_moving = setpoint.placed & estimate.has_translation & negate(progress.restarting)
+    progress.restarting = setpoint.placed & negate(estimate.has_translation)
+    progress.start_w = choose(is_moving, progress.start_w, estimate.translation.position_w)
+    target_w = choose(route.from_start, progress.start_w, target_w)
+    has_target = is_bounded(target_w)
+    route = replace(route, halted=route.halted | negate(has_target))
+    target_w = choose(has_target, target_w, setpoint.position_w)
+
+    to_go_w = target_w - setpoint.position_w
+    to_lap_w = to_go_w + _lap_offset_w(progress.lap, route)
+    figure = go_round(progress.lap, route, is_moving & (to_lap_w.dot(to_lap_w) < _ARRIVED_M**2), step_s)
+    half_gain_w = figure.acceleration_w * (step_s / 2)
+    mean_velocity_w = figure.velocity_w - half_gain_w
+    gap_w = to_go_w + (figure.position_w - mean_velocity_w * step_s)  # at the start of this step
+    closing_w = (gap_w * where(route.halted, 0.0, _APPROACH_PER_S)).limited(MAX_SPEED_M_S)
+    wanted_w = closing_w + (mean_velocity_w - half_gain_w)
+    steering_w = ((wanted_w - setpoint.velocity_w) * _STEERING_PER_S).limited(MAX_ACCELERATION_M_S2)
+    acceleration_w = steering_w + figure.acceleration_w
+    velocity_w = setpoint.velocity_w + acceleration_w * step_s
+    position_w = setpoint.position_w + (velocity_w - half_gain_w) * step_s
+
+    position_w = choose(is_moving, position_w, estimate.translation.position_w)
+    is_fed_forward = route.followed & is_moving
+    reference = Reference(
+        position_w,
+        velocity_w=choose(is_moving, velocity_w, estimate.translation.velocity_w.limited(MAX_START_SPEED_M_S)),
+        acceleration_w=choose(is_fed_forward, acceleration_w, Vec3()),
+        jerk_w=choose(is_fed_forward, figure.jerk_w, Vec3()),
+        heading=_take_turn(progress, standing(setpoint, estimate).heading, setpoint.placed),
+        goal_w=choose(route.followed, position_w, target_w),
+    )
+    return replace(reference, ahead_w=extrapolate(reference))
+
+
+def _take_turn(progress: Progress, heading: Quat, is_held: Flag) -> Quat:
+    turn, progress.turn = progress.turn, Quat()
+    w, z = turn.w * heading.w - turn.z * heading.z, turn.w * heading.z + turn.z * heading.w
+    keep = (3 - w * w - z * z) / 2  # one Newton step towards unit length
+    return choose(is_held & negate(equal(turn.z, 0.0)), Quat(w * keep, 0.0, 0.0, z * keep), heading)
 
 
 def _is_figure(route: Route) -> Flag:
@@ -59,14 +121,17 @@ def _half_m(route: Route) -> Scalar:
     return where(_is_figure(route), route.size_m / 2, 0.0)
 
 
-def lap_offset_w(lap: Lap, route: Route) -> Vec3:
+def _lap_offset_w(lap: Lap, route: Route) -> Vec3:
     """From the target to where `lap` has got to. The figure is Gerono's lemniscate, (sin a, sin 2a / 2)."""
     x = _half_m(route) * lap.sine
     return Vec3(x, x * lap.cosine)
 
 
-def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar) -> Sweep:
-    """Advance `lap`, which starts or resumes once the set-point `has_arrived` where it stands."""
+def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar) -> Reference:
+    """Advance `lap`, which starts or resumes once the set-point `has_arrived` where it stands.
+
+    Gives the figure's motion about the target. Its jerk is without the ramp's share, which has steps.
+    """
     is_figure = _is_figure(route)
     is_going = is_figure & negate(route.halted) & (has_arrived | (lap.ramp > 0))
     ramp_per_s = where(is_going, 1 / RAMP_S, -1 / RAMP_S)
@@ -81,10 +146,10 @@ def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar) -> Sweep
     lap.cosine, lap.sine = lap.cosine * keep - lap.sine * turn, lap.sine * keep + lap.cosine * turn
 
     half_m, cosine, sine = _half_m(route), lap.cosine, lap.sine
-    x, y, _ = lap_offset_w(lap, route)
+    x, y, _ = _lap_offset_w(lap, route)
     dx, dy = half_m * cosine, half_m * (cosine * cosine - sine * sine)  # derivatives in the angle
     squared = rad_s * rad_s
-    return Sweep(
+    return Reference(
         Vec3(x, y),
         Vec3(dx * rad_s, dy * rad_s),
         Vec3(dx * rad_s2 - x * squared, dy * rad_s2 - 4 * y * squared),

@@ -8,8 +8,7 @@ from itertools import product
 from typing import Any
 
 from flightrt.control.guard import HAND_BACK, sideways_m_s2
-from flightrt.control.route import MAX_SIZE_M, MIN_PERIOD_S, RAMP_S, Lap, Route, go_round
-from flightrt.control.setpoint import MAX_SPEED_M_S
+from flightrt.control.route import MAX_SIZE_M, MAX_SPEED_M_S, MIN_PERIOD_S, RAMP_S, Lap, Route, go_round
 from flightrt.errors import InputError
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY, Vec3
@@ -47,11 +46,11 @@ class FigureEight:
         for step, ramp, halted in product(range(24), (0.5, 0.75, 0.9, 1.0), (False, True)):
             lap = Lap(math.cos(step * math.pi / 24), math.sin(step * math.pi / 24), ramp)
             # Every term grows in step with the size, and the law flies any period at the smallest.
-            sweep: Any = go_round(lap, Route(True, MIN_SIZE_M, self.period_s, halted), True, 0.0)
-            velocity_w, scale = sweep.velocity_w * (self.size_m / MIN_SIZE_M), self.size_m / MIN_SIZE_M
+            motion: Any = go_round(lap, Route(True, MIN_SIZE_M, self.period_s, halted), True, 0.0)
+            velocity_w, scale = motion.velocity_w * (self.size_m / MIN_SIZE_M), self.size_m / MIN_SIZE_M
             drag_w = velocity_w * (velocity_w.norm() * airframe.drag_n_s2_m2 / airframe.mass_kg)
-            force_m_s2 = max(force_m_s2, (sweep.acceleration_w * scale + drag_w).norm())
-            jerk_m_s3 = max(jerk_m_s3, sweep.jerk_w.norm() * scale)
+            force_m_s2 = max(force_m_s2, (motion.acceleration_w * scale + drag_w).norm())
+            jerk_m_s3 = max(jerk_m_s3, motion.jerk_w.norm() * scale)
         rate_rad_s = jerk_m_s3 / GRAVITY
         turning_rad_s2 = rate_rad_s * 2 * math.tau / self.period_s  # it leans from side to side twice in a lap
         most: Any = sideways_m_s2(airframe.vehicle()), HAND_BACK.rate_rad_s, airframe.max_acceleration_rad_s2

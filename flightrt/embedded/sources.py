@@ -16,11 +16,11 @@ from flightrt.compiler.graph import Graph
 from flightrt.control.compiled import trace_law
 from flightrt.control.faults import Abort, Fault
 from flightrt.control.law import Exchange, Memory, Settings, hover_command
+from flightrt.control.route import Progress
+from flightrt.control.timing import MICROSECOND, Timing
 from flightrt.policies.contract import Contract, Example
 from flightrt.policies.examples import record_examples, tolerance
 from flightrt.runtime.backends.native import NativeBackend
-from flightrt.runtime.clock import MICROSECOND, SECOND
-from flightrt.runtime.timing import Timing
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import Vec3
 
@@ -73,9 +73,10 @@ def law_sources(contract: Contract, recurrent: bool, airframe: Airframe, timing:
     )
     vehicle, code = airframe.vehicle(), "\n".join(emit_routine(routine, name) for routine in routines)
     initial = {
-        "settings": Settings(vehicle, Vec3(), timing.period_ns / SECOND),
+        "settings": Settings(vehicle, Vec3(), timing.period_s),
         "memory": Memory.for_contract(contract),
         "exchange": Exchange.for_contract(contract),
+        "progress": Progress(),
         "command": hover_command(vehicle),
     }
     advance = f"\n    for (int i = 0; exchange->advance && i < {size}; i++) {{"

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from onnx import ModelProto
 
-from flightrt.compiler.calls import Call, Function
+from flightrt.compiler.calls import Call, Function, chain
 from flightrt.compiler.routines import compile_routines
 from flightrt.evaluation.baselines import Baseline, Sight, baseline_contract
 from flightrt.evaluation.episodes import solo_config
@@ -57,11 +57,14 @@ class _BaselineBackend:
         store(self._baseline, self._initial)
 
     def bind(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> Callable[[], None]:
-        return self.bound_call(observation, action).run
+        return self.evaluation(observation, action).run
 
-    def bound_call(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> Call:
+    def evaluation(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> Call:
         sight, shares = struct_type(Sight()).from_buffer(observation), np.ctypeslib.as_ctypes(action)
         return self._steer.bind(self._baseline, self._vehicle, sight, shares)
+
+    def advance_if(self, flag: object) -> Call:
+        return chain([])
 
     def advance(self) -> None:
         pass

@@ -6,15 +6,16 @@ draws noise and closes the score's sections.
 
 import math
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
+from typing import cast
 
 import numpy as np
 
 from flightrt.compiler.call_sequence import CallSequence, Halt
 from flightrt.compiler.calls import Function, chain
 from flightrt.compiler.routines import compile_routines
-from flightrt.control.faults import Abort, Fault
-from flightrt.control.law import Exchange
+from flightrt.control.compiled import NativeActor
+from flightrt.control.faults import Abort
 from flightrt.control.supervisor import Status
 from flightrt.flight.flight import Flight, FlightConfig
 from flightrt.runtime.clock import VirtualClock
@@ -22,46 +23,37 @@ from flightrt.runtime.score import Score
 from flightrt.sim_bridge.plant import DRAWS
 from flightrt.tracing.records import allocate, struct_type
 from flightrt.tracing.routine import trace
-from flightrt.tracing.scalar import equal, negate, where
+from flightrt.tracing.scalar import equal, negate
 
 _TICKS_PER_BLOCK = 50
 
 
 def can_chain(config: FlightConfig) -> bool:
-    backend = config.actor.backend if config.actor else None
-    return not config.injections and (backend is None or (hasattr(backend, "bound_call") and not backend.recurrent))
+    return not config.injections and (config.actor is None or isinstance(config.actor.backend, NativeActor))
 
 
-def _watch(has_actor: bool, halt: Halt, out_of_bounds: Halt, status: Status, exchange: Exchange) -> None:
+def _watch(halt: Halt, out_of_bounds: Halt, status: Status) -> None:
     halt.raised = out_of_bounds.raised | negate(equal(status.abort, Abort.NONE))
-    exchange.verdict = where(status.latched | (not has_actor), Fault.NO_ACTOR, Fault.NONE)
 
 
 @cache
-def _compiled(has_actor: bool, observation_size: int, action_size: int) -> Function:
-    exchange = Exchange([0.0] * observation_size, [0.0] * action_size)
-    watch = partial(_watch, has_actor)
-    return compile_routines(
-        trace("watch", watch, halt=Halt(), out_of_bounds=Halt(), status=Status(), exchange=exchange)
-    )[0]
+def _compiled() -> Function:
+    return compile_routines(trace("watch", _watch, halt=Halt(), out_of_bounds=Halt(), status=Status()))[0]
 
 
 class ChainedFlight:
-    """Flies a plan that `can_chain` on seed after seed, each exactly as the loop would in lockstep."""
+    """Flies a configuration that `can_chain` on seed after seed, each exactly as the loop would in lockstep."""
 
     def __init__(self, config: FlightConfig) -> None:
         self._config, self._link = config, config.simulator()
         link, plant = self._link, self._link.plant
         self._flight = Flight(config, VirtualClock(), link=link)
-        law, contract = self._flight.law, config.contract
+        law = self._flight.law
         self._halt = allocate(Halt())
         out_of_bounds = struct_type(Halt()).from_buffer(plant.sensors, type(plant.sensors).out_of_bounds.offset)
-        watch = _compiled(config.actor is not None, contract.observation_size, contract.action_size)
-        watch_law = watch.bind(self._halt, allocate(Halt()), law.memory.status, law.exchange)
-        watch_plant = watch.bind(self._halt, out_of_bounds, law.memory.status, law.exchange)
-        act = [config.actor.backend.bound_call(law.observation, law.action)] if config.actor else []  # type: ignore[attr-defined]
-        tick = chain([law.prepare, *act, law.decide, watch_law])
-        self._start = watch_law.run
+        watch_law = _compiled().bind(self._halt, allocate(Halt()), law.memory.status)
+        watch_plant = _compiled().bind(self._halt, out_of_bounds, law.memory.status)
+        tick = chain([law.tick(cast(NativeActor, config.actor.backend) if config.actor else None), watch_law])
 
         self._draws = np.zeros((_TICKS_PER_BLOCK * link.steps_per_tick, DRAWS), np.float32)
         steps = [chain([plant.step(row), link.scorer.tally, watch_plant]) for row in self._draws]
@@ -78,7 +70,7 @@ class ChainedFlight:
         law.reset(self._flight.settings)
         if config.actor:
             config.actor.backend.reset()
-        self._start()
+        halt.raised = False
 
         last = config.ticks * link.steps_per_tick
         while (done := scorer.steps) < last and not halt.raised:
@@ -86,10 +78,7 @@ class ChainedFlight:
                 link.change_wind()
             if link.noise and done % block == 0:
                 link.noise.standard_normal(out=self._draws, dtype=np.float32)
-            # No time has passed before the first tick, so that one is run apart.
-            end = min(scorer.section_end, link.wind_changes_step, done - done % block + block) if done else 1
+            end = min(scorer.section_end, link.wind_changes_step, done - done % block + block)
             self._steps.run(done % block, math.ceil(end) - done)
             scorer.catch_up()
-            if not done:
-                law.exchange.dt_s = law.settings.period_s
         return not halt.raised, scorer.score()

@@ -8,13 +8,13 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from flightrt.control.supervisor import Rules
+from flightrt.control.timing import Timing
 from flightrt.evaluation.chained import ChainedFlight, can_chain
 from flightrt.evaluation.statistics import Moments
 from flightrt.flight.flight import Flight, FlightConfig, Outcome, is_success
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.score import Score
-from flightrt.runtime.timing import Timing
 
 VALIDATION_SEEDS = 1_000_000
 """Seeds from here up choose checkpoints and gains. Reported figures use seeds below it."""
@@ -62,7 +62,7 @@ class Results:
 def solo_config(actor: Actor) -> FlightConfig:
     """The actor on its own airframe with the fallback off, at the protocol's 500 Hz unless it needs more."""
     rate_hz = actor.contract.rate_hz
-    timing = Timing(500 if actor.suits(500) else rate_hz * math.ceil(500 / rate_hz))
+    timing = Timing(500 if actor.contract.suits(500) else rate_hz * math.ceil(500 / rate_hz))
     return FlightConfig(actor, actor.contract.airframe, timing=timing, rules=Rules(fallback=False))
 
 

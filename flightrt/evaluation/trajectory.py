@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from flightrt.control.timing import MILLISECOND
 from flightrt.flight.flight import Flight, FlightConfig
-from flightrt.runtime.clock import MILLISECOND, VirtualClock
+from flightrt.runtime.clock import VirtualClock
 
 _EVERY_NS = 20 * MILLISECOND
 

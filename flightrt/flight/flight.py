@@ -10,11 +10,12 @@ from flightrt.control.pid import Gains
 from flightrt.control.route import Route
 from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.control.supervisor import Rules
+from flightrt.control.timing import SECOND, Timing
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
 from flightrt.policies.policy import pid_contract
 from flightrt.runtime.actor import Actor
-from flightrt.runtime.clock import SECOND, Clock
+from flightrt.runtime.clock import Clock
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.link import Link
 from flightrt.runtime.loop import Ending, Loop
@@ -22,7 +23,6 @@ from flightrt.runtime.ring import Ring
 from flightrt.runtime.runner import NoActor, Runner
 from flightrt.runtime.score import Score
 from flightrt.runtime.tick_statistics import TickStatistics
-from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import EPISODE_S, SUCCESS_RADIUS_M, Scenario
 from flightrt.sim_bridge.sim_link import SimLink, check_room
 from flightrt.tracing.records import load
@@ -57,7 +57,7 @@ class FlightConfig:
         if self.route and self.route.figure:
             self.route.figure.check(self.airframe)
         if self.actor:
-            self.actor.check_rate(self.timing)
+            self.actor.contract.check_rate(self.timing.rate_hz)
         elif self.injections:
             raise InputError("--inject needs an actor to fail", "Name one with --policy")
         if any(injection.at_ns >= self.duration_s * SECOND for injection in self.injections):
@@ -133,7 +133,7 @@ class Flight:
         self.settings = Settings(
             config.airframe.vehicle(),
             route.target_w(self.link.target_w) if route else self.link.target_w,
-            timing.period_ns / SECOND,
+            timing.period_s,
             config.gains,
             config.rules,
             config.trim_per_s,
@@ -141,7 +141,7 @@ class Flight:
         )
         self.law = CompiledLaw(contract, self.settings, self.link.state, self.link.command)
         if route:
-            self.link.scorer.follow(self.law.memory.setpoint, timing.period_ns / SECOND)
+            self.link.scorer.follow(self.law.memory.setpoint, timing.period_s)
         self._statistics = TickStatistics(self.law, timing, ring)
         self.runner: Runner = runner or (
             config.actor.runner(self.law, clock, timing, config.injections) if config.actor else NoActor()

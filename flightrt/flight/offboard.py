@@ -8,6 +8,7 @@ from functools import partial
 
 from flightrt.control.guard import Envelope
 from flightrt.control.supervisor import Rules
+from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.firmware_interface.mavlink import manoeuvres
 from flightrt.firmware_interface.mavlink.authority import Authority, Refused
@@ -19,7 +20,7 @@ from flightrt.firmware_interface.mavlink.session import Session, Stopped
 from flightrt.firmware_interface.transport import Transport
 from flightrt.flight.flight import Flight, FlightConfig, Outcome
 from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions, Role
-from flightrt.runtime.clock import SECOND, Clock
+from flightrt.runtime.clock import Clock
 from flightrt.runtime.loop import Ending
 from flightrt.runtime.ring import Ring
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from onnx import ModelProto
 
 from flightrt.compiler.targets import host_target
+from flightrt.control.timing import SECOND
 from flightrt.flight.flight import FlightConfig, Outcome
 from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions
-from flightrt.runtime.clock import SECOND
 from flightrt.runtime.logs.events import Level
 from flightrt.runtime.logs.recorder import Recorder
 from flightrt.runtime.loop import Ending

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.firmware_interface.transport import open_transport
 from flightrt.flight.flight import Flight, FlightConfig, Outcome, Tracking
 from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions
 from flightrt.flight.recording import LoggedAnnouncer, flight_metadata, note_ending
 from flightrt.policies.contract import Contract
 from flightrt.runtime.child import Child
-from flightrt.runtime.clock import MILLISECOND, SECOND, MonotonicClock, VirtualClock
+from flightrt.runtime.clock import MonotonicClock, VirtualClock
 from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.logs.recorder import Log, Recorder
 from flightrt.runtime.loop import Ending

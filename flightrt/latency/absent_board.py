@@ -7,6 +7,7 @@ import numpy as np
 
 from flightrt.compiler.c.network import emit_network
 from flightrt.compiler.graph import Graph
+from flightrt.control.timing import Timing
 from flightrt.embedded.cycles import EmulatedNetwork
 from flightrt.embedded.extra import INSTALL
 from flightrt.errors import InputError
@@ -16,7 +17,6 @@ from flightrt.latency.neon import run_neon
 from flightrt.latency.results import BUDGET_US, Result, TargetResults
 from flightrt.latency.variants import PolicyVariants
 from flightrt.latency.workload import Workload
-from flightrt.runtime.timing import Timing
 
 _MOST_EMULATED_MACS = 2**18  # a few seconds' worth
 _CODE_BYTES, _STACK_BYTES = 4000, 200  # about what a three-layer actor has

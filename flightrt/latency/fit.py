@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from flightrt.compiler.graph import Graph
+from flightrt.control.timing import MAX_RATE_HZ, MICROSECOND, MIN_RATE_HZ, Timing
 from flightrt.hw_profiles.board import Board
 from flightrt.latency.cost_model import LatencyEstimate, count_from_sizes, estimate
 from flightrt.latency.units import duration, size
 from flightrt.latency.workload import Workload
-from flightrt.runtime.clock import MICROSECOND
-from flightrt.runtime.timing import MAX_RATE_HZ, MIN_RATE_HZ, Timing
 
 _WIDTH_STEP, _RATE_STEP_HZ = 8, 10
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from llvmlite import binding as llvm
 
-from flightrt.compiler.calls import chain
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Fault
 from flightrt.control.law import Settings
+from flightrt.control.timing import SECOND, Timing
 from flightrt.errors import InputError
 from flightrt.latency.machine import Machine
 from flightrt.latency.results import PID, TargetResults, measured
@@ -23,9 +23,8 @@ from flightrt.policies.policy import Policy, pid_contract
 from flightrt.runtime.backends.backend import Backend, make_backend
 from flightrt.runtime.backends.cuda import ENGINES, CudaBackend, NoGpuError
 from flightrt.runtime.backends.native import NativeBackend
-from flightrt.runtime.clock import SECOND, MonotonicClock
+from flightrt.runtime.clock import MonotonicClock
 from flightrt.runtime.realtime import realtime
-from flightrt.runtime.timing import Timing
 from flightrt.runtime.worker import Worker
 from flightrt.tracing.records import allocate
 from flightrt.vehicle.geometry import Vec3
@@ -118,9 +117,8 @@ def _worker_row(stack: ExitStack, policy: Policy, backend: Backend, timing: Timi
 
 def _flight_law(timing: Timing) -> Callable[[Any], object]:
     """Observer, PID and guard. They have no branch, so any state takes the same time."""
-    contract, period_s = pid_contract(), timing.period_ns / SECOND
+    contract, period_s = pid_contract(), timing.period_s
     settings = Settings(contract.airframe.vehicle(), Vec3(0.1, 0.1, 0.1), period_s)
     law = CompiledLaw(contract, settings, allocate(State()), allocate(Command()))
-    law.exchange.dt_s, law.exchange.verdict = period_s, Fault.NO_ACTOR
-    run = chain([law.prepare, law.decide]).run
+    run = law.tick(None).run
     return lambda _: run()

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from flightrt.control.timing import Timing
 from flightrt.firmware_interface.hil.host import time_on_board
 from flightrt.hw_profiles.board import Board, find_board
 from flightrt.latency.absent_board import estimate_board
 from flightrt.latency.results import TargetResults, measured, spread_of
 from flightrt.latency.variants import PolicyVariants
 from flightrt.latency.workload import Workload
-from flightrt.runtime.timing import Timing
 
 _EMULATED_BOARD = "crazyflie"  # the firmware is for its STM32F405
 

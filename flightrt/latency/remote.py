@@ -14,12 +14,12 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from flightrt.compiler.c.network import emit_network
+from flightrt.control.timing import Timing
 from flightrt.errors import InputError
 from flightrt.latency.machine import SCRIPT, Machine
 from flightrt.latency.results import TargetResults, measured, spread_of
 from flightrt.latency.variants import PolicyVariants
 from flightrt.latency.workload import Workload
-from flightrt.runtime.timing import Timing
 
 _BENCH = Path(__file__).with_name("bench.c")
 _COMPILE = "cc -std=c99 -O3"

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from flightrt.control.timing import BUDGET_NS, MICROSECOND, Timing
 from flightrt.latency.fit import Limit, max_rate_hz, time_limit
 from flightrt.latency.workload import Workload
-from flightrt.runtime.clock import MICROSECOND
 from flightrt.runtime.histogram import Histogram, Percentiles
-from flightrt.runtime.timing import BUDGET_NS, Timing
 
 BUDGET_US = BUDGET_NS / MICROSECOND
 PID = "pid"

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from typing import TypeVar
 
-from flightrt.runtime.clock import MILLISECOND, MonotonicClock
+from flightrt.control.timing import MILLISECOND
+from flightrt.runtime.clock import MonotonicClock, RateKeeper
 from flightrt.runtime.histogram import Histogram, Percentiles
-from flightrt.runtime.timing import RateKeeper
 
 T = TypeVar("T")
 

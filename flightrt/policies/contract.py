@@ -5,11 +5,13 @@ from typing import Annotated, Literal, Self, TypeAlias, get_args
 from pydantic import AfterValidator, Field, model_validator
 
 from flightrt.config import Config, Number, Positive
+from flightrt.errors import InputError
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.state import ROTORS
 
 MANUAL = "docs/contract.md"
 MAX_OBSERVATION_SIZE = 1024
+_MIN_TICKS_PER_HELD_STEP = 5
 
 Vector: TypeAlias = Literal["position_error", "velocity", "rates", "disturbance", "specific_force"]
 Constant: TypeAlias = Literal["thrust_to_weight", "max_angular_acceleration", "rate_half_rise"]
@@ -139,3 +141,23 @@ class Contract(Config):
     @property
     def action_size(self) -> int:
         return len(self.action.outputs)
+
+    def suits(self, rate_hz: float) -> bool:
+        """Whether a loop at `rate_hz` can carry the actor. Held steps must also come out close to even in length."""
+        ticks_per_step = rate_hz / self.rate_hz
+        is_even = ticks_per_step >= _MIN_TICKS_PER_HELD_STEP or abs(ticks_per_step - round(ticks_per_step)) < 0.01
+        return ticks_per_step >= 1 and (is_even or not self.hold)
+
+    def check_rate(self, rate_hz: float) -> None:
+        trained_hz = self.rate_hz
+        if not self.suits(rate_hz):
+            held = f"a multiple of {trained_hz:g}, or at least {_MIN_TICKS_PER_HELD_STEP * trained_hz:g}"
+            raise InputError(
+                f"A loop at {rate_hz:g} Hz cannot carry an actor that was trained at {trained_hz:g} Hz",
+                f"Give --rate {held if self.hold else f'at least {trained_hz:g}'}",
+            )
+
+    def __str__(self) -> str:
+        from flightrt.policies.wording import describe_contract  # which imports this module
+
+        return describe_contract(self)

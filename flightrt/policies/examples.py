@@ -1,6 +1,7 @@
 """Holding a network to its contract: sizes, and the test vectors that are recorded at export."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,20 @@ _TOLERANCE = {"fp32": 2e-4, "int8": 4e-3}
 
 Step = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 """One observation to one action, carrying any recurrent state."""
+
+
+class Network(Protocol):
+    precision: str
+    observation_size: int
+    action_size: int
+
+    def __call__(self, observation: NDArray[np.float32], /) -> NDArray[np.float32]: ...
+
+
+def check_network(contract: Contract, network: Network) -> None:
+    """`network` must be fresh from a reset, and needs another afterwards."""
+    check_sizes(contract, network.observation_size, network.action_size)
+    replay_examples(contract.examples, network, network.precision)
 
 
 def check_sizes(contract: Contract, observation_size: int, action_size: int) -> None:

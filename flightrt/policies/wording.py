@@ -31,6 +31,12 @@ _UNITS = {
 }
 
 
+def describe_contract(contract: Contract) -> str:
+    terms = (f"  {indices:>7}  {words}" for indices, words in describe_observation(contract))
+    heading = f"Trained at {contract.rate_hz:g} Hz on {contract.airframe.name}. It observes:"
+    return "\n".join([heading, *terms, f"It gives {describe_action(contract.action)}."])
+
+
 def describe_observation(contract: Contract) -> Iterator[tuple[str, str]]:
     """For each term, its indices in the observation and what it holds."""
     start = 0

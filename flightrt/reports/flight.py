@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from flightrt.control.timing import SECOND
 from flightrt.reports import page
 from flightrt.reports.flight_plots import FlightPlots
 from flightrt.reports.flight_words import circumstances, figures, spell_row
 from flightrt.reports.page import Html
-from flightrt.runtime.clock import SECOND
 from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs.analysis import FlightAnalysis
 from flightrt.runtime.logs.events import Event, Level

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from flightrt.control.faults import Fault
+from flightrt.control.timing import MICROSECOND, MILLISECOND, SECOND
 from flightrt.latency.units import duration
 from flightrt.reports import page
 from flightrt.reports.page import Html
 from flightrt.reports.plots import Series, Spans, Track, histogram, lines, path
-from flightrt.runtime.clock import MICROSECOND, MILLISECOND, SECOND
 from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs import analysis
 from flightrt.runtime.logs.analysis import ENVELOPE, attitude, error_w, latency_ns, stretches

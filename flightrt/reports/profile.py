@@ -1,12 +1,11 @@
 """A profile as a page."""
 
+from flightrt.control.timing import MICROSECOND, Timing
 from flightrt.latency import table
 from flightrt.latency.results import Profile
 from flightrt.latency.units import duration
 from flightrt.reports import page
 from flightrt.reports.charts import Interval, intervals
-from flightrt.runtime.clock import MICROSECOND
-from flightrt.runtime.timing import Timing
 
 
 def profile_page(profile: Profile) -> page.Html:

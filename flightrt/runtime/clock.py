@@ -1,12 +1,10 @@
-"""Time, in integer nanoseconds: the machine's own, or a virtual one."""
+"""The machine's own clock or a virtual one, and keeping a rate by it."""
 
 import select
 import time
 from typing import Protocol
 
-SECOND = 1_000_000_000
-MILLISECOND = 1_000_000
-MICROSECOND = 1_000
+from flightrt.control.timing import MICROSECOND, SECOND
 
 
 class Clock(Protocol):
@@ -77,3 +75,19 @@ class VirtualClock:
             return True
         self.spin_until(until_ns)
         return False
+
+
+class RateKeeper:
+    """Ticks at `start_ns` and every period after, however late any one of them runs."""
+
+    def __init__(self, clock: Clock, period_ns: int, start_ns: int) -> None:
+        self._clock, self._period_ns = clock, period_ns
+        self.next_ns = start_ns
+        self.scheduled_ns = start_ns
+
+    def wait(self) -> int:
+        """Spin until the next tick, and give the time. Ticks whose period has gone by are skipped."""
+        now_ns = self._clock.spin_until(self.next_ns)
+        self.scheduled_ns = now_ns - (now_ns - self.next_ns) % self._period_ns
+        self.next_ns = self.scheduled_ns + self._period_ns
+        return now_ns

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flightrt.runtime.clock import MICROSECOND
+from flightrt.control.timing import MICROSECOND
 
 _BITS = 8  # leading bits of a duration that are kept, which puts a percentile within 0.8%
 

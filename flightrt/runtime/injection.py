@@ -10,8 +10,8 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.errors import InputError
-from flightrt.runtime.clock import MILLISECOND, SECOND
 
 SPELL_NS = 200 * MILLISECOND
 """How long a stall, or a run of NaN, lasts."""

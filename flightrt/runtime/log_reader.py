@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from mcap.opcode import Opcode
 
+from flightrt.control.timing import SECOND
 from flightrt.errors import InputError, one_line
-from flightrt.runtime.clock import SECOND
 from flightrt.runtime.logs import events as log_events
 from flightrt.runtime.logs import tick_format
 from flightrt.runtime.logs.events import Event, decode_event, tick_events

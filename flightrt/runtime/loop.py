@@ -4,11 +4,11 @@ from enum import Enum, auto
 
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Fault
-from flightrt.runtime.clock import SECOND, Clock
+from flightrt.control.timing import SECOND, Timing
+from flightrt.runtime.clock import Clock, RateKeeper
 from flightrt.runtime.link import Link
 from flightrt.runtime.runner import Runner
 from flightrt.runtime.tick_statistics import TickStatistics
-from flightrt.runtime.timing import RateKeeper, Timing
 
 
 class Ending(Enum):

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Fault
-from flightrt.runtime.clock import SECOND
+from flightrt.control.timing import SECOND, Timing
 from flightrt.runtime.histogram import Histogram
 from flightrt.runtime.ring import Ring
-from flightrt.runtime.timing import Timing
 
 MAX_SWITCHES = 1000
 """Past this many, only switches that the actor is to blame for are still listed. All are counted."""

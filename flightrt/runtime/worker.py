@@ -17,13 +17,13 @@ from numpy.typing import NDArray
 from onnx import ModelProto
 
 from flightrt.control.faults import Fault
+from flightrt.control.timing import SECOND, Timing
 from flightrt.errors import InputError
 from flightrt.runtime.backends.backend import make_backend
 from flightrt.runtime.child import Child, mapped, shared_memory
-from flightrt.runtime.clock import SECOND, Clock, VirtualClock
+from flightrt.runtime.clock import Clock, VirtualClock
 from flightrt.runtime.injection import FaultInjector, Injection
 from flightrt.runtime.realtime import WORKER_PRIORITY, set_priority
-from flightrt.runtime.timing import Timing
 
 HUNG_AFTER_NS = SECOND
 _START_UP_S = 120

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from flightrt.control.route_config import RouteConfig
+from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
-from flightrt.runtime.clock import SECOND
 from flightrt.runtime.score import Scorer
 from flightrt.sim_bridge.plant import DRAWS, MAX_STEP_S, Plant
 from flightrt.sim_bridge.scenario import (

@@ -7,7 +7,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from flightrt.runtime.clock import SECOND
+from flightrt.control.timing import SECOND
 from flightrt.vehicle.airframe import Airframe
 from flightrt.viewer.shots import GOAL_RGB, INK_RGB, NOSE_RGB, PAPER_RGB, TRAIL_S, pilot_rgb
 

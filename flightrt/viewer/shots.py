@@ -3,7 +3,7 @@
 import numpy as np
 
 from flightrt.control.faults import Fault
-from flightrt.runtime.clock import SECOND
+from flightrt.control.timing import SECOND
 
 SHOT = np.dtype(
     [("flown_ns", "i8"), ("position_w", "f8", 3), ("attitude", "f8", 4), ("goal_w", "f8", 3), ("cause", "i4")]

@@ -7,6 +7,7 @@ from flightrt.compiler.c.network import emit_network
 from flightrt.compiler.c.text import check_name
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.graph import Graph
+from flightrt.control.timing import Timing
 from flightrt.embedded.cycles import ENTRY, LINKER_SCRIPT
 from flightrt.embedded.sources import BANNER, law_files, law_sources, network_sources
 from flightrt.embedded.toolchain import build, find_toolchain
@@ -16,7 +17,6 @@ from flightrt.hw_profiles.board import Board
 from flightrt.latency.fit import Fit, fit
 from flightrt.policies.policy import Policy
 from flightrt.runtime.actor import Actor
-from flightrt.runtime.timing import Timing
 from flightrt.vehicle.airframe import Airframe
 
 # Without a cross-compiler: generous figures for all that is not the network's tables.
@@ -41,7 +41,7 @@ def compile_policy(
     graph, contract = import_graph(policy.model), policy.contract
     sources = network_sources(graph, contract, name, board.c_core)
     if contract:
-        Actor.load(policy, "native").check_rate(timing)
+        Actor.load(policy, "native").contract.check_rate(timing.rate_hz)
         sources |= law_sources(contract, bool(graph.state.size), airframe or contract.airframe, timing, name)
     elif airframe:
         policy.require_contract()

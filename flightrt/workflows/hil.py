@@ -8,6 +8,7 @@ from pathlib import Path
 
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.graph import Graph
+from flightrt.control.compiled import STAGES
 from flightrt.embedded.image import Image
 from flightrt.embedded.timing import measure
 from flightrt.errors import InputError
@@ -71,7 +72,7 @@ def modelled_costs_s(graph: Graph, image: Image, board: Board) -> dict[str, floa
     emulator.run()
     memory = image.symbols["controller"]
     costs_s = {"policy_infer": estimate(work, board).time_us / 1e6}
-    for symbol in ("policy_prepare", "policy_decide"):  # neither has a loop, so any memory will do for its arguments
+    for symbol in (f"policy_{stage}" for stage in STAGES):  # none has a loop, so any memory will do for its arguments
         emulator.write(image.symbols["stack_end"], memory.to_bytes(4, "little"))  # the fifth goes on the stack
         cycles = measure(emulator, partial(emulator.call, symbol, *[memory] * 4)).cycles
         costs_s[symbol] = estimate(work, board, cycles).time_us / 1e6

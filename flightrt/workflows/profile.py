@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from flightrt.control.timing import Timing
 from flightrt.errors import InputError
 from flightrt.hw_profiles.board import Board, find_board
 from flightrt.latency.absent_board import estimate_board
@@ -13,7 +14,6 @@ from flightrt.latency.remote import measure_remotely
 from flightrt.latency.results import Profile, TargetResults
 from flightrt.latency.variants import PolicyVariants
 from flightrt.policies.policy import Policy
-from flightrt.runtime.timing import Timing
 
 HOST, CUDA = "host", "cuda"
 MAX_DURATION_S = 3600

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from flightrt.control.timing import MILLISECOND
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import Results, evaluate, solo_config
 from flightrt.evaluation.observations import fly_for_observations, logged_observations, read_observations
@@ -18,7 +19,6 @@ from flightrt.latency.timer import paced
 from flightrt.policies.policy import Policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import Backend, make_backend
-from flightrt.runtime.clock import MILLISECOND
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.workflows.export import check_output
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.files import write_file
-from flightrt.runtime.clock import SECOND
 from flightrt.runtime.log_reader import FlightLog, read_log
 from flightrt.viewer.render_process import RenderProcess
 from flightrt.viewer.shots import GRID_DROP_M, SHOT, TRAIL_S

@@ -8,13 +8,13 @@ import pytest
 
 from flightrt.control.faults import Fault
 from flightrt.control.supervisor import Rules
+from flightrt.control.timing import Timing
 from flightrt.evaluation.episodes import evaluate, fly_lockstep
 from flightrt.flight.flight import Flight, FlightConfig
 from flightrt.policies.contract_files import find_contract, preset_names
 from flightrt.policies.policy import Policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
-from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
 from flightrt.vehicle.airframe import RateLoop, find_airframe
 from tests.compiler.models import mlp

@@ -7,9 +7,8 @@ import pytest
 
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.law import Settings
-from flightrt.control.route import RAMP_S, Route
+from flightrt.control.route import MAX_ACCELERATION_M_S2, MAX_SPEED_M_S, RAMP_S, Route
 from flightrt.control.route_config import FigureEight, RouteConfig
-from flightrt.control.setpoint import MAX_ACCELERATION_M_S2, MAX_SPEED_M_S
 from flightrt.errors import InputError
 from flightrt.policies.policy import pid_contract
 from flightrt.tracing.records import allocate, store

@@ -7,8 +7,8 @@ import pytest
 
 from flightrt.control.faults import Abort, Fault
 from flightrt.control.supervisor import Rules
+from flightrt.control.timing import SECOND
 from flightrt.policies.contract_files import find_contract
-from flightrt.runtime.clock import SECOND
 from flightrt.runtime.loop import Ending
 from flightrt.tracing.records import leaves, map_leaves
 from flightrt.vehicle.geometry import Quat, Vec3

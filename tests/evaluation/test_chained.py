@@ -5,13 +5,13 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from flightrt.control.supervisor import Rules
+from flightrt.control.timing import Timing
 from flightrt.evaluation.chained import can_chain
 from flightrt.evaluation.episodes import Episode, evaluate, fly_episodes, fly_lockstep, solo_config
 from flightrt.policies.contract import Term
 from flightrt.policies.contract_files import find_contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import make_backend
-from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 from tests.compiler.models import recurrent_actor
@@ -76,9 +76,10 @@ def test_another_backend_is_flown_by_the_loop(sac):
     assert evaluate(other, SEEDS).rmse_m == pytest.approx(evaluate(config, SEEDS).rmse_m, rel=1e-3)
 
 
-def test_a_recurrent_actor_is_flown_by_the_loop_and_forgets_each_episode(sac):
+def test_a_recurrent_actor_is_chained_as_the_loop_flies_it_and_forgets_each_episode(sac):
     terms = Term(quantity="velocity", frame="body"), Term(quantity="up"), Term(quantity="quaternion")
     model, contract = recurrent_actor("GRU"), sac.contract.model_copy(update={"observation": terms, "examples": ()})
     config = replace(solo_config(Actor(model, contract, make_backend(model, "native"))), duration_s=0.3)
     first, other, again = fly_episodes(config, SEEDS)
-    assert not can_chain(config) and first == again and first.score != other.score
+    looped(config)
+    assert first == again and first.score != other.score

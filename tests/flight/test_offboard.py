@@ -5,10 +5,10 @@ import math
 import pytest
 from pymavlink.dialects.v20 import all as mavlink
 
+from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.firmware_interface.mavlink import ardupilot, px4
 from flightrt.flight.offboard_options import Role
-from flightrt.runtime.clock import SECOND
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.loop import Ending
 from flightrt.sim_bridge.scenario import Wind

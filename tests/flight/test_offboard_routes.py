@@ -110,7 +110,7 @@ def test_setpoints_that_cannot_be_sent_in_a_hand_over_do_not_hurry_the_route(ben
         rig.offboard.stop()
 
     def clear():
-        ramps.append(rig.offboard.flight.law.memory.setpoint.lap.ramp)
+        ramps.append(rig.offboard.flight.law.progress.lap.ramp)
         del rig.transport.send
         relents[0]()
 

@@ -1,11 +1,11 @@
 import numpy as np
 
+from flightrt.control.timing import SECOND
 from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.firmware_interface.transport import Address
 from flightrt.flight import run as flying
 from flightrt.flight.flight import FlightConfig
 from flightrt.flight.offboard_options import OffboardOptions, Role
-from flightrt.runtime.clock import SECOND
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs.rerun import remade_observations
 from tests.rehearsing import X500, Bench

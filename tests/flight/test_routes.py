@@ -10,12 +10,12 @@ import pytest
 
 from flightrt.control.faults import Fault
 from flightrt.control.route_config import FigureEight, RouteConfig
+from flightrt.control.timing import Timing
 from flightrt.evaluation.episodes import fly_episodes, fly_lockstep
 from flightrt.flight.flight import FlightConfig
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection
-from flightrt.runtime.timing import Timing
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from tests.compiler.models import published
 from tests.control.test_route import EIGHT, Law

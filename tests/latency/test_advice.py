@@ -1,11 +1,11 @@
 import pytest
 
+from flightrt.control.timing import Timing
 from flightrt.latency.advice import conclude
 from flightrt.latency.results import TargetResults, measured
 from flightrt.latency.variants import PolicyVariants
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.histogram import Percentiles
-from flightrt.runtime.timing import Timing
 
 
 def steady(time_us):

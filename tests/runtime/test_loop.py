@@ -3,10 +3,9 @@
 import pytest
 
 from flightrt.control.faults import Fault
+from flightrt.control.timing import MICROSECOND, MILLISECOND, SECOND, Timing
 from flightrt.errors import InputError
-from flightrt.runtime.clock import MICROSECOND, MILLISECOND, SECOND
 from flightrt.runtime.loop import Ending
-from flightrt.runtime.timing import Timing
 from tests.fakes import Rig
 
 

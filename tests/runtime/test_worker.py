@@ -12,16 +12,16 @@ import psutil
 import pytest
 
 from flightrt.control.faults import Fault
+from flightrt.control.timing import MILLISECOND, SECOND, Timing
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import fly_lockstep
 from flightrt.flight.flight import Flight, FlightConfig
 from flightrt.runtime import actor as actor_module
 from flightrt.runtime.backends.backend import make_backend
-from flightrt.runtime.clock import MILLISECOND, SECOND, MonotonicClock, VirtualClock
+from flightrt.runtime.clock import MonotonicClock, VirtualClock
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.realtime import realtime
 from flightrt.runtime.runner import InProcess
-from flightrt.runtime.timing import Timing
 from flightrt.runtime.worker import Worker
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from tests.compiler.models import Sketch

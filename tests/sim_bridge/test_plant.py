@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from flightrt.compiler.calls import chain
-from flightrt.runtime.clock import MILLISECOND
+from flightrt.control.timing import MILLISECOND
 from flightrt.sim_bridge.body import RESTING_HEIGHT_M
 from flightrt.sim_bridge.plant import DRAWS, Plant
 from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Spawn

@@ -34,7 +34,9 @@ typedef struct {
     ${name}_settings settings;
     ${name}_memory memory;
     ${name}_exchange exchange;
-    ${name}_command command;${state_members}
+    ${name}_command command;
+    ${name}_progress progress;
+    ${name}_reference reference; /* the last that the route gave */${state_members}
 } ${name}_controller;
 
 /* Call this on taking over a vehicle that is in the air. It holds its heading, and goes to target_w.
@@ -57,10 +59,20 @@ void ${name}_start(${name}_controller *controller, ${name}_vec3 target_w);
  */
 bool ${name}_step(${name}_controller *controller, const ${name}_state *state, float dt_s, bool (*is_late)(void));
 
+/* The same tick, on a reference of your own in place of the route's. NULL means the route's, which carries on from
+ * wherever yours had got to. Nothing eases the way to yours, so start it at the vehicle and keep it smooth.
+ * heading is a unit quaternion about the vertical, and error is measured from goal_w. A reference that is not finite,
+ * or is over 0.1 s old, is not used: the law holds its last position, and sets memory.setpoint.held.
+ */
+bool ${name}_track(${name}_controller *controller, const ${name}_state *state, const ${name}_reference *reference,
+                   float dt_s, bool (*is_late)(void));
+
 /* A tick in three parts, for a firmware that runs the network in a task of its own. Call begin and finish on every
  * tick, and act between them. answered is true only if an act that started after this tick's begin has returned.
  */
 void ${name}_begin(${name}_controller *controller, const ${name}_state *state, float dt_s);
+void ${name}_begin_tracking(${name}_controller *controller, const ${name}_state *state,
+                            const ${name}_reference *reference, float dt_s);
 void ${name}_act(${name}_controller *controller);
 bool ${name}_finish(${name}_controller *controller, bool answered);
 

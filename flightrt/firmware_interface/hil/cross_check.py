@@ -11,13 +11,13 @@ import numpy as np
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Fault
 from flightrt.control.law import Settings
+from flightrt.control.timing import SECOND, Timing
 from flightrt.firmware_interface.hil.host import BoardPort, Silent
 from flightrt.firmware_interface.hil.protocol import Start, Tick
 from flightrt.runtime.backends.backend import Backend
-from flightrt.runtime.clock import SECOND, Clock
+from flightrt.runtime.clock import Clock
 from flightrt.runtime.histogram import Histogram
 from flightrt.runtime.link import Link
-from flightrt.runtime.timing import Timing
 from flightrt.tracing.records import allocate, load
 from flightrt.vehicle.state import Command
 

@@ -11,13 +11,13 @@ from flightrt.compiler.c.routines import emit_types
 from flightrt.compiler.c.text import indent
 from flightrt.compiler.graph import Graph
 from flightrt.control.law import Settings
+from flightrt.control.timing import Timing
 from flightrt.embedded.image import Image
 from flightrt.embedded.sources import law_sources, network_sources
 from flightrt.embedded.toolchain import Toolchain, build
 from flightrt.firmware_interface.hil import protocol
 from flightrt.hw_profiles.board import Board
 from flightrt.policies.contract import Contract
-from flightrt.runtime.timing import Timing
 from flightrt.tracing.records import struct_type
 from flightrt.vehicle.geometry import Vec3
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from flightrt.compiler.signature import find_signature
 from flightrt.control.law import Settings, hover_command
+from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.firmware_interface.hil import protocol
 from flightrt.firmware_interface.hil.firmware import fingerprint
 from flightrt.firmware_interface.hil.protocol import Answer, Decoder, Header, Identity, Kind, Start, Tick
 from flightrt.firmware_interface.transport import Address, open_transport
 from flightrt.policies.policy import Policy
-from flightrt.runtime.clock import SECOND
 from flightrt.tracing.records import Struct, allocate, struct_type
 from flightrt.vehicle.geometry import Vec3
 

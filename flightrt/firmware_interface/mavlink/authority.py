@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.firmware_interface.mavlink.preflight import PreflightResult
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile
 from flightrt.firmware_interface.mavlink.session import Order, Session
 from flightrt.firmware_interface.mavlink.setpoints import Setpoints
-from flightrt.runtime.clock import MILLISECOND, SECOND
 
 _SHOWS_WITHIN_NS = 3000 * MILLISECOND  # a mode that we asked for, in its reports, retries and losses included
 _REPORT_S = 0.6

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from flightrt.control.timing import MILLISECOND
 from flightrt.firmware_interface.mavlink.authority import Authority
 from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.firmware_interface.mavlink.telemetry import NEVER
-from flightrt.runtime.clock import MILLISECOND
 
 PATIENCE_S = 10.0
 _RETRY_NS = 50 * MILLISECOND

@@ -1,6 +1,7 @@
 """An autopilot as the loop's link."""
 
 from flightrt.control.compiled import CompiledLaw
+from flightrt.control.timing import MICROSECOND, SECOND
 from flightrt.firmware_interface.mavlink.authority import Authority
 from flightrt.firmware_interface.mavlink.framing import Reader, Writer
 from flightrt.firmware_interface.mavlink.messages import LOCAL_POSITION_NED
@@ -8,7 +9,6 @@ from flightrt.firmware_interface.mavlink.profile import ThrustMap
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.firmware_interface.mavlink.setpoints import Setpoints
 from flightrt.firmware_interface.mavlink.telemetry import Telemetry
-from flightrt.runtime.clock import MICROSECOND, SECOND
 from flightrt.runtime.score import Scorer
 from flightrt.tracing.records import Struct, allocate, store
 from flightrt.vehicle.frames import swap_body

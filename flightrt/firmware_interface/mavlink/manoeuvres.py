@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from flightrt.control.timing import SECOND
 from flightrt.firmware_interface.mavlink.authority import Authority, Refused
 from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.firmware_interface.mavlink.preflight import MAX_HOVER_ERROR
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, ThrustMap
 from flightrt.firmware_interface.mavlink.session import Order, Session
-from flightrt.runtime.clock import SECOND
 from flightrt.tracing.records import load
 from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
 

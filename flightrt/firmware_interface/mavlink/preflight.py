@@ -5,12 +5,12 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from flightrt.control.timing import SECOND
 from flightrt.firmware_interface.mavlink.connection import MIN_STATE_HZ
 from flightrt.firmware_interface.mavlink.parameters import Parameter, Parameters
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, MotorMap, Requirement, ThrustMap
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.policies.contract import Contract
-from flightrt.runtime.clock import SECOND
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY
 

@@ -4,8 +4,8 @@ from functools import cache
 
 from flightrt.compiler.calls import Function
 from flightrt.compiler.routines import compile_routines
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.firmware_interface.mavlink.alignment import Alignment, Inbox, align
-from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.tracing.records import Struct, allocate, load, store
 from flightrt.tracing.routine import trace
 from flightrt.vehicle.geometry import Quat, Vec3

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.firmware_interface.mavlink import messages
 from flightrt.firmware_interface.mavlink.framing import Reader, Writer
 from flightrt.firmware_interface.mavlink.messages import Message, mavlink
 from flightrt.firmware_interface.mavlink.signing import Signer
 from flightrt.firmware_interface.mavlink.telemetry import NEVER, Telemetry
 from flightrt.firmware_interface.transport import Transport
-from flightrt.runtime.clock import MILLISECOND, SECOND, Clock
+from flightrt.runtime.clock import Clock
 
 COMPONENT = mavlink.MAV_COMP_ID_ONBOARD_COMPUTER
 _STRANGER = 254  # our system until the vehicle's is known; never 255, which ArduPilot takes for its ground station

@@ -6,11 +6,11 @@ from functools import cache
 
 from flightrt.compiler.calls import Function
 from flightrt.compiler.routines import compile_routines
+from flightrt.control.timing import MILLISECOND
 from flightrt.firmware_interface.mavlink import messages
 from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
 from flightrt.firmware_interface.mavlink.session import Session
-from flightrt.runtime.clock import MILLISECOND
 from flightrt.tracing.records import Struct, allocate, load, store
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, is_finite

@@ -4,11 +4,11 @@ from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
+from flightrt.control.timing import MILLISECOND
 from flightrt.firmware_interface.mavlink import messages
 from flightrt.firmware_interface.mavlink.framing import Frame
 from flightrt.firmware_interface.mavlink.messages import mavlink, text_of
 from flightrt.firmware_interface.mavlink.receiver import StateReceiver
-from flightrt.runtime.clock import MILLISECOND
 
 NEVER = -(2**62)
 _REORDERING_NS = 100 * MILLISECOND

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flightrt.control.faults import Abort, Fault
-from flightrt.runtime.clock import MICROSECOND, MILLISECOND, SECOND
+from flightrt.control.timing import MICROSECOND, MILLISECOND, SECOND
 from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs.events import Level

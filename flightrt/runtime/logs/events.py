@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from flightrt.control.faults import Fault
-from flightrt.runtime.clock import SECOND
+from flightrt.control.timing import SECOND
 
 TOPIC = "/events"
 SCHEMA = "foxglove_msgs/Log", b"time timestamp\nuint8 level\nstring message\nstring name\nstring file\nuint32 line\n"

@@ -5,10 +5,10 @@ from typing import Annotated
 from pydantic import ConfigDict, Field, Json
 
 from flightrt.config import Config, validate
+from flightrt.control.timing import MAX_RATE_HZ, MIN_RATE_HZ, Timing
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
 from flightrt.runtime.logs.tick_format import FORMAT
-from flightrt.runtime.timing import MAX_RATE_HZ, MIN_RATE_HZ, Timing
 from flightrt.vehicle.airframe import Airframe
 
 _Limits = Json[tuple[float, float, float, float]]

@@ -1,5 +1,6 @@
 """The flight law run again over a log's ticks, for an actor that did not fly them."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,7 +17,6 @@ from flightrt.control.setpoint import Setpoint
 from flightrt.control.supervisor import Status
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
-from flightrt.runtime.clock import SECOND
 from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs.tick_format import SOURCES, fill
 from flightrt.tracing.records import Struct, allocate, leaves
@@ -81,7 +81,7 @@ def remade_observations(log: FlightLog, contract: Contract) -> Iterator[Batch]:
         )
     vehicle, trim_w = _vehicle(log), np.zeros(3, np.float32)
     records = {
-        "settings": Settings(vehicle, Vec3(), log.facts.timing.period_ns / SECOND),
+        "settings": Settings(vehicle, Vec3(), log.facts.timing.period_s),
         "moment": _Moment(),
         "memory": Memory.for_contract(contract),
         "exchange": Exchange.for_contract(contract),
@@ -119,7 +119,7 @@ def _tick(contract: Contract, settings: Settings, moment: _Moment, memory: Memor
     memory.estimate, memory.setpoint, exchange.dt_s = moment.estimate, replace(moment.setpoint), moment.dt_s
     look(contract, settings.vehicle, moment.acting, memory, exchange)
     # To this actor, the whole flight is one that a fallback flew.
-    memory.standby, memory.status = moment.chosen, Status(cause=Fault.NO_ACTOR, latched=True)
+    memory.standby, memory.status = moment.chosen, Status(cause=Fault.NO_ACTOR, healthy_s=-math.inf)
     decide(contract, settings, memory, exchange, Command())
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from flightrt.control.faults import Abort, Fault
+from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
-from flightrt.runtime.clock import SECOND
 from flightrt.runtime.logs import tick_format
 from flightrt.runtime.logs.metadata import LogMetadata
 

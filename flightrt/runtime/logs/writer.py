@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 from mcap.writer import Writer
 
-from flightrt.runtime.clock import MILLISECOND, SECOND
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.runtime.logs import events as log_events
 from flightrt.runtime.logs import tick_format
 from flightrt.runtime.logs.events import Event, encode_event, tick_events

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Sequence
 from contextlib import suppress
 
-from flightrt.runtime.clock import MICROSECOND, SECOND
+from flightrt.control.timing import MICROSECOND, SECOND
 from flightrt.sim_bridge.sitl.peer import LOOPBACK, listen
 from flightrt.tracing.records import Struct
 from flightrt.vehicle.frames import swap_attitude, swap_body, swap_world

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pymavlink.dialects.v20 import common
 
-from flightrt.runtime.clock import MICROSECOND, MILLISECOND, SECOND
+from flightrt.control.timing import MICROSECOND, MILLISECOND, SECOND
 from flightrt.sim_bridge.sitl import earth
 from flightrt.sim_bridge.sitl.vehicle import MOTORS
 from flightrt.tracing.records import Struct

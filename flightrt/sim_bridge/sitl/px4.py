@@ -5,9 +5,9 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
+from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.firmware_interface.transport import Address, open_transport
-from flightrt.runtime.clock import SECOND
 from flightrt.sim_bridge.sitl.hil_messages import STEP_NS, HilMessages
 from flightrt.sim_bridge.sitl.peer import IDLE_S, LOOPBACK, listen
 from flightrt.tracing.records import Struct

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.errors import InputError
-from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.runtime.realtime import PLANT_PRIORITY, raise_priority
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.sim_bridge.sitl import ardupilot, px4

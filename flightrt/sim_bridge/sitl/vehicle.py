@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flightrt.runtime.clock import SECOND
+from flightrt.control.timing import SECOND
 from flightrt.sim_bridge.body import RESTING_HEIGHT_M
 from flightrt.sim_bridge.plant import DRAWS, Plant
 from flightrt.sim_bridge.scenario import ModelMismatch, Noise, Scenario, Spawn, wind_spells

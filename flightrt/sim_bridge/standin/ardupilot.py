@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from pymavlink.dialects.v20 import all as mavlink
 
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.firmware_interface.mavlink.ardupilot import (
     ARDUPILOT,
     BRAKE,
@@ -15,7 +16,6 @@ from flightrt.firmware_interface.mavlink.ardupilot import (
     THRUST_IS_THRUST,
 )
 from flightrt.firmware_interface.mavlink.profile import MotorMap
-from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.sim_bridge.standin.autopilot import Autopilot
 from flightrt.sim_bridge.standin.vehicle import StandInVehicle
 from flightrt.sim_bridge.standin.wires import Wire

@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 
 from pymavlink.dialects.v20 import all as mavlink
 
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.firmware_interface.mavlink.profile import MotorMap
-from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.sim_bridge.standin.vehicle import STEP_NS, StandInVehicle
 from flightrt.sim_bridge.standin.wires import Wire
 from flightrt.tracing.records import load

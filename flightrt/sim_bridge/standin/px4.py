@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 from pymavlink.dialects.v20 import all as mavlink
 
+from flightrt.control.timing import MICROSECOND, MILLISECOND, SECOND
 from flightrt.firmware_interface.mavlink.profile import MotorMap
 from flightrt.firmware_interface.mavlink.px4 import HOLD, LAND, OFFBOARD, POSITION, PX4, RETURN, TAKEOFF, mode
-from flightrt.runtime.clock import MICROSECOND, MILLISECOND, SECOND
 from flightrt.sim_bridge.standin.autopilot import GROUND_ALTITUDE_M, Autopilot
 from flightrt.sim_bridge.standin.vehicle import StandInVehicle
 from flightrt.sim_bridge.standin.wires import Wire

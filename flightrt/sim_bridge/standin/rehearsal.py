@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.firmware_interface.mavlink.ardupilot import ARDUPILOT
 from flightrt.firmware_interface.mavlink.px4 import PX4
-from flightrt.runtime.clock import MILLISECOND, SECOND
 from flightrt.sim_bridge.standin.ardupilot import ArduCopter
 from flightrt.sim_bridge.standin.autopilot import Autopilot
 from flightrt.sim_bridge.standin.px4 import Px4

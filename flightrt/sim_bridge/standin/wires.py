@@ -9,9 +9,9 @@ from typing import Protocol
 
 import numpy as np
 
+from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.firmware_interface.transport import Address, open_transport
-from flightrt.runtime.clock import SECOND
 
 _BUFFER_BYTES = 1024  # what waits for a serial line; past that, an autopilot drops whole frames
 

@@ -5,11 +5,12 @@ import math
 import numpy as np
 import pytest
 
+from flightrt.control.timing import SECOND
 from flightrt.firmware_interface.mavlink.connection import PROFILES
 from flightrt.firmware_interface.mavlink.framing import Reader
 from flightrt.firmware_interface.mavlink.parameters import Parameters
 from flightrt.firmware_interface.mavlink.session import Session
-from flightrt.runtime.clock import SECOND, VirtualClock
+from flightrt.runtime.clock import VirtualClock
 from tests.compiler.models import published
 
 FLIGHTS = {

@@ -9,13 +9,14 @@ from mavsdk.plugins.action_server import ActionServer, AllowableFlightModes, Fli
 from mavsdk.plugins.mavlink_direct import MavlinkDirect
 from mavsdk.plugins.param_server import ParamServer
 
+from flightrt.control.timing import MILLISECOND
 from flightrt.firmware_interface.mavlink import px4
 from flightrt.firmware_interface.mavlink.parameters import Parameters
 from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
 from flightrt.firmware_interface.mavlink.session import Order, Session
 from flightrt.firmware_interface.mavlink.setpoints import Setpoints
 from flightrt.firmware_interface.transport import open_transport
-from flightrt.runtime.clock import MILLISECOND, MonotonicClock
+from flightrt.runtime.clock import MonotonicClock
 from flightrt.tracing.records import allocate
 from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.state import Command

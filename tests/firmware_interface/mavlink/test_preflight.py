@@ -1,11 +1,11 @@
 import pytest
 from pymavlink.dialects.v20 import all as mavlink
 
+from flightrt.control.timing import MILLISECOND
 from flightrt.errors import InputError
 from flightrt.firmware_interface.mavlink.connection import state_rate_hz
 from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
 from flightrt.flight.offboard_options import Role
-from flightrt.runtime.clock import MILLISECOND
 from flightrt.vehicle.airframe import RateLoop, find_airframe
 from tests.rehearsing import X500
 

@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
+from flightrt.control.timing import MILLISECOND
 from flightrt.firmware_interface.mavlink import messages
 from flightrt.firmware_interface.mavlink.receiver import StateReceiver
 from flightrt.firmware_interface.mavlink.telemetry import Telemetry
-from flightrt.runtime.clock import MILLISECOND
 from flightrt.tracing.records import load
 from flightrt.vehicle.state import State
 

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from flightrt.runtime.clock import MILLISECOND
+from flightrt.control.timing import MILLISECOND
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.sim_bridge.sitl.parameters import Autopilot, parameter_file, parameters_for
 from flightrt.sim_bridge.sitl.session import MAX_ARREARS_NS, Pacer

@@ -1,10 +1,10 @@
-"""A tick's period, deadline and cut-off, and keeping to them."""
+"""Time, in whole nanoseconds, and a tick's period, deadline and cut-off."""
 
 from dataclasses import dataclass
 
 from flightrt.errors import InputError
-from flightrt.runtime.clock import MILLISECOND, SECOND, Clock
 
+SECOND, MILLISECOND, MICROSECOND = 1_000_000_000, 1_000_000, 1_000
 BUDGET_NS = 4 * MILLISECOND
 MIN_RATE_HZ, MAX_RATE_HZ = 50, 2000
 
@@ -27,6 +27,10 @@ class Timing:
         return round(SECOND / self.rate_hz)
 
     @property
+    def period_s(self) -> float:
+        return self.period_ns / SECOND
+
+    @property
     def deadline_ns(self) -> int:
         return min(self.period_ns, BUDGET_NS)
 
@@ -34,19 +38,3 @@ class Timing:
     def cutoff_ns(self) -> int:
         """The actor's share. The rest is for waking from the wait, deciding and sending."""
         return self.deadline_ns * 3 // 4
-
-
-class RateKeeper:
-    """Ticks at `start_ns` and every period after, however late any one of them runs."""
-
-    def __init__(self, clock: Clock, period_ns: int, start_ns: int) -> None:
-        self._clock, self._period_ns = clock, period_ns
-        self.next_ns = start_ns
-        self.scheduled_ns = start_ns
-
-    def wait(self) -> int:
-        """Spin until the next tick, and give the time. Ticks whose period has gone by are skipped."""
-        now_ns = self._clock.spin_until(self.next_ns)
-        self.scheduled_ns = now_ns - (now_ns - self.next_ns) % self._period_ns
-        self.next_ns = self.scheduled_ns + self._period_ns
-        return now_ns

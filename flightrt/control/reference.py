@@ -1,0 +1,32 @@
+"""The reference: where the vehicle is asked to be. The law is given one on each tick, and never makes its own."""
+
+from dataclasses import dataclass, field
+
+from flightrt.tracing.scalar import Scalar
+from flightrt.vehicle.geometry import Quat, Vec3
+
+AHEAD_S = (0.1, 0.2, 0.3, 0.4)
+
+
+@dataclass
+class Reference:
+    position_w: Vec3 = field(default_factory=Vec3)
+    velocity_w: Vec3 = field(default_factory=Vec3)
+    acceleration_w: Vec3 = field(default_factory=Vec3)
+    jerk_w: Vec3 = field(default_factory=Vec3)
+    """These two are fed forward. Zero is always safe, and only tracks less tightly."""
+    heading: Quat = field(default_factory=Quat)
+    """A turn about the vertical."""
+    heading_rate_rad_s: Scalar = 0.0
+    age_s: Scalar = 0.0
+    """How long ago all of this held. The law moves the position on by that much."""
+    goal_w: Vec3 = field(default_factory=Vec3)
+    """What error is measured from. It differs from `position_w` where a producer eases the way to a far target."""
+    ahead_w: list[Vec3] = field(default_factory=lambda: [Vec3()] * len(AHEAD_S))
+    """Where it expects to be after each of `AHEAD_S`."""
+
+
+def extrapolate(reference: Reference) -> list[Vec3]:
+    """The points ahead, for a producer that knows no more of its future than its derivatives."""
+    half_w, sixth_w = reference.acceleration_w / 2, reference.jerk_w / 6
+    return [reference.position_w + (reference.velocity_w + (half_w + sixth_w * t) * t) * t for t in AHEAD_S]
