@@ -40,7 +40,7 @@ def empty():
 def plain():
     """A list of flights: one that loses its vehicle is followed by another."""
     from benchmarks.plain_loop import figures, plain_flight
-    from flightrt.flight.flight import MAX_DURATION_S
+    from flightrt.flight.config import MAX_DURATION_S
 
     flights, stops = [], []
 

@@ -8,7 +8,7 @@ import pytest
 
 from flightrt.evaluation.episodes import evaluate, fly_lockstep
 from flightrt.evaluation.pilots import CLASSICAL, load_pilots
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind

@@ -15,14 +15,15 @@ from pymavlink.dialects.v20 import all as mavlink
 from benchmarks.timing import Latency
 from flightrt.compiler.reference import open_session
 from flightrt.control.timing import MILLISECOND
-from flightrt.firmware_interface.mavlink.authority import Authority
+from flightrt.firmware_interface.mavlink.authority import ModeAuthority
 from flightrt.firmware_interface.mavlink.link import MavlinkLink
 from flightrt.firmware_interface.mavlink.preflight import PreflightResult
 from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
 from flightrt.firmware_interface.mavlink.px4 import PX4
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.firmware_interface.transport import open_transport
-from flightrt.flight.flight import Flight, FlightConfig
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.flight import Flight
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import MonotonicClock, RateKeeper
@@ -65,12 +66,14 @@ def ours(actor):
     port = free_port()
     with closing(open_transport(f"udpin:127.0.0.1:{port}")) as transport, closing(Sender(port)) as clock:
         session = Session(transport, clock)
-        link = MavlinkLink(session, TICKS)
+        link = MavlinkLink(session)
         flight = Flight(FlightConfig(actor, X500, duration_s=TICKS / 500), clock, link=link)
         clock.greet()
         session.pause(0.05)
         link.setpoints.aim(thrust := ThrustMap.of(X500, MotorMap(0.0)))
-        link.authority = Authority(session, PX4, PreflightResult([], thrust, 1e10, None, 0.0), link.setpoints, PX4.ours)
+        link.authority = ModeAuthority(
+            session, PX4, PreflightResult([], thrust, 1e10, None, 0.0), link.setpoints, PX4.ours
+        )
         send = link.send
         link.send = lambda now_ns: (send(now_ns), clock.departed())
         outcome = flight.fly()

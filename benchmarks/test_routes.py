@@ -9,7 +9,7 @@ import pytest
 from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.control.supervisor import Rules
 from flightrt.evaluation.episodes import evaluate, fly_lockstep
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import Scenario, Wind

@@ -1,27 +1,66 @@
-"""Fly trained quadcopter actors in a fixed-rate loop, on compiled code, with a PID on hot standby."""
+"""Fly trained multirotor actors in a fixed-rate loop, on compiled code, with a PID on hot standby."""
 
 from __future__ import annotations
 
 import os
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from flightrt.errors import InputError
+from flightrt.errors import InputError, Refused
+from flightrt.version import __version__
 
 if TYPE_CHECKING:
+    from flightrt.control.controller import Controller
+    from flightrt.control.interface import Command, Setpoint, State
     from flightrt.export.torch_modules.actor import export_actor
-    from flightrt.runtime.backends.backend import Backend
+    from flightrt.flight.link import Link
+    from flightrt.flight.run import Stop
+    from flightrt.flight.summary import FlightSummary
+    from flightrt.runtime.backends.backend import LoadedActor
+    from flightrt.runtime.link import Authority
+    from flightrt.workflows.run import fly
 
-__all__ = ["InputError", "export_actor", "load_actor"]
+__all__ = [
+    "Authority",
+    "Command",
+    "Controller",
+    "FlightSummary",
+    "InputError",
+    "Link",
+    "Refused",
+    "Setpoint",
+    "State",
+    "Stop",
+    "__version__",
+    "export_actor",
+    "fly",
+    "load_actor",
+]
+
+# Each is imported on first use, so that `import flightrt` loads neither numpy nor onnx.
+_HOMES = {
+    "Authority": "runtime.link",
+    "Command": "control.interface",
+    "Controller": "control.controller",
+    "FlightSummary": "flight.summary",
+    "Link": "flight.link",
+    "Setpoint": "control.interface",
+    "State": "control.interface",
+    "Stop": "flight.run",
+    "export_actor": "export.torch_modules.actor",
+    "fly": "workflows.run",
+}
 
 # ONNX Runtime otherwise starts a thread that reports to its maker, and a flight has no time to give it.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
-def load_actor(path: str | os.PathLike[str], backend: str = "native") -> Backend:
+def load_actor(path: str | os.PathLike[str], backend: str = "native") -> LoadedActor:
     """The network in the ONNX file at `path`, or in the bundled one of that name, ready to call.
 
     `actor(observation)` takes any real array or list. One sample gives a new 1-D float32 array, and several
-    give a row each. Recurrent state carries over between samples until `actor.reset()`.
+    give a row each. Recurrent state carries over between samples until `actor.reset()`. `actor.contract` says what
+    the values mean, and prints in words.
     """
     from flightrt.compiler.onnx_file import read_model
     from flightrt.policies.bundled import find_policy
@@ -31,9 +70,12 @@ def load_actor(path: str | os.PathLike[str], backend: str = "native") -> Backend
 
 
 def __getattr__(name: str) -> object:
-    # Imported on first use, so that `import flightrt` does not load onnx.
-    if name == "export_actor":
-        from flightrt.export.torch_modules.actor import export_actor
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # Kept, since `flightrt.State(...)` may stand in a control loop.
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
 
-        return export_actor
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -21,13 +21,13 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
-from importlib.metadata import version
 from importlib.util import find_spec
 from itertools import chain, islice
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from flightrt.errors import InputError, one_line
+from flightrt.version import __version__
 
 CONNECT_S = 10
 MAX_JOBS = 10_000
@@ -204,9 +204,9 @@ def _ray(place: str, function: Callable[..., bytes], undo: ExitStack) -> tuple[i
 _KINDS = {"dask": (_dask, "distributed", "distributed"), "ray": (_ray, "ray", "ray[client]")}
 
 
-@cache
 def _release() -> str:
-    return version("flightrt")
+    """A function, so that a worker gives its own."""
+    return __version__
 
 
 def _follow(parent: int) -> None:

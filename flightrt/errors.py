@@ -1,4 +1,8 @@
-"""The error that users are meant to see."""
+"""The errors that users are meant to see."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -11,6 +15,26 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.cause}. {self.remedy}."
+
+
+class Refused(Exception):
+    """The flight cannot start or go on, and this says why. The flight's summary gives it as its failure."""
+
+
+@contextmanager
+def python_spelling() -> Iterator[None]:
+    """For a Python entry point: a remedy names its keyword arguments, and not the command's options."""
+
+    def keyword(option: re.Match[str]) -> str:
+        return option[1].replace("-", "_") + "="
+
+    try:
+        yield
+    except InputError as error:
+        error.args = error.cause, error.remedy = tuple(
+            re.sub(r"(?<!\S)--([a-z][a-z-]*)(?: (?=\d))?", keyword, text) for text in (error.cause, error.remedy)
+        )
+        raise
 
 
 def one_line(error: Exception) -> str:

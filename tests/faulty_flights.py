@@ -11,7 +11,8 @@ from flightrt.control.faults import Fault
 from flightrt.control.law import hover_command
 from flightrt.control.pid import Gains
 from flightrt.control.timing import MILLISECOND, SECOND
-from flightrt.flight.flight import Flight, FlightConfig
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.flight import Flight
 from flightrt.policies.bundled import BUNDLED
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
@@ -115,17 +116,17 @@ class Tamperer:
     warm_up_ns = 0
 
     def __init__(self, config, spells, failures, clock):
-        self._link, self._failures, self._clock = config.simulator(), failures, clock
+        self.simulator, self._failures, self._clock = config.simulator(), failures, clock
         self._spells = {spell.first + tick: spell for spell in spells for tick in range(spell.ticks)}
-        self.state, self.command = allocate(State()), self._link.command
-        self._true, self._seen = _row(self._link.state), _row(self.state)
+        self.state, self.command = allocate(State()), self.simulator.command
+        self._true, self._seen = _row(self.simulator.state), _row(self.state)
         self._seen[:] = np.nan
         self._hover = bytes(allocate(hover_command(config.airframe.vehicle())))
         self.tick, self._read_ns = -1, 0
         self.sent, self.standbys, self.failed = [], [], set()
 
     def __getattr__(self, name):
-        return getattr(self._link, name)
+        return getattr(self.simulator, name)
 
     def meddle_with(self, flight):
         self._act, flight.runner.act = flight.runner.act, self.act
@@ -134,7 +135,7 @@ class Tamperer:
 
     def read(self, now_ns):
         self.tick += 1
-        is_ours, spell = self._link.read(now_ns), self._spells.get(self.tick)
+        is_ours, spell = self.simulator.read(now_ns), self._spells.get(self.tick)
         waited_ns, self._read_ns = now_ns - self._read_ns, now_ns
         if not spell:
             self._seen[:] = self._true
@@ -166,7 +167,7 @@ class Tamperer:
         self.sent.append(bytes(self.command))
         # Until it has a state to start from, the law's fallback is a level hover.
         self.standbys.append(bytes(self._standby) if self._setpoint.placed else self._hover)
-        self._link.send(now_ns)
+        self.simulator.send(now_ns)
 
 
 def bad_commands(config, tamperer):
@@ -210,7 +211,10 @@ def fly_with_faults(seed, duration_s):
     random, clock = np.random.default_rng([seed, 1]), VirtualClock()
     spells = list(draw_spells(random, config.ticks, config.timing.rate_hz))
     tamperer = Tamperer(config, spells, draw_failures(random, config.ticks), clock)
-    with closing(Flight(config, clock, link=tamperer)) as flight, np.errstate(all="ignore"):
+    with (
+        closing(Flight(config, clock, link=tamperer, simulator=tamperer.simulator)) as flight,
+        np.errstate(all="ignore"),
+    ):
         tamperer.meddle_with(flight)
         outcome = flight.fly()
     begun = [spell for spell in spells if spell.first <= tamperer.tick]

@@ -39,4 +39,4 @@ def flown(config, clock=None):
     with closing(Ring(config.contract)) as ring, closing(Flight(config, clock or VirtualClock(), ring)) as flight:
         flight.fly()
         ring.shared.finished = True
-        return Flown(tick_format.pack(ring.take()), flight_metadata(config, "", True, None))
+        return Flown(tick_format.pack(ring.take()), flight_metadata(config, True, None))

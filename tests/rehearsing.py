@@ -8,7 +8,7 @@ from pymavlink.dialects.v20 import all as mavlink
 from flightrt.control.timing import SECOND
 from flightrt.firmware_interface.mavlink import ardupilot, px4
 from flightrt.firmware_interface.transport import Address, open_transport
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.flight.offboard import OffboardFlight
 from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role
 from flightrt.runtime.clock import VirtualClock
@@ -62,9 +62,7 @@ class Bench(ExitStack, VirtualClock):
         return self
 
     def in_flight(self, action, seconds=2.0):
-        return self.when(
-            lambda: self.offboard and self.offboard.flight._statistics.flown_ns >= seconds * SECOND, action
-        )
+        return self.when(lambda: self.offboard and self.offboard.flight.statistics.flown_ns >= seconds * SECOND, action)
 
     def then(self, seconds, action):
         due = []

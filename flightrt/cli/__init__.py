@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -26,9 +27,10 @@ from flightrt.cli import (
     tune,
 )
 from flightrt.errors import InputError
+from flightrt.version import __version__
 
 app = typer.Typer(
-    help="Fly trained quadcopter actors in a fixed-rate loop, on compiled code, with a PID on hot standby.",
+    help="Fly trained multirotor actors in a fixed-rate loop, on compiled code, with a PID on hot standby.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -52,6 +54,21 @@ for _command in (
     sim.sim,
 ):
     app.command()(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"flightrt {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from flightrt.cli.options import AirframeName, ContractName, Json, PolicyFile, Rate
+from flightrt.cli.options import AirframeName, ContractName, Json, LawFile, PolicyFile, Rate
 
 
 def compile(
@@ -14,10 +14,12 @@ def compile(
     rate: Rate = 500,
     airframe: AirframeName = None,
     contract: ContractName = None,
+    law: LawFile = None,
     json: Json = False,
 ) -> None:
     """Write a policy and its flight law as C99, and say whether it fits the board."""
     from flightrt.cli.output import print_json, print_rows, print_verdict
+    from flightrt.control.law_config import read_law
     from flightrt.control.timing import Timing
     from flightrt.hw_profiles.board import find_board
     from flightrt.policies.policy import load_policy
@@ -26,7 +28,13 @@ def compile(
 
     board, loaded = find_board(target), load_policy(policy, contract)
     compiled = compile_policy(
-        loaded, board, output, name, Timing(rate), None if airframe is None else find_airframe(airframe)
+        loaded,
+        board,
+        output,
+        name,
+        Timing(rate),
+        None if airframe is None else find_airframe(airframe),
+        None if law is None else read_law(law),
     )
     verdict = compiled.fit
     if json:

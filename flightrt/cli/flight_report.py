@@ -13,11 +13,12 @@ from flightrt.cli.output import console, describe_realtime, micros, print_rows, 
 from flightrt.control.faults import Fault
 from flightrt.control.route_config import RouteConfig
 from flightrt.control.timing import MILLISECOND
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role
-from flightrt.flight.run import FlightSummary
+from flightrt.flight.summary import FlightSummary
 from flightrt.runtime.histogram import Percentiles
-from flightrt.sim_bridge.scenario import DEGRADED, SUCCESS_RADIUS_M, Wind
+from flightrt.runtime.score import SUCCESS_RADIUS_M
+from flightrt.sim_bridge.scenario import Wind
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.preflight import Check
@@ -31,7 +32,22 @@ _ROLES = {
 
 
 class TerminalAnnouncer(Announcer):
+    def __init__(self, quiet: bool) -> None:
+        """`quiet` leaves standard output to the JSON."""
+        self._quiet = quiet
+        self.watcher = status_line.watch if sys.stderr.isatty() else None
+
+    def begin(self, config: FlightConfig, options: OffboardOptions | None, lockstep: bool) -> None:
+        self.config = config
+        if not self._quiet:
+            print_config(config, lockstep, options)
+
+    def warn(self, words: str) -> None:
+        print(f"flightrt: {words}", file=sys.stderr)
+
     def say(self, words: str) -> None:
+        if self._quiet:
+            return
         if sys.stderr.isatty():
             status_line.erase()
         print_rows([("Autopilot", words)])
@@ -43,23 +59,24 @@ class TerminalAnnouncer(Announcer):
             rows.append(("" if rows else "Pre-flight", Text.assemble(mark, printable(f"{check.name}: {check.found}"))))
             if not check.passed:
                 rows.append(("", Text(f"      {check.remedy}.", "yellow")))
-        print_rows(rows)
+        if not self._quiet:
+            print_rows(rows)
 
 
 def print_config(
-    label: str, config: FlightConfig, lockstep: bool, options: OffboardOptions | None, backend: str | None = None
+    config: FlightConfig, lockstep: bool, options: OffboardOptions | None, backend: str | None = None
 ) -> None:
-    scenario = config.scenario
+    scenario = config.simulated
     backend = f", {backend or config.actor.backend.name} {config.actor.backend.precision}" if config.actor else ""
     air = "still air" if scenario.wind is Wind.NONE else f"{scenario.wind} wind"
-    degraded = ", degraded" if scenario.mismatch == DEGRADED else ""
+    degraded = ", degraded" if scenario.is_degraded else ""
     where = f"in MuJoCo{degraded}, {air}, seed {scenario.seed}"
     pace = "lockstep" if lockstep else "real time"
     if options:
         where = f"on {options.address}, {_ROLES[options.role]}"
     print_rows(
         [
-            ("Policy", label + backend + ("" if config.rules.fallback else ", fallback off")),
+            ("Policy", config.label + backend + ("" if config.rules.fallback else ", fallback off")),
             ("Vehicle", f"{config.airframe.name} {where}"),
             *([("Route", _describe_route(config.route, options))] if config.route else []),
             ("Loop", f"{config.timing.rate_hz:g} Hz for {config.duration_s:g} s, in {pace}"),

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Exit, Option
 
-from flightrt.cli.options import AirframeName, ContractName, FigureEight, Goto, Json, Period, Rate, Size
+from flightrt.cli.options import AirframeName, ContractName, FigureEight, Goto, Json, LawFile, Period, Rate, Size
 
 if TYPE_CHECKING:
-    from flightrt.flight.run import FlightSummary
+    from flightrt.flight.summary import FlightSummary
     from flightrt.workflows.hil import BoardReport
 
 
@@ -24,6 +24,7 @@ def hil(
     rate: Rate = 500,
     airframe: AirframeName = None,
     contract: ContractName = None,
+    law: LawFile = None,
     wind: Annotated[Literal["none", "composite"], Option(help="composite is gusty.")] = "none",
     duration: Annotated[float, Option(metavar="S", help="Seconds to fly.")] = 20,
     goto: Goto = None,
@@ -39,9 +40,10 @@ def hil(
 ) -> None:
     """Fly the simulator from the policy's C, on a board or an emulated one."""
     from flightrt.cli import flight_report, output
+    from flightrt.control.law_config import read_law
     from flightrt.control.route_config import RouteConfig
     from flightrt.control.timing import Timing
-    from flightrt.flight.flight import FlightConfig
+    from flightrt.flight.config import FlightConfig
     from flightrt.hw_profiles.board import find_board
     from flightrt.policies.policy import load_policy
     from flightrt.runtime.actor import Actor
@@ -65,15 +67,25 @@ def hil(
     vehicle = actor.contract.airframe if airframe is None else find_airframe(airframe)
     injections = () if inject is None else (Injection.parse(inject),)
     scenario, route = Scenario(Wind(wind), seed, spawn), RouteConfig.parse(goto, figure_eight, size, period)
-    config = FlightConfig(actor, vehicle, scenario, Timing(rate), duration, injections=injections, route=route)
+    tuned = read_law(law)
+    config = FlightConfig(
+        actor,
+        vehicle,
+        scenario,
+        Timing(rate),
+        duration,
+        tuned.rules(),
+        tuned.gains,
+        injections,
+        route=route,
+        label=loaded.label,
+    )
     config.check_simulator()
     if not json:
-        flight_report.print_config(loaded.label, config, True, None, backend="as C in")
+        flight_report.print_config(config, True, None, backend="as C in")
     summary, report = workflow.fly_on_board(loaded, config, board, port)
     if json:
-        output.print_json(
-            summary, board=report, policy=loaded.label, airframe=vehicle.name, rate_hz=rate, wind=wind, seed=seed
-        )
+        output.print_json(summary, board=report)
     else:
         flight_report.print_summary(summary, config, _rows(summary, report))
     raise Exit(1 if summary.failure else 0)

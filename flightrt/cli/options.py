@@ -17,6 +17,7 @@ AirframeName = Annotated[
     str | None,
     Option("--airframe", metavar="NAME|FILE", help="crazyflie, x500 or a TOML file.  [default: the contract's]"),
 ]
+LawFile = Annotated[Path | None, Option("--law", metavar="FILE.toml", help="Your own PID gains and envelopes.")]
 PolicyFile = Annotated[str, Argument(metavar="FILE.onnx", help="An ONNX file, or a bundled actor's name.")]
 OutputFile = Annotated[Path, Option("--output", "-o", metavar="OUT.onnx", help="The file to write.")]
 

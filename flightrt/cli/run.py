@@ -1,16 +1,11 @@
 from __future__ import annotations
 
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Exit, Option
 
-from flightrt.cli.options import AirframeName, ContractName, FigureEight, Goto, Json, Period, Rate, Size
-from flightrt.errors import InputError
-
-if TYPE_CHECKING:
-    from flightrt.flight.flight import FlightConfig
+from flightrt.cli.options import AirframeName, ContractName, FigureEight, Goto, Json, LawFile, Period, Rate, Size
 
 
 def run(
@@ -24,6 +19,7 @@ def run(
     ] = "sim",
     airframe: AirframeName = None,
     contract: ContractName = None,
+    law: LawFile = None,
     duration: Annotated[float, Option(metavar="S", help="Seconds to fly.")] = 20,
     goto: Goto = None,
     figure_eight: FigureEight = False,
@@ -70,111 +66,16 @@ def run(
     ] = False,
 ) -> None:
     """Fly a policy in the simulator, or through PX4 or ArduPilot."""
+    options = dict(locals())
     from flightrt.cli import flight_report, output, status_line
-    from flightrt.control.route_config import RouteConfig
-    from flightrt.control.supervisor import Rules
-    from flightrt.control.timing import Timing
-    from flightrt.firmware_interface.mavlink.signing import read_key
-    from flightrt.firmware_interface.transport import Address
-    from flightrt.flight.flight import FlightConfig
-    from flightrt.flight.offboard_options import OffboardOptions, Role
-    from flightrt.flight.run import fly
-    from flightrt.policies.policy import PID, load_policy, pid_contract
-    from flightrt.runtime.actor import Actor
-    from flightrt.runtime.injection import Injection
-    from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
-    from flightrt.vehicle.airframe import find_airframe
-    from flightrt.viewer.live import require_display, viewer
+    from flightrt.workflows import run as workflow
 
-    if view:
-        require_display()
-    timing, route, options = Timing(rate), RouteConfig.parse(goto, figure_eight, size, period), None
-    if link == "sim":
-        _refuse_any(
-            "an autopilot's --link",
-            engage=engage,
-            arm=arm,
-            height=height,
-            set_parameters=set_parameters,
-            signing_key=signing_key,
-            system=system,
-        )
-    else:
-        address = Address.parse(link)
-        _refuse_any(
-            "the simulator",
-            wind=wind,
-            seed=seed,
-            spawn=spawn,
-            degraded=degraded,
-            lockstep=lockstep,
-            no_fallback=no_fallback,
-        )
-        if not arm:
-            _refuse_any("--arm", height=height)
-        role = Role.choose(engage, arm, has_airframe=airframe is not None)
-        key = read_key(signing_key) if signing_key else None
-        options = OffboardOptions(
-            address, role, 3.0 if height is None else height, set_parameters, key, system, confirm_inject
-        )
-
-    loaded = None if policy == PID else load_policy(policy, contract)
-    actor = Actor.load(loaded, backend) if loaded else None
-    scenario = Scenario(
-        Wind(wind or "none"), seed or 0, 1.0 if spawn is None else spawn, DEGRADED if degraded else ModelMismatch()
-    )
-    config = FlightConfig(
-        actor,
-        find_airframe(airframe) if airframe is not None else (actor.contract if actor else pid_contract()).airframe,
-        scenario,
-        timing,
-        duration,
-        Rules(fallback=not no_fallback),
-        injections=tuple(map(Injection.parse, inject or ())),
-        route=route,
-    )
-    if options:
-        options.check(config)
-    else:
-        config.check_simulator()
-    label = loaded.label if loaded else "the PID alone"
-    if not json:
-        flight_report.print_config(label, config, lockstep, options)
-    if not lockstep:
-        _warn_if_slow(config)
-
-    watched = sys.stderr.isatty()
-    announcer = None if json else flight_report.TerminalAnnouncer()
-    summary = fly(
-        config,
-        lockstep=lockstep,
-        options=options,
-        log=log,
-        watcher=status_line.watch if watched else None,
-        announcer=announcer,
-        label=label,
-        view=viewer if view else None,
-    )
-    if watched:
+    announcer = flight_report.TerminalAnnouncer(quiet=options.pop("json"))
+    summary = workflow.run(**options, signals="stop", announcer=announcer)
+    if announcer.watcher:
         status_line.erase()
     if json:
-        simulated = {} if options else {"wind": scenario.wind.value, "seed": scenario.seed}
-        output.print_json(summary, policy=label, airframe=config.airframe.name, rate_hz=rate, **simulated)
+        output.print_json(summary)
     else:
-        flight_report.print_summary(summary, config)
+        flight_report.print_summary(summary, announcer.config)
     raise Exit(1 if summary.failure else 0)
-
-
-def _refuse_any(owner: str, **options: object) -> None:
-    for name, value in options.items():
-        if value is not None and value is not False:
-            raise InputError(f"--{name.replace('_', '-')} belongs to {owner}", "Leave it out")
-
-
-def _warn_if_slow(config: FlightConfig) -> None:
-    if config.actor and config.actor.worst_ns > config.timing.cutoff_ns:
-        print(
-            f"flightrt: The actor takes up to {config.actor.worst_ns / 1e6:.2f} ms here and its cut-off is "
-            f"{config.timing.cutoff_ns / 1e6:.2f} ms, so the PID will fly. Lower --rate, or try `flightrt quantize`.",
-            file=sys.stderr,
-        )

@@ -56,29 +56,13 @@ def emit_array_call(
     fallback, array = b.function.args
     dimensions, slow = b.alloca(WORD), b.append_basic_block()
 
-    _require(b, slow, _holds(b, array, _TYPE, WORD(id(np.ndarray))))
-    flags, rank = b.read(b.at(array, _FLAGS), INT), b.zext(b.read(b.at(array, _RANK), INT), WORD)
-    wanted = INT(_CONTIGUOUS_AND_ALIGNED)
-    flat = b.icmp_unsigned("==", rank, WORD(1))
-    _require(
-        b, slow, b.icmp_unsigned("==", b.and_(flags, wanted), wanted), b.or_(flat, _holds(b, array, _RANK, INT(2)))
-    )
-    shape, dtype = (b.read(b.at(array, offset), POINTER) for offset in (_SHAPE, _DTYPE))
-    single, double = (_holds(b, dtype, _TYPE_CODE, BYTE(ord(code))) for code in "fd")
-    _require(
-        b,
-        slow,
-        _holds(b, b.at(shape, rank, 8), -8, WORD(staging.size)),
-        b.or_(flat, _holds(b, shape, 0, WORD(1))),
-        b.or_(single, double),
-        _holds(b, dtype, _BYTE_ORDER, BYTE(ord("="))),
-    )
+    data, double = array_data(b, array, staging.size, slow)
 
     # Two, because in `action = actor(observation)` the last result is still held during the call.
     recent = np.empty(2, object)
     recent[0], recent[1] = np.zeros(result_size, np.float32), np.zeros(result_size, np.float32)
     result = _emit_result(b, recent, dimensions)
-    data, converted = b.read(b.at(array, _DATA), POINTER), address_of(b, staging)
+    converted = address_of(b, staging)
 
     def narrow(start: Offset, width: int) -> None:
         values = b.read(b.at(data, start, 8), ir.VectorType(DOUBLE, width))
@@ -94,6 +78,32 @@ def emit_array_call(
     return recent
 
 
+def is_exactly(b: VectorBuilder, instance: ir.Value, kind: type) -> ir.Value:
+    return _holds(b, instance, _TYPE, WORD(id(kind)))
+
+
+def array_data(b: VectorBuilder, array: ir.Value, size: int, otherwise: ir.Block) -> tuple[ir.Value, ir.Value]:
+    """Where a contiguous float32 or float64 array of shape (size,) or (1, size) has its data, and if it is float64."""
+    require(b, otherwise, is_exactly(b, array, np.ndarray))
+    flags, rank = b.read(b.at(array, _FLAGS), INT), b.zext(b.read(b.at(array, _RANK), INT), WORD)
+    wanted = INT(_CONTIGUOUS_AND_ALIGNED)
+    flat = b.icmp_unsigned("==", rank, WORD(1))
+    require(
+        b, otherwise, b.icmp_unsigned("==", b.and_(flags, wanted), wanted), b.or_(flat, _holds(b, array, _RANK, INT(2)))
+    )
+    shape, dtype = (b.read(b.at(array, offset), POINTER) for offset in (_SHAPE, _DTYPE))
+    single, double = (_holds(b, dtype, _TYPE_CODE, BYTE(ord(code))) for code in "fd")
+    require(
+        b,
+        otherwise,
+        _holds(b, b.at(shape, rank, 8), -8, WORD(size)),
+        b.or_(flat, _holds(b, shape, 0, WORD(1))),
+        b.or_(single, double),
+        _holds(b, dtype, _BYTE_ORDER, BYTE(ord("="))),
+    )
+    return b.read(b.at(array, _DATA), POINTER), double
+
+
 def _emit_result(b: VectorBuilder, recent: NDArray[Any], dimensions: ir.Value) -> ir.Value:
     """A new reference to an array like those in `recent`: one of them if it is free, or else a new one."""
     slots, pattern, done = address_of(b, recent), recent[0], b.append_basic_block()
@@ -101,7 +111,7 @@ def _emit_result(b: VectorBuilder, recent: NDArray[Any], dimensions: ir.Value) -
     for index in range(len(recent)):
         array, taken = b.read(slots, POINTER, index), b.append_basic_block()
         # Its last owner may have changed it in place, or may still be watching it.
-        _require(
+        require(
             b,
             taken,
             _holds(b, array, 0, WORD(1)),
@@ -110,7 +120,7 @@ def _emit_result(b: VectorBuilder, recent: NDArray[Any], dimensions: ir.Value) -
             _holds(b, array, _DTYPE, WORD(id(pattern.dtype))),
             _holds(b, array, _FLAGS, INT(pattern.flags.num)),
         )
-        _require(b, taken, _holds(b, b.read(b.at(array, _SHAPE), POINTER), 0, WORD(pattern.size)))
+        require(b, taken, _holds(b, b.read(b.at(array, _SHAPE), POINTER), 0, WORD(pattern.size)))
         b.write(array, WORD(2))
         candidates.append((array, b.block))
         b.branch(done)
@@ -142,7 +152,7 @@ def _holds(b: VectorBuilder, pointer: ir.Value, offset: int, expected: ir.Consta
     return b.icmp_unsigned("==", b.read(b.at(pointer, offset), expected.type), expected)
 
 
-def _require(b: VectorBuilder, otherwise: ir.Block, *conditions: ir.Value) -> None:
+def require(b: VectorBuilder, otherwise: ir.Block, *conditions: ir.Value) -> None:
     for condition in conditions:
         passed = b.append_basic_block()
         b.cbranch(condition, passed, otherwise).set_weights([999, 1])

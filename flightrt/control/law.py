@@ -4,7 +4,7 @@ A tick calls `screen`, gets a reference from a producer such as `route`, and cal
 until its cut-off, and calls `decide`. This one source is traced for the host, for training and for firmware.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from flightrt.control.actions import to_action, to_command
 from flightrt.control.estimator import Estimate, is_bounded, update_estimate
@@ -14,12 +14,14 @@ from flightrt.control.observation import ObservationMemory, observe, quantities
 from flightrt.control.pid import Gains, hold_heading, standby_command
 from flightrt.control.reference import Reference
 from flightrt.control.route import Progress, Route, follow_route
+from flightrt.control.route_config import RouteConfig
 from flightrt.control.setpoint import Setpoint, as_hover, take_reference, trim_setpoint
 from flightrt.control.supervisor import Rules, Status, supervise
+from flightrt.control.timing import Timing
 from flightrt.policies.contract import Contract
 from flightrt.tracing.records import choose, leaves, overwrite
 from flightrt.tracing.scalar import Flag, Scalar, all_of, clip, equal, is_finite, maximum, minimum, negate, where
-from flightrt.vehicle.airframe import Vehicle
+from flightrt.vehicle.airframe import Airframe, Vehicle
 from flightrt.vehicle.geometry import GRAVITY, Vec3
 from flightrt.vehicle.state import ROTORS, Command, State
 
@@ -35,6 +37,15 @@ class Settings:
     rules: Rules = field(default_factory=Rules)
     trim_per_s: Scalar = 0.5
     route: Route = field(default_factory=Route)
+
+
+def make_settings(
+    airframe: Airframe, timing: Timing, gains: Gains, rules: Rules, route: RouteConfig | None, home_w: Vec3 | None
+) -> Settings:
+    """With nowhere else to go, the target is `home_w`, or failing that where the vehicle starts."""
+    target_w = Vec3(*route.goto) if route and route.goto else home_w
+    record = replace(route.record if route else Route(), from_start=target_w is None)
+    return Settings(airframe.vehicle(), target_w or Vec3(), timing.period_s, gains, rules, route=record)
 
 
 @dataclass

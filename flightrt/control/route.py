@@ -10,7 +10,7 @@ from flightrt.control.estimator import Estimate, is_bounded
 from flightrt.control.reference import Reference, extrapolate
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
 from flightrt.tracing.records import choose
-from flightrt.tracing.scalar import Flag, Scalar, clip, equal, minimum, negate, where
+from flightrt.tracing.scalar import Flag, Scalar, clip, equal, maximum, minimum, negate, where
 from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
 
 RAMP_S = 2.0
@@ -136,7 +136,7 @@ def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar) -> Refer
     is_going = is_figure & negate(route.halted) & (has_arrived | (lap.ramp > 0))
     ramp_per_s = where(is_going, 1 / RAMP_S, -1 / RAMP_S)
     lap.ramp = ramp = clip(lap.ramp + ramp_per_s * step_s, 0.0, 1.0)
-    full_rad_s = where(is_figure, math.tau / route.period_s, 0.0)
+    full_rad_s = where(is_figure, math.tau / maximum(route.period_s, MIN_PERIOD_S), 0.0)
     rad_s = full_rad_s * ramp * ramp * (3 - 2 * ramp)
     rad_s2 = full_rad_s * ramp_per_s * 6 * ramp * (1 - ramp)
 

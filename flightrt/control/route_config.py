@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -82,7 +83,9 @@ class RouteConfig:
             raise InputError("--goto is not a finite place", "Give three numbers in metres, such as 1,-0.5,2")
 
     @staticmethod
-    def parse(goto: str | None, figure_eight: bool, size_m: float | None, period_s: float | None) -> RouteConfig | None:
+    def parse(
+        goto: str | Sequence[float] | None, figure_eight: bool, size_m: float | None, period_s: float | None
+    ) -> RouteConfig | None:
         """None for a plain hover."""
         shape = {name: value for name, value in (("size_m", size_m), ("period_s", period_s)) if value is not None}
         if shape and not figure_eight:
@@ -91,8 +94,8 @@ class RouteConfig:
         if goto is None:
             return RouteConfig(None, figure) if figure else None
         try:
-            x, y, z = map(float, goto.split(","))
-        except ValueError:
+            x, y, z = map(float, goto.split(",") if isinstance(goto, str) else goto)
+        except (ValueError, TypeError):
             raise InputError(f"--goto {goto} is not X,Y,Z", "Give three numbers in metres, such as 1,-0.5,2") from None
         return RouteConfig((x, y, z), figure)
 

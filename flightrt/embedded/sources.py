@@ -16,6 +16,7 @@ from flightrt.compiler.graph import Graph
 from flightrt.control.compiled import trace_law
 from flightrt.control.faults import Abort, Fault
 from flightrt.control.law import Exchange, Memory, Settings, hover_command
+from flightrt.control.law_config import LawConfig
 from flightrt.control.route import Progress
 from flightrt.control.timing import MICROSECOND, Timing
 from flightrt.policies.contract import Contract, Example
@@ -56,7 +57,10 @@ def network_sources(graph: Graph, contract: Contract | None, name: str, core: st
     }
 
 
-def law_sources(contract: Contract, recurrent: bool, airframe: Airframe, timing: Timing, name: str) -> dict[str, str]:
+def law_sources(
+    contract: Contract, recurrent: bool, airframe: Airframe, timing: Timing, name: str, law: LawConfig | None = None
+) -> dict[str, str]:
+    law = law or LawConfig()
     routines, size = trace_law(contract), f"{name.upper()}_STATE_SIZE"
     header = _fill(
         "law.h",
@@ -73,7 +77,7 @@ def law_sources(contract: Contract, recurrent: bool, airframe: Airframe, timing:
     )
     vehicle, code = airframe.vehicle(), "\n".join(emit_routine(routine, name) for routine in routines)
     initial = {
-        "settings": Settings(vehicle, Vec3(), timing.period_s),
+        "settings": Settings(vehicle, Vec3(), timing.period_s, law.gains, law.rules()),
         "memory": Memory.for_contract(contract),
         "exchange": Exchange.for_contract(contract),
         "progress": Progress(),

@@ -12,7 +12,7 @@ from flightrt.compiler.calls import Call, Function, chain
 from flightrt.compiler.routines import compile_routines
 from flightrt.evaluation.baselines import Baseline, Sight, baseline_contract
 from flightrt.evaluation.episodes import solo_config
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.runtime.actor import Actor
 from flightrt.tracing.records import allocate, leaves, store, struct_type
 from flightrt.tracing.routine import trace

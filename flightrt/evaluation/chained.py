@@ -17,7 +17,8 @@ from flightrt.compiler.routines import compile_routines
 from flightrt.control.compiled import NativeActor
 from flightrt.control.faults import Abort
 from flightrt.control.supervisor import Status
-from flightrt.flight.flight import Flight, FlightConfig
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.flight import Flight
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.score import Score
 from flightrt.sim_bridge.plant import DRAWS
@@ -47,7 +48,7 @@ class ChainedFlight:
     def __init__(self, config: FlightConfig) -> None:
         self._config, self._link = config, config.simulator()
         link, plant = self._link, self._link.plant
-        self._flight = Flight(config, VirtualClock(), link=link)
+        self._flight = Flight(config, VirtualClock(), simulator=link)
         law = self._flight.law
         self._halt = allocate(Halt())
         out_of_bounds = struct_type(Halt()).from_buffer(plant.sensors, type(plant.sensors).out_of_bounds.offset)
@@ -66,7 +67,7 @@ class ChainedFlight:
         """Whether the episode was completed, and its score."""
         config, link, law, halt = self._config, self._link, self._flight.law, self._halt
         scorer, block = link.scorer, len(self._draws)
-        link.restart(replace(config.scenario, seed=seed))
+        link.restart(replace(config.simulated, seed=seed))
         law.reset(self._flight.settings)
         if config.actor:
             config.actor.backend.reset()

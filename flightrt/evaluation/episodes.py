@@ -4,14 +4,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 from flightrt.control.supervisor import Rules
 from flightrt.control.timing import Timing
 from flightrt.evaluation.chained import ChainedFlight, can_chain
 from flightrt.evaluation.statistics import Moments
-from flightrt.flight.flight import Flight, FlightConfig, Outcome, is_success
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.flight import Flight, Outcome, is_success
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.score import Score
@@ -79,7 +80,7 @@ def fly_episodes(config: FlightConfig, seeds: Iterable[int]) -> Iterator[Episode
             yield Episode(seed, *flight.fly(seed))
     else:
         for seed in seeds:
-            outcome = fly_lockstep(replace(config, scenario=replace(config.scenario, seed=seed)))
+            outcome = fly_lockstep(config.seeded(seed))
             yield Episode(seed, outcome.completed, outcome.score)
 
 

@@ -12,7 +12,7 @@ from flightrt.errors import InputError
 from flightrt.evaluation.baseline_actor import baseline_config
 from flightrt.evaluation.baselines import BASELINES, RATE_HZ
 from flightrt.evaluation.episodes import solo_config
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.policies.contract import Contract
 from flightrt.policies.contract_files import find_contract
 from flightrt.policies.policy import PID, Policy, load_policy

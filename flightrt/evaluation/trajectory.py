@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flightrt.control.timing import MILLISECOND
-from flightrt.flight.flight import Flight, FlightConfig
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.flight import Flight
 from flightrt.runtime.clock import VirtualClock
 
 _EVERY_NS = 20 * MILLISECOND
@@ -33,7 +34,7 @@ def fly_trajectory(config: FlightConfig) -> Trajectory:
             if self.now_ns >= len(samples) * _EVERY_NS:
                 sample()
 
-    with closing(Flight(config, Sampling(), link=link)) as flight:
+    with closing(Flight(config, Sampling(), simulator=link)) as flight:
         outcome = flight.fly()
     sample()
     rows = np.array(samples)

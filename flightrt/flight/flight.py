@@ -1,86 +1,31 @@
 """One flight: a link, the flight law and an actor, joined by the loop."""
 
-from dataclasses import dataclass, field
-from typing import cast
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, cast
 
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Abort
-from flightrt.control.law import Settings
-from flightrt.control.pid import Gains
-from flightrt.control.route import Route
-from flightrt.control.route_config import FigureEight, RouteConfig
-from flightrt.control.supervisor import Rules
-from flightrt.control.timing import SECOND, Timing
-from flightrt.errors import InputError
-from flightrt.policies.contract import Contract
-from flightrt.policies.policy import pid_contract
-from flightrt.runtime.actor import Actor
+from flightrt.control.law import make_settings
+from flightrt.control.route_config import FigureEight
+from flightrt.control.timing import SECOND
+from flightrt.errors import Refused
+from flightrt.flight.config import FlightConfig
 from flightrt.runtime.clock import Clock
-from flightrt.runtime.injection import Injection
-from flightrt.runtime.link import Link
+from flightrt.runtime.link import Authority, NativeLink
 from flightrt.runtime.loop import Ending, Loop
 from flightrt.runtime.ring import Ring
 from flightrt.runtime.runner import NoActor, Runner
-from flightrt.runtime.score import Score
+from flightrt.runtime.score import SUCCESS_RADIUS_M, Score, Scorer
 from flightrt.runtime.tick_statistics import TickStatistics
-from flightrt.sim_bridge.scenario import EPISODE_S, SUCCESS_RADIUS_M, Scenario
-from flightrt.sim_bridge.sim_link import SimLink, check_room
-from flightrt.tracing.records import load
+from flightrt.tracing.records import load, store
 from flightrt.tracing.scalar import Scalar
-from flightrt.vehicle.airframe import Airframe
-from flightrt.vehicle.geometry import Vec3
+from flightrt.vehicle.geometry import Quat, Vec3
 
-MIN_DURATION_S, MAX_DURATION_S = 0.02, 7 * 24 * 3600
-
-
-@dataclass(frozen=True)
-class FlightConfig:
-    """`actor` is None for the PID alone."""
-
-    actor: Actor | None
-    airframe: Airframe
-    scenario: Scenario = field(default_factory=Scenario)
-    timing: Timing = field(default_factory=lambda: Timing(500))
-    duration_s: float = EPISODE_S
-    rules: Rules = field(default_factory=Rules)
-    gains: Gains = field(default_factory=Gains)
-    injections: tuple[Injection, ...] = ()
-    trim_per_s: Scalar = Settings.trim_per_s
-    route: RouteConfig | None = None
-
-    def __post_init__(self) -> None:
-        if not MIN_DURATION_S <= self.duration_s <= MAX_DURATION_S:
-            raise InputError(
-                f"A flight cannot last {self.duration_s:g} s",
-                f"Give --duration from {MIN_DURATION_S:g} to {MAX_DURATION_S} seconds",
-            )
-        if self.route and self.route.figure:
-            self.route.figure.check(self.airframe)
-        if self.actor:
-            self.actor.contract.check_rate(self.timing.rate_hz)
-        elif self.injections:
-            raise InputError("--inject needs an actor to fail", "Name one with --policy")
-        if any(injection.at_ns >= self.duration_s * SECOND for injection in self.injections):
-            raise InputError(
-                f"An injected fault would come after the flight's {self.duration_s:g} s",
-                "Inject it earlier, or raise --duration",
-            )
-
-    @property
-    def contract(self) -> Contract:
-        return self.actor.contract if self.actor else pid_contract()
-
-    @property
-    def ticks(self) -> int:
-        return round(self.duration_s * self.timing.rate_hz)
-
-    def check_simulator(self) -> None:
-        if self.route:
-            check_room(self.route)
-
-    def simulator(self) -> SimLink:
-        self.check_simulator()
-        return SimLink(self.airframe, self.scenario, self.contract.action.per_rotor, self.timing.period_ns, self.ticks)
+if TYPE_CHECKING:
+    from flightrt.sim_bridge.sim_link import SimLink
 
 
 def is_success(completed: bool, score: Score) -> bool:
@@ -117,52 +62,99 @@ class Outcome:
 
 
 class Flight:
-    """Ready to fly once, in the simulator unless given a link. It may hold a worker process until it is closed."""
+    """Ready to fly once. It may hold a worker process until it is closed."""
 
     def __init__(
         self,
         config: FlightConfig,
         clock: Clock,
         ring: Ring | None = None,
-        link: Link | None = None,
+        link: NativeLink | None = None,
         runner: Runner | None = None,
+        *,
+        simulator: SimLink | None = None,
+        home_w: Vec3 | None = None,
+        heading_jump: Callable[[], Quat | None] | None = None,
     ) -> None:
-        timing, contract, self._ticks = config.timing, config.contract, config.ticks
-        self._route = route = config.route
-        self.link = link or config.simulator()
-        self.settings = Settings(
-            config.airframe.vehicle(),
-            route.target_w(self.link.target_w) if route else self.link.target_w,
-            timing.period_s,
-            config.gains,
-            config.rules,
-            config.trim_per_s,
-            route.record if route else Route(),
-        )
-        self.law = CompiledLaw(contract, self.settings, self.link.state, self.link.command)
-        if route:
-            self.link.scorer.follow(self.law.memory.setpoint, timing.period_s)
-        self._statistics = TickStatistics(self.law, timing, ring)
-        self.runner: Runner = runner or (
-            config.actor.runner(self.law, clock, timing, config.injections) if config.actor else NoActor()
-        )
-        self.loop = Loop(clock, timing, self.link, self.law, self.runner, self._statistics)
+        """With no `link` it flies a simulator. With a `simulator` behind the link, it is scored on that one's truth.
 
-    def fly(self) -> Outcome:
-        return self.outcome(self.loop.fly(self._ticks))
+        On any other link it is scored on the estimate, and its target is `home_w` or else where it starts.
+        `heading_jump` gives what the estimator's heading has jumped by since the last call, if it has.
+        """
+        if link is None:
+            link = simulator = simulator or config.simulator()
+        self._config, self._clock, self._heading_jump, self.link = config, clock, heading_jump, link
+        home_w = simulator.target_w if simulator else home_w
+        settings = make_settings(config.airframe, config.timing, config.gains, config.rules, config.route, home_w)
+        self.settings = replace(settings, trim_per_s=config.trim_per_s)
+        self.law = law = CompiledLaw(config.contract, self.settings, link.state, link.command)
+        self._scorer = simulator.scorer if simulator else Scorer.of_estimate(law.memory, config.ticks)
+        if simulator and config.route:
+            self._scorer.follow(law.memory.setpoint, config.timing.period_s)
+        self.statistics = TickStatistics(law, config.timing, ring)
+        self.runner: Runner = runner or (
+            config.actor.runner(law, clock, config.timing, config.injections) if config.actor else NoActor()
+        )
+        self._route = law.settings.route
+        self._halt_ns = round((config.duration_s - config.route.halting_s) * SECOND) if config.route else 0
+        steer, score = (None, None) if simulator else (self._steer if config.route else None, self._scorer.add)
+        self.loop = Loop(clock, config.timing, link, law, self.runner, self.statistics, steer, score)
+        self._standby_ns = 0
+
+    def _steer(self, flown_ns: int) -> None:
+        """Keep the route fixed to the ground, and halt it in time to give back a vehicle at rest."""
+        if self._heading_jump and (jump := self._heading_jump()):
+            store(self.law.progress.turn, jump)
+        self._route.halted |= flown_ns >= self._halt_ns
+
+    def fly(self, authority: Authority | None = None) -> Outcome:
+        """The vehicle goes back to `authority` whatever happens. Any exception but `Refused` is raised after that."""
+        if authority is None or self.loop.stopping:
+            return self.outcome(self.loop.fly(self._config.ticks))
+        outcome, refusals = Outcome(Ending.LINK, None, Score(), self.statistics), []
+        try:
+            authority.take()
+            outcome = self.outcome(self.loop.fly(self._config.ticks))
+        except Refused as refusal:
+            refusals.append(str(refusal) or "the vehicle could not be taken")
+        finally:
+            self._route.halted = bool(self._config.route)  # giving back may take seconds, and the PID flies meanwhile
+            try:
+                authority.give_back(self._keep_flying)
+            except Refused as refusal:
+                refusals.append(str(refusal) or "the vehicle was not given back")
+        return replace(outcome, failure="; ".join(filter(None, [outcome.failure, *refusals])) or None)
+
+    def _keep_flying(self) -> bool:
+        if not self.statistics.has_started:
+            return False
+        now_ns = self._clock.now()
+        last_ns = self._standby_ns or self.statistics.last_sent_ns
+        if not self.link.read(now_ns):
+            return False
+        if self._config.route:
+            self._steer(self._halt_ns)
+        self.law.fly_standby((now_ns - last_ns) / SECOND or self._config.timing.period_s)  # lockstep has no time
+        self._standby_ns, estimate = now_ns, self.law.memory.estimate
+        # Samples may keep arriving, and be of no use to the law.
+        if max(estimate.translation.age_s, estimate.rotation.age_s) > self._config.rules.stale_s:
+            return False
+        self.link.send(now_ns)
+        return True
 
     def outcome(self, ending: Ending) -> Outcome:
         failures = {Ending.LINK: self.link.ending, Ending.ABORTED: str(Abort(self.law.memory.status.abort))}
-        score = self.link.scorer.score()
-        return Outcome(ending, failures.get(ending), score, self._statistics, self._tracking(score))
+        score = self._scorer.score()
+        return Outcome(ending, failures.get(ending), score, self.statistics, self._tracking(score))
 
     def _tracking(self, score: Score) -> Tracking | None:
-        if not self._route or score.whole_rmse_m is None or score.whole_max_error_m is None:
+        route = self._config.route
+        if not route or score.whole_rmse_m is None or score.whole_max_error_m is None:
             return None
-        target_w, figure = self.settings.target_w, self._route.figure
+        target_w = load(self.law.progress.start_w, Vec3()) if self._route.from_start else self.settings.target_w
         left_w = load(self.law.memory.estimate.translation.position_w, Vec3()) - target_w
-        remaining_m = None if figure else cast(float, left_w.norm())
-        return Tracking(tuple(target_w), figure, score.whole_rmse_m, score.whole_max_error_m, remaining_m)
+        remaining_m = None if route.figure else cast(float, left_w.norm())
+        return Tracking(tuple(target_w), route.figure, score.whole_rmse_m, score.whole_max_error_m, remaining_m)
 
     def close(self) -> None:
         self.runner.close()

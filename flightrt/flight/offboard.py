@@ -2,6 +2,7 @@
 
 import math
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,20 +10,22 @@ from functools import partial
 from flightrt.control.guard import Envelope
 from flightrt.control.supervisor import Rules
 from flightrt.control.timing import SECOND
-from flightrt.errors import InputError
+from flightrt.errors import InputError, Refused
 from flightrt.firmware_interface.mavlink import manoeuvres
-from flightrt.firmware_interface.mavlink.authority import Authority, Refused
+from flightrt.firmware_interface.mavlink.authority import ModeAuthority
 from flightrt.firmware_interface.mavlink.connection import connect, request_streams
 from flightrt.firmware_interface.mavlink.hand_over import hand_over
 from flightrt.firmware_interface.mavlink.link import MavlinkLink
 from flightrt.firmware_interface.mavlink.preflight import Check, PreflightResult, preflight
 from flightrt.firmware_interface.mavlink.session import Session, Stopped
 from flightrt.firmware_interface.transport import Transport
-from flightrt.flight.flight import Flight, FlightConfig, Outcome
-from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions, Role
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.flight import Flight, Outcome
+from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions, Role, extra_sink_m
 from flightrt.runtime.clock import Clock
 from flightrt.runtime.loop import Ending
 from flightrt.runtime.ring import Ring
+from flightrt.vehicle.geometry import Vec3
 
 _POSITION_WAIT_S = 60.0
 _LONGEST_STAY_S = 3600.0
@@ -32,6 +35,8 @@ _WATCHING = Rules(actor=_NO_LIMITS, hand_back=_NO_LIMITS, outer=_NO_LIMITS, stal
 
 
 class OffboardFlight:
+    """It is also its flight's `Authority`."""
+
     def __init__(
         self,
         config: FlightConfig,
@@ -45,13 +50,11 @@ class OffboardFlight:
         self._config = replace(config, rules=_WATCHING) if options.role is Role.WATCH else config
         self._options, self._say, self._show = options, announcer.say, announcer.show
         self.session = Session(transport, clock, options.key, options.system)
-        self._link = MavlinkLink(self.session, config.ticks)
-        self.flight = Flight(self._config, clock, ring, self._link)
-        if config.route:
-            self._link.follow_route(self.flight.law, config.duration_s - config.route.halting_s)
+        self._link = MavlinkLink(self.session, keeps_north=config.route is not None)
+        jump = self.session.vehicle.receiver.heading_jump
+        self.flight = Flight(self._config, clock, ring, self._link, home_w=Vec3(), heading_jump=jump)
         self.report = LinkReport(options.role)
-        self._authority: Authority | None = None
-        self._standby_ns = 0
+        self._authority: ModeAuthority | None = None
 
     def stop(self) -> None:
         """Safe in a signal handler."""
@@ -60,14 +63,14 @@ class OffboardFlight:
 
     def fly(self) -> Outcome:
         try:
-            checked = self._prepare()
+            self._checked = checked = self._prepare()
             if self._options.role is Role.WATCH:
                 self._link.thrust = checked.thrust
                 outcome = self.flight.fly()
             elif failed := checked.failed:
                 raise Refused(f"pre-flight failed on {', '.join(check.name for check in failed)}")
             else:
-                outcome = self._command(checked)
+                outcome = self.flight.fly(self)
         except Stopped:
             outcome = self.flight.outcome(Ending.STOPPED)
         except Refused as refusal:
@@ -108,47 +111,36 @@ class OffboardFlight:
         self.flight.law.settings.vehicle.rate_half_rise_s += checked.delay_s
         return checked
 
-    def _command(self, checked: PreflightResult) -> Outcome:
-        session, profile = self.session, self._profile
+    def take(self) -> None:
+        session, profile, checked, route = self.session, self._profile, self._checked, self._config.route
         # On the ground, PX4 changes mode by itself as it starts up.
         mode = session.vehicle.mode if self._options.role is Role.ARM else self._first_mode
-        self._authority = authority = Authority(session, profile, checked, self._link.setpoints, mode)
-        try:
-            if self._options.role is Role.ARM:
-                manoeuvres.take_off(session, profile, authority, self._options.height_m, self._say)
-            else:
-                manoeuvres.approach(session, profile, authority)
-            manoeuvres.await_calm(session, authority, checked.thrust)
-            if (route := self._config.route) and route.goto:
-                manoeuvres.require_height(session, route.goto[2])
-            authority.engage()
-            self._link.authority = authority
-            return self.flight.fly()
-        finally:
-            if self._config.route:  # the hand-over may take seconds, and the PID flies until then
-                self.flight.law.settings.route.halted = True
-            if authority.is_claimed:
-                fly = partial(self._fly_safely, authority)
-                self.report.hand_over = hand_over(session, profile, authority, authority.may_have_armed, fly)
+        self._authority = authority = ModeAuthority(session, profile, checked, self._link.setpoints, mode)
+        if self._options.role is Role.ARM:
+            manoeuvres.take_off(session, profile, authority, self._options.height_m, self._say)
+        else:
+            manoeuvres.approach(session, profile, authority)
+        manoeuvres.await_calm(session, authority, checked.thrust)
+        manoeuvres.require_height(session, route.goto[2] if route and route.goto else 0.0, extra_sink_m(self._config))
+        authority.engage()
+        self._link.authority = authority
 
-    def _fly_safely(self, authority: Authority, now_ns: int) -> None:
+    def give_back(self, keep_flying: Callable[[], bool]) -> None:
+        if (authority := self._authority) and authority.is_claimed:
+            self._link.is_handing_over = True
+            fly = partial(self._fly_safely, authority, keep_flying)
+            self.report.hand_over = hand_over(self.session, self._profile, authority, authority.may_have_armed, fly)
+
+    def _fly_safely(self, authority: ModeAuthority, keep_flying: Callable[[], bool]) -> None:
         """The PID's command while there is a state to fly on. This must work whatever has just gone wrong."""
         with suppress(Exception):
-            if self._link.authority and self._run_standby(authority, now_ns) <= self._config.rules.stale_s:
-                authority.setpoints.send(now_ns)
+            if self.session.vehicle.receiver.age_s <= self._config.rules.stale_s and keep_flying():
                 return
         with suppress(Exception):
-            authority.setpoints.send_neutral(now_ns)
+            if not authority.has_lapsed(now_ns := self.session.clock.now()):
+                authority.setpoints.send_neutral(now_ns)
 
-    def _run_standby(self, authority: Authority, now_ns: int) -> float:
-        """Gives the age of the state that it ran on. Samples may keep arriving, and be of no use to the law."""
-        law, last_ns = self.flight.law, self._standby_ns or authority.setpoints.sent_ns or now_ns
-        self._standby_ns = now_ns
-        law.fly_standby((now_ns - last_ns) / SECOND)
-        estimate = law.memory.estimate
-        return float(max(estimate.translation.age_s, estimate.rotation.age_s, self.session.vehicle.receiver.age_s))
-
-    def _see_out(self, authority: Authority) -> None:
+    def _see_out(self, authority: ModeAuthority) -> None:
         """Stay for a landing that we began, and for as long as leaving would disturb the vehicle."""
         session, vehicle, profile = self.session, self.session.vehicle, self._profile
         is_landing = authority.may_have_armed and vehicle.mode == profile.land and not authority.lost

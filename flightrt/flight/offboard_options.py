@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
+from flightrt.control import guard
 from flightrt.control.route import RAMP_S
 from flightrt.control.route_config import RouteConfig
 from flightrt.errors import InputError
 from flightrt.firmware_interface.transport import Address
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
+from flightrt.policies.contract import Contract
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.hand_over import HandOver
@@ -31,12 +35,22 @@ class Role(StrEnum):
     def choose(engage: bool, arm: bool, has_airframe: bool) -> Role:
         if engage and arm:
             raise InputError("--engage takes over a flying vehicle, and --arm starts on the ground", "Give one of them")
-        if (engage or arm) and not has_airframe:
-            raise InputError(
-                "Commanding a vehicle needs --airframe, so that another vehicle's constants never fly it",
-                "Give x500, or your own TOML file (docs/simulator.md)",
-            )
+        if engage or arm:
+            require_airframe(has_airframe)
         return Role.ARM if arm else Role.ENGAGE if engage else Role.WATCH
+
+
+def require_airframe(has_airframe: bool) -> None:
+    if not has_airframe:
+        raise InputError(
+            "Commanding a vehicle needs --airframe, so that another vehicle's constants never fly it",
+            "Give x500, or your own TOML file (docs/simulator.md)",
+        )
+
+
+def extra_sink_m(config: FlightConfig) -> float:
+    """How much further than usual the actor's envelope lets the vehicle sink. Each least height rises by it."""
+    return max(cast(float, config.rules.actor.height_m - guard.ACTOR.height_m), 0.0)
 
 
 @dataclass(frozen=True)
@@ -64,16 +78,17 @@ class OffboardOptions:
             raise InputError(
                 f"--inject on {self.address} may reach a real vehicle", "Pass --confirm-inject if you mean it"
             )
-        if not MIN_TAKEOFF_M <= self.height_m <= MAX_TAKEOFF_M:
+        least_m = MIN_TAKEOFF_M + (extra_sink_m(config) if self.role is Role.ARM else 0.0)
+        if not least_m <= self.height_m <= MAX_TAKEOFF_M:
             raise InputError(
                 f"Cannot take off to {self.height_m:g} m",
-                f"Give --height from {MIN_TAKEOFF_M:g} to {MAX_TAKEOFF_M:g}",
+                f"Give --height from {least_m:g} to {MAX_TAKEOFF_M:g}",
             )
         if config.route:
-            self._check_route(config.route, config.duration_s)
+            self._check_route(config.route, config.duration_s, least_m)
         self.state_hz(config)
 
-    def _check_route(self, route: RouteConfig, duration_s: float) -> None:
+    def _check_route(self, route: RouteConfig, duration_s: float, least_m: float) -> None:
         if self.role is Role.WATCH:
             raise InputError("flightrt is only watching, so it cannot fly a route", "Add --engage or --arm")
         (east_m, north_m, up_m), (along_m, across_m) = route.goto or (0.0, 0.0, 0.0), route.reach_m
@@ -82,9 +97,9 @@ class OffboardOptions:
                 f"The route goes up to {range_m:.4g} m from its start, and the limit is {MAX_RANGE_M:g} m",
                 "Give --goto in metres east, north and up from where flightrt takes over",
             )
-        if self.role is Role.ARM and self.height_m + up_m < MIN_TAKEOFF_M:
+        if self.role is Role.ARM and self.height_m + up_m < least_m:
             raise InputError(
-                f"--goto would go down {-up_m:g} m from {self.height_m:g} m, to under {MIN_TAKEOFF_M:g} m",
+                f"--goto would go down {-up_m:g} m from {self.height_m:g} m, to under {least_m:g} m",
                 "Raise Z, which counts up from where flightrt takes over, or raise --height",
             )
         if route.figure and (speed_m_s := route.figure.top_speed_m_s) > MAX_SPEED_M_S:
@@ -121,7 +136,16 @@ class LinkReport:
 
 
 class Announcer:
-    """Tells the user how a flight is going. It is never called while flightrt sends setpoints, so it may block."""
+    """Tells the user how a flight is going. It is never called while flightrt sends commands, so it may block."""
+
+    watcher: Callable[[Contract, int, float], None] | None = None
+    """Runs in its own process, with the contract, the descriptor of the ring, and the flight's planned seconds."""
+
+    def begin(self, config: FlightConfig, options: OffboardOptions | None, lockstep: bool) -> None:
+        """The flight is in order, and nothing has been started yet."""
+
+    def warn(self, words: str) -> None:
+        warnings.warn(words, RuntimeWarning, stacklevel=2)
 
     def say(self, words: str) -> None:
         pass

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING
 
 from onnx import ModelProto
 
 from flightrt.compiler.targets import host_target
 from flightrt.control.timing import SECOND
-from flightrt.flight.flight import FlightConfig, Outcome
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.flight import Outcome
+from flightrt.flight.link import Link
 from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions
 from flightrt.runtime.logs.events import Level
 from flightrt.runtime.logs.recorder import Recorder
 from flightrt.runtime.loop import Ending
-from flightrt.sim_bridge.scenario import ModelMismatch
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.preflight import Check
@@ -26,13 +27,11 @@ def policy_hash(model: ModelProto) -> str:
     return hashlib.sha256(model.SerializeToString()).hexdigest()
 
 
-def flight_metadata(
-    config: FlightConfig, label: str, lockstep: bool, options: OffboardOptions | None
-) -> dict[str, str]:
+def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions | Link | None) -> dict[str, str]:
     """`runtime.log_facts.Facts` reads these back."""
-    actor, scenario = config.actor, config.scenario
+    actor, options = config.actor, link if isinstance(link, OffboardOptions) else None
     facts = {
-        "policy": label,
+        "policy": config.label,
         "policy_sha256": policy_hash(actor.model) if actor else "",
         "backend": actor.backend.name if actor else "pid",
         "precision": actor.backend.precision if actor else "",
@@ -45,16 +44,20 @@ def flight_metadata(
         "lockstep": lockstep,
         "fallback": config.rules.fallback,
         "envelope": astuple(config.rules.actor),
+        "hand_back_envelope": astuple(config.rules.hand_back),
+        "outer_envelope": astuple(config.rules.outer),
+        "gains": asdict(config.gains),
         "injections": " ".join(f"{fault.kind}@{fault.at_ns / SECOND:g}" for fault in config.injections),
-        "link": str(options.address) if options else "sim",
+        "link": str(options.address) if options else "sim" if link is None else f"python:{type(link).__name__}",
         "role": options.role if options else "",
     }
     if config.route and config.route.goto:
         facts["goto"] = tuple(config.route.goto)
     if config.route and (figure := config.route.figure):
         facts["figure"] = figure.size_m, figure.period_s
-    if not options:
-        facts |= {"wind": scenario.wind.value, "seed": scenario.seed, "degraded": scenario.mismatch != ModelMismatch()}
+    if link is None:
+        scenario = config.simulated
+        facts |= {"wind": scenario.wind.value, "seed": scenario.seed, "degraded": scenario.is_degraded}
     return {key: str(value) if isinstance(value, str) else json.dumps(value) for key, value in facts.items()}
 
 

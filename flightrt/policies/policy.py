@@ -37,7 +37,7 @@ class Policy:
         return self.contract
 
 
-def load_policy(name: str | os.PathLike[str], contract: str | None = None) -> Policy:
+def load_policy(name: str | os.PathLike[str], contract: str | os.PathLike[str] | None = None) -> Policy:
     """`contract` names a preset or a TOML file to use in place of the one that the policy holds."""
     path = find_policy(name)
     model = read_model(path)

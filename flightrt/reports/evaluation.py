@@ -12,7 +12,8 @@ from flightrt.evaluation.sweeps import HOLDING_SUCCESS
 from flightrt.evaluation.trajectory import Trajectory
 from flightrt.policies.provenance import Point
 from flightrt.reports import page, plots
-from flightrt.sim_bridge.scenario import SUCCESS_RADIUS_M, TARGET_W
+from flightrt.runtime.score import SUCCESS_RADIUS_M
+from flightrt.sim_bridge.scenario import TARGET_W
 
 _MAX_OPEN_ROWS = 15
 _AXES = {"delay_ms": "Added delay (ms)", "mass_factor": "Mass, over what the controller is told"}

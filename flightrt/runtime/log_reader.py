@@ -1,6 +1,7 @@
 """A flight log read back, whether or not its flight lived to close it."""
 
 import math
+import os
 import struct
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -59,9 +60,13 @@ class FlightLog:
 
 
 def read_log(
-    path: Path, fields: Collection[str] | None = None, start_s: float = -math.inf, end_s: float = math.inf
+    path: str | os.PathLike[str],
+    fields: Collection[str] | None = None,
+    start_s: float = -math.inf,
+    end_s: float = math.inf,
 ) -> FlightLog:
     """`fields` are those to keep of each tick, beside when it was and who flew. The times choose a part of it."""
+    path = Path(path)
     if not start_s < end_s:
         raise InputError(f"There is no time from {start_s:g} s to {end_s:g} s", "Give an end that is after the start")
     if not path.is_file():

@@ -1,12 +1,13 @@
 """The fixed-rate loop."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Fault
 from flightrt.control.timing import SECOND, Timing
 from flightrt.runtime.clock import Clock, RateKeeper
-from flightrt.runtime.link import Link
+from flightrt.runtime.link import NativeLink
 from flightrt.runtime.runner import Runner
 from flightrt.runtime.tick_statistics import TickStatistics
 
@@ -25,23 +26,27 @@ class Loop:
         self,
         clock: Clock,
         timing: Timing,
-        link: Link,
+        link: NativeLink,
         law: CompiledLaw,
         runner: Runner,
         statistics: TickStatistics,
+        steer: Callable[[int], None] | None = None,
+        score: Callable[[], None] | None = None,
     ) -> None:
+        """`steer` is given the time flown before each tick's reference is made. `score` runs after each tick."""
+        self._steer, self._score = steer, score
         self._clock, self._timing, self._link = clock, timing, link
         self._law, self._runner, self._statistics = law, runner, statistics
         self._prepare, self._decide = law.prepare.run, law.decide.run
-        self._stopping = False
+        self.stopping = False
 
     def stop(self) -> None:
         """End the flight before its next tick. Safe in a signal handler."""
-        self._stopping = True
+        self.stopping = True
 
     def fly(self, ticks: int) -> Ending:
         clock, link, runner, statistics = self._clock, self._link, self._runner, self._statistics
-        prepare, decide = self._prepare, self._decide
+        prepare, decide, steer, score = self._prepare, self._decide, self._steer, self._score
         exchange, status = self._law.exchange, self._law.memory.status
         period_ns, cutoff_ns = self._timing.period_ns, self._timing.cutoff_ns
 
@@ -52,7 +57,7 @@ class Loop:
         rate_keeper = RateKeeper(clock, period_ns, start_ns)
         link.start(start_ns)
         statistics.start(start_ns)
-        while not self._stopping:
+        while not self.stopping:
             clock.doze_until(rate_keeper.next_ns - warm_up_ns)
             if 0 < warm_up_ns < rate_keeper.next_ns - clock.now():
                 link.warm_up(clock.now())
@@ -66,6 +71,8 @@ class Loop:
 
             in_hand_ns = clock.now()
             exchange.dt_s, last_ns = (woke_ns - last_ns) / SECOND, woke_ns
+            if steer:
+                steer(woke_ns - start_ns)
             prepare()
             exchange.verdict = (
                 Fault.NO_ACTOR if status.latched else runner.act(scheduled_ns + cutoff_ns, exchange.advance)
@@ -75,6 +82,8 @@ class Loop:
             link.send(ready_ns)
 
             statistics.record(scheduled_ns, woke_ns, ready_ns - in_hand_ns, clock.now())
+            if score:
+                score()
             if status.abort:
                 return Ending.ABORTED
         return Ending.STOPPED

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -90,10 +91,24 @@ def _lock_memory(undo: ExitStack) -> bool:
 
 
 @contextmanager
-def on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """Ctrl-C, Ctrl-\\, Ctrl-Z, SIGTERM and a lost terminal ask it to stop. A suspended loop flies nothing."""
+def on_signals(stop: Callable[[], None], pass_on: bool = False) -> Iterator[None]:
+    """Ctrl-C, Ctrl-\\, Ctrl-Z, SIGTERM and a lost terminal ask it to stop. A suspended loop flies nothing.
+
+    With `pass_on`, the program's own handlers get those signals afterwards. Only the main thread can take signals.
+    """
+    caught: dict[int, None] = {}
+
+    def catch(number: int, _: object) -> None:
+        caught[number] = None
+        stop()
+
+    numbers = signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTERM, signal.SIGHUP
     with ExitStack() as undo:
-        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTERM, signal.SIGHUP):
-            if not (number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN):  # as under nohup
-                undo.callback(signal.signal, number, signal.signal(number, lambda *_: stop()))
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
+            before = signal.getsignal(number)
+            # Python could not put back a handler that C code installed. A lost terminal is ignored under nohup.
+            if before is not None and not (number == signal.SIGHUP and before == signal.SIG_IGN):
+                undo.callback(signal.signal, number, signal.signal(number, catch))
         yield
+    for deferred in caught if pass_on else ():
+        signal.raise_signal(deferred)

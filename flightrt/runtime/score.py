@@ -10,6 +10,7 @@ import numpy as np
 
 from flightrt.compiler.calls import Function
 from flightrt.compiler.routines import compile_routines
+from flightrt.control.estimator import Estimate
 from flightrt.control.setpoint import Setpoint
 from flightrt.tracing.records import Struct, allocate, choose, struct_type
 from flightrt.tracing.routine import trace
@@ -18,7 +19,7 @@ from flightrt.vehicle.geometry import Vec3, tilt
 from flightrt.vehicle.state import ROTORS, Pose
 
 SECTIONS = 200
-WIDE_TOLERANCE_M, TIGHT_TOLERANCE_M = 0.3, 0.05
+SUCCESS_RADIUS_M, TIGHT_TOLERANCE_M = 0.3, 0.05
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Score:
     smoothness_per_s: float | None = None
     """Total variation of the rotor command (0 to 1), per rotor per second. None where the rotors cannot be seen."""
     within_wide: float = 0.0
-    """The share of the whole planned flight spent within `WIDE_TOLERANCE_M`. Time not flown counts as outside."""
+    """The share of the whole planned flight spent within `SUCCESS_RADIUS_M`. Time not flown counts as outside."""
     within_tight: float = 0.0
     """The same for `TIGHT_TOLERANCE_M`."""
     whole_rmse_m: float | None = None
@@ -75,7 +76,7 @@ def _tally(totals: _Totals, pose: Pose, rotors: _Rotors) -> None:
     section.squared_tilt_rad2 += tilt_rad * tilt_rad
     section.max_tilt_rad = maximum(section.max_tilt_rad, tilt_rad)
     section.variation += sum(absolute(now - last) for now, last in zip(rotors.shares, totals.last.shares, strict=True))
-    section.steps_within_wide += where(error_m <= WIDE_TOLERANCE_M, 1.0, 0.0)
+    section.steps_within_wide += where(error_m <= SUCCESS_RADIUS_M, 1.0, 0.0)
     section.steps_within_tight += where(error_m <= TIGHT_TOLERANCE_M, 1.0, 0.0)
     totals.last = rotors
 
@@ -96,6 +97,18 @@ def _tally_on_route(totals: _Totals, pose: Pose, rotors: _Rotors, pursuit: _Purs
     pursuit.seen_w = setpoint.goal_w
     totals.target_w = choose(setpoint.placed, setpoint.goal_w + setpoint.velocity_w * pursuit.age_s, pose.position_w)
     _tally(totals, pose, rotors)
+
+
+def _tally_estimate(totals: _Totals, rotors: _Rotors, estimate: Estimate, setpoint: Setpoint) -> None:
+    position_w = estimate.translation.position_w
+    totals.target_w = choose(setpoint.placed, setpoint.goal_w, position_w)
+    _tally(totals, Pose(position_w, estimate.rotation.attitude), rotors)
+
+
+@cache
+def _compiled_on_estimate(rotors: int) -> Function:
+    records = {"totals": _Totals(), "rotors": _Rotors(), "estimate": Estimate(rotors_g=[1.0] * rotors)}
+    return compile_routines(trace("tally", _tally_estimate, real=ctypes.c_double, **records, setpoint=Setpoint()))[0]
 
 
 @cache
@@ -128,9 +141,18 @@ class Scorer:
         self._sections = np.zeros((len(self._ends), len(fields(_Section))))
         self.restart()
 
+    @staticmethod
+    def of_estimate(memory: Struct, planned_ticks: int) -> "Scorer":
+        """For a vehicle whose truth is unknown: after each tick, the estimate in `memory` against the goal."""
+        scorer, estimate = Scorer(allocate(Pose()), Vec3(), planned_ticks), memory.estimate
+        tally = _compiled_on_estimate(len(estimate.rotors_g))
+        scorer.tally = tally.bind(scorer._totals, scorer._rotors, estimate, memory.setpoint)
+        scorer._tally = scorer.tally.run
+        return scorer
+
     def follow(self, setpoint: Struct, period_s: float) -> None:
         """Measure against the law's goal, which moves once in `period_s`, and not against the fixed target."""
-        pursuit = allocate(_Pursuit(self._step_s or period_s, period_s))
+        pursuit = allocate(_Pursuit(self._step_s, period_s))
         self.tally = _compiled_on_route().bind(self._totals, self._pose, self._rotors, pursuit, setpoint)
         self._tally = self.tally.run
 

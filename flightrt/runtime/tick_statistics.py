@@ -27,9 +27,10 @@ class TickStatistics:
         self._period_ns, self._deadline_ns = timing.period_ns, timing.deadline_ns
         self._ring, self._settings = ring, law.settings
         self._cause, self._latched = 0, False
-        self._start_ns = self._first_sent_ns = self._last_sent_ns = 0
+        self._start_ns = self._first_sent_ns = self.last_sent_ns = 0
         self.ticks = self.skipped_ticks = self.late_ticks = self.fallback_ticks = 0
         self.longest_gap_ns = 0
+        self.has_started = False
         self.tick_time, self.wake_error = Histogram(), Histogram()
         self.switches: list[Switch] = []
         self.takeovers: Counter[Fault] = Counter()
@@ -45,18 +46,19 @@ class TickStatistics:
     @property
     def achieved_rate_hz(self) -> float:
         """From the first command sent to the last, by the clock."""
-        span_ns = self._last_sent_ns - self._first_sent_ns
+        span_ns = self.last_sent_ns - self._first_sent_ns
         return (self.ticks - 1) * SECOND / span_ns if self.ticks > 1 else 0.0
 
     def start(self, start_ns: int) -> None:
-        self._start_ns = self._last_sent_ns = start_ns
+        self._start_ns = self.last_sent_ns = start_ns
+        self.has_started = True
         if self._ring:
             self._ring.start(start_ns, self._settings.vehicle.rate_half_rise_s)
 
     def finish(self, scheduled_ns: int) -> None:
         """The flight ended with no command for the tick at `scheduled_ns`. A stall just before that counts too."""
         self._reach(scheduled_ns)
-        self.longest_gap_ns = max(self.longest_gap_ns, scheduled_ns - self._last_sent_ns)
+        self.longest_gap_ns = max(self.longest_gap_ns, scheduled_ns - self.last_sent_ns)
 
     def _reach(self, scheduled_ns: int) -> None:
         """Count as skipped each tick before `scheduled_ns` that did not run."""
@@ -71,9 +73,9 @@ class TickStatistics:
         self.ticks += 1
         if sent_ns - scheduled_ns > self._deadline_ns:
             self.late_ticks += 1
-        if sent_ns - self._last_sent_ns > self.longest_gap_ns:
-            self.longest_gap_ns = sent_ns - self._last_sent_ns
-        self._last_sent_ns = sent_ns
+        if sent_ns - self.last_sent_ns > self.longest_gap_ns:
+            self.longest_gap_ns = sent_ns - self.last_sent_ns
+        self.last_sent_ns = sent_ns
         self.tick_time.add(tick_ns)
 
         cause = self._status.cause

@@ -19,7 +19,6 @@ TARGET_W = Vec3(0.0, 0.0, 1.5)
 EPISODE_S = 20.0
 MAX_OFFSET_M = 2.0
 MIN_HEIGHT_M, MAX_HEIGHT_M = 0.05, 2.95
-SUCCESS_RADIUS_M = 0.3
 
 
 class Wind(StrEnum):
@@ -74,6 +73,10 @@ class Scenario:
                 f"A spawn of {self.spawn_m:g} m does not lie inside the simulator's bounds",
                 f"Give --spawn a distance from 0 to under {MAX_OFFSET_M:g} m",
             )
+
+    @property
+    def is_degraded(self) -> bool:
+        return self.mismatch != ModelMismatch()
 
     def generators(self) -> list[np.random.Generator]:
         """For spawn, wind and noise: separate, so that one seed gives every controller the same episode."""

@@ -130,7 +130,9 @@ class Airframe(Config):
         )
 
 
-def find_airframe(name: str | os.PathLike[str]) -> Airframe:
+def find_airframe(name: str | os.PathLike[str] | Airframe) -> Airframe:
     """A built-in airframe by name, or one from a TOML file."""
+    if isinstance(name, Airframe):
+        return name
     path = find_toml(name, BUILT_IN, "airframe")
     return validate(Airframe, {"name": name_after(path), **read_toml(path, "airframe")}, str(path), "docs/simulator.md")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from flightrt.errors import InputError
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.runtime.ring import Ring
 from flightrt.sim_bridge.scenario import TARGET_W
 from flightrt.vehicle.geometry import Vec3

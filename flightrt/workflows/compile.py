@@ -7,6 +7,7 @@ from flightrt.compiler.c.network import emit_network
 from flightrt.compiler.c.text import check_name
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.graph import Graph
+from flightrt.control.law_config import LawConfig
 from flightrt.control.timing import Timing
 from flightrt.embedded.cycles import ENTRY, LINKER_SCRIPT
 from flightrt.embedded.sources import BANNER, law_files, law_sources, network_sources
@@ -35,15 +36,21 @@ class Compiled:
 
 
 def compile_policy(
-    policy: Policy, board: Board, folder: Path, name: str, timing: Timing, airframe: Airframe | None
+    policy: Policy,
+    board: Board,
+    folder: Path,
+    name: str,
+    timing: Timing,
+    airframe: Airframe | None,
+    law: LawConfig | None = None,
 ) -> Compiled:
     check_name(name)
     graph, contract = import_graph(policy.model), policy.contract
     sources = network_sources(graph, contract, name, board.c_core)
     if contract:
         Actor.load(policy, "native").contract.check_rate(timing.rate_hz)
-        sources |= law_sources(contract, bool(graph.state.size), airframe or contract.airframe, timing, name)
-    elif airframe:
+        sources |= law_sources(contract, bool(graph.state.size), airframe or contract.airframe, timing, name, law)
+    elif airframe or law:
         policy.require_contract()
     for path in (folder / file for file in (*sources, *law_files(name))):
         if path.is_file() and path.read_bytes()[: len(BANNER)] != BANNER.encode():

@@ -17,8 +17,9 @@ from flightrt.firmware_interface.hil.cross_check import CrossCheckedBoard, Diffe
 from flightrt.firmware_interface.hil.emulated import EmulatedBoard, EmulatedPort
 from flightrt.firmware_interface.hil.firmware import build_firmware, core_for
 from flightrt.firmware_interface.hil.host import BoardPort
-from flightrt.flight.flight import Flight, FlightConfig
-from flightrt.flight.run import FlightSummary, summarize
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.flight import Flight
+from flightrt.flight.summary import FlightSummary, summarize
 from flightrt.hw_profiles.board import Board
 from flightrt.latency.cost_model import estimate
 from flightrt.latency.workload import Workload
@@ -102,8 +103,9 @@ def fly_on_board(
         else:
             other_end = stack.enter_context(closing(BoardPort(port, policy)))
         clock = VirtualClock()
-        checked = CrossCheckedBoard(config.simulator(), other_end, config.actor.backend, clock, config.timing, late)
-        flight = Flight(config, clock, link=checked, runner=checked)
+        simulator = config.simulator()
+        checked = CrossCheckedBoard(simulator, other_end, config.actor.backend, clock, config.timing, late)
+        flight = Flight(config, clock, link=checked, runner=checked, simulator=simulator)
         checked.attach(flight.law, flight.settings)
         stack.enter_context(on_signals(flight.loop.stop))
         started_s = time.monotonic()

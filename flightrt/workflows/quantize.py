@@ -14,7 +14,7 @@ from flightrt.export.quantize.calibration import STRETCH
 from flightrt.export.quantize.int8 import quantize
 from flightrt.export.writing import stamp
 from flightrt.files import write_file
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.latency.timer import paced
 from flightrt.policies.policy import Policy
 from flightrt.runtime.actor import Actor

@@ -10,7 +10,8 @@ from flightrt.control.faults import Fault
 from flightrt.control.supervisor import Rules
 from flightrt.control.timing import Timing
 from flightrt.evaluation.episodes import evaluate, fly_lockstep
-from flightrt.flight.flight import Flight, FlightConfig
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.flight import Flight
 from flightrt.policies.contract_files import find_contract, preset_names
 from flightrt.policies.policy import Policy
 from flightrt.runtime.actor import Actor

@@ -31,7 +31,7 @@ def linear_actor(contract, spread, bias):
 
 
 def looped(config):
-    outcomes = [fly_lockstep(replace(config, scenario=replace(config.scenario, seed=seed))) for seed in SEEDS]
+    outcomes = [fly_lockstep(config.seeded(seed)) for seed in SEEDS]
     assert can_chain(config)
     assert list(fly_episodes(config, SEEDS)) == [
         Episode(seed, outcome.completed, outcome.score) for seed, outcome in zip(SEEDS, outcomes, strict=True)

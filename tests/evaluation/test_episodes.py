@@ -35,7 +35,7 @@ def test_the_trim_takes_out_a_steady_offset(sac):
 
 def test_lockstep_is_deterministic_and_the_seed_matters(sac):
     config = replace(solo_config(sac), scenario=replace(WINDY, mismatch=DEGRADED), duration_s=3)
-    other = replace(config, scenario=replace(config.scenario, seed=1))
+    other = config.seeded(1)
     assert fly_lockstep(config).score == fly_lockstep(config).score != fly_lockstep(other).score
 
 

@@ -33,6 +33,17 @@ def test_every_example_is_listed_and_tested():
         assert name in (EXAMPLES / "README.md").read_text() and f'"{name}"' in Path(__file__).read_text()
 
 
+def test_a_loop_of_one_s_own_flies_to_its_set_point_in_wind(python):
+    flown, out = python("own_loop.py")
+    assert flown["position"] == pytest.approx([1.0, 0.5, 2.0], abs=0.02) and out.startswith("The actor holds it")
+
+
+def test_a_link_of_one_s_own_is_taken_flown_and_given_back(python):
+    flown, out = python("own_link.py")
+    assert flown["summary"].completed and flown["summary"].route.remaining_m < 0.02
+    assert out.splitlines()[:2] == ["Taking the vehicle", "Giving it back"]
+
+
 def test_a_plain_sb3_model_exports_with_its_contract_and_acts_as_it_did(cli, python):
     model = python("train_with_sb3.py", "1")[0]["model"]
     status, out, _ = cli("export", "hover.zip", "-o", "policy.onnx", "--json")

@@ -61,7 +61,7 @@ def test_watching_commands_nothing_and_is_never_system_255(bench, sac):
     outcome = rig.in_flight(lambda: rig.switch_to(rig.profile.land)).fly(sac, Role.WATCH)
     assert outcome.completed and outcome.statistics.fallback_ticks == 0
     assert {message.get_type() for message in heard} == {"HEARTBEAT", "COMMAND_LONG", "TIMESYNC", "PARAM_REQUEST_READ"}
-    assert set(rig.autopilot.options) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
+    assert set(rig.autopilot.orders) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
     assert 255 not in {message.get_srcSystem() for message in heard} and rig.autopilot.parameters == parameters
 
 
@@ -111,7 +111,7 @@ def test_nor_is_one_who_took_over_while_our_host_stalled(bench, sac, kind, mediu
 def test_it_engages_only_from_a_hold_that_has_not_changed_and_is_no_failsafe(bench, sac):
     def fails(rig, words):
         assert words in rig.fly(sac, Role.ENGAGE).failure
-        assert rig.autopilot.setpoints == 0 and set(rig.autopilot.options) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
+        assert rig.autopilot.setpoints == 0 and set(rig.autopilot.orders) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
 
     rig = bench(wind=Wind.NONE).prepare().take_off(8)
     rig.switch_to(rig.profile.land)
@@ -169,12 +169,12 @@ def test_a_second_flight_follows_the_first(bench, sac):
 def test_the_pilot_takes_over_for_good(bench, sac, kind, medium):
     rig, counts = bench(medium).prepare(), []
     rig.in_flight(
-        lambda: (rig.switch_to(PILOTED[kind]), counts.append((rig.autopilot.setpoints, len(rig.autopilot.options))))
+        lambda: (rig.switch_to(PILOTED[kind]), counts.append((rig.autopilot.setpoints, len(rig.autopilot.orders))))
     )
     outcome = rig.fly(sac)
     rig.run(3)
     assert "changed the mode to" in outcome.failure and rig.modes[-1] == PILOTED[kind]
-    assert rig.autopilot.setpoints - counts[0][0] < 40 and len(rig.autopilot.options) == counts[0][1]
+    assert rig.autopilot.setpoints - counts[0][0] < 40 and len(rig.autopilot.orders) == counts[0][1]
 
 
 def test_a_change_of_mode_during_take_off_ends_it_too(bench, sac):
@@ -209,7 +209,7 @@ def test_no_setpoint_follows_a_stall_longer_than_the_autopilot_s_time_out(bench,
 def test_a_stop_at_any_stage_ends_on_the_ground(bench, sac, stage):
     rig = bench().prepare()
     conditions = {
-        "pre-flight": lambda: rig.autopilot.options,
+        "pre-flight": lambda: rig.autopilot.orders,
         "armed": lambda: rig.autopilot.armed,
         "climbing": lambda: rig.body.height_m > 1,
         "engaging": lambda: rig.autopilot.setpoints,
@@ -310,7 +310,7 @@ def test_it_engages_only_when_armed_airborne_and_high_enough(bench, sac, height_
     if height_m:
         rig.take_off(height_m)
     assert words in rig.fly(sac, role).failure
-    assert rig.autopilot.setpoints == 0 and set(rig.autopilot.options) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
+    assert rig.autopilot.setpoints == 0 and set(rig.autopilot.orders) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
 
 
 def test_a_refusal_to_arm_is_reported_and_not_retried_for_ever(bench, sac):

@@ -9,7 +9,7 @@ from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.errors import InputError
 from flightrt.firmware_interface.mavlink.receiver import StateReceiver
 from flightrt.firmware_interface.transport import Address
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.flight.offboard_options import OffboardOptions, Role
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.loop import Ending

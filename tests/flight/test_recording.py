@@ -4,7 +4,7 @@ from flightrt.control.timing import SECOND
 from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.firmware_interface.transport import Address
 from flightrt.flight import run as flying
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.flight.offboard_options import OffboardOptions, Role
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs.rerun import remade_observations
@@ -24,8 +24,8 @@ def test_a_mission_logs_its_checks_its_steps_and_what_the_autopilot_says(sac, tm
         monkeypatch.setattr(flying, "open_transport", lambda _: bench.transport)
         monkeypatch.setattr(flying, "realtime", lambda: flying.ExitStack())
         options = OffboardOptions(Address.parse(bench.wire.link), Role.ARM)
-        summary = flying.fly(
-            FlightConfig(sac, X500, duration_s=1), options=options, log=tmp_path / "a.mcap", label="mine.onnx"
+        summary = flying.run_flight(
+            FlightConfig(sac, X500, duration_s=1, label="mine.onnx"), options, log=tmp_path / "a.mcap"
         )
     log = read_log(tmp_path / "a.mcap")
     said = {kind: [event.text for event in log.events if event.kind == kind] for kind in {e.kind for e in log.events}}

@@ -12,7 +12,7 @@ from flightrt.control.faults import Fault
 from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.control.timing import Timing
 from flightrt.evaluation.episodes import fly_episodes, fly_lockstep
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection

@@ -8,7 +8,7 @@ import pytest
 
 from flightrt.control.faults import Fault
 from flightrt.control.timing import MILLISECOND
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.logs.events import Event, Level
 from tests.fakes import turning_bad

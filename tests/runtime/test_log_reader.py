@@ -10,7 +10,7 @@ from mcap.writer import CompressionType, Writer
 
 from flightrt.control.faults import Fault
 from flightrt.errors import InputError
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.reports.flight import flight_page
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs import tick_table

@@ -15,7 +15,8 @@ from flightrt.control.faults import Fault
 from flightrt.control.timing import MILLISECOND, SECOND, Timing
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import fly_lockstep
-from flightrt.flight.flight import Flight, FlightConfig
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.flight import Flight
 from flightrt.runtime import actor as actor_module
 from flightrt.runtime.backends.backend import make_backend
 from flightrt.runtime.clock import MonotonicClock, VirtualClock

@@ -16,8 +16,8 @@ import pytest
 from PIL import Image, ImageGrab
 
 from flightrt.control.route_config import FigureEight, RouteConfig
-from flightrt.flight.flight import FlightConfig
-from flightrt.flight.run import fly
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.run import run_flight
 from flightrt.runtime.injection import Injection
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.viewer.shots import ACTOR_RGB, PAPER_RGB, PID_RGB
@@ -31,7 +31,7 @@ def log(sac, crazyflie, tmp_path_factory):
     config = FlightConfig(
         sac, crazyflie, Scenario(spawn_m=0), duration_s=5, injections=crash, route=RouteConfig(figure=FigureEight())
     )
-    fly(config, lockstep=True, log=path)
+    run_flight(config, lockstep=True, log=path)
     return path
 
 

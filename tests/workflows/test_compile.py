@@ -230,3 +230,13 @@ def test_a_policy_that_does_not_fit_says_by_how_much_and_what_would(cli):
 def test_bad_input_writes_nothing(cli, arguments, words):
     status, _, error = cli("compile", "sac.onnx", "-o", "c", *arguments)
     assert status == 2 and words in error and not Path("c").exists()
+
+
+def test_the_c_tracks_a_reference_of_the_firmware_s_own_and_holds_on_a_bad_one(cli):
+    assert cli("compile", "sac.onnx", "--target", "crazyflie", "-o", "c")[0] == 0
+    track = "policy_reference r = {.heading = {1, 0, 0, 0}}; %s; ok = policy_track(&c, &state, %s, dt_s, never)"
+    healthy = hover_in_c(STEP)
+    for change, reference in (("", "&r"), ("", "NULL"), ("r.position_w.x = NAN", "&r"), ("r.age_s = 1", "&r")):
+        np.testing.assert_array_equal(hover_in_c(track % (change, reference)), healthy)
+    ok, _, _, pitch_rate = hover_in_c(track % ("r.position_w.x = 0.1f", "&r"))[0]
+    assert ok and pitch_rate > 0.5

@@ -26,7 +26,7 @@ from flightrt.export.writing import write_policy
 from flightrt.firmware_interface.hil import host, protocol
 from flightrt.firmware_interface.hil.emulated import EmulatedBoard
 from flightrt.firmware_interface.hil.firmware import build_firmware
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.hw_profiles.board import find_board
 from flightrt.policies.policy import load_policy
 from flightrt.sim_bridge.scenario import Scenario, Wind

@@ -8,7 +8,7 @@ import pytest
 from flightrt.control.route_config import RouteConfig
 from flightrt.evaluation import observations as calibration
 from flightrt.export.quantize.int8 import quantize
-from flightrt.flight.flight import FlightConfig
+from flightrt.flight.config import FlightConfig
 from flightrt.policies.contract import Term
 from flightrt.policies.contract_files import find_contract, store_contract
 from flightrt.policies.policy import load_policy

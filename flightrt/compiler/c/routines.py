@@ -62,7 +62,10 @@ def emit_routine(routine: Routine, prefix: str) -> str:
         f"{member(place)} = {'(int32_t)' if place.slot.ctype is ctypes.c_int32 else ''}{value};"
         for (place, _), value in zip(routine.writes, values, strict=True)
     ]
-    return "\n".join([signature(routine, prefix), "{", *indent([*lines, "", *stores]), "}\n"])
+    unused = [
+        f"(void){name};" for name in routine.parameters if not any(f"{name}->" in line for line in lines + stores)
+    ]
+    return "\n".join([signature(routine, prefix), "{", *indent([*unused, *lines, "", *stores]), "}\n"])
 
 
 def initializers(path: str, template: Any) -> Iterator[str]:

@@ -17,7 +17,7 @@ from flightrt.firmware_interface.hil.protocol import Start, Tick
 from flightrt.runtime.backends.backend import Backend
 from flightrt.runtime.clock import Clock
 from flightrt.runtime.histogram import Histogram
-from flightrt.runtime.link import Link
+from flightrt.runtime.link import NativeLink
 from flightrt.tracing.records import allocate, load
 from flightrt.vehicle.state import Command
 
@@ -47,12 +47,12 @@ class CrossCheckedBoard:
     warm_up_ns = 0
 
     def __init__(
-        self, plant: Link, board: BoardPort, backend: Backend, clock: Clock, timing: Timing, late: range
+        self, plant: NativeLink, board: BoardPort, backend: Backend, clock: Clock, timing: Timing, late: range
     ) -> None:
         """During the nanoseconds `late` of the flight, the board is told to make its actor miss the cut-off."""
         self._plant, self._board, self._backend, self._clock = plant, board, backend, clock
         self._timing, self._late = timing, late
-        self.state, self.command, self.target_w, self.scorer = plant.state, plant.command, plant.target_w, plant.scorer
+        self.state, self.command = plant.state, plant.command
         self.ending = plant.ending
         self._tick = allocate(Tick())
         self.differences, self.network_time = Differences(), Histogram()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from flightrt.control.timing import MILLISECOND, SECOND
+from flightrt.errors import Refused
 from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.firmware_interface.mavlink.preflight import PreflightResult
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile
@@ -13,11 +14,7 @@ _SHOWS_WITHIN_NS = 3000 * MILLISECOND  # a mode that we asked for, in its report
 _REPORT_S = 0.6
 
 
-class Refused(Exception):
-    """The flight cannot go on, and this says why."""
-
-
-class Authority:
+class ModeAuthority:
     """Any mode but the one that it had at the start, or one that we then chose, means that it is someone else's."""
 
     def __init__(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from flightrt.control.timing import MILLISECOND
-from flightrt.firmware_interface.mavlink.authority import Authority
+from flightrt.firmware_interface.mavlink.authority import ModeAuthority
 from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile
 from flightrt.firmware_interface.mavlink.session import Session
@@ -24,7 +24,7 @@ class HandOver:
 
 
 def hand_over(
-    session: Session, profile: AutopilotProfile, authority: Authority, land: bool, fly: Callable[[int], None]
+    session: Session, profile: AutopilotProfile, authority: ModeAuthority, land: bool, fly: Callable[[], None]
 ) -> HandOver:
     """Command a mode until the autopilot reports it. Meanwhile `fly` sends one safe setpoint on each poll."""
     attempt = _Attempt(
@@ -43,9 +43,9 @@ class _Attempt:
         self,
         session: Session,
         profile: AutopilotProfile,
-        authority: Authority,
+        authority: ModeAuthority,
         modes: list[int],
-        fly: Callable[[int], None],
+        fly: Callable[[], None],
     ) -> None:
         self._session, self._profile, self._authority, self._modes, self._fly = session, profile, authority, modes, fly
         self._posted_ns = NEVER
@@ -65,7 +65,7 @@ class _Attempt:
         if self.succeeded or not authority.holds(now_ns):
             return True
         if authority.setpoints.sent_ns is not None and not authority.has_lapsed(now_ns):
-            self._fly(now_ns)
+            self._fly()
 
         # After trouble on the link the pilot may have it by now, and a command would take it from them. So none
         # goes until it reports its mode again, and meanwhile our silence sets off its failsafe.

@@ -1,16 +1,14 @@
 """An autopilot as the loop's link."""
 
-from flightrt.control.compiled import CompiledLaw
-from flightrt.control.timing import MICROSECOND, SECOND
-from flightrt.firmware_interface.mavlink.authority import Authority
+from flightrt.control.timing import MICROSECOND
+from flightrt.firmware_interface.mavlink.authority import ModeAuthority
 from flightrt.firmware_interface.mavlink.framing import Reader, Writer
 from flightrt.firmware_interface.mavlink.messages import LOCAL_POSITION_NED
 from flightrt.firmware_interface.mavlink.profile import ThrustMap
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.firmware_interface.mavlink.setpoints import Setpoints
 from flightrt.firmware_interface.mavlink.telemetry import Telemetry
-from flightrt.runtime.score import Scorer
-from flightrt.tracing.records import Struct, allocate, store
+from flightrt.tracing.records import allocate, store
 from flightrt.vehicle.frames import swap_body
 from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.state import Command
@@ -20,27 +18,21 @@ class MavlinkLink:
     """With no `authority` it only watches, and sends nothing but its heartbeat."""
 
     warm_up_ns = 100 * MICROSECOND
-    target_w = Vec3()
-    """Where the vehicle is when the loop starts."""
 
-    def __init__(self, session: Session, ticks: int) -> None:
+    def __init__(self, session: Session, keeps_north: bool = False) -> None:
+        """Its origin is where the vehicle is at `start`. With `keeps_north`, see `StateReceiver.heading_jump`."""
+        self._keeps_north = keeps_north
         self._session, self._receiver = session, session.vehicle.receiver
         self.state, self.command = self._receiver.state, allocate(Command())
         self._rates_b = self.command.rates_b
-        self.scorer = Scorer(self._receiver.pose, self.target_w, ticks)
         self.setpoints = Setpoints(session, self.command)
         self._rehearsal = Writer(0, 0), Reader(), Telemetry()
         self._rehearsal[2].system = self._rehearsal[2].component = 0
-        self.authority: Authority | None = None
+        self.authority: ModeAuthority | None = None
+        self.is_handing_over = False
+        """The hand-over then does the polling, since only it can tell the mode that it asked for from a pilot's."""
         self.thrust: ThrustMap | None = None
         """While watching, this reads the autopilot's own thrust."""
-        self._route: Struct | None = None
-        self._halt_ns = 0
-
-    def follow_route(self, law: CompiledLaw, halt_after_s: float) -> None:
-        """Keep the law's route fixed to the ground, and halt it so that the autopilot gets back a vehicle at rest."""
-        self._route, self._heading = law.settings.route, law.memory.setpoint.heading
-        self._halt_ns = round(halt_after_s * SECOND)
 
     @property
     def ending(self) -> str:
@@ -49,8 +41,7 @@ class MavlinkLink:
         ) or "the setpoints may have stopped arriving for longer than the autopilot's time-out"
 
     def start(self, now_ns: int) -> None:
-        self._receiver.centre(keep_north=self._route is not None)
-        self._halt_ns += now_ns
+        self._receiver.centre(self._keeps_north)
 
     def warm_up(self, now_ns: int) -> None:
         """Take in what came during the sleep, and run the rest of the path on scratch copies."""
@@ -60,11 +51,9 @@ class MavlinkLink:
             vehicle.take(frame, now_ns)
 
     def read(self, now_ns: int) -> bool:
+        if self.is_handing_over:
+            return True
         self._session.poll(now_ns)
-        self.scorer.add()
-        if self._route is not None:
-            self._receiver.swing(self._heading)
-            self._route.halted |= now_ns >= self._halt_ns
         if authority := self.authority:
             return authority.holds(now_ns) and not authority.has_lapsed(now_ns)
         target = self._session.vehicle.own_target

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from flightrt.control.timing import SECOND
-from flightrt.firmware_interface.mavlink.authority import Authority, Refused
+from flightrt.errors import Refused
+from flightrt.firmware_interface.mavlink.authority import ModeAuthority
 from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.firmware_interface.mavlink.preflight import MAX_HOVER_ERROR
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, ThrustMap
@@ -22,7 +23,7 @@ _ARM = Order(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, (1,))
 
 
 def take_off(
-    session: Session, profile: AutopilotProfile, authority: Authority, height_m: float, say: Callable[[str], None]
+    session: Session, profile: AutopilotProfile, authority: ModeAuthority, height_m: float, say: Callable[[str], None]
 ) -> None:
     vehicle = session.vehicle
     session.wait(lambda: vehicle.height_m is not None and vehicle.landed_state, 2.0)
@@ -56,7 +57,7 @@ def take_off(
     raise Refused(f"the vehicle did not reach {height_m:g} m")
 
 
-def _arm(session: Session, profile: AutopilotProfile, authority: Authority, say: Callable[[str], None]) -> None:
+def _arm(session: Session, profile: AutopilotProfile, authority: ModeAuthority, say: Callable[[str], None]) -> None:
     vehicle = session.vehicle
 
     def is_ready() -> bool:
@@ -82,7 +83,7 @@ def _arm(session: Session, profile: AutopilotProfile, authority: Authority, say:
             raise Refused(authority.explain("arm", result))
 
 
-def approach(session: Session, profile: AutopilotProfile, authority: Authority) -> None:
+def approach(session: Session, profile: AutopilotProfile, authority: ModeAuthority) -> None:
     """Check that the vehicle is one to take over. Waiting for it to become one could surprise its pilot."""
     vehicle = session.vehicle
     if not session.wait(lambda: vehicle.is_airborne, 1.0):
@@ -94,7 +95,7 @@ def approach(session: Session, profile: AutopilotProfile, authority: Authority) 
     authority.attend()
 
 
-def await_calm(session: Session, authority: Authority, thrust: ThrustMap) -> None:
+def await_calm(session: Session, authority: ModeAuthority, thrust: ThrustMap) -> None:
     def is_calm() -> bool:
         authority.require()
         return _why_not_engage(session) is None
@@ -106,13 +107,16 @@ def await_calm(session: Session, authority: Authority, thrust: ThrustMap) -> Non
     raise Refused(f"cannot engage: {_why_not_engage(session)}")
 
 
-def require_height(session: Session, climb_m: float) -> None:
-    """Refuse a trip that would end under the least height at which we take a vehicle."""
-    height_m = session.vehicle.height_m or 0.0
-    if not height_m + climb_m >= MIN_HEIGHT_M:
+def require_height(session: Session, climb_m: float, extra_m: float) -> None:
+    """Refuse a flight that would go under the least height at which we take a vehicle.
+
+    The route climbs by `climb_m`, and the actor's envelope lets it sink `extra_m` more than the usual one does.
+    """
+    height_m, least_m = session.vehicle.height_m or 0.0, MIN_HEIGHT_M + extra_m
+    if not height_m + min(climb_m, 0.0) >= least_m:
+        why = "--goto would take it under" if height_m >= least_m else "the actor's envelope needs"
         raise Refused(
-            f"cannot engage: the vehicle is {height_m:.1f} m above where it was armed, "
-            f"and --goto would take it under {MIN_HEIGHT_M:g} m"
+            f"cannot engage: the vehicle is {height_m:.1f} m above where it was armed, and {why} {least_m:g} m"
         )
 
 

@@ -72,11 +72,13 @@ class StateReceiver:
         self._alignment.jumps, self._alignment.keeps_north = 0, keep_north
         self._align()
 
-    def swing(self, heading: Struct) -> None:
-        """While north is kept, turn `heading` by the jumps in the autopilot's own since the last call."""
-        if self._swing.z:
-            store(heading, (load(self._swing, Quat()) * load(heading, Quat())).normalized())
-            store(self._swing, Quat())
+    def heading_jump(self) -> Quat | None:
+        """While north is kept: what the autopilot's own heading has jumped by since the last call, if it has."""
+        if not self._swing.z:
+            return None
+        jump = load(self._swing, Quat())
+        store(self._swing, Quat())
+        return jump
 
     @property
     def jumps(self) -> int:

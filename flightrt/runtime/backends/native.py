@@ -14,10 +14,11 @@ from flightrt.compiler.calls import Call
 from flightrt.compiler.graph import Graph
 from flightrt.compiler.native import NativeNetwork
 from flightrt.compiler.targets import Target
+from flightrt.runtime.backends.backend import ShowsContract
 from flightrt.runtime.backends.samples import SampleFeeder, check_buffer
 
 
-class NativeBackend(partial[NDArray[np.float32]]):
+class NativeBackend(partial[NDArray[np.float32]], ShowsContract):
     """A `partial` of a builtin, because a `__call__` of its own would put a Python frame in every call."""
 
     name = "native"

@@ -8,10 +8,11 @@ from onnx import ModelProto
 
 from flightrt.compiler.reference import Reference
 from flightrt.compiler.signature import find_signature, precision_of
+from flightrt.runtime.backends.backend import ShowsContract
 from flightrt.runtime.backends.samples import SampleFeeder, check_buffer
 
 
-class OnnxRuntimeBackend:
+class OnnxRuntimeBackend(ShowsContract):
     name = "onnxruntime"
     bounded = False
 

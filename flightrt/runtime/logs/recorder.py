@@ -15,6 +15,7 @@ from flightrt.runtime.logs import tick_format
 from flightrt.runtime.logs.events import Event, Level
 from flightrt.runtime.ring import Ring
 from flightrt.tracing.records import Struct
+from flightrt.version import __version__
 
 _FLUSH_S, _SYNC_S = 0.25, 1.0
 _START_S, _FINISH_S = 10.0, 20.0
@@ -79,15 +80,13 @@ class Recorder:
 
 
 def _record(file: int, descriptor: int, contract: Contract, facts: dict[str, str]) -> None:
-    from importlib.metadata import version
-
     from flightrt.runtime.logs.writer import LogWriter
 
     ring = Ring(contract, descriptor)
     shared, done = ring.shared, threading.Event()
     try:
         with os.fdopen(file, "wb") as stream:
-            writer = LogWriter(stream, tick_format.tick_type(contract), {**facts, "version": version("flightrt")})
+            writer = LogWriter(stream, tick_format.tick_type(contract), {**facts, "version": __version__})
             writer.flush()
             threading.Thread(target=_keep_synced, args=(file, shared, done), daemon=True).start()
             started_ns, is_last, shared.ready = 0, False, True

@@ -101,7 +101,7 @@ def replay(log: FlightLog, actor: Actor, start_s: float) -> tuple[Comparison, li
 
     per_rotor = actor.contract.action.per_rotor or flown.action.per_rotor
     columns = (0, 4, 5, 6, 7) if per_rotor else (0, 1, 2, 3)
-    options = [signal(*_COLUMNS[n], logged[:, n], replayed[:, n]) for n in columns]
+    asked = [signal(*_COLUMNS[n], logged[:, n], replayed[:, n]) for n in columns]
     outputs = [
         signal(name, "", ticks["action"][:, n], actions[:, n]) for n, name in enumerate(flown.action.outputs * alike)
     ]
@@ -119,9 +119,9 @@ def replay(log: FlightLog, actor: Actor, start_s: float) -> tuple[Comparison, li
         logged_not_finite=int((wanted & broken).sum()),
         both_not_finite=int((wanted & broken & failing).sum()),
         actions=_differences(outputs, time_s[wanted]),
-        commands=_differences(options, time_s[wanted]),
-        places=_places(options, time_s[wanted]),
-    ), options
+        commands=_differences(asked, time_s[wanted]),
+        places=_places(asked, time_s[wanted]),
+    ), asked
 
 
 def _act(backend: Backend, batch: Batch) -> np.ndarray:

@@ -91,11 +91,11 @@ class ArduCopter(Autopilot):
             body.obey(self.motor_map().signal(min(field, 1.0)), self.wanted_rates_b())
 
     def _watch_station(self) -> None:
-        action, options = int(self.parameters["FS_GCS_ENABLE"]), int(self.parameters["FS_OPTIONS"])
+        action, orders = int(self.parameters["FS_GCS_ENABLE"]), int(self.parameters["FS_OPTIONS"])
         if action and self._station_ns and self.now_ns - self._station_ns > self.parameters["FS_GCS_TIMEOUT"] * SECOND:
             self._station_ns, self.in_failsafe = None, True
             exemption = {LAND: _CONTINUE_LANDING, GUIDED: 0, BRAKE: 0, RTL: 0}.get(self.mode, _CONTINUE_PILOTED)
-            if self.armed and not options & exemption:
+            if self.armed and not orders & exemption:
                 self.set_mode(_FAILSAFES.get(action, RTL), 0)
 
     def explain(self, text: str) -> None:

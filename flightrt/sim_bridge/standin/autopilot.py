@@ -46,7 +46,7 @@ class Autopilot(ABC):
         self.setpoint: Any = None
         self.setpoint_ns = self._armed_ns = self._airborne_ns = -(2**62)
         self.setpoints = self.bad_setpoints = 0
-        self.options: list[int] = []
+        self.orders: list[int] = []
         self.periods_ns = {mavlink.MAVLINK_MSG_ID_HEARTBEAT: SECOND}
         self._due_ns: dict[int, int] = {}
         self.senders: dict[int, Callable[[], None]] = {
@@ -132,7 +132,7 @@ class Autopilot(ABC):
                 if self.takes(message):
                     self.setpoint, self.setpoint_ns = message, self.now_ns
             case "COMMAND_LONG":
-                self.options.append(message.command)
+                self.orders.append(message.command)
                 sender = message.get_srcSystem(), message.get_srcComponent()
                 self.mav.command_ack_send(message.command, self._carry_out(message), 0, 0, *sender)
             case "PARAM_SET" | "PARAM_REQUEST_READ" as kind if (name := message.param_id) in self.parameters:

@@ -93,7 +93,7 @@ class Tuner:
     def _train(self, stage: Stage, repeats: int, budget: int | None = None) -> None:
         """Make whichever of the stage's runs are missing. Candidates share their seeds, and trials do not."""
         study, design, entries = self.study, self.study.design, self.study.entries[stage]
-        options = []
+        orders = []
         for index, entry in enumerate(entries):
             first = 0 if stage == "validation" else index * repeats
             for seed in (design.training_seed(stage, first + repeat) for repeat in range(repeats)):
@@ -101,10 +101,10 @@ class Tuner:
                     recipe = revise(study.recipe, entry.settings)
                     command = train_command(study, Path(BEST), "--seed", seed)
                     episodes = design.episode_seeds(stage)
-                    options.append(Order(stage, index, recipe, seed, budget or recipe.checkpoints, episodes, command))
-        if options:
+                    orders.append(Order(stage, index, recipe, seed, budget or recipe.checkpoints, episodes, command))
+        if orders:
             self._save(stage)
-        for order, (result, actor) in self.cluster.map(self.trainer, options):
+        for order, (result, actor) in self.cluster.map(self.trainer, orders):
             if actor is not None:
                 write_file(actor_path(self.folder, study, order.seed), actor)
             entry = entries[order.index]

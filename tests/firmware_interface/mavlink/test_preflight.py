@@ -26,7 +26,7 @@ ardupilot_only = pytest.mark.parametrize("kind", ["ardupilot"])
 
 def refused(rig, sac, **options):
     assert "pre-flight failed" in rig.fly(sac, **options).failure
-    assert rig.autopilot.setpoints == 0 and set(rig.autopilot.options) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
+    assert rig.autopilot.setpoints == 0 and set(rig.autopilot.orders) == {mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}
     assert all(check.remedy for check in rig.failed_checks().values())
     return rig.failed_checks()
 

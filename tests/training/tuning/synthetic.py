@@ -29,12 +29,12 @@ class Trainer:
     """Until the third checkpoint its figures are noise. It stops as if killed after `lasts` runs."""
 
     def __init__(self, lasts=math.inf, best_rate=BEST_RATE):
-        self.options, self._lasts, self._best_rate = [], lasts, best_rate
+        self.orders, self._lasts, self._best_rate = [], lasts, best_rate
 
     def __call__(self, order):
-        if len(self.options) >= self._lasts:
+        if len(self.orders) >= self._lasts:
             raise KeyboardInterrupt
-        self.options.append(order)
+        self.orders.append(order)
         random = np.random.default_rng(order.seed)
         final_m = 0.03 + 0.1 * abs(math.log(order.recipe.learning_rate / self._best_rate)) + random.uniform(0, 1e-4)
         errors_m = [random.uniform(1, 2) if at < 2 else final_m for at in range(order.budget)]

@@ -36,9 +36,9 @@ def finished(tmp_path_factory):
 def test_the_four_stages_find_the_best_setting(tmp_path):
     study, trainer = config(trials=40, space={"learning_rate": {"low": 1e-5, "high": 0.1, "log": True}}), Trainer()
     summary = run(tmp_path, study, trainer)
-    assert Counter(order.stage for order in trainer.options) == study.design.runs() == summary.runs
+    assert Counter(order.stage for order in trainer.orders) == study.design.runs() == summary.runs
     assert (summary.objective, summary.trial_steps) == ("within_tight", 3000)
-    budgets = {(order.stage, order.budget) for order in trainer.options}
+    budgets = {(order.stage, order.budget) for order in trainer.orders}
     assert budgets == {("calibration", 11), ("search", 3), ("validation", 11), ("benchmark", 11)}
 
     trials = read_study(tmp_path).entries["search"]
@@ -49,7 +49,7 @@ def test_the_four_stages_find_the_best_setting(tmp_path):
     assert summary.winner.settings["learning_rate"] == pytest.approx(BEST_RATE, rel=0.25)
     assert (len(summary.curve), len(summary.actors)) == (11, 10)
 
-    seeds = {stage: {order.seed for order in trainer.options if order.stage == stage} for stage in summary.runs}
+    seeds = {stage: {order.seed for order in trainer.orders if order.stage == stage} for stage in summary.runs}
     assert [len(used) for used in seeds.values()] == [10, 40, 5, 10] and len(set().union(*seeds.values())) == 65
 
 
@@ -64,7 +64,7 @@ def test_the_settings_file_gives_train_the_benchmark_s_recipe(algo, preset, tmp_
     trainer = Trainer()
     summary = run(tmp_path, config(algo, preset, {"hidden": [32, 32]}, **SMALL), trainer)
     recipe = choose_recipe(algo, "thrust_rates", "crazyflie", "quick", Path(summary.settings_file), None, None)
-    assert recipe == trainer.options[-1].recipe
+    assert recipe == trainer.orders[-1].recipe
 
 
 def test_a_study_that_is_stopped_after_every_run_ends_the_same(finished, tmp_path):
@@ -145,6 +145,6 @@ def test_a_study_stored_in_format_1_carries_on(tmp_path):
     shutil.copy(Path(__file__).with_name("study-format-1.json"), tmp_path / "study.json")
     stored, trainer = read_study(tmp_path), Trainer()
     summary = run(tmp_path, stored, trainer)
-    assert [order.stage for order in trainer.options] == ["validation", "benchmark"]
+    assert [order.stage for order in trainer.orders] == ["validation", "benchmark"]
     assert summary.runs == {"calibration": 5, "search": 2, "validation": 2, "benchmark": 1}
     assert read_study(tmp_path).entries["search"] == stored.entries["search"]

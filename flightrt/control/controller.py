@@ -1,0 +1,108 @@
+"""`flightrt.Controller`: the whole flight law as one step of the user's own loop."""
+
+import os
+from collections.abc import Sequence
+from numbers import Real
+
+from flightrt.compiler.calls import chain
+from flightrt.compiler.frontend.importer import import_graph
+from flightrt.compiler.native import NativeNetwork
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.interface import Command, CommandPort, Setpoint, State, StatePort
+from flightrt.control.law import make_settings
+from flightrt.control.law_config import LawSource, read_law
+from flightrt.control.route_config import RouteConfig
+from flightrt.control.timing import Timing
+from flightrt.errors import InputError, python_spelling
+from flightrt.policies.examples import check_network
+from flightrt.policies.policy import PID, load_policy, pid_contract
+from flightrt.tracing.records import allocate
+from flightrt.vehicle import state as records
+from flightrt.vehicle.airframe import Airframe, find_airframe
+
+
+class Controller:
+    """Observer, actor, guard and PID, compiled for this computer. It keeps no clock, and starts no thread.
+
+    `policy` is an ONNX file, a bundled actor's name, or "pid". The other arguments are those of `flightrt.fly`.
+    With no `goto` and no set-point, it holds the place and the heading that the vehicle has on the first step.
+    """
+
+    @python_spelling()
+    def __init__(
+        self,
+        policy: str | os.PathLike[str] = "sac.onnx",
+        airframe: str | os.PathLike[str] | Airframe | None = None,
+        rate: float = 500,
+        *,
+        contract: str | os.PathLike[str] | None = None,
+        law: LawSource = None,
+        goto: str | Sequence[float] | None = None,
+        figure_eight: bool = False,
+        size: float | None = None,
+        period: float | None = None,
+    ) -> None:
+        timing, tuned, route = Timing(rate), read_law(law), RouteConfig.parse(goto, figure_eight, size, period)
+        loaded = None if policy == PID else load_policy(policy, contract)
+        flown = loaded.require_contract() if loaded else pid_contract()
+        self.contract = flown if loaded else None
+        """What the actor observes and commands, or None for the PID alone."""
+        self.airframe = flown.airframe if airframe is None else find_airframe(airframe)
+        self.rate_hz = timing.rate_hz
+        self.per_rotor = flown.action.per_rotor
+        """If True, only a command's `rotors` can fly the vehicle."""
+        flown.check_rate(timing.rate_hz)
+        if route and route.figure:
+            route.figure.check(self.airframe)
+        self._network = NativeNetwork(import_graph(loaded.model)) if loaded else None
+        if self._network:
+            check_network(flown, self._network)
+
+        self._settings = make_settings(self.airframe, timing, tuned.gains, tuned.rules(), route, home_w=None)
+        state, command = allocate(records.State()), allocate(records.Command())
+        self._law = CompiledLaw(flown, self._settings, state, command)
+        self._exchange, self._target_w, self._route = (
+            self._law.exchange,
+            self._law.settings.target_w,
+            self._law.settings.route,
+        )
+        self._inlet, outlet = StatePort(flown, state, command), CommandPort(command, self._law.memory.status)
+        self._take, self._copy = self._inlet.take, outlet.values.copy
+        self._tick = chain([self._inlet.accept, self._law.tick(self._network), outlet.publish]).run
+        self._setpoint: Setpoint | None = None
+        self.reset()
+
+    def step(self, state: State | None, dt_s: float | None = None, *, setpoint: Setpoint | None = None) -> Command:
+        """The command for `state`, one period after the last step unless `dt_s` says otherwise.
+
+        None, and a sample that is not finite or cannot be real, count as missing: the law flies on the last good one,
+        and gives up after 100 ms. A `setpoint` stays in force until the next. Bad input changes nothing.
+        """
+        if not self._take(state):
+            self._inlet.take_slowly(state)
+        if dt_s is not None or setpoint is not None:
+            self._steer(dt_s, setpoint)
+        self._tick()
+        return Command(self._copy())
+
+    def _steer(self, dt_s: float | None, setpoint: Setpoint | None) -> None:
+        if not (setpoint is None or isinstance(setpoint, Setpoint)):
+            raise InputError(f"The set-point is a {type(setpoint).__name__}", "Give flightrt.Setpoint(position_w)")
+        if dt_s is not None:
+            if not isinstance(dt_s, float | Real):
+                raise InputError(f"dt_s is {dt_s!r:.60}", "Give the seconds since the last step")
+            self._exchange.dt_s = dt_s
+        if setpoint is not None and setpoint is not self._setpoint:
+            target_w, self._setpoint = self._target_w, setpoint
+            target_w.x, target_w.y, target_w.z = setpoint.position_w  # type: ignore[misc, str-unpack]
+            self._route.from_start = False
+
+    def reset(self) -> None:
+        """Start afresh, as for a new flight. Call it on each take-over from another controller."""
+        self._law.reset(self._settings)
+        self._setpoint = None
+        if self._network:
+            self._network.reset()
+
+    def __repr__(self) -> str:
+        return f"<Controller for {self.airframe.name} at {self.rate_hz:g} Hz>"

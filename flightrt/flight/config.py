@@ -1,0 +1,91 @@
+"""What one flight is asked to do, on whatever link."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from flightrt.control.law import Settings
+from flightrt.control.pid import Gains
+from flightrt.control.route_config import RouteConfig
+from flightrt.control.supervisor import Rules
+from flightrt.control.timing import SECOND, Timing
+from flightrt.errors import InputError
+from flightrt.policies.contract import Contract
+from flightrt.policies.policy import pid_contract
+from flightrt.runtime.actor import Actor
+from flightrt.runtime.injection import Injection
+from flightrt.tracing.scalar import Scalar
+from flightrt.vehicle.airframe import Airframe
+
+if TYPE_CHECKING:
+    from flightrt.sim_bridge.scenario import Scenario
+    from flightrt.sim_bridge.sim_link import SimLink
+
+MIN_DURATION_S, MAX_DURATION_S = 0.02, 7 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class FlightConfig:
+    """`actor` is None for the PID alone. The simulator is imported only by the members that speak of it."""
+
+    actor: Actor | None
+    airframe: Airframe
+    scenario: Scenario | None = None
+    timing: Timing = field(default_factory=lambda: Timing(500))
+    duration_s: float = 20.0
+    rules: Rules = field(default_factory=Rules)
+    gains: Gains = field(default_factory=Gains)
+    injections: tuple[Injection, ...] = ()
+    trim_per_s: Scalar = Settings.trim_per_s
+    route: RouteConfig | None = None
+    label: str = ""
+    """The policy's name, for the log and the summary."""
+
+    def __post_init__(self) -> None:
+        if not MIN_DURATION_S <= self.duration_s <= MAX_DURATION_S:
+            raise InputError(
+                f"A flight cannot last {self.duration_s:g} s",
+                f"Give --duration from {MIN_DURATION_S:g} to {MAX_DURATION_S} seconds",
+            )
+        if self.route and self.route.figure:
+            self.route.figure.check(self.airframe)
+        if self.actor:
+            self.actor.contract.check_rate(self.timing.rate_hz)
+        elif self.injections:
+            raise InputError("--inject needs an actor to fail", "Name one with --policy")
+        if any(injection.at_ns >= self.duration_s * SECOND for injection in self.injections):
+            raise InputError(
+                f"An injected fault would come after the flight's {self.duration_s:g} s",
+                "Inject it earlier, or raise --duration",
+            )
+
+    @property
+    def contract(self) -> Contract:
+        return self.actor.contract if self.actor else pid_contract()
+
+    @property
+    def ticks(self) -> int:
+        return round(self.duration_s * self.timing.rate_hz)
+
+    @property
+    def simulated(self) -> Scenario:
+        """The scenario, or still air if there is none."""
+        from flightrt.sim_bridge.scenario import Scenario
+
+        return self.scenario or Scenario()
+
+    def seeded(self, seed: int) -> FlightConfig:
+        return replace(self, scenario=replace(self.simulated, seed=seed))
+
+    def check_simulator(self) -> None:
+        from flightrt.sim_bridge.sim_link import check_room
+
+        if self.route:
+            check_room(self.route)
+
+    def simulator(self) -> SimLink:
+        from flightrt.sim_bridge.sim_link import SimLink
+
+        self.check_simulator()
+        return SimLink(self.airframe, self.simulated, self.contract.action.per_rotor, self.timing.period_ns, self.ticks)

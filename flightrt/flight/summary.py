@@ -1,0 +1,95 @@
+"""How a flight went. Its fields are the keys of `flightrt run --json`."""
+
+from dataclasses import dataclass
+
+from flightrt.control.timing import MILLISECOND, SECOND
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.flight import Outcome, Tracking
+from flightrt.flight.offboard_options import LinkReport
+from flightrt.runtime.histogram import Percentiles
+from flightrt.runtime.logs.recorder import Log
+from flightrt.runtime.loop import Ending
+from flightrt.runtime.tick_statistics import Switch
+
+
+@dataclass(frozen=True)
+class FlightSummary:
+    completed: bool
+    stopped: bool
+    """On request, by a signal or a `Stop`."""
+    failure: str | None
+    flown_s: float
+    rmse_m: float | None
+    max_error_m: float | None
+    max_tilt_deg: float | None
+    route: Tracking | None
+    ticks: int
+    deadline_misses: int
+    """Ticks whose command went out after its deadline, and `skipped_ticks`."""
+    skipped_ticks: int
+    fallback_ticks: int
+    longest_gap_ms: float
+    achieved_rate_hz: float
+    tick_us: Percentiles
+    wake_us: Percentiles
+    backend: str
+    precision: str | None
+    actor_runs: str
+    lockstep: bool
+    realtime: dict[str, bool]
+    takeovers: dict[str, int]
+    latched: bool
+    switches: list[Switch]
+    link: LinkReport | None
+    log: Log | None
+    policy: str
+    airframe: str
+    rate_hz: float
+    wind: str | None
+    seed: int | None
+    """These two are the simulator's."""
+
+
+def summarize(
+    config: FlightConfig,
+    outcome: Outcome,
+    place: str,
+    lockstep: bool,
+    features: dict[str, bool] | None = None,
+    link: LinkReport | None = None,
+    log: Log | None = None,
+) -> FlightSummary:
+    statistics, score = outcome.statistics, outcome.score
+    return FlightSummary(
+        completed=outcome.completed,
+        stopped=outcome.ending is Ending.STOPPED,
+        failure=outcome.failure,
+        flown_s=statistics.flown_ns / SECOND,
+        rmse_m=score.rmse_m,
+        max_error_m=score.max_error_m,
+        max_tilt_deg=score.max_tilt_deg,
+        route=outcome.tracking,
+        ticks=statistics.ticks,
+        deadline_misses=statistics.deadline_misses,
+        skipped_ticks=statistics.skipped_ticks,
+        fallback_ticks=statistics.fallback_ticks,
+        longest_gap_ms=statistics.longest_gap_ns / MILLISECOND,
+        achieved_rate_hz=statistics.achieved_rate_hz,
+        tick_us=statistics.tick_time.percentiles(),
+        wake_us=statistics.wake_error.percentiles(),
+        backend=config.actor.backend.name if config.actor else "pid",
+        precision=config.actor.backend.precision if config.actor else None,
+        actor_runs=place,
+        lockstep=lockstep,
+        realtime=features or {},
+        takeovers={cause.name.lower(): count for cause, count in statistics.takeovers.items()},
+        latched=any(switch.latched for switch in statistics.switches),
+        switches=statistics.switches,
+        link=link,
+        log=log,
+        policy=config.label,
+        airframe=config.airframe.name,
+        rate_hz=float(config.timing.rate_hz),
+        wind=config.scenario.wind.value if config.scenario else None,
+        seed=config.scenario.seed if config.scenario else None,
+    )

@@ -1,0 +1,180 @@
+"""`flightrt run`, and the same as a function: `flightrt.fly`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flightrt.control.law_config import LawSource, read_law
+from flightrt.control.route_config import RouteConfig
+from flightrt.control.timing import MILLISECOND, Timing
+from flightrt.errors import InputError, python_spelling
+from flightrt.firmware_interface.mavlink.signing import read_key
+from flightrt.firmware_interface.transport import Address
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.link import Link
+from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role, require_airframe
+from flightrt.flight.run import Signals, Stop, run_flight
+from flightrt.flight.summary import FlightSummary
+from flightrt.policies.policy import PID, load_policy, pid_contract
+from flightrt.runtime.actor import Actor
+from flightrt.runtime.injection import Injection
+from flightrt.runtime.link import Authority
+from flightrt.runtime.ring import Ring
+from flightrt.vehicle.airframe import Airframe, find_airframe
+
+if TYPE_CHECKING:
+    from flightrt.sim_bridge.scenario import Scenario
+
+_Path = str | os.PathLike[str]
+
+
+def run(
+    policy: _Path = "sac.onnx",
+    *,
+    rate: float = 500,
+    link: str | Link = "sim",
+    airframe: _Path | Airframe | None = None,
+    contract: _Path | None = None,
+    law: LawSource = None,
+    duration: float = 20,
+    goto: str | Sequence[float] | None = None,
+    figure_eight: bool = False,
+    size: float | None = None,
+    period: float | None = None,
+    backend: str = "native",
+    inject: str | Sequence[str] | None = None,
+    log: _Path | None = None,
+    view: bool = False,
+    wind: str | None = None,
+    seed: int | None = None,
+    spawn: float | None = None,
+    degraded: bool = False,
+    lockstep: bool = False,
+    no_fallback: bool = False,
+    engage: bool = False,
+    arm: bool = False,
+    height: float | None = None,
+    set_parameters: bool = False,
+    signing_key: _Path | None = None,
+    system: int | None = None,
+    confirm_inject: bool = False,
+    signals: Signals = "defer",
+    stop: Stop | None = None,
+    realtime: bool = True,
+    announcer: Announcer | None = None,
+) -> FlightSummary:
+    """Fly as `flightrt run` does. The arguments are its options, and the summary's fields are its JSON keys.
+
+    `link` may also be a `flightrt.Link` of your own. A flight that fails gives a summary with a `failure`, and bad
+    input raises `InputError` before anything is commanded.
+
+    Ctrl-C and SIGTERM end the flight in good order, and are then passed on to the program. `signals="stop"` keeps
+    them, and `signals=None` leaves the handlers alone. Calling `stop` ends the flight too. `realtime=False` leaves
+    the thread's priority, its core and the garbage collector as they are.
+    """
+    if signals not in ("defer", "stop", None):
+        raise InputError(f"signals is {signals!r}", 'Give "defer", "stop" or None')
+    if view:
+        from flightrt.viewer.live import require_display
+
+        require_display()
+    timing, tuned, route = Timing(rate), read_law(law), RouteConfig.parse(goto, figure_eight, size, period)
+    injections = tuple(map(Injection.parse, [inject] if isinstance(inject, str) else inject or ()))
+    is_simulated = isinstance(link, str) and link == "sim"
+    other_end: OffboardOptions | Link | None = None
+    if isinstance(link, str) and not is_simulated:
+        address = Address.parse(link)
+        _refuse_any("the simulator", lockstep=lockstep, no_fallback=no_fallback)
+        if not arm:
+            _refuse_any("--arm", height=height)
+        role = Role.choose(engage, arm, has_airframe=airframe is not None)
+        key = read_key(Path(signing_key)) if signing_key else None
+        height = 3.0 if height is None else height
+        other_end = OffboardOptions(address, role, height, set_parameters, key, system, confirm_inject)
+    else:
+        given = {"set_parameters": set_parameters, "signing_key": signing_key, "system": system}
+        _refuse_any("an autopilot's --link", engage=engage, arm=arm, height=height, **given)
+    if not isinstance(link, str):
+        other_end = _checked(link)
+        if not lockstep:  # so it may be a real vehicle
+            require_airframe(airframe is not None)
+            _refuse_any("a flight in lockstep", no_fallback=no_fallback)
+            if injections and not confirm_inject:
+                raise InputError("--inject on your own link may reach a real vehicle", "Pass confirm_inject=True")
+    if not is_simulated:
+        _refuse_any("the simulator", wind=wind, seed=seed, spawn=spawn, degraded=degraded)
+
+    loaded = None if policy == PID else load_policy(policy, contract)
+    actor = Actor.load(loaded, backend) if loaded else None
+    config = FlightConfig(
+        actor,
+        (actor.contract if actor else pid_contract()).airframe if airframe is None else find_airframe(airframe),
+        _scenario(wind, seed, spawn, degraded) if is_simulated else None,
+        timing,
+        duration,
+        tuned.rules(fallback=not no_fallback),
+        tuned.gains,
+        injections,
+        route=route,
+        label=loaded.label if loaded else "the PID alone",
+    )
+    options = other_end if isinstance(other_end, OffboardOptions) else None
+    if options:
+        options.check(config)
+    elif is_simulated:
+        config.check_simulator()
+    announcer = announcer or Announcer()
+    announcer.begin(config, options, lockstep)
+    if actor and not lockstep and actor.worst_ns > timing.cutoff_ns:
+        announcer.warn(
+            f"The actor takes up to {actor.worst_ns / MILLISECOND:.2f} ms here and its cut-off is "
+            f"{timing.cutoff_ns / MILLISECOND:.2f} ms, so the PID will fly. Lower the rate, or try `flightrt quantize`."
+        )
+
+    def window(ring: Ring) -> AbstractContextManager[None]:
+        from flightrt.viewer.live import viewer
+
+        return viewer(config, ring, is_simulated)
+
+    return run_flight(
+        config,
+        other_end,
+        lockstep=lockstep,
+        log=None if log is None else Path(log),
+        announcer=announcer,
+        view=window if view else None,
+        signals=signals,
+        stop=stop,
+        prioritize=realtime,
+    )
+
+
+fly = python_spelling()(run)
+
+
+def _scenario(wind: str | None, seed: int | None, spawn_m: float | None, degraded: bool) -> Scenario:
+    from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
+
+    if wind not in (None, *Wind):
+        raise InputError(f"There is no wind named {wind!r}", f"Choose one of: {', '.join(Wind)}")
+    mismatch = DEGRADED if degraded else ModelMismatch()
+    return Scenario(Wind(wind or "none"), seed or 0, 1.0 if spawn_m is None else spawn_m, mismatch)
+
+
+def _checked(link: object) -> Link:
+    name = type(link).__name__
+    if isinstance(link, type) or not isinstance(link, Link):
+        raise InputError(f"The link is a {name}, and no Link", "Give an object that has read() and send(command)")
+    if not isinstance(link, Authority) and (hasattr(link, "take") or hasattr(link, "give_back")):
+        raise InputError(f"{name} has only one of take() and give_back(keep_flying)", "Give it both, or neither")
+    return link
+
+
+def _refuse_any(owner: str, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise InputError(f"--{name.replace('_', '-')} belongs to {owner}", "Leave it out")
