@@ -14,7 +14,7 @@ from flightrt.control.timing import SECOND
 from flightrt.errors import InputError, one_line
 from flightrt.runtime.logs import events as log_events
 from flightrt.runtime.logs import tick_format
-from flightrt.runtime.logs.events import Event, decode_event, tick_events
+from flightrt.runtime.logs.events import Event, decode_event
 from flightrt.runtime.logs.mcap_scan import Fields, Scan
 from flightrt.runtime.logs.metadata import LogMetadata, parse_metadata
 from flightrt.runtime.logs.tick_table import TickTable
@@ -40,8 +40,6 @@ class FlightLog:
 
     @property
     def is_lockstep(self) -> bool:
-        if self.facts.lockstep is None:  # format 1 does not say, but no real clock wakes on the very nanosecond
-            return "wake_ns" in (self.ticks.dtype.names or ()) and not self.ticks["wake_ns"].any()
         return self.facts.lockstep
 
     @property
@@ -140,10 +138,8 @@ class _Reading:
         if not self._table:
             cause = "is damaged at its start" if scan.damaged_chunks else "ends before its first tick"
             raise InputError(f"{self._path} {cause}", "Copy the log again, or record another flight")
-        ticks, dropped = self._table.finish(facts)
+        ticks, dropped = self._table.finish(facts.contract)
         events = [decode_event(message, facts.started_ns) for message in self._events]
-        if facts.format == 1:
-            events = tick_events(ticks, ticks[0] if len(ticks) and self._window_ns[0] > 0 else None)
         start_ns, end_ns = self._window_ns
         events = sorted((e for e in events if start_ns <= e.flown_ns <= end_ns), key=lambda event: event.flown_ns)
         return FlightLog(

@@ -13,7 +13,6 @@ from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.logs.events import Event, Level
 from tests.fakes import turning_bad
 from tests.logs import flown
-from tests.runtime.test_log_reader import FORMAT_1
 
 
 @pytest.fixture(scope="module")
@@ -83,8 +82,7 @@ def test_dropped_ticks_are_shown(cli, upset):
     assert "200 ticks were flown but are not in the log" in page and "not logged" in page
 
 
-def test_old_logs_logs_of_the_pid_and_logs_of_one_tick_or_none_have_pages(cli, upset, crazyflie):
-    assert report(cli, FORMAT_1)[0]["spells"][0]["cause"] == "not_finite"
+def test_logs_of_the_pid_and_logs_of_one_tick_or_none_have_pages(cli, upset, crazyflie):
     found, page = report(cli, flown(FlightConfig(None, crazyflie, duration_s=0.1)).write("pid.mcap"))
     assert found["spells"] == [] and "the PID alone" in page
     for count in (0, 1):

@@ -1,14 +1,12 @@
 import random
 import warnings
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pytest
 from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
 
-from flightrt.control.faults import Fault
 from flightrt.errors import InputError
 from flightrt.flight.config import FlightConfig
 from flightrt.reports.flight import flight_page
@@ -17,8 +15,6 @@ from flightrt.runtime.logs import tick_table
 from flightrt.runtime.logs.analysis import analyze
 from flightrt.runtime.logs.events import Event, Level
 from tests.logs import flown
-
-FORMAT_1 = Path(__file__).with_name("flight-format-1.mcap")
 
 
 @pytest.fixture(scope="module")
@@ -58,13 +54,6 @@ def test_fields_and_times_choose_a_part(flight, tmp_path):
     log = read_log(flight.write(tmp_path / "a.mcap"), ["action"], 0.2, 0.4)
     np.testing.assert_array_equal(log.ticks["action"], flight.ticks["action"][100:201])
     assert log.is_part and not log.dropped and "observation" not in log.ticks.dtype.names
-
-
-def test_a_log_in_format_1_opens_with_its_goal_and_its_events():
-    log = read_log(FORMAT_1)
-    assert (log.facts.format, log.ticks["index"].tolist(), log.is_lockstep) == (1, list(range(150)), True)
-    assert log.ticks["goal_w"][-1].tolist() == [0, 0, 1.5] and log.ticks["cause"][50] == Fault.NOT_FINITE
-    assert [(event.flown_ns, event.kind) for event in log.events] == [(100_000_000, "takeover")]
 
 
 def test_a_file_cut_anywhere_gives_every_whole_chunk_before_the_cut(flight, tmp_path):
@@ -107,6 +96,7 @@ def test_what_is_no_log_is_refused_with_its_cause(flight, tmp_path, monkeypatch)
         (tmp_path / "text.mcap", "not an MCAP file"),
         (tmp_path / "theirs.mcap", "no flightrt log"),
         (flight.write(tmp_path / "later.mcap", flight.ticks[["index", "flown_ns"]][:0], format="3"), "Upgrade"),
+        (flight.write(tmp_path / "early.mcap", format="1"), "log format 1, which only development versions"),
         (flight.write(tmp_path / "rate.mcap", rate_hz="nan"), "rate_hz"),
         (flight.write(tmp_path / "order.mcap", flight.ticks[::-1]), "out of order"),
     ):

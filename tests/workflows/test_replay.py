@@ -19,7 +19,6 @@ from flightrt.runtime.logs.rerun import commands, remade_observations
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
 from tests.compiler.models import mlp, recurrent_actor
 from tests.logs import flown
-from tests.runtime.test_log_reader import FORMAT_1
 
 GUSTY = Scenario(Wind.COMPOSITE, mismatch=DEGRADED)
 
@@ -147,18 +146,12 @@ def test_what_cannot_be_replayed_is_refused(cli, windy, policies):
         ((windy.write("a.mcap", policy_sha256="0" * 64),), "is not here or has changed"),
         (("a.mcap", "--policy", "bare.onnx"), "has no contract"),
         (("a.mcap", "--policy", "sac.onnx", "--from", 9), "no tick"),
-        ((FORMAT_1, "--policy", policies["rotors"]), "format 1"),
+        ((windy.write("early.mcap", format="1"),), "format 1"),
         ((windy.write("watch.mcap", role="watch"), "--policy", policies["rotors"]), "sent none"),
         ((windy.write("slow.mcap", rate_hz="50"), "--policy", policies["rotors"]), "cannot carry"),
     ):
         status, _, error = cli("replay", *arguments)
         assert status == 2 and words in error
-
-
-def test_a_log_in_format_1_replays_through_an_actor_with_its_contract(cli, tmp_path):
-    contract = read_log(FORMAT_1).facts.contract
-    found = replay(cli, FORMAT_1, "--policy", save(tmp_path, "a.onnx", mlp((26, 8, 3)), contract))
-    assert (found["compared"], found["differing"], found["logged_not_finite"]) == (50, 50, 100)
 
 
 def test_a_log_calibrates_its_own_actor_another_and_one_with_no_contract(cli, windy, policies, sac):

@@ -33,7 +33,7 @@ class LogMetadata(Config):
     precision: str = ""
     processor: str = ""
     version: str = ""
-    lockstep: bool | None = None
+    lockstep: bool
     duration_s: float | None = None
     wind: str = ""
     seed: int | None = None
@@ -58,6 +58,11 @@ class LogMetadata(Config):
 def parse_metadata(metadata: dict[str, str], source: str) -> LogMetadata:
     written = metadata.get("format", "")
     content = {**metadata, "format": int(written) if written.isdecimal() and len(written) < 10 else written}
+    if content["format"] == 1:
+        raise InputError(
+            f"{source} is in log format 1, which only development versions of flightrt wrote",
+            "Record the flight again, or open the file in another MCAP tool",
+        )
     try:
         return validate(LogMetadata, content, source, "docs/logs.md")
     except InputError as error:

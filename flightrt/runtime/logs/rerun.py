@@ -72,12 +72,10 @@ def observations(log: FlightLog, contract: Contract) -> Iterator[Batch]:
 
 def remade_observations(log: FlightLog, contract: Contract) -> Iterator[Batch]:
     """From the logged state and set-point, with the commands that were really sent as the actor's history."""
-    remedy = "Use a policy with the contract that flew it"
-    if log.facts.format == 1:
-        raise InputError(f"{log.path} is in format 1, which holds too little to make other observations from", remedy)
     if log.facts.role == "watch" and any(term.quantity in ("command", "action") for term in contract.observation):
         raise InputError(
-            f"This actor observes the commands sent, and {log.path} is of a watch, in which flightrt sent none", remedy
+            f"This actor observes the commands sent, and {log.path} is of a watch, in which flightrt sent none",
+            "Use a policy with the contract that flew it",
         )
     vehicle, trim_w = _vehicle(log), np.zeros(3, np.float32)
     records = {

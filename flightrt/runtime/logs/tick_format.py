@@ -17,7 +17,7 @@ TOPIC, SCHEMA_NAME = "/tick", "flightrt/Tick"
 METADATA = "flightrt"
 
 # Each field of the log, and where a row of the ring has it.
-_SINCE_FORMAT_1 = {
+SOURCES = {
     "flown_ns": "flown_ns",
     "wake_ns": "wake_ns",
     "tick_ns": "tick_ns",
@@ -42,8 +42,6 @@ _SINCE_FORMAT_1 = {
     "cause": "memory.status.cause",
     "latched": "memory.status.latched",
     "abort": "memory.status.abort",
-}
-_SINCE_FORMAT_2 = {
     "index": "index",
     "sent_ns": "sent_ns",
     "dt_s": "exchange.dt_s",
@@ -57,7 +55,6 @@ _SINCE_FORMAT_2 = {
     "setpoint_placed": "memory.setpoint.placed",
     "reached": "memory.reached",
 }
-SOURCES = _SINCE_FORMAT_1 | _SINCE_FORMAT_2
 
 _MAX_FIELDS = 256
 _FIELD = re.compile(r"(bool|int32|int64|float32)(?:\[([1-9]\d{0,3})\])? (\w+)", re.ASCII)
@@ -68,7 +65,11 @@ def pack(rows: np.ndarray) -> np.ndarray:
     for name, path in SOURCES.items():
         column = _part(rows, path)
         columns[name] = structured_to_unstructured(column) if column.dtype.names else column
-    return join(columns)
+    kinds = [(name, column.dtype, column.shape[1:]) for name, column in columns.items()]
+    ticks = np.empty(len(columns["flown_ns"]), kinds)
+    for name, column in columns.items():
+        ticks[name] = column
+    return ticks
 
 
 def fill(rows: np.ndarray, path: str, column: np.ndarray) -> None:
@@ -79,14 +80,6 @@ def fill(rows: np.ndarray, path: str, column: np.ndarray) -> None:
 
 def _part(rows: np.ndarray, path: str) -> np.ndarray:
     return reduce(lambda part, key: part[key], path.split("."), rows)
-
-
-def join(columns: dict[str, np.ndarray]) -> np.ndarray:
-    kinds = [(name, column.dtype, column.shape[1:]) for name, column in columns.items()]
-    ticks = np.empty(len(columns["flown_ns"]), kinds)
-    for name, column in columns.items():
-        ticks[name] = column
-    return ticks
 
 
 def tick_type(contract: Contract) -> np.dtype:
@@ -110,9 +103,8 @@ def parse_schema(text: str) -> np.dtype:
     return dtype
 
 
-def check_type(stored: np.dtype, contract: Contract, format: int) -> None:
-    """Raises `ValueError` unless `stored` has just the fields of that format, each of the right kind."""
-    names = list(SOURCES if format > 1 else _SINCE_FORMAT_1)
+def check_type(stored: np.dtype, contract: Contract) -> None:
+    """Raises `ValueError` unless `stored` has just the log's fields, each of the right kind."""
     expected = tick_type(contract)
-    if sorted(stored.names or ()) != sorted(names) or any(stored[name] != expected[name] for name in names):
-        raise ValueError(f"its ticks do not have the fields of format {format} and of its contract")
+    if sorted(stored.names or ()) != sorted(SOURCES) or any(stored[name] != expected[name] for name in SOURCES):
+        raise ValueError(f"its ticks do not have the fields of format {FORMAT} and of its contract")

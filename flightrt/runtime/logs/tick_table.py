@@ -1,4 +1,4 @@
-"""A log's tick messages gathered into one checked array, in today's format."""
+"""A log's tick messages gathered into one checked array."""
 
 from collections.abc import Collection
 
@@ -8,8 +8,8 @@ from numpy.lib.recfunctions import repack_fields
 from flightrt.control.faults import Abort, Fault
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
+from flightrt.policies.contract import Contract
 from flightrt.runtime.logs import tick_format
-from flightrt.runtime.logs.metadata import LogMetadata
 
 MAX_BYTES = 2 * 2**30
 """Of the ticks that are kept."""
@@ -22,7 +22,6 @@ _LIMITS = {
     **dict.fromkeys(("cause", "verdict"), max(Fault)),
     "abort": max(Abort),
 }
-_FORMAT_1_SIM_TARGET_W = (0.0, 0.0, 1.5)
 
 
 class TickTable:
@@ -30,10 +29,7 @@ class TickTable:
 
     def __init__(self, schema: str, fields: Collection[str] | None, window_ns: tuple[float, float]) -> None:
         self._stored, self._window_ns = tick_format.parse_schema(schema), window_ns
-        self._wanted = (
-            None if fields is None else {*fields, *_ALWAYS, *(("wake_ns", "tick_ns") * ("sent_ns" in fields))}
-        )
-        self._names = [name for name in self._stored.names or () if self._wants(name)]
+        self._names = [name for name in self._stored.names or () if fields is None or name in (*fields, *_ALWAYS)]
         self._kept_type = repack_fields(self._stored[self._names])
         self._kept, self._stretches = bytearray(), _stretches(self._stored, self._names)
         # Ticks gather here, so that the cost of sifting them does not depend on how short the file's chunks are.
@@ -43,9 +39,6 @@ class TickTable:
         )
         self._passed = 0  # before the window
         self.is_part = False
-
-    def _wants(self, name: str) -> bool:
-        return self._wanted is None or name in self._wanted
 
     def add(self, payloads: np.ndarray) -> None:
         if payloads.shape[1] != self._stored.itemsize:
@@ -71,34 +64,19 @@ class TickTable:
                 f"Give --to {ticks['flown_ns'][0] // SECOND} or less, to read a part",
             )
 
-    def finish(self, facts: LogMetadata) -> tuple[np.ndarray, int]:
+    def finish(self, contract: Contract) -> tuple[np.ndarray, int]:
         """The ticks, and how many are missing up to the last of them."""
         self._sift()
-        tick_format.check_type(self._stored, facts.contract, facts.format)
+        tick_format.check_type(self._stored, contract)
         ticks = np.frombuffer(self._kept, self._kept_type)
         for name in self._names:
             if self._kept_type[name] == np.bool_:
                 ticks[name] = ticks[name].view(np.uint8) != 0
             elif name in _LIMITS and not 0 <= ticks[name].min(initial=0) <= ticks[name].max(initial=0) <= _LIMITS[name]:
                 raise ValueError(f"a tick's {name} is out of range")
-        if facts.format == 1:
-            ticks = self._upgraded(ticks, facts)
         if any((np.diff(ticks[name]) <= 0).any() for name in ("index", "flown_ns")):
             raise ValueError("its ticks are out of order")
         return ticks, max(int(ticks["index"][-1]) + 1 - self._passed - len(ticks), 0) if len(ticks) else 0
-
-    def _upgraded(self, ticks: np.ndarray, facts: LogMetadata) -> np.ndarray:
-        """With those of format 2's fields that follow from format 1's."""
-        # A period with no tick in it was either skipped, which counts as a miss, or dropped.
-        absent = np.diff(ticks["flown_ns"] // facts.timing.period_ns, prepend=-1) - 1
-        dropped = np.maximum(absent - np.diff(ticks["deadline_misses"], prepend=0), 0)
-        added = {"index": np.cumsum(1 + dropped) - 1}
-        if self._wants("goal_w"):
-            goal_w = _FORMAT_1_SIM_TARGET_W if facts.link == "sim" else (0.0, 0.0, 0.0)
-            added["goal_w"] = np.broadcast_to(np.array(goal_w, np.float32), (len(ticks), 3))
-        if self._wants("sent_ns"):  # short of the time that reading and sending took
-            added["sent_ns"] = ticks["wake_ns"] % facts.timing.period_ns + ticks["tick_ns"]
-        return tick_format.join({name: ticks[name] for name in self._names} | added)
 
 
 def _stretches(dtype: np.dtype, names: list[str]) -> list[slice]:
