@@ -10,6 +10,7 @@ from flightrt.flight.flight import Flight
 from flightrt.flight.recording import flight_metadata
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.logs import tick_format
+from flightrt.runtime.logs.metadata import encode_metadata
 from flightrt.runtime.logs.writer import LogWriter
 from flightrt.runtime.ring import Ring
 
@@ -39,4 +40,4 @@ def flown(config, clock=None):
     with closing(Ring(config.contract)) as ring, closing(Flight(config, clock or VirtualClock(), ring)) as flight:
         flight.fly()
         ring.shared.finished = True
-        return Flown(tick_format.pack(ring.take()), flight_metadata(config, True, None))
+        return Flown(tick_format.pack(ring.take()), encode_metadata(flight_metadata(config, True, None)))

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from dataclasses import asdict, astuple
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from onnx import ModelProto
 
@@ -16,8 +15,11 @@ from flightrt.flight.flight import Outcome
 from flightrt.flight.link import Link
 from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions
 from flightrt.runtime.logs.events import Level
+from flightrt.runtime.logs.metadata import LogMetadata
 from flightrt.runtime.logs.recorder import Recorder
+from flightrt.runtime.logs.tick_format import FORMAT
 from flightrt.runtime.loop import Ending
+from flightrt.version import __version__
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.preflight import Check
@@ -27,38 +29,38 @@ def policy_hash(model: ModelProto) -> str:
     return hashlib.sha256(model.SerializeToString()).hexdigest()
 
 
-def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions | Link | None) -> dict[str, str]:
-    """`runtime.log_facts.Facts` reads these back."""
-    actor, options = config.actor, link if isinstance(link, OffboardOptions) else None
-    facts = {
-        "policy": config.label,
-        "policy_sha256": policy_hash(actor.model) if actor else "",
-        "backend": actor.backend.name if actor else "pid",
-        "precision": actor.backend.precision if actor else "",
-        "processor": host_target().cpu,
-        "contract": config.contract.model_dump_json(exclude_none=True),
-        "airframe": config.airframe.model_dump_json(exclude_none=True),
-        "rate_hz": float(config.timing.rate_hz),
-        "deadline_ns": config.timing.deadline_ns,
-        "duration_s": config.duration_s,
-        "lockstep": lockstep,
-        "fallback": config.rules.fallback,
-        "envelope": astuple(config.rules.actor),
-        "hand_back_envelope": astuple(config.rules.hand_back),
-        "outer_envelope": astuple(config.rules.outer),
-        "gains": asdict(config.gains),
-        "injections": " ".join(f"{fault.kind}@{fault.at_ns / SECOND:g}" for fault in config.injections),
-        "link": str(options.address) if options else "sim" if link is None else f"python:{type(link).__name__}",
-        "role": options.role if options else "",
-    }
-    if config.route and config.route.goto:
-        facts["goto"] = tuple(config.route.goto)
-    if config.route and (figure := config.route.figure):
-        facts["figure"] = figure.size_m, figure.period_s
+def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions | Link | None) -> LogMetadata:
+    actor, route, options = config.actor, config.route, link if isinstance(link, OffboardOptions) else None
+    simulated: dict[str, Any] = {}
     if link is None:
         scenario = config.simulated
-        facts |= {"wind": scenario.wind.value, "seed": scenario.seed, "degraded": scenario.is_degraded}
-    return {key: str(value) if isinstance(value, str) else json.dumps(value) for key, value in facts.items()}
+        simulated = {"wind": scenario.wind.value, "seed": scenario.seed, "degraded": scenario.is_degraded}
+    return LogMetadata(
+        format=FORMAT,
+        version=__version__,
+        processor=host_target().cpu,
+        policy=config.label,
+        policy_sha256=policy_hash(actor.model) if actor else "",
+        backend=actor.backend.name if actor else "pid",
+        precision=actor.backend.precision if actor else "",
+        contract=config.contract,
+        airframe=config.airframe,
+        link=str(options.address) if options else "sim" if link is None else f"python:{type(link).__name__}",
+        role=options.role if options else "",
+        rate_hz=config.timing.rate_hz,
+        deadline_ns=config.timing.deadline_ns,
+        duration_s=config.duration_s,
+        lockstep=lockstep,
+        injections=" ".join(f"{fault.kind}@{fault.at_ns / SECOND:g}" for fault in config.injections),
+        goto=route.goto if route else None,
+        figure=(route.figure.size_m, route.figure.period_s) if route and route.figure else None,
+        fallback=bool(config.rules.fallback),
+        envelope=astuple(config.rules.actor),
+        hand_back_envelope=astuple(config.rules.hand_back),
+        outer_envelope=astuple(config.rules.outer),
+        gains=asdict(config.gains),
+        **simulated,
+    )
 
 
 def note_ending(recorder: Recorder, outcome: Outcome, link: LinkReport | None) -> None:

@@ -69,7 +69,7 @@ def run_flight(
         recorder = None
         if ring and log:
             metadata = flight_metadata(config, lockstep, link)
-            recorder = stack.enter_context(closing(Recorder(log, ring, clock, config.contract, metadata)))
+            recorder = stack.enter_context(closing(Recorder(log, ring, clock, metadata)))
             ring.waits_for_recorder = lockstep
         if ring and watcher:
             arguments = config.contract, ring.descriptor, config.duration_s

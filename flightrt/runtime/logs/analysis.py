@@ -155,7 +155,7 @@ def _ending(log: FlightLog) -> tuple[str, bool | None]:
 
 def _why(log: FlightLog, tick: np.void) -> str:
     cause, facts = Fault(tick["cause"]), log.facts
-    if cause in ENVELOPE and facts.envelope:
+    if cause in ENVELOPE:
         (unit, factor), part = ENVELOPE[cause], list(ENVELOPE).index(cause)
         reached, limit = float(tick["reached"][part]) * factor, facts.envelope[part] * factor
         ahead = "" if cause is Fault.RATE else ", counting what it takes to stop"

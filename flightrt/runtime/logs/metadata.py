@@ -1,8 +1,10 @@
-"""What a flight log says of the flight as a whole. MCAP metadata is text, so each fact is parsed on reading."""
+"""What a flight log says of the flight as a whole. MCAP metadata is text, so a value that is no string is JSON."""
 
-from typing import Annotated
+import json
+from typing import Annotated, TypeVar
 
-from pydantic import ConfigDict, Field, Json
+from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic_core import from_json
 
 from flightrt.config import Config, validate
 from flightrt.control.timing import MAX_RATE_HZ, MIN_RATE_HZ, Timing
@@ -11,48 +13,75 @@ from flightrt.policies.contract import Contract
 from flightrt.runtime.logs.tick_format import FORMAT
 from flightrt.vehicle.airframe import Airframe
 
-_Limits = Json[tuple[float, float, float, float]]
-_Nanoseconds = Annotated[int, Field(ge=0, lt=2**62)]
+_T = TypeVar("_T")
+_Json = Annotated[_T, BeforeValidator(lambda value: from_json(value) if isinstance(value, str) else value)]
+_Envelope = _Json[tuple[float, float, float, float]]
+"""Tilt, rate, height and distance."""
 
 
-class LogMetadata(Config):
-    """Those with defaults are not in every log."""
+class FlightStart(Config):
+    """What only the first tick tells. It has a record of its own, which a log with no tick lacks."""
+
+    started_ns: int = Field(default=0, ge=0, lt=2**62)
+    """Since 1970."""
+    rate_half_rise_s: float | None = None
+    """The airframe's, with the link's delay."""
+
+
+class LogMetadata(FlightStart):
+    """Both written and read through this model. Those with defaults are not in every log."""
 
     model_config = ConfigDict(extra="ignore")
 
-    format: int = Field(default=FORMAT, ge=1)
+    format: int = Field(default=FORMAT, ge=FORMAT)
+    version: str
+    processor: str
+
+    policy: str
     policy_sha256: str
     """Empty when the PID flew alone."""
     backend: str
-    contract: Json[Contract]
-    airframe: Json[Airframe]
-    rate_hz: float = Field(ge=MIN_RATE_HZ, le=MAX_RATE_HZ)
+    precision: str
+    contract: _Json[Contract]
+
+    airframe: _Json[Airframe]
     link: str
     role: str
-    policy: str = ""
-    precision: str = ""
-    processor: str = ""
-    version: str = ""
+    rate_hz: float = Field(ge=MIN_RATE_HZ, le=MAX_RATE_HZ)
+    deadline_ns: int
+    duration_s: float
     lockstep: bool
-    duration_s: float | None = None
+    injections: str
+    goto: _Json[tuple[float, float, float]] | None = None
+    figure: _Json[tuple[float, float]] | None = None
+    """The figure-eight's length in metres, and its period in seconds."""
+
+    fallback: bool
+    envelope: _Envelope
+    """The actor's."""
+    hand_back_envelope: _Envelope | None = None
+    outer_envelope: _Envelope | None = None
+    gains: _Json[dict[str, float]] | None = None
+    """By name, and not as `Gains`, so that a log outlives the PID that flew it."""
+
     wind: str = ""
     seed: int | None = None
     degraded: bool = False
-    goto: Json[tuple[float, float, float]] | None = None
-    figure: Json[tuple[float, float]] | None = None
-    """The figure-eight's length in metres, and its period in seconds."""
-    injections: str = ""
-    fallback: bool = True
-    envelope: _Limits | None = None
-    """The actor's: tilt, rate, height and distance."""
-    started_ns: _Nanoseconds = 0
-    """The first tick, since 1970."""
-    rate_half_rise_s: float | None = None
-    """The airframe's, with the link's delay."""
 
     @property
     def timing(self) -> Timing:
         return Timing(self.rate_hz)
+
+
+def encode_metadata(metadata: FlightStart) -> dict[str, str]:
+    """The keys that were given a value."""
+    return {key: _encode(value) for key, value in metadata if key in metadata.model_fields_set and value is not None}
+
+
+def _encode(value: object) -> str:
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()  # a file's name that is not UTF-8 has lone surrogates
+    return value.model_dump_json(exclude_none=True) if isinstance(value, Config) else json.dumps(value)
 
 
 def parse_metadata(metadata: dict[str, str], source: str) -> LogMetadata:

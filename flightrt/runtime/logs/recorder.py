@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flightrt.errors import InputError
-from flightrt.policies.contract import Contract
 from flightrt.runtime.child import Child
 from flightrt.runtime.clock import Clock
 from flightrt.runtime.logs import tick_format
 from flightrt.runtime.logs.events import Event, Level
+from flightrt.runtime.logs.metadata import FlightStart, LogMetadata, encode_metadata
 from flightrt.runtime.ring import Ring
 from flightrt.tracing.records import Struct
-from flightrt.version import __version__
 
 _FLUSH_S, _SYNC_S = 0.25, 1.0
 _START_S, _FINISH_S = 10.0, 20.0
@@ -30,8 +29,7 @@ class Log:
 
 
 class Recorder:
-    def __init__(self, path: Path, ring: Ring, clock: Clock, contract: Contract, facts: dict[str, str]) -> None:
-        """`facts` go into the log's metadata."""
+    def __init__(self, path: Path, ring: Ring, clock: Clock, metadata: LogMetadata) -> None:
         self._path, self._ring, self._shared, self._clock = path, ring, ring.shared, clock
         ring.epoch_ns = time.time_ns() - clock.now()
         self.keeps_empty = False
@@ -41,7 +39,7 @@ class Recorder:
         except OSError as error:
             raise InputError(f"Cannot create the log {path}: {error.strerror}", "Give --log another name") from None
         try:
-            self._child = Child(_record, file, ring.descriptor, contract, facts, descriptors=[file, ring.descriptor])
+            self._child = Child(_record, file, ring.descriptor, metadata, descriptors=[file, ring.descriptor])
         finally:
             os.close(file)
 
@@ -79,14 +77,14 @@ class Recorder:
         return Log(str(self._path), shared.recorded, shared.written - shared.recorded, error) if self._is_kept else None
 
 
-def _record(file: int, descriptor: int, contract: Contract, facts: dict[str, str]) -> None:
+def _record(file: int, descriptor: int, metadata: LogMetadata) -> None:
     from flightrt.runtime.logs.writer import LogWriter
 
-    ring = Ring(contract, descriptor)
+    ring = Ring(metadata.contract, descriptor)
     shared, done = ring.shared, threading.Event()
     try:
         with os.fdopen(file, "wb") as stream:
-            writer = LogWriter(stream, tick_format.tick_type(contract), {**facts, "version": __version__})
+            writer = LogWriter(stream, tick_format.tick_type(metadata.contract), encode_metadata(metadata))
             writer.flush()
             threading.Thread(target=_keep_synced, args=(file, shared, done), daemon=True).start()
             started_ns, is_last, shared.ready = 0, False, True
@@ -95,9 +93,8 @@ def _record(file: int, descriptor: int, contract: Contract, facts: dict[str, str
                 is_last, ticks = shared.finished, tick_format.pack(ring.take())
                 if len(ticks) and not started_ns:
                     started_ns = shared.started_ns
-                    writer.add_metadata(
-                        {"started_ns": str(started_ns), "rate_half_rise_s": str(shared.rate_half_rise_s)}
-                    )
+                    start = FlightStart(started_ns=started_ns, rate_half_rise_s=shared.rate_half_rise_s)
+                    writer.add_metadata(encode_metadata(start))
                 writer.add_ticks(ticks, started_ns)
                 for event in _noted_events(ring):
                     writer.add_event(event, 0)

@@ -12,10 +12,11 @@ from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import Backend
 from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs import rerun
-from flightrt.runtime.logs.rerun import COMMAND_PARTS, Batch, commands, is_alike, observations
+from flightrt.runtime.logs.rerun import Batch, commands, is_alike, observations
+from flightrt.runtime.logs.tick_format import command_fields
 from flightrt.vehicle.state import ROTORS
 
-FIELDS = (*rerun.FIELDS, "action", "verdict", *(f"{who}_{p}" for who in ("actor", "pid") for p in COMMAND_PARTS))
+FIELDS = (*rerun.FIELDS, "action", "verdict", *command_fields("actor"), *command_fields("pid"))
 SETTLING_S = 1.0
 """How long after a gap in the log the filters and history of remade observations are not trusted."""
 
@@ -80,7 +81,7 @@ def replay(log: FlightLog, actor: Actor, start_s: float) -> tuple[Comparison, li
     actor.backend.reset()
     actions = np.concatenate([_act(actor.backend, batch) for batch in observations(log, actor.contract)])
     replayed = commands(log, actor.contract, actions)
-    logged = np.column_stack([ticks[f"{'actor' if has_actor else 'pid'}_{part}"] for part in COMMAND_PARTS])
+    logged = np.column_stack([ticks[name] for name in command_fields("actor" if has_actor else "pid")])
 
     wanted = time_s >= start_s
     silent = (ticks["verdict"] != Fault.NONE) & has_actor
@@ -100,7 +101,7 @@ def replay(log: FlightLog, actor: Actor, start_s: float) -> tuple[Comparison, li
         return Signal(name, unit, np.where(usable, before, np.nan)[wanted], np.where(failing, np.nan, after)[wanted])
 
     per_rotor = actor.contract.action.per_rotor or flown.action.per_rotor
-    columns = (0, 4, 5, 6, 7) if per_rotor else (0, 1, 2, 3)
+    columns = (0, *range(4, len(_COLUMNS))) if per_rotor else (0, 1, 2, 3)
     asked = [signal(*_COLUMNS[n], logged[:, n], replayed[:, n]) for n in columns]
     outputs = [
         signal(name, "", ticks["action"][:, n], actions[:, n]) for n, name in enumerate(flown.action.outputs * alike)

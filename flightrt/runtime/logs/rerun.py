@@ -29,7 +29,6 @@ from flightrt.vehicle.state import Command
 Batch = tuple[np.ndarray, np.ndarray]
 """For a run of ticks: the observations, and whether recurrent state advances after each."""
 
-COMMAND_PARTS = ("thrust_m_s2", "rates_b", "rotors")
 _BATCH = 8192
 _PLACES = {
     name: path.removeprefix("memory.").removeprefix("exchange.")
@@ -100,7 +99,7 @@ def remade_observations(log: FlightLog, contract: Contract) -> Iterator[Batch]:
 
 
 def commands(log: FlightLog, contract: Contract, actions: np.ndarray) -> np.ndarray:
-    """What `actions` ask of the logged vehicle: a row for each tick, of `COMMAND_PARTS` side by side."""
+    """What `actions` ask of the logged vehicle: a row for each tick, of the log's `COMMAND_PARTS` side by side."""
 
     def convert(vehicle: Vehicle, answer: _Answer, command: Command) -> None:
         wanted = to_command(contract.action, vehicle, answer.action, answer.rates_b, answer.yaw_rate)

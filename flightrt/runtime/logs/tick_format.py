@@ -15,6 +15,7 @@ from flightrt.runtime.ring import row_type
 FORMAT = 2
 TOPIC, SCHEMA_NAME = "/tick", "flightrt/Tick"
 METADATA = "flightrt"
+COMMAND_PARTS = ("thrust_m_s2", "rates_b", "rotors")
 
 # Each field of the log, and where a row of the ring has it.
 SOURCES = {
@@ -37,7 +38,7 @@ SOURCES = {
     **{
         f"{name}_{part}": f"memory.{source}.{part}"
         for name, source in (("actor", "proposed"), ("pid", "standby"), ("command", "chosen"))
-        for part in ("thrust_m_s2", "rates_b", "rotors")
+        for part in COMMAND_PARTS
     },
     "cause": "memory.status.cause",
     "latched": "memory.status.latched",
@@ -58,6 +59,11 @@ SOURCES = {
 
 _MAX_FIELDS = 256
 _FIELD = re.compile(r"(bool|int32|int64|float32)(?:\[([1-9]\d{0,3})\])? (\w+)", re.ASCII)
+
+
+def command_fields(who: str) -> list[str]:
+    """`who` is actor, pid, or command for the one that was chosen."""
+    return [f"{who}_{part}" for part in COMMAND_PARTS]
 
 
 def pack(rows: np.ndarray) -> np.ndarray:

@@ -27,10 +27,10 @@ _POSE_SCHEMA = (
 
 
 class LogWriter:
-    def __init__(self, stream: BinaryIO, tick_type: np.dtype, facts: dict[str, str]) -> None:
+    def __init__(self, stream: BinaryIO, tick_type: np.dtype, metadata: dict[str, str]) -> None:
         self._writer = writer = Writer(stream)
         writer.start(profile="ros1", library="flightrt")
-        self.add_metadata({"format": str(tick_format.FORMAT), **facts})
+        self.add_metadata(metadata)
         self._ticks, self._events, self._poses = (
             writer.register_channel(topic, "ros1", writer.register_schema(name, "ros1msg", schema))
             for topic, (name, schema) in (
@@ -41,10 +41,8 @@ class LogWriter:
         )
         self._last: np.void | None = None
 
-    def add_metadata(self, facts: dict[str, str]) -> None:
-        # A file's name that is not UTF-8 comes as lone surrogates.
-        encodable = {key: value.encode(errors="backslashreplace").decode() for key, value in facts.items()}
-        self._writer.add_metadata(tick_format.METADATA, encodable)
+    def add_metadata(self, metadata: dict[str, str]) -> None:
+        self._writer.add_metadata(tick_format.METADATA, metadata)
 
     def add_event(self, event: Event, started_ns: int) -> None:
         when_ns = started_ns + event.flown_ns

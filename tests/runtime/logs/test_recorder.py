@@ -16,12 +16,19 @@ from mcap.reader import make_reader
 
 from flightrt import InputError, load_actor
 from flightrt.control.faults import Fault
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.recording import flight_metadata
 from flightrt.policies.bundled import BUNDLED
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs import recorder
 from flightrt.runtime.ring import CAPACITY, NOTES, Ring
 from tests.fakes import Rig
+
+
+@pytest.fixture
+def metadata(sac, crazyflie):
+    return flight_metadata(FlightConfig(sac, crazyflie), True, None)
 
 
 def read(path):
@@ -113,27 +120,27 @@ needs_full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="the
 
 
 @needs_full_disk
-def test_a_full_disk_is_reported(sac):
+def test_a_full_disk_is_reported(sac, metadata):
     with closing(Ring(sac.contract)) as ring:
         fill(ring, Rig(contract=sac.contract).law, 10)
         ring.shared.finished = True
-        recorder._record(os.open("/dev/full", os.O_WRONLY), ring.descriptor, sac.contract, {})
+        recorder._record(os.open("/dev/full", os.O_WRONLY), ring.descriptor, metadata)
         assert (ring.shared.recorded, os.strerror(ring.shared.error_number)) == (0, "No space left on device")
 
 
 @needs_full_disk
-def test_a_disk_that_is_full_from_the_start_is_refused_before_the_flight(sac, tmp_path, monkeypatch):
+def test_a_disk_that_is_full_from_the_start_is_refused_before_the_flight(sac, metadata, tmp_path, monkeypatch):
     (tmp_path / "a.mcap").symlink_to("/dev/full")
     monkeypatch.setattr(os, "O_EXCL", 0)
     with closing(Ring(sac.contract)) as ring:
-        started = recorder.Recorder(tmp_path / "a.mcap", ring, VirtualClock(), sac.contract, {})
+        started = recorder.Recorder(tmp_path / "a.mcap", ring, VirtualClock(), metadata)
         with closing(started), pytest.raises(InputError, match=r"a\.mcap: No space left"):
             started.await_ready()
 
 
-def test_a_recorder_that_dies_holds_nothing_up_and_is_reported(sac, tmp_path):
+def test_a_recorder_that_dies_holds_nothing_up_and_is_reported(sac, metadata, tmp_path):
     with closing(Ring(sac.contract)) as ring:
-        with closing(recorder.Recorder(tmp_path / "a.mcap", ring, VirtualClock(), sac.contract, {})) as dead:
+        with closing(recorder.Recorder(tmp_path / "a.mcap", ring, VirtualClock(), metadata)) as dead:
             dead._child.kill()
             with pytest.raises(InputError, match="recorder died"):
                 dead.await_ready()
@@ -142,12 +149,12 @@ def test_a_recorder_that_dies_holds_nothing_up_and_is_reported(sac, tmp_path):
 
 
 @pytest.mark.parametrize(("raised", "reported"), [(errno.EIO, errno.EIO), (errno.EINVAL, 0)])
-def test_a_card_that_loses_what_it_was_given_is_reported(sac, tmp_path, monkeypatch, raised, reported):
+def test_a_card_that_loses_what_it_was_given_is_reported(sac, metadata, tmp_path, monkeypatch, raised, reported):
     def fail(_):
         raise OSError(raised, "")
 
     monkeypatch.setattr(os, "fsync", fail)
     with closing(Ring(sac.contract)) as ring:
         ring.shared.finished = True
-        recorder._record(os.open(tmp_path / "a.mcap", os.O_WRONLY | os.O_CREAT), ring.descriptor, sac.contract, {})
+        recorder._record(os.open(tmp_path / "a.mcap", os.O_WRONLY | os.O_CREAT), ring.descriptor, metadata)
         assert ring.shared.error_number == reported
