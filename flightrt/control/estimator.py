@@ -7,7 +7,7 @@ from flightrt.tracing.functions import exp
 from flightrt.tracing.records import choose, leaves
 from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, maximum, negate, where
 from flightrt.vehicle.airframe import Vehicle
-from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Vec3
+from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Quat, Vec3
 from flightrt.vehicle.state import ROTORS, Command, Rotation, State, Translation
 
 OBSERVER_LAG_S = 0.02
@@ -16,7 +16,8 @@ MAX_DISTURBANCE_M_S2 = 2 * GRAVITY
 # No vehicle reports more than these, and below them no later arithmetic can overflow.
 _MAX_VALUE = 1e6
 _MAX_SPEED_M_S = 200.0
-_MAX_RATE_RAD_S = 100.0
+MAX_REAL_RATE_RAD_S = 100.0
+_MAX_NORM_ERROR = 0.1
 _MIN_SAMPLE_GAP_S = 1e-4
 _STAMP_SLACK_S, _MAX_FIRST_AGE_S = 0.01, 0.1
 _JUMP_M, _TRUSTED_AFTER_S, _MAX_START_S = 0.4, 0.08, 0.25
@@ -52,8 +53,7 @@ def update_estimate(estimate: Estimate, vehicle: Vehicle, sample: State, sent: C
     held = replace(estimate.rotation, age_s=estimate.rotation.age_s + dt_s)
     rotation_is_good = (
         is_bounded(sample.rotation)
-        & (absolute(sample.rotation.attitude.norm() - 1) < 0.1)
-        & (sample.rotation.rates_b.norm() < _MAX_RATE_RAD_S)
+        & is_real_rotation(sample.rotation.attitude, sample.rotation.rates_b)
         & _is_timely(sample.rotation.age_s, held.age_s, estimate.has_rotation)
     )
     estimate.rotation = choose(
@@ -64,7 +64,7 @@ def update_estimate(estimate: Estimate, vehicle: Vehicle, sample: State, sent: C
     before = replace(estimate.translation, age_s=estimate.translation.age_s + dt_s)
     translation_is_good = (
         is_bounded(sample.translation)
-        & (sample.translation.velocity_w.norm() < _MAX_SPEED_M_S)
+        & is_real_velocity(sample.translation.velocity_w)
         & _is_timely(sample.translation.age_s, before.age_s, estimate.has_translation)
     )
     estimate.translation = choose(translation_is_good, sample.translation, before)
@@ -77,6 +77,14 @@ def update_estimate(estimate: Estimate, vehicle: Vehicle, sample: State, sent: C
 
 def is_bounded(record: Any) -> Flag:
     return all_of(absolute(value) < _MAX_VALUE for value in leaves(record))  # false for NaN
+
+
+def is_real_rotation(attitude: Quat, rates_b: Vec3) -> Flag:
+    return (absolute(attitude.norm() - 1) < _MAX_NORM_ERROR) & (rates_b.norm() < MAX_REAL_RATE_RAD_S)
+
+
+def is_real_velocity(velocity: Vec3) -> Flag:
+    return velocity.norm() < _MAX_SPEED_M_S
 
 
 def _is_timely(age_s: Scalar, held_age_s: Scalar, holds_one: Flag) -> Flag:

@@ -7,8 +7,9 @@ turn would bend the track over the ground, so there it goes to the heading that 
 
 from dataclasses import dataclass, field
 
-from flightrt.tracing.records import choose, leaves
-from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, negate, where
+from flightrt.control.estimator import is_bounded, is_real_rotation, is_real_velocity
+from flightrt.tracing.records import choose
+from flightrt.tracing.scalar import Flag, Scalar, negate, where
 from flightrt.vehicle.frames import swap_attitude, swap_body, swap_world
 from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
 from flightrt.vehicle.state import Pose, Rotation, State, Translation
@@ -86,7 +87,7 @@ def _take(arrival: Arrival, usable: Flag) -> tuple[Flag, Flag, Scalar]:
 
 
 def _follow_attitude(alignment: Alignment, arrival: Arrival, attitude: Quat, rates_b: Vec3) -> None:
-    is_new, judged, gap_s = _take(arrival, (absolute(attitude.norm() - 1) < 0.1) & (rates_b.norm() < 100))
+    is_new, judged, gap_s = _take(arrival, is_real_rotation(attitude, rates_b))
     expected = alignment.attitude * Quat(1.0, *((alignment.rates_b + rates_b) * (gap_s / 4))).normalized()
     surprise = attitude * expected.inverse()
     jumped = judged & (2 * surprise.vector().norm() > 0.04 + 3 * gap_s)
@@ -102,8 +103,7 @@ def _follow_attitude(alignment: Alignment, arrival: Arrival, attitude: Quat, rat
 
 
 def _follow_position(alignment: Alignment, arrival: Arrival, position: Vec3, velocity: Vec3) -> None:
-    usable = all_of(absolute(value) < 1e6 for value in leaves(position)) & (velocity.norm() < 200)
-    is_new, judged, gap_s = _take(arrival, usable)
+    is_new, judged, gap_s = _take(arrival, is_bounded(position) & is_real_velocity(velocity))
     surprise = position - alignment.position - (alignment.velocity + velocity) * (gap_s / 2)
     moved = judged & negate(surprise.norm() < 0.1 + 0.002 * velocity.norm() + GRAVITY * gap_s * gap_s)
     # A corrected velocity is the better one to fly on, so that kind of jump is only counted.

@@ -1,5 +1,6 @@
 """An autopilot as the loop's link."""
 
+from flightrt.control.estimator import MAX_REAL_RATE_RAD_S
 from flightrt.control.timing import MICROSECOND
 from flightrt.firmware_interface.mavlink.authority import ModeAuthority
 from flightrt.firmware_interface.mavlink.framing import Reader, Writer
@@ -59,7 +60,7 @@ class MavlinkLink:
         target = self._session.vehicle.own_target
         if self.thrust and target and 0 <= target.thrust <= 1:
             rates_frd = target.body_roll_rate, target.body_pitch_rate, target.body_yaw_rate
-            if all(abs(rate) < 100 for rate in rates_frd):
+            if all(abs(rate) < MAX_REAL_RATE_RAD_S for rate in rates_frd):
                 self.command.thrust_m_s2 = self.thrust.thrust_m_s2(target.thrust)
                 store(self._rates_b, swap_body(Vec3(*rates_frd)))
         return True
