@@ -1,11 +1,17 @@
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from flightrt.cli.options import AirframeName, ClusterAddress, ContractName, Jobs, Json
 
+if TYPE_CHECKING:
+    from flightrt.evaluation.results import Evaluation
+
+_MAX_TESTS = 30
 _USUAL = ["sac.onnx", "pid", "pid-sharp", "pid-soft"]
 _POLICY = (
     "One or more ONNX files, bundled actors, pid (the fallback), pid-sharp (the same, tuned to score) or pid-soft "
@@ -39,7 +45,6 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Compare policies and PIDs on shared simulated episodes, with the fallback off."""
-    from flightrt.cli.evaluate_report import print_findings, progress_bar
     from flightrt.cli.output import print_json, print_rows
     from flightrt.cluster import connect
     from flightrt.evaluation.pilots import load_pilots, shared_airframe
@@ -57,12 +62,12 @@ def evaluate(
     conditions = evaluation.choose_conditions(wind, degraded)
     study = evaluation.Study(pilots, shared_airframe(pilots, airframe), conditions, seeds, sweep_seeds)
 
-    with connect(cluster, jobs) as workers, progress_bar() as show:
+    with connect(cluster, jobs) as workers, _progress_bar() as show:
         findings = evaluation.run_study(study, workers, show)
     if json:
         print_json(findings)
     else:
-        print_findings(findings)
+        _print_findings(findings)
     if report:  # last, so that a disk that is full does not cost the results
         write_page(report, evaluation_page(findings, study.main_condition, evaluation.fly_trajectories(study)))
         if not json:
@@ -73,3 +78,34 @@ def _as_typed(names: list[str]) -> list[str]:
     """The parser gives the first name after each --policy apart from the rest, and so loses their order."""
     places = {word.removeprefix("--policy="): index for index, word in enumerate(sys.argv)}
     return sorted(names, key=lambda name: places.get(name, 0))
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    errors = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=errors, transient=True, refresh_per_second=2, disable=not errors.is_terminal
+    ) as bar:
+        task = bar.add_task("Episodes", total=None)
+        yield lambda flown, planned: bar.update(task, completed=flown, total=planned)
+
+
+def _print_findings(findings: "Evaluation") -> None:
+    from flightrt.cli.output import console, print_rows, print_table
+    from flightrt.reports import evaluation_tables as tables
+
+    print_rows(tables.circumstances(findings))
+    for part in tables.results(findings):
+        print_table(part)
+    for part in tables.episode_tests(findings):
+        if len(part.rows) > _MAX_TESTS:
+            console.print(f"\n{part.title}: {len(part.rows):,} tests, which --json and --report give in full")
+        else:
+            print_table(part)
+    for part in (*tables.recipes(findings), *tables.recipe_tests(findings), *tables.sweeps(findings)):
+        print_table(part)
+    console.print("", *tables.notes(findings), sep="\n", style="dim")

@@ -4,12 +4,19 @@ import json
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
 from enum import Enum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
+from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
+
+if TYPE_CHECKING:
+    from flightrt.reports import page
+
+STYLES = {"good": "green", "doubtful": "yellow", "bad": "red"}
+"""For each tone of a report."""
 
 console = Console(markup=False, highlight=False, emoji=False)
 
@@ -42,6 +49,28 @@ def print_rows(rows: Iterable[tuple[str, str | Text]]) -> None:
     for label, text in rows:
         grid.add_row(label, text if isinstance(text, Text) else printable(text))
     console.print(grid)
+
+
+def print_table(cells: "page.Table") -> None:
+    """Where it is too wide, names and headings wrap, and figures never do."""
+    if not cells.rows:
+        return
+    by_column = list(zip(cells.headings, *cells.rows, strict=True))
+    is_tight = sum(max(map(len, column)) + 2 for column in by_column) > console.width
+    columns = [
+        Column(heading, justify="left" if index < cells.labels else "right", overflow="fold")
+        if index < cells.labels or not is_tight
+        else Column(heading, justify="right", overflow="fold", width=max(map(len, [*column, *heading.split()])))
+        for index, (heading, *column) in enumerate(by_column)
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, row in enumerate(cells.rows):
+        *first, last = map(printable, row)
+        table.add_row(*first, Text(last, STYLES[cells.tones[index]] if cells.tones else ""))
+    console.line()
+    if cells.title:
+        console.print(cells.title, style="bold")
+    console.print(table)
 
 
 def print_verdict(text: str, style: str) -> None:

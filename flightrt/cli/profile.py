@@ -1,9 +1,12 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from flightrt.cli.options import Json, Rate
+
+if TYPE_CHECKING:
+    from flightrt.latency.results import Profile
 
 _TARGETS = (
     "host, cuda, a board's TOML file, or a board: jetson, jetson-nano, pi4, pi5, pi-zero-2w, pixhawk4, pixhawk6c, "
@@ -30,7 +33,6 @@ def profile(
 ) -> None:
     """Measure or estimate what one action costs on a target, against the 4 ms budget."""
     from flightrt.cli.output import print_json, print_rows
-    from flightrt.cli.profile_report import print_profile
     from flightrt.control.timing import Timing
     from flightrt.policies.policy import load_policy
     from flightrt.reports.page import check_destination, write_page
@@ -45,10 +47,26 @@ def profile(
         print_rows([("Policy", loaded.label)])
     result = profile_policy(loaded, request)
     if not json:
-        print_profile(result)
+        _print_profile(result)
     if report:
         write_page(report, profile_page(result))
     if json:
         print_json(result)
     elif report:
         print_rows([("Report", str(report))])
+
+
+def _print_profile(found: "Profile") -> None:
+    from flightrt.cli.output import STYLES, console, describe_realtime, print_rows, print_table, print_verdict
+    from flightrt.reports.profile import circumstances, memories, methods, overall_tone, percentiles, summary
+
+    print_rows(circumstances(found))
+    if found.realtime:
+        print_rows([("Real time", describe_realtime(found.realtime))])
+    for table in (summary(found), percentiles(found), memories(found)):
+        print_table(table)
+    console.line()
+    print_verdict(found.verdict, STYLES[overall_tone(found)])
+    for label, lines in (("Advice", found.advice), ("Method", methods(found)), ("Notes", found.notes)):
+        if lines:
+            print_rows(("" if index else label, line) for index, line in enumerate(lines))

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from flightrt.cli.options import ContractName, Json
-from flightrt.cli.report import STYLES, From, LogFile, To
+from flightrt.cli.report import From, LogFile, To
 
 
 def replay(
@@ -25,11 +25,7 @@ def replay(
     json: Json = False,
 ) -> None:
     """Run a log's states through the same or another policy, and show where the actions differ."""
-    from rich import box
-    from rich.table import Column, Table
-
-    from flightrt.cli.output import console, print_json, print_rows, print_verdict
-    from flightrt.reports.replay import HEADINGS
+    from flightrt.cli.output import STYLES, print_json, print_rows, print_table, print_verdict
     from flightrt.workflows.replay import replay_log
 
     replayed = replay_log(log, policy, contract, backend, (start, end), report)
@@ -41,10 +37,6 @@ def replay(
         words, tone = replayed.verdict
         print_verdict(words, STYLES[tone])
         print_rows([*replayed.rows(), *([("Report", str(report))] if report else [])])
-        for title, rows in replayed.tables().items():
-            figures = (Column(heading, justify="right") for heading in HEADINGS[1:])
-            table = Table(Column(title, min_width=34), *figures, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-            for row in rows:
-                table.add_row(*row)
-            console.print("", table)
+        for table in replayed.tables():
+            print_table(table)
     raise Exit(1 if replayed.failed else 0)

@@ -10,7 +10,6 @@ LogFile = Annotated[Path, Argument(metavar="LOG.mcap", help="From `flightrt run 
 From = Annotated[float, Option("--from", metavar="S", show_default=False, help="Start this far into the flight.")]
 To = Annotated[float, Option("--to", metavar="S", show_default=False, help="End this far into the flight.")]
 
-STYLES = {"good": "green", "doubtful": "yellow", "bad": "red"}
 _MAX_SPELLS_SHOWN = 8
 
 
@@ -24,9 +23,9 @@ def report(
     json: Json = False,
 ) -> None:
     """Show what happened in a logged flight, and why the PID took over."""
-    from flightrt.cli.output import print_json, print_rows, print_verdict
+    from flightrt.cli.output import STYLES, print_json, print_rows, print_verdict
+    from flightrt.reports.flight import report_flight
     from flightrt.reports.flight_words import circumstances, figures, spell_row
-    from flightrt.workflows.report import report_flight
 
     output = output or log.parent / f"{log.stem}.html"
     flown, analysis = report_flight(log, output, start, end)

@@ -38,3 +38,10 @@ class Timing:
     def cutoff_ns(self) -> int:
         """The actor's share. The rest is for waking from the wait, deciding and sending."""
         return self.deadline_ns * 3 // 4
+
+
+def duration(time_us: float) -> str:
+    """In words, with a unit that suits it."""
+    if time_us >= 999.5:
+        return f"{time_us / 1000:.3g} ms" if time_us < 1e5 else f"{time_us / 1000:,.0f} ms"
+    return f"{time_us:.3g} us"

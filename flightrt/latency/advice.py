@@ -1,8 +1,7 @@
 """From the figures to what the user should do: the verdict, the largest safe rate and the precision."""
 
-from flightrt.control.timing import MAX_RATE_HZ, MICROSECOND, Timing
+from flightrt.control.timing import MAX_RATE_HZ, MICROSECOND, Timing, duration
 from flightrt.latency.results import BUDGET_US, Profile, Result, TargetResults
-from flightrt.latency.units import duration
 from flightrt.latency.variants import PolicyVariants
 
 COMPILED = ("native", "c")

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from flightrt.compiler.graph import Graph
-from flightrt.control.timing import MAX_RATE_HZ, MICROSECOND, MIN_RATE_HZ, Timing
+from flightrt.control.timing import MAX_RATE_HZ, MICROSECOND, MIN_RATE_HZ, Timing, duration
 from flightrt.hw_profiles.board import Board
 from flightrt.latency.cost_model import LatencyEstimate, count_from_sizes, estimate
-from flightrt.latency.units import duration, size
 from flightrt.latency.workload import Workload
 
 _WIDTH_STEP, _RATE_STEP_HZ = 8, 10
@@ -139,3 +138,8 @@ def _smaller_networks(work: Workload, share: Callable[[Workload], float], margin
     if width:
         remedies.append(f"hidden layers up to {width} wide, in place of {work.width}")
     return remedies
+
+
+def size(count_bytes: float) -> str:
+    """In words, with a unit that suits it."""
+    return f"{count_bytes:,.0f} B" if count_bytes < 1000 else f"{count_bytes / 1000:,.1f} kB"

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from flightrt.evaluation import tables
 from flightrt.evaluation.results import Condition, Evaluation
 from flightrt.evaluation.statistics import Moments
 from flightrt.evaluation.sweeps import HOLDING_SUCCESS
 from flightrt.evaluation.trajectory import Trajectory
 from flightrt.policies.provenance import Point
+from flightrt.reports import evaluation_tables as tables
 from flightrt.reports import page, plots
 from flightrt.runtime.score import SUCCESS_RADIUS_M
 from flightrt.sim_bridge.scenario import TARGET_W
@@ -57,13 +57,13 @@ def _verdict(findings: Evaluation, main: Condition, names: Mapping[str, str]) ->
     return page.verdict(f"{main.name.capitalize()}: {who} succeeded in {held} episodes{error}.", tone)
 
 
-def _tables(parts: Iterable[tables.Table]) -> list[page.Html]:
+def _tables(parts: Iterable[page.Table]) -> list[page.Html]:
     """A long one starts folded."""
     return [
         page.element(
             "details",
             page.element("summary", f"{part.title} ({len(part.rows)} rows)" if is_long else part.title),
-            page.table(part.headings, part.rows, part.labels),
+            page.table(part),
             style="margin: 14px 0",
             **({} if is_long else {"open": ""}),
         )

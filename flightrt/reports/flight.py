@@ -1,21 +1,33 @@
 """A logged flight as a page."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from flightrt.control.timing import SECOND
+from flightrt.errors import InputError
 from flightrt.reports import page
-from flightrt.reports.flight_plots import FlightPlots
+from flightrt.reports.flight_plots import FIELDS, FlightPlots
 from flightrt.reports.flight_words import circumstances, figures, spell_row
 from flightrt.reports.page import Html
-from flightrt.runtime.log_reader import FlightLog
-from flightrt.runtime.logs.analysis import FlightAnalysis
+from flightrt.runtime.log_reader import FlightLog, read_log
+from flightrt.runtime.logs.analysis import FlightAnalysis, analyze
 from flightrt.runtime.logs.events import Event, Level
 
 _MAX_SPELLS, _MAX_EVENTS, _MAX_STALLS = 30, 300, 5
 _BEFORE_S, _AFTER_S = 2.0, 1.5
 _TONES = {Level.INFO: "", Level.WARNING: "doubtful", Level.ERROR: "bad"}
+
+
+def report_flight(path: Path, output: Path, start_s: float, end_s: float) -> tuple[FlightLog, FlightAnalysis]:
+    page.check_destination(output, path)
+    log = read_log(path, FIELDS, start_s, end_s)
+    if log.is_part and not len(log.ticks):
+        raise InputError(f"{path} has no tick from {start_s:g} s to {end_s:g} s", "Give other times, or none")
+    found = analyze(log)
+    page.write_page(output, flight_page(log, found))
+    return log, found
 
 
 @np.errstate(all="ignore")

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from flightrt.control.faults import Fault
-from flightrt.control.timing import MICROSECOND, MILLISECOND, SECOND
-from flightrt.latency.units import duration
+from flightrt.control.timing import MICROSECOND, MILLISECOND, SECOND, duration
 from flightrt.reports import page
 from flightrt.reports.page import Html
 from flightrt.reports.plots import Series, Spans, Track, histogram, lines, path

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from flightrt.control.faults import Fault
-from flightrt.control.timing import MICROSECOND, SECOND
-from flightrt.latency.units import duration
+from flightrt.control.timing import MICROSECOND, SECOND, duration
 from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs.analysis import FlightAnalysis, Spell

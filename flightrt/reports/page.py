@@ -5,6 +5,8 @@ Every function takes text as text. Only what comes back as `Html` goes into a pa
 
 import html
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 from flightrt.errors import InputError
@@ -16,6 +18,19 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 class Html(str):
     """Markup."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells of text, which a page and the terminal show alike."""
+
+    headings: tuple[str, ...]
+    rows: Sequence[tuple[str, ...]]
+    title: str = ""
+    labels: int = 1
+    """How many columns of words come before the figures."""
+    tones: Sequence[str] = ()
+    """Of each row's last cell: good, doubtful or bad."""
 
 
 def element(tag: str, *children: str, **attributes: str | float) -> Html:
@@ -41,19 +56,17 @@ def bullets(lines: Sequence[str]) -> Html:
     return element("ul", *(element("li", line) for line in lines)) if lines else Html()
 
 
-def table(
-    headings: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1, tones: Sequence[str] | None = None
-) -> Html:
-    """The first `labels` columns hold words and the others figures. `tones` colours each row's last cell."""
+def table(cells: Table) -> Html:
+    """Without its title, which may head a section or a fold."""
 
-    def line(tag: str, cells: Sequence[str], tone: str = "") -> Html:
-        kinds = ["label"] * labels + ["figure"] * (len(cells) - labels - 1) + [f"figure {tone}".strip()]
-        return element("tr", *(element(tag, cell, class_=kind) for cell, kind in zip(cells, kinds, strict=True)))
+    def line(tag: str, row: Sequence[str], tone: str = "") -> Html:
+        kinds = ["label"] * cells.labels + ["figure"] * (len(row) - cells.labels - 1) + [f"figure {tone}".strip()]
+        return element("tr", *(element(tag, cell, class_=kind) for cell, kind in zip(row, kinds, strict=True)))
 
-    if not rows:
+    if not cells.rows:
         return Html()
-    body = (line("td", row, tones[index] if tones else "") for index, row in enumerate(rows))
-    grid = element("table", element("thead", line("th", headings)), element("tbody", *body))
+    body = (line("td", row, tone) for row, tone in zip_longest(cells.rows, cells.tones, fillvalue=""))
+    grid = element("table", element("thead", line("th", cells.headings)), element("tbody", *body))
     return element("div", grid, class_="wide")
 
 

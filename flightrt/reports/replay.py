@@ -11,7 +11,7 @@ from flightrt.reports.plots import Series
 from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs.replay import Comparison, Difference, Signal
 
-HEADINGS = ("", "RMS difference", "Largest", "At")
+_HEADINGS = ("", "RMS difference", "Largest", "At")
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,11 @@ class Replayed:
             rows.append(("Note", _OPEN_LOOP + (_FLY_AGAIN if log.facts.link == "sim" else _EVALUATE)))
         return rows
 
-    def tables(self) -> dict[str, list[tuple[str, ...]]]:
-        """By title, under `HEADINGS`."""
+    def tables(self) -> list[page.Table]:
         found = self.comparison
-        tables = {"Actions": found.actions, "Commands": found.commands, "Seconds that differ most": found.places}
-        return {title: [_cells(row) for row in rows] for title, rows in tables.items() if rows and found.differing}
+        parts = {"Actions": found.actions, "Commands": found.commands, "Seconds that differ most": found.places}
+        tables = [page.Table(_HEADINGS, [_cells(row) for row in rows], title) for title, rows in parts.items() if rows]
+        return tables if found.differing else []
 
 
 _OPEN_LOOP = "These are the states that were flown, so this shows where the two disagree, and not which flies better. "
@@ -105,7 +105,7 @@ def replay_page(replayed: Replayed, signals: list[Signal]) -> page.Html:
         f"Replay of {log.path.name}",
         page.verdict(*replayed.verdict),
         page.facts(replayed.rows()),
-        *(page.section(title, page.table(HEADINGS, rows)) for title, rows in replayed.tables().items()),
+        *(page.section(table.title, page.table(table)) for table in replayed.tables()),
         page.section("Differences over time", *gaps),
         page.section("Commands over time", *both),
     )

@@ -1,8 +1,7 @@
-"""Findings as tables of text, which the terminal and the report both show."""
+"""An evaluation as tables of text, which the terminal and the report both show."""
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import PurePath
 from typing import TypeVar
@@ -11,21 +10,13 @@ from flightrt.evaluation.results import Comparison, Condition, Evaluation, Figur
 from flightrt.evaluation.statistics import ALPHA
 from flightrt.evaluation.sweeps import HOLDING_SUCCESS
 from flightrt.evaluation.trials import LOST_M, MAX_PAIRS
+from flightrt.reports.page import Table
 
 Item = TypeVar("Item", bound=Condition)
 
 _FIGURES = ("Success (%)", "Completion (%)", "RMSE (m)", "Tilt (deg)", "Smoothness (/s)")
 _TESTS = ("Pairs", "Lost", "Median (m)", "Effect", "Holm p", "Lower error")
 _SMALLEST_P = 1e-6
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    headings: tuple[str, ...]
-    rows: list[tuple[str, ...]]
-    labels: int = 1
-    """How many columns of words come before the figures."""
 
 
 def short_names(findings: Evaluation) -> dict[str, str]:
@@ -58,7 +49,7 @@ def circumstances(findings: Evaluation) -> list[tuple[str, str]]:
 def results(findings: Evaluation) -> list[Table]:
     names = short_names(findings)
     return [
-        Table(title, ("Policy", *_FIGURES), [(names[row.policy], *_figures(row)) for row in rows])
+        Table(("Policy", *_FIGURES), [(names[row.policy], *_figures(row)) for row in rows], title)
         for title, rows in _by_condition(findings.results)
     ]
 
@@ -66,9 +57,9 @@ def results(findings: Evaluation) -> list[Table]:
 def recipes(findings: Evaluation) -> list[Table]:
     return [
         Table(
-            f"{title}: recipes, across training seeds",
             ("Recipe", "Seeds", *_FIGURES),
             [(row.recipe, str(len(row.training_seeds)), *_figures(row)) for row in rows],
+            f"{title}: recipes, across training seeds",
         )
         for title, rows in _by_condition(findings.recipes)
     ]
@@ -86,12 +77,12 @@ def sweeps(findings: Evaluation) -> list[Table]:
     names = short_names(findings)
     return [
         Table(
-            f"{title}: where success falls under {HOLDING_SUCCESS:.0%}, in {rows[0].episodes} episodes a point",
             ("Policy", "Delay holds (ms)", "Breaks at", "Mass holds (x)", "Breaks at"),
             [
                 (names[delay.policy], *_reach(delay), *_reach(mass))
                 for delay, mass in zip(rows[::2], rows[1::2], strict=True)
             ],
+            f"{title}: where success falls under {HOLDING_SUCCESS:.0%}, in {rows[0].episodes} episodes a point",
         )
         for title, rows in _by_condition(findings.sweeps)
     ]
@@ -155,7 +146,7 @@ def _tests(tests: Sequence[Comparison], paired_by: str, names: dict[str, str]) -
         )
 
     return [
-        Table(f"{title}: paired by {paired_by}", ("First", "Second", *_TESTS), [row(test) for test in rows], 2)
+        Table(("First", "Second", *_TESTS), [row(test) for test in rows], f"{title}: paired by {paired_by}", labels=2)
         for title, rows in _by_condition(tests)
     ]
 
