@@ -1,13 +1,19 @@
-"""Reading a 30-minute log back, as commands: processor time and peak memory, start-up included."""
+"""Reading a 30-minute log back, as commands: processor time and peak memory, start-up included. Then
+zooming its report in a browser.
+"""
 
 import os
 import subprocess
 import sys
+import time
 
+import numpy as np
 import pytest
 
+from tests.browser import Tab, chromium
+
 COMMAND = [sys.executable, "-m", "flightrt"]
-REPORT_BUDGET_S = 20.0
+REPORT_BUDGET_S, PAGE_BUDGET_BYTES, ZOOM_BUDGET_MS = 10.0, 6e6, 100
 JOBS = {
     "report": ("report",),
     "replay, own policy": ("replay",),
@@ -39,4 +45,30 @@ def test_reading_a_log_back(flight, job, record):
     )
     assert status == 0
     if job == "report":
-        assert spent_s < REPORT_BUDGET_S and (folder / "flight.html").stat().st_size < 2e6
+        assert spent_s < REPORT_BUDGET_S and (folder / "flight.html").stat().st_size < PAGE_BUDGET_BYTES
+
+
+def test_zooming_a_report(flight, record):
+    """Each step is a notch of the wheel. Its time is the browser's own, from the event to the painted plots."""
+    folder, flown_s = flight
+    subprocess.run([*COMMAND, "report", "flight.mcap"], cwd=folder, check=True, capture_output=True)
+    with chromium() as browser:
+        tab, start_s = Tab(browser), time.perf_counter()
+        tab.open(folder / "flight.html")
+        open_s = time.perf_counter() - start_s
+        tools = tab.page.context.new_cdp_session(tab.page)
+        tools.send("Performance.enable")
+        tab.point_at("attitude, deg", flown_s / 3)
+        tab.page.keyboard.down("Control")
+        busy_s, shown_s = [], []
+        for turn in [0] + [-120] * 20 + [120] * 20:
+            tab.page.mouse.wheel(0, turn)
+            tab.settle()
+            metrics = tools.send("Performance.getMetrics")["metrics"]
+            busy_s.append(next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration"))
+            shown_s.append(tab.ask("attitude, deg", "figure.x_range.end - figure.x_range.start"))
+    median_ms, worst_ms = np.percentile(np.diff(busy_s) * 1000, [50, 100])
+    size_mb = (folder / "flight.html").stat().st_size / 1e6
+    row = {"flown, s": flown_s, "page, MB": size_mb, "opens in, s": open_s}
+    record("Zooming a report", row | {"a step, ms": median_ms, "the slowest": worst_ms})
+    assert min(shown_s) < flown_s / 50 and not tab.problems and median_ms < ZOOM_BUDGET_MS

@@ -84,9 +84,10 @@ def _trajectories(
     errors, target_w = [], np.array([*TARGET_W])
     for policy, one in flown.items():
         label = names[policy] + ("" if one.completed else f" (lost at {one.time_s[-1]:.1f} s)")
-        tracks["succeeded" if one.success else "failed"].append(plots.Track(label, one.position_w, tone=tones[policy]))
+        track = plots.Track(label, one.time_s, one.position_w, tone=tones[policy])
+        tracks["succeeded" if one.success else "failed"].append(track)
         error_m = np.linalg.norm(one.position_w - target_w, axis=1)
-        errors.append(plots.Series(label, one.time_s, np.maximum(error_m, 1e-4), tone=tones[policy]))
+        errors.append(plots.Series(label, np.maximum(error_m, 1e-4), one.time_s, tone=tones[policy]))
     marks = {"start": next(iter(flown.values())).position_w[0], "target": target_w}
     limits = {f"success, {SUCCESS_RADIUS_M:g} m": SUCCESS_RADIUS_M}
     distance = plots.lines("Distance", errors, "Time (s)", "Distance (m)", limits=limits, log_y=True, height=280)
@@ -111,8 +112,8 @@ def _sweeps(findings: Evaluation, names: Mapping[str, str], tones: Mapping[str, 
         for sweep in (one for one in findings.sweeps if one.quantity == quantity):
             name, tone, values = names[sweep.policy], tones[sweep.policy], [point.value for point in sweep.points]
             shares, errors_m = np.array([(100 * point.success, point.rmse_m) for point in sweep.points], float).T
-            success.append(plots.Series(name, values, shares, style="marked", tone=tone))
-            error.append(plots.Series(name, values, errors_m, style="marked", tone=tone))
+            success.append(plots.Series(name, shares, values, style="marked", tone=tone))
+            error.append(plots.Series(name, errors_m, values, style="marked", tone=tone))
         figures += _success_and_error(success, error, x_label, "The controller is not told of the change.")
     return figures
 
@@ -133,7 +134,7 @@ def _learning(findings: Evaluation, names: Mapping[str, str], tones: Mapping[str
 
 def _banded(name: str, tone: int, steps: Sequence[int], values: Sequence[Moments]) -> plots.Series:
     mean, error = np.array([(one.mean, one.standard_error) for one in values], float).T
-    return plots.Series(name, np.array(steps) / 1e6, mean, (mean - error, mean + error), "marked", tone)
+    return plots.Series(name, mean, np.array(steps) / 1e6, (mean - error, mean + error), "marked", tone)
 
 
 def _success_and_error(

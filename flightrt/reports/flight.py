@@ -8,7 +8,7 @@ import numpy as np
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.reports import page
-from flightrt.reports.flight_plots import FIELDS, FlightPlots
+from flightrt.reports.flight_plots import FIELDS, FlightPlots, how_to_zoom
 from flightrt.reports.flight_words import circumstances, figures, spell_row
 from flightrt.reports.page import Html
 from flightrt.runtime.log_reader import FlightLog, read_log
@@ -44,12 +44,12 @@ def flight_page(log: FlightLog, analysis: FlightAnalysis) -> Html:
 
 
 def _plots(plots: FlightPlots) -> list[Html]:
-    return [
-        page.section("Path", plots.path()),
+    over_time = [
         page.section("Error and attitude", plots.error(), plots.attitude(), plots.envelope(), plots.disturbance()),
         page.section("Commands", *plots.commands()),
         page.section("Timing", *plots.latency(), plots.ages()),
     ]
+    return [page.section("Path", plots.path()), how_to_zoom(plots.timeline), plots.timeline.linked(*over_time)]
 
 
 def _takeovers(log: FlightLog, analysis: FlightAnalysis) -> list[Html]:
@@ -60,7 +60,8 @@ def _takeovers(log: FlightLog, analysis: FlightAnalysis) -> list[Html]:
     if analysis.end_s - analysis.start_s > 2 * (_BEFORE_S + _AFTER_S):
         first, last = np.searchsorted(log.time_s, [shown[0].start_s - _BEFORE_S, shown[0].start_s + _AFTER_S])
         close = FlightPlots(replace(log, ticks=log.ticks[first:last]))
-        parts += [page.element("p", "The first, close up:"), close.envelope() or close.error(), *close.commands()[:3]]
+        plots = close.timeline.linked(close.envelope() or close.error(), *close.commands()[:3])
+        parts += [page.element("p", "The first, close up:"), plots]
     return parts
 
 

@@ -9,7 +9,7 @@ from flightrt.control.faults import Fault
 from flightrt.control.timing import MICROSECOND, MILLISECOND, SECOND, duration
 from flightrt.reports import page
 from flightrt.reports.page import Html
-from flightrt.reports.plots import Series, Spans, Track, histogram, lines, path
+from flightrt.reports.plots import Series, Spans, Timeline, Track, histogram, path
 from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs import analysis
 from flightrt.runtime.logs.analysis import ENVELOPE, attitude, error_w, latency_ns, stretches
@@ -20,50 +20,61 @@ FIELDS = (
     *(f"{who}_{part}" for who in ("actor", "pid", "command") for part in ("thrust_m_s2", "rates_b", "rotors")),
     *("verdict", "disturbance_w", "position_age_s", "attitude_age_s"),
 )
+_WHOLE_TAKEOVERS, _WHOLE_TICKS = 5, 250
+_HOW_TO_ZOOM = (
+    "Point at a plot for its values. Drag across it to zoom, or hold Ctrl and scroll, and double-click to zoom out. "
+    "The plots below zoom together."
+)
 
 
-class Timeline:
-    """Plots against the flight's time, each shaded where the PID flew and where ticks are missing."""
+def flight_timeline(log: FlightLog) -> Timeline:
+    """Shaded where the PID flew and where ticks are missing, and with every tick around the actor's first failures."""
+    time_s = log.time_s
+    starts, start_s, end_s, causes = stretches(log)
+    stalled, blamed = causes == Fault.HOST_STALL, causes >= Fault.LATE
+    gaps = np.flatnonzero(np.diff(log.ticks["index"]) > 1)
+    spans = [
+        Spans("PID: the host stalled", start_s[stalled], end_s[stalled], "muted"),
+        Spans("PID: the actor failed", start_s[blamed], end_s[blamed], "doubtful"),
+        Spans("not logged", time_s[gaps], time_s[gaps + 1], "bad"),
+    ]
+    whole = [slice(max(tick - _WHOLE_TICKS, 0), tick + _WHOLE_TICKS + 1) for tick in starts[blamed][:_WHOLE_TAKEOVERS]]
+    return Timeline(time_s, spans, whole)
 
-    def __init__(self, log: FlightLog) -> None:
-        self.time_s = log.time_s
-        _, start_s, end_s, causes = stretches(log)
-        stalled, blamed = causes == Fault.HOST_STALL, causes >= Fault.LATE
-        gaps = np.flatnonzero(np.diff(log.ticks["index"]) > 1)
-        self._spans = [
-            Spans("PID: the host stalled", start_s[stalled], end_s[stalled], "muted"),
-            Spans("PID: the actor failed", start_s[blamed], end_s[blamed], "doubtful"),
-            Spans("not logged", self.time_s[gaps], self.time_s[gaps + 1], "bad"),
-        ]
 
-    def series(self, columns: Mapping[str, np.ndarray]) -> list[Series]:
-        return [Series(label, self.time_s, values) for label, values in columns.items()]
+def how_to_zoom(timeline: Timeline) -> Html:
+    detail = f" They keep the lowest and highest value of each {timeline.bin_s:.2g} s; --from and --to show more."
+    return page.element("p", _HOW_TO_ZOOM + detail * bool(timeline.bin_s), class_="muted")
 
-    def plot(self, label: str, series: Sequence[Series], caption: str = "", height: int = 200, **options: Any) -> Html:
-        return page.figure(lines(label, series, "time, s", label, spans=self._spans, height=height, **options), caption)
+
+def _named(columns: Mapping[str, np.ndarray]) -> list[Series]:
+    return [Series(label, values) for label, values in columns.items()]
 
 
 class FlightPlots:
+    """Those over time go inside `timeline.linked`."""
+
     def __init__(self, log: FlightLog) -> None:
-        self._log, self._ticks, self._timeline = log, log.ticks, Timeline(log)
-        self._plot, self._series = self._timeline.plot, self._timeline.series
+        self._log, self._ticks, self.timeline = log, log.ticks, flight_timeline(log)
+
+    def _plot(self, label: str, series: Sequence[Series], caption: str = "", height: int = 215, **options: Any) -> Html:
+        return page.figure(self.timeline.plot(label, series, height=height, **options), caption)
 
     def path(self) -> Html:
-        position_w, goal_w, by_pid = self._ticks["position_w"], self._ticks["goal_w"], self._ticks["cause"] != 0
+        position_w, goal_w = (np.ascontiguousarray(self._ticks[name].T) for name in ("position_w", "goal_w"))
+        time_s, by_pid = self._log.time_s, self._ticks["cause"] != Fault.NONE
         # Each stretch takes in the first point of the next, so that the two colours meet.
-        actor, pid = (
-            np.where((flew | np.append(False, flew[:-1]))[:, None], position_w, np.nan) for flew in (~by_pid, by_pid)
-        )
-        tracks = [Track("actor", actor, tone=0), Track("PID", pid, tone=1)]
-        marks = {"start": position_w[0], "end": position_w[-1]}
-        if np.ptp(goal_w, axis=0).any():
-            tracks.insert(0, Track("goal", goal_w, "faint", "muted"))
+        actor, pid = (np.where(flew | np.append(False, flew[:-1]), position_w, np.nan) for flew in (~by_pid, by_pid))
+        tracks = [Track("actor", time_s, actor.T, tone=0), Track("PID", time_s, pid.T, tone=1)]
+        marks = {"start": position_w[:, 0], "end": position_w[:, -1]}
+        if np.ptp(goal_w, axis=1).any():
+            tracks.append(Track("goal", time_s, goal_w.T, "faint", "ink"))
         else:
-            marks["goal"] = goal_w[0]
-        return page.figure(path("The path flown", tracks, marks), "To scale, with its shadow on the floor.")
+            marks["goal"] = goal_w[:, 0]
+        return page.figure(path("The path flown", tracks, marks), "Each view is to scale.")
 
     def error(self) -> Html:
-        series = self._series(dict(zip("xyz", error_w(self._ticks).T, strict=True)))
+        series = _named(dict(zip("xyz", error_w(self._ticks).T, strict=True)))
         return self._plot("position less goal, m", series)
 
     def attitude(self) -> Html:
@@ -73,7 +84,7 @@ class FlightPlots:
             "pitch": np.arctan2(-third[0], np.hypot(third[1], third[2])),
             "yaw": np.arctan2(second[0], first[0]),
         }
-        return self._plot("attitude, deg", self._series({name: np.degrees(angle) for name, angle in angles.items()}))
+        return self._plot("attitude, deg", _named({name: np.degrees(angle) for name, angle in angles.items()}))
 
     def envelope(self) -> Html:
         limits = self._log.facts.envelope
@@ -81,10 +92,10 @@ class FlightPlots:
             return Html()
         shares = {fault.name.lower(): self._ticks["reached"][:, n] / limits[n] for n, fault in enumerate(ENVELOPE)}
         caption = "Each part of the actor's envelope, as the guard saw it: with what it takes to stop."
-        return self._plot("share of the limit", self._series(shares), caption, limits={"the PID takes over": 1})
+        return self._plot("share of the limit", _named(shares), caption, limits={"the PID takes over": 1})
 
     def commands(self) -> list[Html]:
-        ticks, time_s = self._ticks, self._timeline.time_s
+        ticks = self._ticks
         sent = "would have been sent" if self._log.facts.role == "watch" else "sent"
         by_pid = ticks["cause"] != Fault.NONE
         answered = by_pid & (ticks["verdict"] == Fault.NONE)
@@ -92,19 +103,19 @@ class FlightPlots:
         def plot(label: str, part: str, column: Any = ...) -> Html:
             chosen, pid, actor = (ticks[f"{who}_{part}"][:, column] for who in ("command", "pid", "actor"))
             series = [
-                Series("the PID's, on standby", time_s, np.where(by_pid, np.nan, pid), style="faint", tone=1),
-                Series("the actor's, not used", time_s, np.where(answered, actor, np.nan), style="faint", tone=3),
-                Series(sent, time_s, chosen, tone=0),
+                Series("the PID's, on standby", np.where(by_pid, np.nan, pid), style="faint", tone=1),
+                Series("the actor's, not used", np.where(answered, actor, np.nan), style="faint", tone=3),
+                Series(sent, chosen, tone=0),
             ]
-            return self._plot(label, series, height=170)
+            return self._plot(label, series, height=185)
 
         plots = [plot("thrust, m/s²", "thrust_m_s2")]
         if self._log.facts.contract.action.per_rotor:
-            return plots + [plot(f"{name.replace('_', ' ')} rotor", "rotors", n) for n, name in enumerate(ROTORS)]
+            return plots + [plot(label, "rotors", n) for n, label in enumerate(_rotor_labels(self._log))]
         return plots + [plot(f"{name} rate, rad/s", "rates_b", n) for n, name in enumerate(("roll", "pitch", "yaw"))]
 
     def disturbance(self) -> Html:
-        series = self._series(dict(zip("xyz", self._ticks["disturbance_w"].T, strict=True)))
+        series = _named(dict(zip("xyz", self._ticks["disturbance_w"].T, strict=True)))
         return self._plot("disturbance, m/s²", series, "What the observer put down to wind, drag and model error.")
 
     def latency(self) -> list[Html]:
@@ -119,11 +130,19 @@ class FlightPlots:
         )
         return [
             page.figure(histogram("Latency against the deadline", times_us, "time, us", "ticks", limits), caption),
-            self._plot("time, us", self._series(times_us), limits=limits, log_y=True),
+            self._plot("time, us", _named(times_us), limits=limits, log_y=True),
         ]
 
     def ages(self) -> Html:
         ages_ms = {name: self._ticks[f"{name}_age_s"] * (SECOND / MILLISECOND) for name in ("position", "attitude")}
         if not any((age > 0).any() for age in ages_ms.values()):
             return Html()
-        return self._plot("age of the state, ms", self._series(ages_ms), height=170)
+        return self._plot("age of the state, ms", _named(ages_ms), height=185)
+
+
+def _rotor_labels(log: FlightLog) -> list[str]:
+    """One for each rotor that the ticks hold: by name, or by number where the names are not as many."""
+    names, count = ROTORS, log.ticks["command_rotors"].shape[1]
+    if len(names) != count:
+        return [f"rotor {number}" for number in range(1, count + 1)]
+    return [f"{name.replace('_', ' ')} rotor" for name in names]

@@ -1,19 +1,26 @@
-"""The parts of a report page. A page is one file with no scripts, and it loads nothing.
+"""The parts of a report page. A page is one file, and it loads nothing.
 
 Every function takes text as text. Only what comes back as `Html` goes into a page unescaped.
 """
 
+import base64
+import hashlib
 import html
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
 from itertools import zip_longest
 from pathlib import Path
 
 from flightrt.errors import InputError
 from flightrt.files import write_file
 
-_STYLE = Path(__file__).with_name("page.css")
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+PLOT_DATA = '<script type="application/json">'
+"""How the description of a plot starts. A page with none needs no script."""
+
+_HERE = Path(__file__).parent
+_BOKEH_SCRIPTS = ("bokeh.min.js", "bokeh-api.min.js")
 
 
 class Html(str):
@@ -77,7 +84,7 @@ def diary(rows: Sequence[tuple[str, str, str]]) -> Html:
 
 
 def figure(chart: Html, caption: str) -> Html:
-    return element("figure", element("div", chart, class_="wide"), element("figcaption", caption)) if chart else Html()
+    return element("figure", chart, element("figcaption", caption)) if chart else Html()
 
 
 def section(title: str, *parts: Html) -> Html:
@@ -86,15 +93,36 @@ def section(title: str, *parts: Html) -> Html:
 
 
 def page(title: str, *parts: Html) -> Html:
+    scripts, allowed = _scripts() if any(PLOT_DATA in part for part in parts) else ("", "'none'")
+    policy = f"default-src 'none'; script-src {allowed}; style-src 'unsafe-inline'; img-src data:; base-uri 'none'"
     head = element(
         "head",
         Html('<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'),
-        Html(f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'),
+        Html(f'<meta http-equiv="Content-Security-Policy" content="{policy}">'),
         element("title", title),
-        element("style", Html(_STYLE.read_text(encoding="utf-8"))),
+        element("style", Html((_HERE / "page.css").read_text(encoding="utf-8"))),
     )
-    main = element("main", element("p", "flightrt", class_="brand"), element("h1", title), *parts)
-    return Html(f"<!DOCTYPE html>\n{element('html', head, element('body', main), lang='en')}\n")
+    top = element("p", "flightrt", class_="brand"), element("h1", title)
+    # In one join, because each level of `element` would copy megabytes.
+    pieces = '<!DOCTYPE html>\n<html lang="en">', head, "<body><main>", *top, *parts, "</main>", scripts
+    return Html("".join((*pieces, "</body></html>\n")))
+
+
+@cache
+def _scripts() -> tuple[str, str]:
+    """Their markup, and their hashes, which let them run and no others.
+
+    Importing Bokeh takes longer than a whole report does, so only its files are read.
+    """
+    bokeh = find_spec("bokeh")
+    if not (bokeh and bokeh.origin):
+        raise InputError("Bokeh draws a report's plots, and it is not installed", "Run `pip install bokeh`")
+    folder = Path(bokeh.origin).parent / "server/static/js"
+    # As text, since a browser too makes every line end a line feed before it takes the hash.
+    paths = *(folder / name for name in _BOKEH_SCRIPTS), _HERE / "plots.js"
+    sources = [path.read_text(encoding="utf-8") for path in paths]
+    hashes = (base64.b64encode(hashlib.sha256(source.encode()).digest()).decode() for source in sources)
+    return "".join(f"<script>{source}</script>" for source in sources), " ".join(f"'sha256-{one}'" for one in hashes)
 
 
 def check_destination(path: Path, source: Path | None = None) -> None:

@@ -1,200 +1,260 @@
-"""Plots as inline SVG, for `page.figure`. A plot's size does not grow with its data, and no spike is lost.
+"""Plots for `page.figure`, as JSON that plots.js hands to BokehJS. A plot's size does not grow with its data.
 
 Each gives nothing if it has nothing to draw. A `tone` is a number in the palette, or one of the page's: good,
-doubtful, bad, accent or muted.
+doubtful, bad, accent, muted or ink.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+import base64
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flightrt.reports.axes import (
-    BELOW,
-    LEFT,
-    RIGHT,
-    TOP,
-    Floats,
-    Scale,
-    drawable,
-    extent,
-    frame,
-    picture,
-    stroke,
-    tone_of,
-)
-from flightrt.reports.page import Html, element
-from flightrt.reports.path_plot import Track, path
+from flightrt.reports.page import PLOT_DATA, Html, element
+from flightrt.reports.thinning import Floats, Indices, bin_starts, drawable, extent, extremes, merged, trail
 
-__all__ = ["Series", "Spans", "Track", "histogram", "lines", "path"]
+Json = dict[str, Any]
 
-_BINS = 96
+TIMELINE_BINS = 9000
+"""A fifth of a second each in half an hour, for about 0.1 MB a series."""
+
+_LINE_BINS, _HISTOGRAM_BINS = 1000, 96
+_TRACK_STEPS, _VIEW_STEPS, _MIN_MARGIN_M = 6000, 24_000, 0.01
+_COLOURS = 8  # as many as page.css has
 
 
 @dataclass(frozen=True)
 class Series:
-    """`x` ascends, except for dots. A value that is not finite leaves a gap."""
+    """A value that is not finite leaves a gap."""
 
     label: str
-    x: ArrayLike
     y: ArrayLike
+    x: ArrayLike | None = None
+    """Ascending. On a `Timeline` there is none."""
     band: tuple[ArrayLike, ArrayLike] | None = None
-    """Its low and high edge at each `x`."""
-    style: Literal["line", "dashed", "faint", "marked", "dots"] = "line"
+    """Its low and high edge at each `x`, which are not thinned."""
+    style: Literal["line", "faint", "marked"] = "line"
     tone: str | int | None = None
 
 
 @dataclass(frozen=True)
 class Spans:
-    """Stretches of x to shade. However short one is, it shows."""
+    """Stretches of time to shade, in order. However short one is, it shows."""
 
     label: str
-    starts: ArrayLike
-    ends: ArrayLike
-    tone: str | int = "doubtful"
+    starts_s: ArrayLike
+    ends_s: ArrayLike
+    tone: str
 
 
-def lines(
-    title: str,
-    series: Sequence[Series],
-    x_label: str,
-    y_label: str,
-    *,
-    spans: Sequence[Spans] = (),
-    limits: Mapping[str, float] | None = None,
-    log_x: bool = False,
-    log_y: bool = False,
-    x_ticks: Mapping[float, str] | None = None,
-    y_includes: Sequence[float] = (),
-    height: int = 230,
-) -> Html:
-    """The labels carry the units. `limits` are named levels of y. On a log scale, y at or below 0 lies on the floor."""
-    limits = limits or {}
-    xs = {id(one.x): one.x for one in series}  # long series mostly share theirs
-    if not (x_span := extent(drawable(values, log_x) for values in xs.values())):
-        return Html()
-    inset = 14 if any(one.style in ("marked", "dots") for one in series) else 0
-    x = Scale.fit(x_span, (LEFT + inset, RIGHT - inset), 10, log_x, snug=True)
-    x = replace(x, ticks=x_ticks) if x_ticks else x
-    columns = {key: _columns(x(values)) for key, values in xs.items()}
-    series = [_thinned(one, columns[id(one.x)]) for one in series]
-    y_span = extent(drawable(values, log_y) for one in series for values in (one.y, *(one.band or ())))
-    if not y_span:
-        return Html()
-    y_span = extent([drawable([*y_span, *limits.values(), *y_includes], log_y)]) or y_span
-    y = Scale.fit(y_span, (height - BELOW, TOP), max(height // 35, 5), log_y)
+@dataclass(frozen=True)
+class Track:
+    label: str
+    time_s: ArrayLike
+    points_w: ArrayLike
+    """One row of x, y and z for each time. A row that is not finite leaves a gap."""
+    style: Literal["line", "faint"] = "line"
+    tone: str | int | None = None
 
-    shaded = [(one, mark) for one in spans if (mark := _shade(one, x, y))]
-    parts = [mark for _, mark in shaded]
-    parts += frame(x, y, x_label, y_label)
-    keys = []
+
+@dataclass(frozen=True)
+class Interval:
+    label: str
+    low: float
+    value: float
+    high: float
+    tone: str = "accent"
+    hollow: bool = False
+
+
+class Timeline:
+    """Plots against one series of times, which share their shading and zoom together inside `linked`."""
+
+    def __init__(self, time_s: ArrayLike, spans: Sequence[Spans] = (), whole: Iterable[slice] = ()) -> None:
+        """In the slices `whole`, every point is kept however many there are in all."""
+        self._time_s = np.asarray(time_s, float)
+        self._starts = bin_starts(self._time_s, TIMELINE_BINS, whole)
+        self._spans = [one for one in spans if np.size(one.starts_s)]
+        self.bin_s = 0.0 if self._starts is None else float(self._time_s[-1] - self._time_s[0]) / TIMELINE_BINS
+        """The finest detail that a zoom shows, or 0 where it shows every point."""
+
+    def plot(self, label: str, series: Sequence[Series], **options: Any) -> Html:
+        """With the options of `lines`."""
+        keys = [(one.label, f"{one.tone} shade") for one in self._spans]
+        curves = [_curve(one, index, self._starts) for index, one in enumerate(series)]
+        return _curves(label, curves, "time, s", label, keys, **options)
+
+    def linked(self, *parts: Html) -> Html:
+        if not any(parts):
+            return Html()
+        spans = [{"tone": one.tone, "edges": merged(one.starts_s, one.ends_s, self.bin_s)} for one in self._spans]
+        shared = _data({"x": _bins(self._time_s, self._starts), "spans": spans})
+        return element("div", shared, *parts, class_="timeline")
+
+
+def lines(title: str, series: Sequence[Series], x_label: str, y_label: str, **options: Any) -> Html:
+    """The labels carry the units. The options are those of `_curves`."""
+    curves = []
     for index, one in enumerate(series):
-        tone = tone_of(one.tone, index)
-        if extent([drawable(one.y)]):
-            parts.append(element("g", element("title", one.label), *_marks(one, x, y), class_=tone))
-            keys.append((one.label, f"{tone} {one.style}"))
-    for name, value in limits.items():
-        at = float(y(value))
-        label = element("text", name, x=RIGHT - 4, y=at - 5, text_anchor="end")
-        parts.append(element("g", element("line", x1=LEFT, x2=RIGHT, y1=at, y2=at), label, class_="limit"))
-    keys += [(one.label, f"{tone_of(one.tone, 0)} shade") for one, _ in shaded]
-    return picture(title, height, parts, keys)
+        x = np.asarray(one.x, float)
+        starts = None if one.band else bin_starts(x, _LINE_BINS)
+        curves.append(_curve(one, index, starts) | {"x": _bins(x, starts)})
+    return _curves(title, curves, x_label, y_label, [], **options)
 
 
 def histogram(
-    title: str, samples: Mapping[str, ArrayLike], x_label: str, y_label: str, limits: Mapping[str, float] | None = None
+    title: str, samples: Mapping[str, ArrayLike], x_label: str, y_label: str, limits: Mapping[str, float]
 ) -> Html:
     """Both axes are logarithmic, so that one sample in a million shows. Samples at or below 0 join the first bin."""
-    limits, height = limits or {}, 250
-    span = extent(drawable(values, True) for values in samples.values())
-    if not span:
+    floats = {label: drawable(values) for label, values in samples.items()}
+    if not (span := extent(values[values > 0] for values in floats.values())):
         return Html()
-    x = Scale.fit(extent([drawable([*span, *limits.values()], True)]) or span, (LEFT, RIGHT), 10, log=True)
-    counted = {label: np.histogram(_pixels(x, values), _BINS, (LEFT, RIGHT)) for label, values in samples.items()}
-    most = max(counts.max() for counts, _ in counted.values())
-    y = Scale.fit((0.6, max(float(most), 10.0)), (height - BELOW, TOP), 4, log=True)
-
-    parts, keys = frame(x, y, x_label, y_label), []
-    for index, (label, (counts, edges_px)) in enumerate(counted.items()):
-        bars = zip(edges_px, np.diff(edges_px), y(counts), strict=False)
-        outline = "".join(
-            f"M{left:.1f} {y.start_px}V{top:.1f}h{width - 1:.1f}V{y.start_px}z" for left, width, top in bars if top > 0
-        )
-        parts.append(element("path", d=outline, class_=f"bars {tone_of(None, index)}"))
-        keys.append((label, f"{tone_of(None, index)} bars"))
-    # Highest first and labelled on the roomier side, so that no line crosses a label.
-    for index, (name, value) in enumerate(sorted(limits.items(), key=lambda limit: -limit[1])):
-        at = float(x(value))
-        side, anchor = (-6, "end") if at > LEFT + 8 * len(name) else (6, "start")
-        line = element("line", x1=at, x2=at, y1=TOP + 18 * index, y2=y.start_px)
-        label = element("text", name, x=at + side, y=TOP + 18 * index + 13, text_anchor=anchor)
-        parts.append(element("g", line, label, class_="limit"))
-    return picture(title, height, parts, keys)
+    low, high = min([span[0], *limits.values()]) / 1.1, max([span[1], *limits.values()]) * 1.1
+    edges, floor = np.geomspace(low, high, _HISTOGRAM_BINS + 1), 0.6
+    bars, most = [], 10
+    for index, (label, values) in enumerate(floats.items()):
+        counts = np.histogram(values, [-np.inf, *edges[1:]])[0]
+        most, filled = max(most, int(counts.max())), np.flatnonzero(counts)
+        columns = {"left": edges[filled], "right": edges[filled + 1], "top": counts[filled].astype(float)}
+        tip = [(label, f"@top{{0,0}} {y_label}"), (x_label, "@left{0,0.[00]} to @right{0,0.[00]}")]
+        bars.append(_glyph("quad", _tone(None, index), columns, tip, bottom=floor, alpha=0.65, line_width=0))
+    figure: Json = {"title": y_label, "x_axis_label": x_label, "x_axis_type": "log", "y_axis_type": "log"}
+    figure |= {"x_range": (low, high), "y_range": (floor, 1.5 * most), "height": 260}
+    keys = [(label, f"{_tone(None, index)} bars") for index, label in enumerate(samples)]
+    return _legend(keys, _plot(title, figure, glyphs=bars, x_limits=_falling(limits)))
 
 
-def _pixels(scale: Scale, values: ArrayLike) -> Floats:
-    return scale(np.maximum(drawable(values), scale.low))
+def intervals(title: str, rows: Sequence[Interval], limits: Mapping[str, float], spell: Callable[[float], str]) -> Html:
+    """A point in a range for each row, on a logarithmic axis, against named limits. `spell` words a value."""
+    if not rows:
+        return Html()
+    values = [v for v in (*limits.values(), *(end for row in rows for end in (row.low, row.high))) if v > 0] or [1]
+    ticks = [10.0**n for n in range(math.floor(math.log10(min(values))), math.floor(math.log10(max(values))) + 2)]
+    glyphs = []
+    for index, row in enumerate(rows):
+        low, value, high = (max(end, ticks[0]) for end in (row.low, row.value, row.high))
+        words = spell(row.value) + f" ({spell(row.low)} to {spell(row.high)})" * (row.low > 0)
+        bar = {"y": [-index], "left": [low], "right": [high]}
+        dot = {"name": f"{row.label}: {words}", "size": 10, "line_width": 2, "fill_alpha": float(not row.hollow)}
+        glyphs += [
+            _glyph("hbar", row.tone, bar, height=0.35, alpha=0.3, line_width=0),
+            _glyph("scatter", row.tone, {"x": [value], "y": [-index]}, [("", "$name")], **dot),
+        ]
+    top = 0.5 + 0.6 * len(limits)
+    figure: Json = {"x_range": (ticks[0] / 1.2, ticks[-1] * 1.4), "y_range": (0.5 - len(rows), top)}
+    figure |= {"x_axis_type": "log", "height": round(30 * (len(rows) + top)) + 20, "toolbar_location": None}
+    x_ticks, y_ticks = [(tick, spell(tick)) for tick in ticks], [(-n, row.label) for n, row in enumerate(rows)]
+    return _plot(title, figure, glyphs=glyphs, x_limits=_falling(limits), x_ticks=x_ticks, y_ticks=y_ticks)
 
 
-def _marks(series: Series, x: Scale, y: Scale) -> list[Html]:
-    x_px = x(series.x)
-    placed = ~np.isnan(x_px)
-    x_px, y_px = x_px[placed], _pixels(y, series.y)[placed]
-    marks = []
-    if series.band:
-        low_px, high_px = (_pixels(y, edge)[placed] for edge in series.band)
-        marks.append(element("path", d=_band(x_px, low_px, high_px), class_="band"))
-    if series.style != "dots":
-        marks.append(element("path", d=stroke(x_px, y_px), class_=f"curve {series.style}"))
-    if series.style in ("marked", "dots"):
-        spots = (x_px + 1j * y_px)[~np.isnan(y_px)]
-        distinct = spots[np.unique(np.round(spots / 3), return_index=True)[1]]
-        marks.append(element("path", d="".join(f"M{z.real:.1f} {z.imag:.1f}h0" for z in distinct), class_="spots"))
-    return marks
+def path(title: str, tracks: Sequence[Track], marks: Mapping[str, ArrayLike]) -> Html:
+    """From above, and from the side that shows more of it. Each is to scale, in metres. `marks` are named points."""
+    clouds = [drawable(np.transpose(track.points_w)) for track in tracks]
+    places = {name: point for name, given in marks.items() if not np.isnan(point := drawable(given)).any()}
+    everything = [*clouds, *(point[:, None] for point in places.values())]
+    spans = [span for axis in range(3) if (span := extent(cloud[axis] for cloud in everything))]
+    if len(spans) < 3:
+        return Html()
+    most_steps = min(_TRACK_STEPS, _VIEW_STEPS // max(len(tracks), 1))
+    margin_m, keys = max(0.04 * np.ptp(spans, axis=1).max(), _MIN_MARGIN_M), {}
+
+    def view(side: str, across: int, up: int) -> Html:
+        x_label, y_label = f"{'xyz'[across]}, m", f"{'xyz'[up]}, m"
+        # Unseen corners leave room for the names, and keep a vehicle that holds still from seeming to wander.
+        x, y = (np.array(spans[axis]) + np.array([-margin_m, margin_m]) for axis in (across, up))
+        glyphs = [_glyph("scatter", "muted", {"x": x, "y": y}, alpha=0)]
+        for index, (track, cloud) in enumerate(zip(tracks, clouds, strict=True)):
+            if len(drawn := trail(cloud[across], cloud[up], most_steps)):
+                x, y = (np.where(drawn < 0, np.nan, cloud[axis, drawn]) for axis in (across, up))
+                columns = {"x": x, "y": y, "time": drawable(np.asarray(track.time_s)[drawn])}
+                tip = [("", "$name"), ("time, s", "@time{0.000}"), (x_label, "@x{0.0000}"), (y_label, "@y{0.0000}")]
+                tone, is_faint = _tone(track.tone, index), track.style == "faint"
+                style = {"name": track.label, "alpha": 0.45 if is_faint else 1}
+                glyphs.append(_glyph("line", tone, columns, () if is_faint else tip, **style))
+                keys[track.label] = f"{tone} {track.style}"
+        for index, (name, point) in enumerate(places.items()):
+            at = {"x": point[[across]], "y": point[[up]]}
+            glyphs.append(_glyph("scatter", "ink", at, size=7, fill_alpha=0))
+            beside: Json = {"text_align": "center", "y_offset": 21 if index % 2 else -6}
+            glyphs.append(_glyph("text", "ink", at | {"text": [name]}, **beside))
+        figure = {"title": side, "x_axis_label": x_label, "y_axis_label": y_label, "height": 360, "match_aspect": True}
+        return _plot(f"{title}, {side.lower()}", figure, glyphs=glyphs)
+
+    longer = int(np.ptp(spans[1]) > np.ptp(spans[0]))
+    views = element("div", view("From above", 0, 1), view("From the side", longer, 2), class_="views")
+    return _legend(keys.items(), views)
 
 
-def _columns(x_px: Floats) -> np.ndarray:
-    """Where each column of pixels starts among the points."""
-    column = np.floor(x_px)
-    return np.flatnonzero(np.append(True, column[1:] > column[:-1]))
-
-
-def _thinned(series: Series, starts: np.ndarray) -> Series:
-    """The lowest and the highest point in each column of pixels."""
-    x = np.asarray(series.x)
-    if len(x) <= 2 * (RIGHT - LEFT) or series.style == "dots":
-        return series
-    lasts = np.append(starts[1:], len(x)) - 1
-
-    def extremes(values: ArrayLike) -> np.ndarray:
-        values = np.ascontiguousarray(values)
-        values = np.where(np.isfinite(values), values, np.nan)
-        return np.array([np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)])
-
-    y, ends = np.asarray(series.y), extremes(series.y)
-    ends = np.where(y[starts] > y[lasts], ends[::-1], ends)
-    band = series.band and (np.repeat(extremes(series.band[0])[0], 2), np.repeat(extremes(series.band[1])[1], 2))
-    return replace(series, x=np.ravel([x[starts], x[lasts]], "F"), y=np.ravel(ends, "F"), band=band)
-
-
-def _band(x_px: Floats, low_px: Floats, high_px: Floats) -> str:
-    known = ~np.isnan(low_px + high_px)
-    across, outline = x_px[known], np.append(low_px[known], high_px[known][::-1])
-    return stroke(np.append(across, across[::-1]), outline) + "z" * bool(known.any())
-
-
-def _shade(spans: Spans, x: Scale, y: Scale) -> Html:
-    """A wash over the plot, with a solid strip along its foot for the spans that are too thin to see as a wash."""
-    starts_px, ends_px = x(spans.starts), x(spans.ends)
-    known = (ends_px >= starts_px) & (drawable(spans.ends) >= x.low) & (drawable(spans.starts) <= x.high)
-    lefts = np.minimum(starts_px[known].astype(int), RIGHT - 1)
-    rights = np.maximum(np.round(ends_px[known]).astype(int), lefts + 1)
-    depth = np.cumsum(np.bincount(lefts, minlength=RIGHT + 1) - np.bincount(rights, minlength=RIGHT + 1))
-    edges = np.flatnonzero(np.diff(depth > 0, prepend=False)).reshape(-1, 2)
-    wash, strip = (
-        element("path", d="".join(f"M{a} {y.start_px}H{b}V{to}H{a}z" for a, b in edges), class_=kind)
-        for kind, to in (("shade", TOP), ("strip", y.start_px + 4))
+def _curves(
+    title: str,
+    curves: Sequence[Json],
+    x_label: str,
+    y_label: str,
+    keys: Sequence[tuple[str, str]],
+    *,
+    limits: Mapping[str, float] | None = None,
+    log_y: bool = False,
+    y_includes: Sequence[float] = (),
+    height: int = 240,
+) -> Html:
+    """`limits` are named levels of y. On a log scale, y at or below 0 lies on the floor."""
+    curves = [curve for curve in curves if extent([curve["low"]])]
+    if not curves:
+        return Html()
+    figure = {"title": y_label, "x_axis_label": x_label, "y_axis_type": "log" if log_y else "linear"}
+    plot = _plot(
+        title, figure | {"height": height}, curves=curves, y_limits=_falling(limits or {}), y_includes=y_includes
     )
-    return element("g", wash, strip, class_=tone_of(spans.tone, 0)) if len(edges) else Html()
+    return _legend([*((curve["label"], f"{curve['tone']} {curve['style']}") for curve in curves), *keys], plot)
+
+
+def _curve(series: Series, index: int, starts: Indices | None) -> Json:
+    curve: Json = {"label": series.label, "tone": _tone(series.tone, index), "style": series.style}
+    if series.band:
+        curve["band"] = [drawable(edge) for edge in series.band]
+    if starts is None:
+        return curve | {"low": drawable(series.y)}
+    return curve | dict(zip(("low", "high"), extremes(drawable(series.y), starts), strict=True))
+
+
+def _bins(x: np.ndarray, starts: Indices | None) -> Json:
+    return {"first": x} if starts is None else {"first": x[starts], "last": x[np.append(starts[1:], len(x)) - 1]}
+
+
+def _glyph(method: str, tone: str, columns: Json, tip: Sequence[tuple[str, str]] = (), **style: Any) -> Json:
+    """A call of one of Bokeh's glyph methods. Each column but `time` gives the property of its name."""
+    return {"method": method, "tone": tone, "columns": columns, "tip": tip, "style": style}
+
+
+def _tone(tone: str | int | None, index: int) -> str:
+    return tone if isinstance(tone, str) else f"series-{(index if tone is None else tone) % _COLOURS}"
+
+
+def _falling(limits: Mapping[str, float]) -> list[tuple[str, float]]:
+    return sorted(((name, value) for name, value in limits.items() if math.isfinite(value)), key=lambda one: -one[1])
+
+
+def _plot(title: str, figure: Json, **content: Any) -> Html:
+    """`figure` holds the options of Bokeh's function of that name."""
+    data, room = _data({"figure": figure, **content}), f"height: {figure['height']}px"
+    return element("div", data, class_="plot", role="group", aria_label=title, style=room)
+
+
+def _legend(keys: Iterable[tuple[str, str]], plot: Html) -> Html:
+    """`keys` are labels and their classes. Bokeh's own legend cannot wrap, and users' names are long."""
+    entries = [element("span", element("i", class_=classes), label) for label, classes in dict.fromkeys(keys)]
+    return Html(element("p", *entries, class_="legend") + plot)
+
+
+def _data(content: Json) -> Html:
+    def pack(array: Floats) -> Json:
+        kind = f"f{array.itemsize}"
+        return {kind: base64.b64encode(array.astype(f"<{kind}", copy=False).tobytes()).decode()}
+
+    # Only a "<" can end a script early, and in JSON it can only be in a string, where an escape means the same.
+    text = json.dumps(content, default=pack, allow_nan=False).replace("<", "\\u003c")
+    return Html(f"{PLOT_DATA}{text}</script>")

@@ -7,8 +7,8 @@ from flightrt.latency.advice import flown_result, is_safe
 from flightrt.latency.fit import size
 from flightrt.latency.results import BUDGET_US, Profile, Result
 from flightrt.reports import page
-from flightrt.reports.charts import Interval, intervals
 from flightrt.reports.page import Table
+from flightrt.reports.plots import Interval, intervals
 
 
 def profile_page(profile: Profile) -> page.Html:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from flightrt.reports import page
-from flightrt.reports.flight_plots import Timeline
+from flightrt.reports.flight_plots import flight_timeline, how_to_zoom
 from flightrt.reports.flight_words import Row, flown_policy
 from flightrt.reports.plots import Series
 from flightrt.runtime.log_reader import FlightLog
@@ -93,19 +93,19 @@ def _cells(row: Difference) -> tuple[str, ...]:
 @np.errstate(all="ignore")
 def replay_page(replayed: Replayed, signals: list[Signal]) -> page.Html:
     log, found = replayed.log, replayed.comparison
-    timeline = Timeline(replace(log, ticks=log.ticks[-found.ticks :]))
+    timeline = flight_timeline(replace(log, ticks=log.ticks[-found.ticks :]))
     both, gaps = [], []
     for signal in signals:
-        pair = timeline.series({_pilot(found): signal.logged, "replayed": signal.replayed})
-        both.append(timeline.plot(f"{signal.name}, {signal.unit}", pair, height=180))
+        pair = [Series(_pilot(found), signal.logged), Series("replayed", signal.replayed)]
+        both.append(page.figure(timeline.plot(f"{signal.name}, {signal.unit}", pair, height=195), ""))
     for unit in dict.fromkeys(signal.unit for signal in signals if found.differing):
-        series = [Series(s.name, timeline.time_s, s.replayed - s.logged) for s in signals if s.unit == unit]
-        gaps.append(timeline.plot(f"replayed less {_pilot(found)}, {unit}", series))
+        series = [Series(one.name, one.replayed - one.logged) for one in signals if one.unit == unit]
+        gaps.append(page.figure(timeline.plot(f"replayed less {_pilot(found)}, {unit}", series, height=215), ""))
+    plots = timeline.linked(page.section("Differences over time", *gaps), page.section("Commands over time", *both))
     return page.page(
         f"Replay of {log.path.name}",
         page.verdict(*replayed.verdict),
         page.facts(replayed.rows()),
         *(page.section(table.title, page.table(table)) for table in replayed.tables()),
-        page.section("Differences over time", *gaps),
-        page.section("Commands over time", *both),
+        *([how_to_zoom(timeline), plots] if plots else []),
     )

@@ -7,6 +7,7 @@ import pytest
 from flightrt.cluster import Cluster
 from flightrt.evaluation import trials
 from flightrt.policies.provenance import KEY, Point, Provenance, store_provenance
+from tests.pages import Parsed
 
 ONCE = "--episodes", 1, "--wind", "composite"
 
@@ -70,9 +71,9 @@ def test_repeats_of_recipes_are_grouped_swept_and_drawn(cli, sac):
     sweeps = output[output.index("where success falls") :]
     assert "td3-0" in sweeps and "<b>-0" in sweeps and "td3-1" not in sweeps
     assert "paired by training seed" in output and "policy.onnx" not in output
-    page = Path("out/page.html").read_text()
-    assert "<b>" not in page and "&lt;b&gt;" in page
-    assert page.count("<svg") == 8 and "Learning curves" in page and "runs/td3-1/policy.onnx" in page
+    page = Parsed(Path("out/page.html").read_text())
+    assert not page.all("b") and "<b>" in page.text and "<b>" in [curve["label"] for curve in page.data[-1]["curves"]]
+    assert len(page.data) == 9 and "Learning curves" in page.text and "runs/td3-1/policy.onnx" in page.text
 
 
 def test_a_contract_is_for_the_files_that_hold_none(cli, sac):

@@ -124,7 +124,7 @@ def test_with_no_gpu_no_time_is_reported(profile, monkeypatch):
         monkeypatch.setitem(cuda.ENGINES, engine, refuse)
     result = profile("--target", "cuda", "--report", "gpu.html")
     assert (result["results"], result["max_rate_hz"]) == ([], None) and "No CUDA GPU" in result["verdict"]
-    assert "Not measured on torch: no driver." in result["notes"] and "<svg" not in Path("gpu.html").read_text()
+    assert "Not measured on torch: no driver." in result["notes"] and "<script" not in Path("gpu.html").read_text()
 
 
 def test_each_gpu_engine_that_works_gets_a_row(profile, monkeypatch):

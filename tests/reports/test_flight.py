@@ -1,6 +1,7 @@
-import html
 import json
-import re
+import subprocess
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,14 @@ import pytest
 from flightrt.control.faults import Fault
 from flightrt.control.timing import MILLISECOND
 from flightrt.flight.config import FlightConfig
+from flightrt.policies.policy import load_policy
+from flightrt.reports.flight_plots import FlightPlots
 from flightrt.runtime.clock import VirtualClock
+from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs.events import Event, Level
 from tests.fakes import turning_bad
 from tests.logs import flown
+from tests.pages import Parsed
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +30,7 @@ def upset(sac, crazyflie):
 def report(cli, *arguments):
     status, out, error = cli("report", *arguments, "-o", "page.html", "--json")
     assert (status, error) == (0, "")
-    return json.loads(out), html.unescape(Path("page.html").read_text())
+    return json.loads(out), Parsed(Path("page.html").read_text()).text
 
 
 def test_it_says_when_and_why_the_pid_took_over_and_by_how_much(cli, upset):
@@ -53,7 +58,10 @@ def test_a_stall_counts_in_full_against_the_deadline(cli, sac, crazyflie):
         cli, flown(FlightConfig(sac, crazyflie, duration_s=0.3), Stalling()).write("a.mcap", lockstep="false")
     )
     assert (found["latency_us"]["max"], found["deadline_misses"], found["dropped"]) == (9000, 4, 0)
-    assert "Latency against the deadline" in page and "deadline, 2 ms" in page
+    assert "Latency against the deadline" in page
+    assert [plot["x_limits"] for plot in Parsed(Path("page.html").read_text()).data if "x_limits" in plot] == [
+        [["deadline, 2 ms", 2000]]
+    ]
 
 
 def test_users_text_stays_text(cli, upset):
@@ -63,9 +71,9 @@ def test_users_text_stays_text(cli, upset):
         "<img src=x>.mcap", upset.ticks[:50], events, policy=text, link=text, role=text, wind=text, injections=text
     )
     status, out, _ = cli("report", "<img src=x>.mcap")
-    page = Path("<img src=x>.html").read_text()
+    page = Parsed(Path("<img src=x>.html").read_text())
     assert status == 0 and "\x1b" not in out and "[bold]" in out
-    assert not re.search("<script|<img", page) and page.count("&lt;script&gt;") >= 6
+    assert not page.all("img") and len(page.scripts) == 3 and page.text.count("<script>alert(1)</script>") >= 6
 
 
 def test_thousands_of_stalls_do_not_hide_the_one_fault(cli, upset):
@@ -88,6 +96,39 @@ def test_logs_of_the_pid_and_logs_of_one_tick_or_none_have_pages(cli, upset, cra
     for count in (0, 1):
         found, page = report(cli, upset.write("a.mcap", upset.ticks[:count], [Event(0, Level.ERROR, "end", "Refused")]))
         assert (found["ticks"], found["failed"]) == (count, True) and "Refused" in page
+
+
+def test_the_path_is_coloured_by_who_flew_and_the_colours_meet(upset, tmp_path):
+    log = read_log(upset.write(tmp_path / "a.mcap", upset.ticks[:2000]))
+    above = Parsed(FlightPlots(log).path()).data[0]
+    lines = {glyph["style"]["name"]: glyph["columns"] for glyph in above["glyphs"] if glyph["method"] == "line"}
+    takeover = np.flatnonzero(log.ticks["cause"])[0]
+    for columns, at in ((lines["actor"], takeover), (lines["PID"], 0)):
+        assert [columns["x"][at], columns["y"][at]] == log.ticks["position_w"][takeover, :2].tolist()
+    assert np.isnan(lines["actor"]["x"][takeover + 1])
+    assert [glyph["columns"]["text"] for glyph in above["glyphs"] if glyph["method"] == "text"] == [
+        ["start"],
+        ["end"],
+        ["goal"],
+    ]
+
+
+def test_each_rotor_in_the_ticks_has_a_plot(upset, tmp_path):
+    log = read_log(upset.write(tmp_path / "a.mcap", upset.ticks[:10]))
+    fields = [
+        (name, "f4", 6) if name.endswith("_rotors") else (name, log.ticks.dtype[name]) for name in log.ticks.dtype.names
+    ]
+    ticks = np.zeros(10, fields)
+    ticks["command_rotors"] = np.arange(6)
+    facts = log.facts.model_copy(update={"contract": load_policy("sac-rotors.onnx").contract})
+    _, *rotors = Parsed("".join(FlightPlots(replace(log, facts=facts, ticks=ticks)).commands())).data
+    assert [plot["curves"][-1]["low"][0] for plot in rotors] == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_report_does_not_import_bokeh(upset, tmp_path):
+    log = upset.write(tmp_path / "a.mcap", upset.ticks[:5])
+    ran = subprocess.run([sys.executable, "-X", "importtime", "-m", "flightrt", "report", log], capture_output=True)
+    assert ran.returncode == 0 and b"flightrt.reports.plots" in ran.stderr and b"bokeh" not in ran.stderr
 
 
 def test_a_report_never_replaces_its_log(cli, upset):
