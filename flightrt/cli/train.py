@@ -56,13 +56,13 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a hover actor, and write it as a policy that is ready to fly."""
-    recipe = choose_recipe(algo, action, airframe, preset, settings, changes, steps)
+    config, _ = choose_config(algo, action, airframe, preset, settings, changes, steps)
     from flightrt.cli.output import print_json, print_rows, print_verdict
     from flightrt.training.job import Job
 
-    words = _words(recipe, airframe, preset)
+    words = _words(config, airframe, preset)
     wanted = [
-        Job(recipe, n, output / f"seed-{n}" if seeds > 1 else output, shlex.join([*words, "--seed", str(n)]))
+        Job(config, n, output / f"seed-{n}" if seeds > 1 else output, shlex.join([*words, "--seed", str(n)]))
         for n in range(seed, seed + seeds)
     ]
     runs = _train_many(wanted, jobs) if seeds > 1 else [_train_one(wanted[0])]
@@ -78,7 +78,7 @@ def train(
     raise Exit(0 if flies else 1)
 
 
-def choose_recipe(
+def choose_config(
     algo: Algo,
     action: Action,
     airframe: str,
@@ -86,8 +86,8 @@ def choose_recipe(
     settings: Path | None,
     changes: list[str] | None,
     steps: int | None,
-) -> TrainConfig:
-    """It loads no trainer, so that a mistake is refused at once."""
+) -> tuple[TrainConfig, list[str]]:
+    """Also gives the keys that the user set. It loads no trainer, so that a mistake is refused at once."""
     if not all(map(find_spec, ("gymnasium", "stable_baselines3", "torch"))):
         raise InputError(
             "Training needs stable-baselines3 and torch, which are in the `train` extra",
@@ -101,7 +101,7 @@ def choose_recipe(
     merged |= dict(map(_parse_change, changes or ())) | ({} if steps is None else {"steps": steps})
     given = {str(settings): settings, "--set": changes, "--steps": steps is not None}
     source = " with ".join(name for name, value in given.items() if value)
-    return make_config(algo, action, find_airframe(airframe), preset, merged, source or "The preset")
+    return make_config(algo, action, find_airframe(airframe), preset, merged, source or "The preset"), list(merged)
 
 
 def _parse_change(text: str) -> tuple[str, Any]:
@@ -114,22 +114,22 @@ def _parse_change(text: str) -> tuple[str, Any]:
         return key.strip(), value.strip()  # a bare word, as a shell leaves it
 
 
-def _words(recipe: TrainConfig, airframe: str, preset: Preset) -> list[str]:
-    """A command for `recipe` that needs no settings file."""
+def _words(config: TrainConfig, airframe: str, preset: Preset) -> list[str]:
+    """A command for `config` that needs no settings file."""
     import json
 
     from flightrt.training.config import make_config
 
-    words = ["flightrt", "train", "--algo", recipe.algo]
+    words = ["flightrt", "train", "--algo", config.algo]
     options = (
-        ("--action", recipe.action, "thrust_rates"),
+        ("--action", config.action, "thrust_rates"),
         ("--airframe", Path(airframe).name, "crazyflie"),
         ("--preset", preset, "quick"),
     )
     words += [word for option, value, default in options if value != default for word in (option, value)]
-    plain = dict(make_config(recipe.algo, recipe.action, recipe.airframe, preset))
-    changed = (f"{key}={json.dumps(value)}" for key, value in recipe if value != plain[key])
-    return [*words, *(word for change in changed for word in ("--set", change)), "-o", recipe.name]
+    plain = dict(make_config(config.algo, config.action, config.airframe, preset))
+    changed = (f"{key}={json.dumps(value)}" for key, value in config if value != plain[key])
+    return [*words, *(word for change in changed for word in ("--set", change)), "-o", config.name]
 
 
 def _describe(best: Point) -> str:
@@ -147,7 +147,7 @@ def _train_one(job: Job) -> Trained:
     from flightrt.training.job import train
 
     with _progress() as progress:
-        task = progress.add_task("Training", total=job.recipe.steps)
+        task = progress.add_task("Training", total=job.config.steps)
 
         def show(done: int, best: Point | None) -> None:
             progress.update(task, completed=done, description=f"Best: {_describe(best)}" if best else None)

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Context, Exit, Option
 
 from flightrt.cli.options import ClusterAddress, Jobs, Json
-from flightrt.cli.train import Action, Airframe, Algo, Changes, Preset, SettingsFile, Steps, choose_recipe
+from flightrt.cli.train import Action, Airframe, Algo, Changes, Preset, SettingsFile, Steps, choose_config
 from flightrt.errors import InputError
 
 _BESIDE_RESUME = ("output", "resume", "cluster", "jobs", "json")
@@ -55,13 +55,11 @@ def tune(
         _refuse_settings(context)
         wanted = read_study(output)
     else:
-        recipe = choose_recipe(algo, action, airframe, preset, settings, changes, steps)
-        fixed = [*(read_toml(settings, "settings") if settings else ())]
-        fixed += [change.partition("=")[0].strip() for change in changes or ()]
+        config, fixed = choose_config(algo, action, airframe, preset, settings, changes, steps)
         sizes = read_toml(study, "study") if study else {}
         sizes |= {key: value for key, value in (("trials", trials), ("seed", seed)) if value is not None}
-        recipe, design = make_design(recipe, fixed, sizes, str(study or "The study"))
-        wanted = Study(recipe=recipe, design=design, airframe=airframe)
+        config, design = make_design(config, fixed, sizes, str(study or "The study"))
+        wanted = Study(recipe=config, design=design, airframe=airframe)
         find_study(output, wanted)
 
     with connect(cluster, jobs) as workers:

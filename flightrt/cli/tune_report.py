@@ -10,10 +10,9 @@ from flightrt.cli.output import console, print_rows, print_verdict, printable
 from flightrt.cluster import Cluster
 from flightrt.evaluation.trials import LOST_M
 from flightrt.training.tuning.design import Objective, Stage
-from flightrt.training.tuning.job import Watcher
+from flightrt.training.tuning.job import Candidate, StudySummary, Watcher
 from flightrt.training.tuning.record import Study
 from flightrt.training.tuning.runs import Figures, MeanEstimate
-from flightrt.training.tuning.summary import Candidate, StudySummary
 
 _OBJECTIVES: dict[Objective, str] = {
     "within_tight": "time within the tight tolerance",
@@ -35,7 +34,7 @@ def progress(cluster: Cluster) -> Iterator[Watcher]:
         def watch(study: Study) -> Callable[[Stage], None]:
             runs, before = study.design.runs(), sum(study.done().values())
             total, stages = sum(runs.values()), ", ".join(f"{count:,} for {stage}" for stage, count in runs.items())
-            errors.print(f"{total:,} training runs of up to {study.recipe.steps:,} steps: {stages}.")
+            errors.print(f"{total:,} training runs of up to {study.config.steps:,} steps: {stages}.")
             errors.print(f"{before:,} are done. {total - before:,} are left, {cluster.workers:,} at a time.")
             task = bar.add_task("", total=total, completed=before)
 

@@ -18,7 +18,7 @@ ROUND = 4
 
 Algo: TypeAlias = Literal["sac", "td3", "tad3", "ddpg"]
 Preset: TypeAlias = Literal["quick", "study"]
-_Count = Annotated[int, Field(ge=1, strict=True)]
+Count = Annotated[int, Field(ge=1, strict=True)]
 _Share = Annotated[Number, Field(gt=0, le=1)]
 _Weight = Annotated[Number, Field(ge=0, le=100)]
 
@@ -48,26 +48,26 @@ class Task(Config):
 
 class TrainConfig(Task):
     algo: Algo
-    steps: _Count = Field(default=1_280_000, le=10**9)
-    checkpoints: _Count = Field(default=10, le=1000)
-    environments: _Count = Field(default=64, le=1024)
-    gradient_steps: _Count = Field(default=2, le=1024)
+    steps: Count = Field(default=1_280_000, le=10**9)
+    checkpoints: Count = Field(default=10, le=1000)
+    environments: Count = Field(default=64, le=1024)
+    gradient_steps: Count = Field(default=2, le=1024)
     learning_starts: int = Field(default=5_000, ge=0, strict=True)
-    buffer_size: _Count = Field(default=1_000_000, ge=1024, le=20_000_000)
+    buffer_size: Count = Field(default=1_000_000, ge=1024, le=20_000_000)
 
-    hidden: tuple[Annotated[_Count, Field(le=1024, multiple_of=4)], ...] = Field(
+    hidden: tuple[Annotated[Count, Field(le=1024, multiple_of=4)], ...] = Field(
         default=(64, 64), min_length=1, max_length=4
     )
     mirror: bool = Field(default=True, strict=True)
-    batch_size: _Count = Field(default=256, le=4096, multiple_of=32)
+    batch_size: Count = Field(default=256, le=4096, multiple_of=32)
     learning_rate: _Share = 4e-3
     final_rate_share: _Share = 0.025
     actor_rate_share: _Share = 1.0
     gamma: Number = Field(default=0.975, gt=0, lt=1)
-    n_steps: _Count = Field(default=3, le=20)
+    n_steps: Count = Field(default=3, le=20)
     tau: _Share = 0.02
     huber: _Weight = 0.1
-    policy_delay: _Count = Field(default=2, le=100)
+    policy_delay: Count = Field(default=2, le=100)
     averaging: _Share = 0.004
 
     noise: Literal["normal", "ou"] = "normal"
@@ -160,13 +160,13 @@ def make_config(
     if preset == "study":
         settings |= _PLAIN | dict(zip(_COLUMNS.split(), _STUDY[algo], strict=True))
     chosen = {"algo": algo, "action": action, "airframe": airframe}
-    recipe = validate(TrainConfig, settings | chosen | dict(changes or {}), source, MANUAL)
+    config = validate(TrainConfig, settings | chosen | dict(changes or {}), source, MANUAL)
     for key in changes or ():
-        if key in chosen and getattr(recipe, key) != chosen[key]:
+        if key in chosen and getattr(config, key) != chosen[key]:
             raise InputError(f"{source}: {key} is not the one that --{key} gives", f"Give the same --{key}")
         if key in (_NOT_SAC if algo == "sac" else _SAC_ONLY):
             raise InputError(f"{source}: {key} has no effect on {algo}", "Leave it out")
-    return recipe
+    return config
 
 
 def make_task(action: ActionKind, airframe: Airframe, changes: Mapping[str, Any]) -> Task:

@@ -4,28 +4,22 @@
 """
 
 import io
-import json
-import os
 import shutil
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
-from flightrt.config import MAX_FILE_BYTES, Config, validate
+from flightrt.config import MAX_FILE_BYTES
 from flightrt.errors import InputError
-from flightrt.files import read_file, write_file
+from flightrt.files import write_file
 from flightrt.policies.provenance import Point
 from flightrt.training.config import MANUAL, TrainConfig
 from flightrt.training.learner.algorithms import Compiled
 from flightrt.training.learner.kernels import Floats
+from flightrt.training.storage import ELSEWHERE, Record, check_same, has_record, read_record
 
-_ELSEWHERE = "Give -o another folder"
 
-
-class Run(Config):
-    format: Literal[1] = 1
-    recipe: TrainConfig
+class Run(Record):
     seed: int
     curve: tuple[Point, ...] = ()
     costs: tuple[float, ...] = ()
@@ -37,32 +31,21 @@ class Run(Config):
 
 
 class Folder:
-    def __init__(self, path: Path, recipe: TrainConfig) -> None:
+    def __init__(self, path: Path, config: TrainConfig) -> None:
         self.path, self._record, self._saved = path, path / "run.json", path / "resume"
-        self.policy, self.archive = (path / f"{recipe.name}{suffix}" for suffix in (".onnx", ".zip"))
+        self.policy, self.archive = (path / f"{config.name}{suffix}" for suffix in (".onnx", ".zip"))
 
     def find(self, wanted: Run) -> Run:
         """How far `wanted` has come here. Anything else in its place is refused."""
-        if not os.path.lexists(self._record):
-            for path in (self.policy, self.archive, self._saved):
-                if os.path.lexists(path):
-                    raise InputError(f"{path} already exists", f"{_ELSEWHERE}, or move that away")
+        if not has_record(self._record, (self.policy, self.archive, self._saved)):
             return wanted
-        try:
-            content = json.loads(read_file(self._record, "training record", MAX_FILE_BYTES))
-        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
-            raise InputError(f"{self._record} is not the record of a training run", _ELSEWHERE) from None
-        found = validate(Run, content, str(self._record), MANUAL)
-        before, now = ({"seed": run.seed, **dict(run.recipe)} for run in (found, wanted))
-        if changed := [key for key in now if now[key] != before[key]]:
-            raise InputError(
-                f"{self.path} holds a run with another {', '.join(changed)}",
-                f"{_ELSEWHERE}, or repeat that run's command to carry it on",
-            )
+        found = read_record(Run, self._record, "training record", MAX_FILE_BYTES, MANUAL)
+        before, now = ({"seed": run.seed, **dict(run.config)} for run in (found, wanted))
+        check_same(self.path, "run", before, now, "repeat that run's command to carry it on")
         return found
 
     def record(self, run: Run) -> None:
-        write_file(self._record, run.model_dump_json(indent=2, exclude_none=True).encode())
+        run.write(self._record, indent=2)
         if run.finished:
             shutil.rmtree(self._saved, ignore_errors=True)
 
@@ -90,9 +73,9 @@ class Folder:
                     best[:], learner.updates.count = saved["best"], int(saved["updates"])
             except Exception:  # numpy and zipfile have many ways to say that a file is damaged
                 raise InputError(
-                    f"The run cannot carry on, since {self._file(step)} is missing or damaged", _ELSEWHERE
+                    f"The run cannot carry on, since {self._file(step)} is missing or damaged", ELSEWHERE
                 ) from None
-            transitions.steps, learner.num_timesteps = step, step * run.recipe.environments
+            transitions.steps, learner.num_timesteps = step, step * run.config.environments
 
     def _needed(self, run: Run, learner: Compiled) -> list[int]:
         """The checkpoints whose transitions are still in the buffer."""
@@ -105,4 +88,4 @@ class Folder:
 
 def _marks(run: Run) -> list[int]:
     """The start and each checkpoint, in steps of all the environments together."""
-    return [0, *(point.steps // run.recipe.environments for point in run.curve)]
+    return [0, *(point.steps // run.config.environments for point in run.curve)]

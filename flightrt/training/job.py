@@ -14,9 +14,8 @@ from flightrt.training.folder import Folder, Run
 from flightrt.training.learner.algorithms import Compiled
 from flightrt.training.learner.kernels import Floats
 from flightrt.training.learner.optimizer import copy_of
-from flightrt.training.learning import checkpoint_steps, export, new_learner
-from flightrt.training.lock import holding
-from flightrt.training.validation import validate_checkpoint
+from flightrt.training.learning import checkpoint_steps, export, new_learner, validate_checkpoint
+from flightrt.training.storage import holding
 
 OnProgress = Callable[[int, Point | None], None]
 """Is told the steps so far, and the best checkpoint."""
@@ -24,7 +23,7 @@ OnProgress = Callable[[int, Point | None], None]
 
 @dataclass(frozen=True)
 class Job:
-    recipe: TrainConfig
+    config: TrainConfig
     seed: int
     folder: Path
     command: str
@@ -36,7 +35,7 @@ class Job:
 
     def progress(self) -> Run:
         """What the folder has of this run. It refuses a folder that holds anything else."""
-        return Folder(self.folder, self.recipe).find(Run(recipe=self.recipe, seed=self.seed))
+        return Folder(self.folder, self.config).find(Run(recipe=self.config, seed=self.seed))
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Trained:
 
 def train(job: Job, on_progress: OnProgress = lambda steps, best: None) -> Trained:
     """The best actor so far is always in the folder. A run that was interrupted there carries on."""
-    folder = Folder(job.folder, job.recipe)
+    folder = Folder(job.folder, job.config)
     with holding(job.folder):
         run = job.progress()
         resumed_from = run.curve[-1].steps if run.curve else 0
@@ -65,9 +64,9 @@ def train(job: Job, on_progress: OnProgress = lambda steps, best: None) -> Train
 
 
 def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
-    recipe = job.recipe
+    config = job.config
     folder.record(run)
-    learner = new_learner(recipe, job.seed)
+    learner = new_learner(config, job.seed)
     latest = learner.updates.averaged_actor
     best = copy_of(latest)
     folder.restore(run, learner, best)
@@ -79,14 +78,14 @@ def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
         def _on_rollout_end(self) -> None:
             on_progress(learner.num_timesteps, run.best if run.curve else None)
 
-    for steps in checkpoint_steps(recipe)[len(run.curve) :]:
+    for steps in checkpoint_steps(config)[len(run.curve) :]:
         learner.learn_until(steps, Progress())
-        verdict = validate_checkpoint(export(learner, recipe, steps, latest), recipe)
+        verdict = validate_checkpoint(export(learner, config, steps, latest), config)
         run = run.model_copy(update={"curve": (*run.curve, verdict.point), "costs": (*run.costs, verdict.cost)})
         if run.best is verdict.point:
             best[:] = latest
         _publish(job, folder, run, learner, best)
-        if len(run.curve) < recipe.checkpoints:
+        if len(run.curve) < config.checkpoints:
             folder.save(run, learner, best)
     run = run.model_copy(update={"finished": True})
     folder.record(run)
@@ -94,7 +93,7 @@ def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
 
 
 def _publish(job: Job, folder: Folder, run: Run, learner: Compiled, weights: Floats) -> None:
-    recipe = job.recipe
-    chosen = export(learner, recipe, run.best.steps, weights)
+    config = job.config
+    chosen = export(learner, config, run.best.steps, weights)
     write_file(folder.archive, chosen.archive)
-    write_file(folder.policy, chosen.policy_file(recipe, job.seed, job.command, run.curve))
+    write_file(folder.policy, chosen.policy_file(config, job.seed, job.command, run.curve))

@@ -1,23 +1,33 @@
-"""A training run as a series of checkpoints. It needs no folder, so any worker can make one."""
+"""A training run as a series of validated checkpoints. It needs no folder, so any worker can make one."""
 
 import gc
+import math
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from onnx import ModelProto
 
 from flightrt.errors import InputError
+from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate, solo_config
 from flightrt.export.checkpoints.conversion import convert_checkpoint
 from flightrt.export.writing import stamp
 from flightrt.policies.policy import Policy
 from flightrt.policies.provenance import Point, Provenance, store_provenance
 from flightrt.runtime.actor import Actor
+from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
 from flightrt.training.config import ROUND, TrainConfig
+from flightrt.training.envs.task import large_airframe
 from flightrt.training.learner.algorithms import ALGORITHMS, Compiled
 from flightrt.training.learner.kernels import Floats
+from flightrt.vehicle.airframe import Airframe, RateLoop
+
+VALIDATION_EPISODES = 8
+"""In wind on the airframe itself. Each other case has fewer, and counts for less in proportion."""
+_CHATTER_M_S = 0.005
+"""The cost of rotors that never settle in still air, for each full swing a second. It hardly shows in the error."""
 
 
 class Diverged(InputError):
@@ -32,43 +42,74 @@ class Checkpoint:
     archive: bytes
     """The stable-baselines3 zip that `model` was exported from."""
 
-    def actor(self, recipe: TrainConfig) -> Actor:
-        return Actor.load(Policy(Path(recipe.name), self.model, recipe.contract), "native")
+    def actor(self, config: TrainConfig) -> Actor:
+        return Actor.load(Policy(Path(config.name), self.model, config.contract), "native")
 
-    def policy_file(self, recipe: TrainConfig, seed: int, command: str, curve: tuple[Point, ...]) -> bytes:
+    def policy_file(self, config: TrainConfig, seed: int, command: str, curve: tuple[Point, ...]) -> bytes:
         """Add to `model` the record of how it was made, and give it as a file."""
         made = Provenance(
-            command=command, algo=recipe.algo, recipe=recipe.digest, seed=seed, steps=self.steps, curve=curve
+            command=command, algo=config.algo, recipe=config.digest, seed=seed, steps=self.steps, curve=curve
         )
         store_provenance(self.model, made)
         return bytes(self.model.SerializeToString())
 
 
-def checkpoint_steps(recipe: TrainConfig) -> list[int]:
+def checkpoint_steps(config: TrainConfig) -> list[int]:
     """Evenly spaced, in whole rounds."""
-    size = recipe.environments * ROUND
-    rounds = -(-recipe.steps // size)
-    return [rounds * (index + 1) // recipe.checkpoints * size for index in range(recipe.checkpoints)]
+    size = config.environments * ROUND
+    rounds = -(-config.steps // size)
+    return [rounds * (index + 1) // config.checkpoints * size for index in range(config.checkpoints)]
 
 
-def export(learner: Compiled, recipe: TrainConfig, steps: int, weights: Floats) -> Checkpoint:
+def export(learner: Compiled, config: TrainConfig, steps: int, weights: Floats) -> Checkpoint:
     if not np.isfinite(weights).all():
         raise Diverged(f"Training diverged by step {steps:,}", "Lower learning_rate")
     archive = learner.checkpoint(weights)
     with tempfile.TemporaryDirectory() as scratch:
-        (path := Path(scratch) / f"{recipe.name}.zip").write_bytes(archive)
+        (path := Path(scratch) / f"{config.name}.zip").write_bytes(archive)
         model = convert_checkpoint(path).model
-    stamp(model, recipe.contract)
+    stamp(model, config.contract)
     return Checkpoint(steps, model, archive)
 
 
-def new_learner(recipe: TrainConfig, seed: int) -> Compiled:
+def new_learner(config: TrainConfig, seed: int) -> Compiled:
     gc.collect()  # the library's callbacks hold an earlier run, with its replay buffer, in a cycle
-    return ALGORITHMS[recipe.algo](recipe, seed)
+    return ALGORITHMS[config.algo](config, seed)
 
 
-def learn(recipe: TrainConfig, seed: int) -> Iterator[Checkpoint]:
-    learner = new_learner(recipe, seed)
-    for steps in checkpoint_steps(recipe):
+def learn(config: TrainConfig, seed: int) -> Iterator[Checkpoint]:
+    learner = new_learner(config, seed)
+    for steps in checkpoint_steps(config):
         learner.learn_until(steps)
-        yield export(learner, recipe, steps, learner.updates.averaged_actor)
+        yield export(learner, config, steps, learner.updates.averaged_actor)
+
+
+@dataclass(frozen=True)
+class Validation:
+    point: Point
+    cost: float
+    """Lower is better: a weighted sum of errors in metres, in which a lost flight counts as one."""
+
+
+def validate_checkpoint(checkpoint: Checkpoint, config: TrainConfig) -> Validation:
+    """On winds that are used neither for learning nor for any reported figure."""
+    actor = checkpoint.actor(config)
+    cases: list[tuple[Airframe, Wind, ModelMismatch, float]] = [(config.airframe, Wind.COMPOSITE, ModelMismatch(), 1.0)]
+    if config.vehicles != "exact":
+        cases.append((config.airframe, Wind.COMPOSITE, DEGRADED, 0.4))
+    if config.vehicles == "wide":  # like an autopilot's rate loop behind a link
+        slow = large_airframe().model_copy(update={"rate_loop": RateLoop(gain_per_s=16.0, delay_s=0.012)})
+        cases.append((slow, Wind.COMPOSITE, ModelMismatch(), 0.4))
+    cases.append((config.airframe, Wind.NONE, ModelMismatch(), 1.0))
+
+    results, cost = [], 0.0
+    for airframe, wind, mismatch, weight in cases:
+        episodes = 1 if wind is Wind.NONE else math.ceil(weight * VALIDATION_EPISODES)
+        flight = replace(solo_config(actor), airframe=airframe, scenario=Scenario(wind, mismatch=mismatch))
+        results.append(result := evaluate(flight, range(VALIDATION_SEEDS, VALIDATION_SEEDS + episodes)))
+        cost += weight * ((result.rmse_m or 0.0) * result.completion + 1 - result.completion)
+    home, *_, still = results
+    cost += _CHATTER_M_S * (still.smoothness_per_s or 0.0)
+    return Validation(
+        Point(steps=checkpoint.steps, success=home.success, completion=home.completion, rmse_m=home.rmse_m), cost
+    )

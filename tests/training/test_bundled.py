@@ -20,20 +20,20 @@ LIMITS_M = {
 
 
 @pytest.mark.parametrize(("algo", "action"), LIMITS_M)
-def test_each_bundled_actor_is_from_todays_recipe_and_holds_position(algo, action, crazyflie):
-    recipe = make_config(algo, action, crazyflie)
-    policy = load_policy(f"{recipe.name}.onnx")
-    record = stored_provenance(policy.model, recipe.name)
-    assert (record.algo, record.recipe, record.seed) == (algo, recipe.digest, 0)
-    assert policy.contract.model_copy(update={"examples": ()}) == recipe.contract
+def test_each_bundled_actor_is_from_todays_config_and_holds_position(algo, action, crazyflie):
+    config = make_config(algo, action, crazyflie)
+    policy = load_policy(f"{config.name}.onnx")
+    record = stored_provenance(policy.model, config.name)
+    assert (record.algo, record.recipe, record.seed) == (algo, config.digest, 0)
+    assert policy.contract.model_copy(update={"examples": ()}) == config.contract
 
-    config = solo_config(Actor.load(policy, "native"))
+    flight = solo_config(Actor.load(policy, "native"))
     for wind, episodes, limit_m in zip((Wind.COMPOSITE, Wind.NONE), (12, 2), LIMITS_M[algo, action], strict=True):
-        results = evaluate(replace(config, scenario=Scenario(wind)), range(episodes))
+        results = evaluate(replace(flight, scenario=Scenario(wind)), range(episodes))
         assert results.success == 1 and results.rmse_m <= limit_m
 
 
-def test_repeats_of_the_two_sac_recipes_are_told_apart_by_their_action():
+def test_repeats_of_the_two_sac_configs_are_told_apart_by_their_action():
     firsts = load_pilots(["sac.onnx", "sac-rotors.onnx"], None)
     seconds = [replace(pilot, provenance=pilot.provenance.model_copy(update={"seed": 1})) for pilot in firsts]
     assert list(find_recipes(firsts + seconds)) == ["sac", "sac-rotors"]

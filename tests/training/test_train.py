@@ -11,11 +11,11 @@ from flightrt import load_actor
 from flightrt.errors import InputError
 from flightrt.policies.policy import load_policy
 from flightrt.policies.provenance import stored_provenance
-from flightrt.training import folder, job, validation
+from flightrt.training import folder, job, learning, storage
 from flightrt.training.config import make_config
 from flightrt.training.learner.symmetry import action_mirrors, observation_mirrors
 from flightrt.training.learning import learn, new_learner
-from flightrt.training.lock import holding
+from flightrt.training.storage import holding
 from flightrt.vehicle.airframe import BUILT_IN
 
 TINY = {"steps": 1920, "checkpoints": 5, "environments": 8, "learning_starts": 100, "buffer_size": 1024}
@@ -25,7 +25,7 @@ TINY_OPTIONS = [word for key, value in TINY.items() for word in ("--set", f"{key
 
 @pytest.fixture(autouse=True)
 def brief_validation(monkeypatch):
-    monkeypatch.setattr(validation, "EPISODES", 1)
+    monkeypatch.setattr(learning, "VALIDATION_EPISODES", 1)
 
 
 def assert_mirrors(actor, contract):
@@ -90,11 +90,11 @@ def test_a_run_killed_at_any_write_loses_one_interval_at_most_and_ends_as_it_wou
         return job.Job(make_config(algo, "thrust_rates", crazyflie, changes=TINY), 3, tmp_path / name, "")
 
     # So that the best checkpoint is neither the first nor the last.
-    point = validation.Point
+    point = learning.Point
     monkeypatch.setattr(
         job,
         "validate_checkpoint",
-        lambda made, _: validation.Validation(point(steps=made.steps, success=0, completion=0), abs(made.steps - 1536)),
+        lambda made, _: learning.Validation(point(steps=made.steps, success=0, completion=0), abs(made.steps - 1536)),
     )
     whole = job.train(named("whole"))
     assert whole.best.steps == 1536 and whole.resumed_from == 0
@@ -108,6 +108,7 @@ def test_a_run_killed_at_any_write_loses_one_interval_at_most_and_ends_as_it_wou
 
     monkeypatch.setattr(folder, "write_file", failing)
     monkeypatch.setattr(job, "write_file", failing)
+    monkeypatch.setattr(storage, "write_file", failing)
     while True:
         curve = named("cut").progress().curve
         assert reached[-1] - (curve[-1].steps if curve else 0) <= 384
@@ -121,16 +122,16 @@ def test_a_run_killed_at_any_write_loses_one_interval_at_most_and_ends_as_it_wou
 
 
 def test_a_folder_is_never_shared_with_another_run_or_another_command(cli, crazyflie):
-    recipe = make_config("sac", "thrust_rates", crazyflie, changes=TINY)
-    place = folder.Folder(Path("run"), recipe)
+    config = make_config("sac", "thrust_rates", crazyflie, changes=TINY)
+    place = folder.Folder(Path("run"), config)
     with holding(place.path):
-        place.record(folder.Run(recipe=recipe, seed=0))
+        place.record(folder.Run(recipe=config, seed=0))
         assert "Another command is training" in cli("train", "-o", "run", *TINY_OPTIONS)[2]
     status, _, error = cli("train", "-o", "run", *TINY_OPTIONS, "--seed", 1, "--set", "tau=0.5")
     assert status == 2 and "another seed, tau" in error
 
-    point = validation.Point(steps=384, success=0, completion=0)
-    place.record(folder.Run(recipe=recipe, seed=0, curve=(point,), costs=(1.0,)))
+    point = learning.Point(steps=384, success=0, completion=0)
+    place.record(folder.Run(recipe=config, seed=0, curve=(point,), costs=(1.0,)))
     assert "48.npz is missing or damaged" in cli("train", "-o", "run", *TINY_OPTIONS)[2]
     Path("run/run.json").write_text('{"format": 2}')
     assert "Upgrade flightrt" in cli("train", "-o", "run")[2]
@@ -169,19 +170,19 @@ def test_without_the_extra_it_names_it(cli, monkeypatch):
 
 
 def test_the_study_preset_has_the_published_settings(crazyflie):
-    recipe = make_config("tad3", "rotors", crazyflie, "study")
-    assert (recipe.learning_rate, recipe.gamma, recipe.tau, recipe.batch_size) == (2.31e-3, 0.9771, 0.0195, 512)
-    assert (recipe.noise, recipe.noise_scale, recipe.policy_delay) == ("ou", 0.152, 3)
-    assert (recipe.target_noise, recipe.target_noise_clip, recipe.hidden) == (0.153, 0.337, (256, 256))
+    config = make_config("tad3", "rotors", crazyflie, "study")
+    assert (config.learning_rate, config.gamma, config.tau, config.batch_size) == (2.31e-3, 0.9771, 0.0195, 512)
+    assert (config.noise, config.noise_scale, config.policy_delay) == ("ou", 0.152, 3)
+    assert (config.target_noise, config.target_noise_clip, config.hidden) == (0.153, 0.337, (256, 256))
 
 
 def test_a_new_run_frees_the_last_ones_replay_buffer(crazyflie):
-    recipe = make_config("sac", "thrust_rates", crazyflie, changes=TINY)
-    learner = new_learner(recipe, 0)
+    config = make_config("sac", "thrust_rates", crazyflie, changes=TINY)
+    learner = new_learner(config, 0)
     learner.learn_until(64)
     buffer = weakref.ref(learner.updates.transitions)
     del learner
-    new_learner(recipe, 1)
+    new_learner(config, 1)
     assert buffer() is None
 
 

@@ -29,26 +29,26 @@ class Compiled(OffPolicyAlgorithm):
     critics: ClassVar[int] = 2
     combine = staticmethod(objectives.lowest)
 
-    def __init__(self, recipe: TrainConfig, seed: int) -> None:
-        self._recipe, self._seed = recipe, seed
-        self._environments = HoverEnvironments(recipe, recipe.environments)
+    def __init__(self, config: TrainConfig, seed: int) -> None:
+        self._config, self._seed = config, seed
+        self._environments = HoverEnvironments(config, config.environments)
         shared = ("learning_rate", "learning_starts", "batch_size", "tau", "gamma")
         cast(Any, super()).__init__(
             "MlpPolicy",
             self._environments,
-            policy_kwargs={"net_arch": list(recipe.hidden), "n_critics": self.critics},
+            policy_kwargs={"net_arch": list(config.hidden), "n_critics": self.critics},
             train_freq=ROUND,
-            gradient_steps=ROUND * recipe.gradient_steps,
+            gradient_steps=ROUND * config.gradient_steps,
             device="cpu",
             _init_setup_model=False,
-            **{key: getattr(recipe, key) for key in shared},
+            **{key: getattr(config, key) for key in shared},
         )
         self._random = np.random.default_rng(seed)
-        self.updates = self.updates_class(recipe, self.critics, self.combine, self._random)
+        self.updates = self.updates_class(config, self.critics, self.combine, self._random)
         self.replay_buffer = cast(Any, self.updates.transitions)
-        self._noise = np.zeros((recipe.environments, recipe.contract.action_size), np.float32)
-        self.flightrt_contract = recipe.contract.model_dump_json(exclude_none=True)
-        self.observation_space = Box(-np.inf, np.inf, (recipe.contract.observation_size,), np.float32)  # no hints
+        self._noise = np.zeros((config.environments, config.contract.action_size), np.float32)
+        self.flightrt_contract = config.contract.model_dump_json(exclude_none=True)
+        self.observation_space = Box(-np.inf, np.inf, (config.contract.observation_size,), np.float32)  # no hints
         self._setup_model()
         self.set_logger(Logger(None, []))
 
@@ -60,22 +60,22 @@ class Compiled(OffPolicyAlgorithm):
         self.learn(steps - self.num_timesteps, callback, log_interval=cast(Any, None), reset_num_timesteps=False)
 
     def train(self, gradient_steps: int, batch_size: int = 0) -> None:
-        recipe, updates = self._recipe, self.updates
-        rate = recipe.learning_rate * (1 - (1 - recipe.final_rate_share) * min(self.num_timesteps / recipe.steps, 1))
+        config, updates = self._config, self.updates
+        rate = config.learning_rate * (1 - (1 - config.final_rate_share) * min(self.num_timesteps / config.steps, 1))
         for _ in range(gradient_steps):
             updates.transitions.sample(self._random, updates.batch)
             self._random.standard_normal(out=updates.draws, dtype=np.float32)
             updates.step(rate)
 
     def _sample_action(self, learning_starts: int, action_noise: Any = None, n_envs: int = 1) -> tuple[Floats, Floats]:
-        recipe, random = self._recipe, self._random
+        config, random = self._config, self._random
         if self.num_timesteps < learning_starts:
             actions = random.uniform(-1, 1, self._noise.shape).astype(np.float32)
         else:
             actions = self.updates.act(cast(Floats, self._last_obs), random)
-        if recipe.noise_scale:
-            draws = random.standard_normal(self._noise.shape, np.float32) * recipe.noise_scale
-            if recipe.noise == "ou":
+        if config.noise_scale:
+            draws = random.standard_normal(self._noise.shape, np.float32) * config.noise_scale
+            if config.noise == "ou":
                 kept = np.where(self._environments.batch.steps[:, None] == 0, 0.0, 1 - _OU_THETA * _OU_DT)
                 draws = self._noise * kept + draws * math.sqrt(_OU_DT)
             self._noise[:] = draws
@@ -85,7 +85,7 @@ class Compiled(OffPolicyAlgorithm):
     def checkpoint(self, weights: Floats) -> bytes:
         """A zip that the library's own class loads, with the actor that has `weights`, and its contract."""
         load_dense(cast(Any, self).actor, self.updates.actor_shape, weights)
-        ours = ["_recipe", "_seed", "_environments", "_random", "_noise", "updates", "_last_obs", "_last_original_obs"]
+        ours = ["_config", "_seed", "_environments", "_random", "_noise", "updates", "_last_obs", "_last_original_obs"]
         self.save(content := io.BytesIO(), exclude=ours)
         return content.getvalue()
 

@@ -129,7 +129,7 @@ class Pass:
         return chain([*calls, from_basis(self._shape.outputs, outputs, self._sums[-1])])
 
     def backward(self, output_gradients: Floats, weights: Floats) -> Call:
-        """Find the loss's slope along each hidden unit, for the two methods below."""
+        """Find the loss's gradient along each hidden unit, for the two methods below."""
         calls = [to_basis(self._shape.outputs, self._gradients[-1], output_gradients)]
         for index, layer in reversed(list(enumerate(self._shape.layers(weights)[1:]))):
             transposed = _without_ones([block.T for block in layer])

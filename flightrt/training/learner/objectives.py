@@ -1,6 +1,6 @@
 """The arithmetic of the algorithms, for one sample. It is traced into kernels, and runs on plain floats too.
 
-A slope is the derivative of a loss. Slopes are summed over the batch, so `share` is one over its size.
+Gradients are summed over the batch, so `share` is one over its size.
 """
 
 import math
@@ -74,7 +74,7 @@ def _gaussians(outputs: list[Scalar], draws: list[Scalar]) -> list[tuple[Scalar,
 
 
 def sampled(outputs: list[Scalar], draws: list[Scalar], log_temperature: Scalar) -> list[Scalar]:
-    """SAC's action from the means and log deviations in `outputs`, then its surprise, and the bonus for that."""
+    """SAC's action from the means and log deviations in `outputs`, then its negative log-probability and its bonus."""
     gaussians = _gaussians(outputs, draws)
     neg_log_prob = sum(
         draw * draw / 2 + log_std + math.log(math.tau) / 2 + log(1 - action * action + _EPSILON)

@@ -39,12 +39,12 @@ class Adam:
         self._scale[()] = 1 / math.sqrt(1 - _MEMORY**number)
 
 
-def _approach(share: float, follower: Scalar, leader: Scalar) -> list[Scalar]:
-    return [follower + (leader - follower) * share]
+def _approach(share: float, target: Scalar, source: Scalar) -> list[Scalar]:
+    return [target + (source - target) * share]
 
 
-def polyak_update(follower: Floats, leader: Floats, share: float) -> Call:
-    return each(partial(_approach, share), [follower], follower, leader)
+def polyak_update(target: Floats, source: Floats, share: float) -> Call:
+    return each(partial(_approach, share), [target], target, source)
 
 
 def copy_of(weights: Floats) -> Floats:

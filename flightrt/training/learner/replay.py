@@ -27,31 +27,31 @@ class TransitionLayout:
         rows[:, 0] = 1.0
         rows[:, 1:] = values @ self._matrix[: values.shape[1]]
 
-    def for_critic(self, frames: Floats) -> Blocks:
-        return np.split(frames, 1 + np.cumsum(self.basis.sizes[:-1], dtype=int))
+    def for_critic(self, inputs: Floats) -> Blocks:
+        return np.split(inputs, 1 + np.cumsum(self.basis.sizes[:-1], dtype=int))
 
-    def for_actor(self, frames: Floats) -> Blocks:
-        blocks = zip(self.for_critic(frames), self.observation.sizes, strict=True)
+    def for_actor(self, inputs: Floats) -> Blocks:
+        blocks = zip(self.for_critic(inputs), self.observation.sizes, strict=True)
         return [block[: size + (index == 0)] for index, (block, size) in enumerate(blocks)]
 
-    def actions(self, frames: Floats) -> Blocks:
-        blocks = zip(self.for_critic(frames), self.action.sizes, strict=True)
+    def actions(self, inputs: Floats) -> Blocks:
+        blocks = zip(self.for_critic(inputs), self.action.sizes, strict=True)
         return [block[len(block) - size :] for block, size in blocks]
 
 
 class Transitions:
-    """Each row holds a frame, the frame up to `n_steps` later, the return between, and the discount on what follows."""
+    """A row holds a critic's inputs, those up to `n_steps` later, the return between, and the discount after."""
 
-    def __init__(self, frame: TransitionLayout, capacity: int, environments: int, n_steps: int, gamma: float) -> None:
-        self._frame, self._gamma = frame, gamma
-        self.rows = np.zeros((max(capacity // environments, n_steps), environments, 2 * frame.size + 2), np.float32)
+    def __init__(self, layout: TransitionLayout, capacity: int, environments: int, n_steps: int, gamma: float) -> None:
+        self._layout, self._gamma = layout, gamma
+        self.rows = np.zeros((max(capacity // environments, n_steps), environments, 2 * layout.size + 2), np.float32)
         self.steps = 0
         """Of all the environments together. Step `i` is in `rows[i % len(rows)]` until it is overwritten."""
         self._growing = np.zeros((n_steps - 1, environments), bool)
 
     def split(self, columns: NDArray[Any]) -> tuple[Floats, Floats, Floats, Floats]:
         """The four parts of transitions that stand side by side as columns."""
-        size = self._frame.size
+        size = self._layout.size
         return columns[:size], columns[size:-2], columns[-2], columns[-1]
 
     def add(
@@ -68,8 +68,8 @@ class Transitions:
         for index in np.flatnonzero(ended):
             carried[index] *= infos[index]["TimeLimit.truncated"]
         now, later, returns, discounts = self.split(self.rows[self.steps % len(self.rows)].T)
-        self._frame.encode(now.T, np.concatenate([observations, actions], axis=1))
-        self._frame.encode(later.T, next_observations)
+        self._layout.encode(now.T, np.concatenate([observations, actions], axis=1))
+        self._layout.encode(later.T, next_observations)
         returns[:], discounts[:] = rewards, carried
 
         for age, growing in enumerate(self._growing, start=1):

@@ -25,20 +25,20 @@ class ActorCritic(ABC):
     """What SAC and TD3 share. `combine` makes one value of the target critics' values."""
 
     def __init__(
-        self, recipe: TrainConfig, critics: int, combine: objectives.Combine, random: np.random.Generator
+        self, config: TrainConfig, critics: int, combine: objectives.Combine, random: np.random.Generator
     ) -> None:
-        self._recipe, self._combine = recipe, combine
+        self._config, self._combine = config, combine
         self.count = 0
-        contract, size = recipe.contract, recipe.batch_size
-        basis = partial(Basis.of, mirrored=recipe.mirror)
-        acted, hints = action_mirrors(contract), joined(KINDS[kind] for kind in HINT_KINDS if recipe.hints)
-        self.frame = frame = TransitionLayout(basis(observation_mirrors(contract)), basis(hints), basis(acted))
+        contract, size = config.contract, config.batch_size
+        basis = partial(Basis.of, mirrored=config.mirror)
+        acted, hints = action_mirrors(contract), joined(KINDS[kind] for kind in HINT_KINDS if config.hints)
+        self.layout = layout = TransitionLayout(basis(observation_mirrors(contract)), basis(hints), basis(acted))
         self.transitions = Transitions(
-            frame, min(recipe.buffer_size, recipe.steps), recipe.environments, recipe.n_steps, recipe.gamma
+            layout, min(config.buffer_size, config.steps), config.environments, config.n_steps, config.gamma
         )
 
-        self.actor_shape = Shape(frame.observation, recipe.hidden, basis(self._output_mirrors(acted)))
-        self.critic_shape = Shape(frame.basis, recipe.hidden, basis(KINDS["scalar"]))
+        self.actor_shape = Shape(layout.observation, config.hidden, basis(self._output_mirrors(acted)))
+        self.critic_shape = Shape(layout.basis, config.hidden, basis(KINDS["scalar"]))
         self.actor = Adam(self.actor_shape.draw(random))
         self.critics = [Adam(self.critic_shape.draw(random)) for _ in range(critics)]
         self.critic_targets = [copy_of(critic.weights) for critic in self.critics]
@@ -53,10 +53,10 @@ class ActorCritic(ABC):
         self._action, self._gains = (batch(contract.action_size, size) for _ in range(2))
         self.wanted, self._bonus = batch(2, size)
 
-        columns = round_up(recipe.environments, COLUMNS)
-        self._seen, self._proposed = batch(frame.size, columns), batch(len(self._outputs), columns)
+        columns = round_up(config.environments, COLUMNS)
+        self._seen, self._proposed = batch(layout.size, columns), batch(len(self._outputs), columns)
         self._propose = Pass(self.actor_shape, columns).forward(
-            self._proposed, self.actor.weights, frame.for_actor(self._seen)
+            self._proposed, self.actor.weights, layout.for_actor(self._seen)
         )
         self._critic_step, self._actor_step = (step.run for step in self._steps())
 
@@ -77,11 +77,11 @@ class ActorCritic(ABC):
         for critic in self.critics:
             critic.schedule(rate, number)
         self._critic_step()
-        if number % self._recipe.policy_delay == 0:
-            self._step_actor(number // self._recipe.policy_delay, rate)
+        if number % self._config.policy_delay == 0:
+            self._step_actor(number // self._config.policy_delay, rate)
 
     def _step_actor(self, number: int, rate: float) -> None:
-        self.actor.schedule(rate * self._recipe.actor_rate_share, number)
+        self.actor.schedule(rate * self._config.actor_rate_share, number)
         self._actor_step()
 
     def arrays(self) -> list[Floats]:
@@ -90,23 +90,23 @@ class ActorCritic(ABC):
         return [*optimized, *self.critic_targets, self.averaged_actor]
 
     def _outputs_for(self, observations: Floats) -> Floats:
-        self.frame.encode(self._seen.T[: len(observations)], observations)
+        self.layout.encode(self._seen.T[: len(observations)], observations)
         self._propose.run()
         return self._proposed.T[: len(observations)]
 
-    def _run_actor(self, weights: Floats, frames: Floats, choose: Call) -> Call:
-        """Run an actor on `frames`, and put there the action that `choose` makes of its outputs."""
-        forward = self._actor_pass.forward(self._outputs, weights, self.frame.for_actor(frames))
-        return chain([forward, choose, to_basis(self.frame.action, self.frame.actions(frames), self._action)])
+    def _run_actor(self, weights: Floats, inputs: Floats, choose: Call) -> Call:
+        """Run an actor on `inputs`, and put there the action that `choose` makes of its outputs."""
+        forward = self._actor_pass.forward(self._outputs, weights, self.layout.for_actor(inputs))
+        return chain([forward, choose, to_basis(self.layout.action, self.layout.actions(inputs), self._action)])
 
     def _teach_critics(self, weight: float) -> Call:
-        recipe, passing = self._recipe, self._critic_pass
-        now, later = self.frame.for_critic(self._now), self.frame.for_critic(self._later)
-        values, gradient = batch(len(self.critics), recipe.batch_size), batch(1, recipe.batch_size)
+        config, passing = self._config, self._critic_pass
+        now, later = self.layout.for_critic(self._now), self.layout.for_critic(self._later)
+        values, gradient = batch(len(self.critics), config.batch_size), batch(1, config.batch_size)
         calls = [passing.forward(values[i : i + 1], weights, later) for i, weights in enumerate(self.critic_targets)]
         target = partial(objectives.target, self._combine)
         calls.append(each(target, [self.wanted], self._returns, self._discounts, list(values), self._bonus))
-        loss = partial(objectives.critic_gradient, weight / recipe.batch_size, recipe.huber or math.inf)
+        loss = partial(objectives.critic_gradient, weight / config.batch_size, config.huber or math.inf)
         for critic in self.critics:
             calls += [
                 passing.forward(values[:1], critic.weights, now),
@@ -119,18 +119,18 @@ class ActorCritic(ABC):
 
     def _teach_actor(self, critics: list[Adam], find_gradients: Call) -> Call:
         """`find_gradients` turns `_gains`, the lowest critic's derivatives along the action, into the output's."""
-        recipe, passing, frame = self._recipe, self._critic_pass, self.frame
-        values, ones = batch(len(critics), recipe.batch_size), batch(1, recipe.batch_size)
+        config, passing, layout = self._config, self._critic_pass, self.layout
+        values, ones = batch(len(critics), config.batch_size), batch(1, config.batch_size)
         ones[:] = 1.0
-        sorted_gains = [batch(size, recipe.batch_size) for size in frame.action.sizes]
-        gains = batch(len(critics) * len(self._gains), recipe.batch_size)
+        sorted_gains = [batch(size, config.batch_size) for size in layout.action.sizes]
+        gains = batch(len(critics) * len(self._gains), config.batch_size)
         calls = []
         for index, (critic, own_gains) in enumerate(zip(critics, np.split(gains, len(critics)), strict=True)):
             calls += [
-                passing.forward(values[index : index + 1], critic.weights, frame.for_critic(self._now)),
+                passing.forward(values[index : index + 1], critic.weights, layout.for_critic(self._now)),
                 passing.backward(ones, critic.weights),
                 passing.input_gradients(sorted_gains, critic.weights),
-                from_basis(frame.action, own_gains, sorted_gains),
+                from_basis(layout.action, own_gains, sorted_gains),
             ]
         return chain(
             [
@@ -138,15 +138,15 @@ class ActorCritic(ABC):
                 each(objectives.gradients_of_lowest, list(self._gains), list(values), list(gains)),
                 find_gradients,
                 self._actor_pass.backward(self._output_gradients, self.actor.weights),
-                self._actor_pass.weight_gradients(self.actor.gradient, frame.for_actor(self._now)),
+                self._actor_pass.weight_gradients(self.actor.gradient, layout.for_actor(self._now)),
                 self.actor.step,
-                polyak_update(self.averaged_actor, self.actor.weights, recipe.averaging),
+                polyak_update(self.averaged_actor, self.actor.weights, config.averaging),
             ]
         )
 
     def _update_critic_targets(self) -> Call:
         pairs = zip(self.critic_targets, self.critics, strict=True)
-        return chain(polyak_update(target, critic.weights, self._recipe.tau) for target, critic in pairs)
+        return chain(polyak_update(target, critic.weights, self._config.tau) for target, critic in pairs)
 
 
 class Stochastic(ActorCritic):
@@ -156,16 +156,16 @@ class Stochastic(ActorCritic):
         return joined([action, abs(action)])
 
     def _steps(self) -> tuple[Call, Call]:
-        recipe = self._recipe
+        config = self._config
         self.temperature = Adam(flat(1))
         """Its first weight is the logarithm of the entropy coefficient."""
-        self.temperature.weights[0] = math.log(recipe.entropy)
+        self.temperature.weights[0] = math.log(config.entropy)
         log_temperature = self.temperature.weights[0, ...]
-        self._surprise = flat(recipe.batch_size)
-        outputs, results = list(self._outputs), [*self._action, self._surprise, self._bonus]
+        self._neg_log_probs = flat(config.batch_size)
+        outputs, results = list(self._outputs), [*self._action, self._neg_log_probs, self._bonus]
         later, now = (each(objectives.sampled, results, outputs, list(draws), log_temperature) for draws in self.draws)
         find_gradients = each(
-            partial(objectives.stochastic_gradients, 1 / recipe.batch_size),
+            partial(objectives.stochastic_gradients, 1 / config.batch_size),
             list(self._output_gradients),
             outputs,
             list(self.draws[1]),
@@ -187,8 +187,8 @@ class Stochastic(ActorCritic):
 
     def _step_actor(self, number: int, rate: float) -> None:
         super()._step_actor(number, rate)
-        if (wanted := self._recipe.target_entropy) != "fixed":
-            self.temperature.gradient[0] = self._surprise.sum() / self._surprise.size - wanted
+        if (wanted := self._config.target_entropy) != "fixed":
+            self.temperature.gradient[0] = self._neg_log_probs.sum() / self._neg_log_probs.size - wanted
             self.temperature.schedule(rate, number)
             self.temperature.step.run()
 
@@ -209,10 +209,10 @@ class Deterministic(ActorCritic):
         return action
 
     def _steps(self) -> tuple[Call, Call]:
-        recipe, outputs, action = self._recipe, list(self._outputs), list(self._action)
+        config, outputs, action = self._config, list(self._outputs), list(self._action)
         self.actor_target = copy_of(self.actor.weights)
-        smoothed = partial(objectives.smoothed, recipe.target_noise, recipe.target_noise_clip)
-        gradients = partial(objectives.deterministic_gradients, 1 / recipe.batch_size, recipe.restraint)
+        smoothed = partial(objectives.smoothed, config.target_noise, config.target_noise_clip)
+        gradients = partial(objectives.deterministic_gradients, 1 / config.batch_size, config.restraint)
         critic_step = [
             self._run_actor(self.actor_target, self._later, each(smoothed, action, outputs, list(self.draws[0]))),
             self._teach_critics(2.0),  # the library halves the squared error in SAC only
@@ -223,7 +223,7 @@ class Deterministic(ActorCritic):
                 self.critics[:1], each(gradients, list(self._output_gradients), outputs, list(self._gains))
             ),
             self._update_critic_targets(),
-            polyak_update(self.actor_target, self.actor.weights, recipe.tau),
+            polyak_update(self.actor_target, self.actor.weights, config.tau),
         ]
         return chain(critic_step), chain(actor_step)
 

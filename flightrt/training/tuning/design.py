@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from flightrt.config import Config, Number, validate
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import VALIDATION_SEEDS
-from flightrt.training.config import TrainConfig
+from flightrt.training.config import Count, TrainConfig
 from flightrt.training.tuning.space import NOT_SEARCHED, Dimension, check_space, departures, from_preset, usual_space
 
 MANUAL = "docs/tuning.md"
@@ -23,31 +23,30 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
 
 _Whole = Annotated[int, Field(ge=0, strict=True)]
-_Count = Annotated[int, Field(ge=1, strict=True)]
 _SEEDS_A_STAGE = 1_000_000
 
 
 class Design(Config):
     format: Literal[1] = 1
     seed: _Whole = Field(default=0, le=999)
-    episodes: _Count = Field(default=20, ge=2, le=MAX_EPISODES)
+    episodes: Count = Field(default=20, ge=2, le=MAX_EPISODES)
 
     calibration_runs: _Whole = Field(default=10, le=100)
     objectives: tuple[Objective, ...] = Field(default=OBJECTIVES, min_length=1)
     correlation: Number = Field(default=0.8, gt=0, le=1)
 
-    trials: _Count = Field(default=100, le=2000)
-    random_trials: _Count = Field(default=20, le=2000)
-    trial_seeds: _Count = Field(default=1, le=10)
-    batch: _Count = Field(default=8, le=2000)
-    shortlist: _Count = Field(default=20, le=200)
-    candidates: _Count = Field(default=5, le=50)
+    trials: Count = Field(default=100, le=2000)
+    random_trials: Count = Field(default=20, le=2000)
+    trial_seeds: Count = Field(default=1, le=10)
+    batch: Count = Field(default=8, le=2000)
+    shortlist: Count = Field(default=20, le=200)
+    candidates: Count = Field(default=5, le=50)
 
-    validation_seeds: _Count = Field(default=5, le=100)
+    validation_seeds: Count = Field(default=5, le=100)
     baseline: bool = Field(default=True, strict=True)
 
-    benchmark_seeds: _Count = Field(default=10, le=100)
-    benchmark_episodes: _Count = Field(default=100, ge=2, le=MAX_EPISODES)
+    benchmark_seeds: Count = Field(default=10, le=100)
+    benchmark_episodes: Count = Field(default=100, ge=2, le=MAX_EPISODES)
 
     space: dict[str, Dimension] = Field(default_factory=dict)
 
@@ -88,16 +87,16 @@ class Design(Config):
 
 
 def make_design(
-    recipe: TrainConfig, fixed: Collection[str], content: dict[str, Any], source: str
+    config: TrainConfig, fixed: Collection[str], content: dict[str, Any], source: str
 ) -> tuple[TrainConfig, Design]:
-    """The recipe that a study starts from, and its design. `fixed` names the training settings that the user gave."""
-    recipe = from_preset(recipe, departures(recipe) | ({} if "checkpoints" in fixed else {"checkpoints": CHECKPOINTS}))
+    """The config that a study starts from, and its design. `fixed` names the training settings that the user gave."""
+    config = from_preset(config, departures(config) | ({} if "checkpoints" in fixed else {"checkpoints": CHECKPOINTS}))
     design = validate(Design, _scaled(content) | content, source, MANUAL)
-    space = design.space or {key: dimension for key, dimension in usual_space(recipe).items() if key not in fixed}
+    space = design.space or {key: dimension for key, dimension in usual_space(config).items() if key not in fixed}
     if not space:
         raise InputError("Every setting that a study varies has been fixed", "Fix fewer, or give --study a [space]")
-    check_space(space, recipe, f"{source}, in [space]")
-    return recipe, design.model_copy(update={"space": space})
+    check_space(space, config, f"{source}, in [space]")
+    return config, design.model_copy(update={"space": space})
 
 
 def _scaled(content: dict[str, Any]) -> dict[str, int]:

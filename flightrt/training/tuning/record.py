@@ -3,14 +3,13 @@
 import json
 import os
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from flightrt.config import Config, validate
-from flightrt.errors import InputError
-from flightrt.files import read_file, write_file
-from flightrt.training.config import TrainConfig
+from flightrt.config import Config
+from flightrt.files import write_file
+from flightrt.training.storage import Record, check_same, has_record, read_record
 from flightrt.training.tuning.calibration import Calibration
 from flightrt.training.tuning.design import MANUAL, STAGES, Design, Stage
 from flightrt.training.tuning.runs import CURVED, Figures, Result, pool
@@ -18,7 +17,6 @@ from flightrt.training.tuning.space import Settings, departures, revise
 
 RECORD, BEST, ACTORS = "study.json", "best.toml", "actors"
 _MAX_BYTES = 2**28
-_ELSEWHERE = "Give -o another folder"
 
 
 class Entry(Config):
@@ -36,13 +34,11 @@ class Entry(Config):
         return pool([result.figures for result in self.results.values()])
 
 
-class Study(Config):
+class Study(Record):
     """Each choice is stored once it is made, so that a later release carries on from the same ones."""
 
     model_config = ConfigDict(frozen=False)
 
-    format: Literal[1] = 1
-    recipe: TrainConfig
     design: Design
     airframe: str = "crazyflie"
     """As it was given to `--airframe`."""
@@ -52,7 +48,7 @@ class Study(Config):
     @model_validator(mode="after")
     def _fits_its_design(self) -> Self:
         for stage, entries in self.entries.items():
-            points = self.recipe.checkpoints if stage in CURVED else 0
+            points = self.config.checkpoints if stage in CURVED else 0
             for entry in entries:
                 untuned = stage in ("validation", "benchmark") and not entry.settings
                 if not untuned and entry.settings.keys() != self.design.space.keys():
@@ -66,49 +62,36 @@ class Study(Config):
 
 
 def read_study(folder: Path) -> Study:
-    path = folder / RECORD
-    text = read_file(path, "study", _MAX_BYTES)
-    try:
-        content = json.loads(text)
-    except (ValueError, RecursionError):
-        raise InputError(f"{path} is damaged, or is not a study", _ELSEWHERE) from None
-    return validate(Study, content, str(path), MANUAL)
+    return read_record(Study, folder / RECORD, "study", _MAX_BYTES, MANUAL)
 
 
 def find_study(folder: Path, wanted: Study) -> Study:
     """How far `wanted` has come in `folder`. Any other work in its place is refused."""
-    if not os.path.lexists(folder / RECORD):
-        for name in (BEST, ACTORS):
-            if os.path.lexists(folder / name):
-                raise InputError(f"{folder / name} already exists", f"{_ELSEWHERE}, or move that away")
+    if not has_record(folder / RECORD, (folder / BEST, folder / ACTORS)):
         return wanted
     found = read_study(folder)
     if not any(found.done().values()):
         return wanted
-    before, now = (dict(study.recipe) | dict(study.design) for study in (found, wanted))
-    if changed := [key for key in now if now[key] != before[key]]:
-        raise InputError(
-            f"{folder} holds a study with another {', '.join(changed)}",
-            f"{_ELSEWHERE}, or carry that study on with --resume and no settings",
-        )
+    before, now = (dict(study.config) | dict(study.design) for study in (found, wanted))
+    check_same(folder, "study", before, now, "carry that study on with --resume and no settings")
     return found
 
 
 def write_study(folder: Path, study: Study) -> None:
-    write_file(folder / RECORD, study.model_dump_json(exclude_none=True).encode())
+    study.write(folder / RECORD)
 
 
 def actor_path(folder: Path, study: Study, seed: int) -> Path:
-    return folder / ACTORS / f"{study.recipe.name}-{seed}.onnx"
+    return folder / ACTORS / f"{study.config.name}-{seed}.onnx"
 
 
 def write_best(folder: Path, study: Study, settings: Settings) -> None:
     """A file that is already there is left, since the user may have edited it."""
     if not os.path.lexists(folder / BEST):
-        recipe = revise(study.recipe, settings)
-        chosen: dict[str, Any] = {key: getattr(recipe, key) for key in ("format", "algo", "action")}
-        chosen |= departures(recipe) | settings
+        config = revise(study.config, settings)
+        chosen: dict[str, Any] = {key: getattr(config, key) for key in ("format", "algo", "action")}
+        chosen |= departures(config) | settings
         # JSON and TOML write these numbers, words and lists alike.
         lines = [f"{key} = {json.dumps(value)}" for key, value in chosen.items()]
-        heading = f"# For `flightrt train --settings`. Tuned on the airframe {recipe.airframe.name}."
+        heading = f"# For `flightrt train --settings`. Tuned on the airframe {config.airframe.name}."
         write_file(folder / BEST, "\n".join([heading, *lines, ""]).encode())

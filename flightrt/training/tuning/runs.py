@@ -59,10 +59,12 @@ class Result(Config):
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
+    """All that a worker needs to make one run."""
+
     stage: Stage
     index: int
-    recipe: TrainConfig
+    config: TrainConfig
     seed: int
     budget: int
     """The checkpoint to stop at, counted from 1. Learning rates still follow the schedule of a whole run."""
@@ -75,42 +77,41 @@ def sign(objective: Objective) -> int:
     return -1 if objective == "error_m" else 1
 
 
-def carry_out(order: Order) -> tuple[Result, bytes | None]:
+def train_run(request: RunRequest) -> tuple[Result, bytes | None]:
     """The run's result and, in the benchmark, its actor."""
-    from flightrt.training.learning import Diverged, checkpoint_steps, learn
-    from flightrt.training.validation import validate_checkpoint
+    from flightrt.training.learning import Diverged, checkpoint_steps, learn, validate_checkpoint
 
-    recipe = order.recipe
-    planned = checkpoint_steps(recipe)[: order.budget]
-    chooses, keeps_curve = order.stage in ("validation", "benchmark"), order.stage in CURVED
+    config = request.config
+    schedule = checkpoint_steps(config)[: request.budget]
+    chooses, keeps_curve = request.stage in ("validation", "benchmark"), request.stage in CURVED
     curve, verdicts, kept, reached = [], [], None, 0
     with suppress(Diverged):
-        for checkpoint in islice(learn(recipe, order.seed), order.budget):
+        for checkpoint in islice(learn(config, request.seed), request.budget):
             reached += 1
             if keeps_curve:
-                curve.append(_fly(checkpoint, order))
+                curve.append(_fly(checkpoint, request))
             if chooses:
-                verdicts.append(validate_checkpoint(checkpoint, recipe))
+                verdicts.append(validate_checkpoint(checkpoint, config))
                 if min(verdicts, key=lambda verdict: verdict.cost) is verdicts[-1]:
                     kept = checkpoint
-            elif reached == order.budget:
+            elif reached == request.budget:
                 kept = checkpoint
     if keeps_curve:
-        curve += [Figures(steps=steps) for steps in planned[reached:]]
+        curve += [Figures(steps=steps) for steps in schedule[reached:]]
     if kept is None:
-        return Result(figures=Figures(steps=planned[-1]), curve=tuple(curve), diverged=True), None
+        return Result(figures=Figures(steps=schedule[-1]), curve=tuple(curve), diverged=True), None
 
-    figures = curve[planned.index(kept.steps)] if keeps_curve else _fly(kept, order)
-    result = Result(figures=figures, curve=tuple(curve), diverged=reached < order.budget)
-    if order.stage != "benchmark":
+    figures = curve[schedule.index(kept.steps)] if keeps_curve else _fly(kept, request)
+    result = Result(figures=figures, curve=tuple(curve), diverged=reached < request.budget)
+    if request.stage != "benchmark":
         return result, None
     points = tuple(verdict.point for verdict in verdicts)
-    return result, kept.policy_file(recipe, order.seed, order.command, points)
+    return result, kept.policy_file(config, request.seed, request.command, points)
 
 
-def _fly(checkpoint: "Checkpoint", order: Order) -> Figures:
-    config = replace(solo_config(checkpoint.actor(order.recipe)), scenario=Scenario(Wind.COMPOSITE))
-    return summarize(checkpoint.steps, list(fly_episodes(config, order.episodes)))
+def _fly(checkpoint: "Checkpoint", request: RunRequest) -> Figures:
+    flight = replace(solo_config(checkpoint.actor(request.config)), scenario=Scenario(Wind.COMPOSITE))
+    return summarize(checkpoint.steps, list(fly_episodes(flight, request.episodes)))
 
 
 def summarize(steps: int, episodes: list[Episode]) -> Figures:

@@ -1,9 +1,14 @@
-"""Asking Optuna what to try next. The study's record is the only memory, so no Optuna database need stay readable."""
+"""Which settings get runs: Optuna's proposals for the search, and the medoids of the best for validation.
+
+The study's record is the only memory, so no Optuna database need stay readable.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import optuna
+from numpy.typing import NDArray
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from flightrt.training.tuning.space import Dimension, Settings, is_whole
@@ -44,3 +49,23 @@ def _value(dimension: Dimension, drawn: Any) -> Any:
     low, high = dimension.bounds
     short = float(f"{drawn:.4g}")
     return short if low <= short <= high else float(drawn)
+
+
+def medoids(distances: NDArray[np.float64], count: int) -> list[int]:
+    """`count` points that leave the others a short total way to their nearest. A tie goes to the earlier point.
+
+    This is Kaufman and Rousseeuw's partitioning around medoids.
+    """
+
+    def best_beside(others: list[int]) -> tuple[float, list[int]]:
+        nearest = distances[others].min(axis=0, initial=np.inf)
+        totals = np.minimum(distances, nearest).sum(axis=1).round(9)
+        totals[others] = np.inf
+        return float(totals.min()), sorted([*others, int(totals.argmin())])
+
+    chosen: list[int] = []
+    for _ in range(count):
+        total, chosen = best_beside(chosen)
+    while (swap := min(best_beside(chosen[:n] + chosen[n + 1 :]) for n in range(count))) < (total, chosen):
+        total, chosen = swap
+    return chosen

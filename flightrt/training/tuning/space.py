@@ -54,7 +54,7 @@ def is_whole(key: str) -> bool:
     return TrainConfig.model_fields[key].annotation is int
 
 
-def usual_space(recipe: TrainConfig) -> dict[str, Dimension]:
+def usual_space(config: TrainConfig) -> dict[str, Dimension]:
     space = {
         "learning_rate": Dimension(low=1e-4, high=1e-2, log=True),
         "gamma": Dimension(low=0.95, high=0.995),
@@ -62,42 +62,42 @@ def usual_space(recipe: TrainConfig) -> dict[str, Dimension]:
         "batch_size": Dimension(choices=(128, 256, 512)),
         "n_steps": Dimension(low=1, high=5),
         "noise": Dimension(choices=("normal", "ou")),
-        "noise_scale": Dimension(low=0.0 if recipe.algo == "sac" else 0.05, high=0.4),
+        "noise_scale": Dimension(low=0.0 if config.algo == "sac" else 0.05, high=0.4),
     }
-    if recipe.algo != "ddpg":
+    if config.algo != "ddpg":
         space["policy_delay"] = Dimension(low=1, high=3)
-    if recipe.algo in ("td3", "tad3"):
+    if config.algo in ("td3", "tad3"):
         space["target_noise"] = Dimension(low=0.05, high=0.3)
         space["target_noise_clip"] = Dimension(low=0.1, high=0.5)
-    if recipe.algo == "sac":
+    if config.algo == "sac":
         space["entropy"] = Dimension(low=1e-3, high=0.1, log=True)
-        if recipe.target_entropy != "fixed":
+        if config.target_entropy != "fixed":
             space["target_entropy"] = Dimension(low=-6.0, high=-1.0)
     return space
 
 
-def check_space(space: Mapping[str, Dimension], recipe: TrainConfig, source: str) -> None:
+def check_space(space: Mapping[str, Dimension], config: TrainConfig, source: str) -> None:
     """Refuse now whatever value training would refuse in the middle of the study."""
-    base = departures(recipe)
+    base = departures(config)
     for key, dimension in space.items():
         values: tuple[Any, ...] = dimension.choices or dimension.bounds
         if not dimension.choices and key in TrainConfig.model_fields and is_whole(key):
             values = tuple(int(value) if value.is_integer() else value for value in (*values, values[0] + 1))
         for value in values:
-            from_preset(recipe, base | {key: value}, source)
+            from_preset(config, base | {key: value}, source)
 
 
-def revise(recipe: TrainConfig, settings: Mapping[str, Any]) -> TrainConfig:
-    return validate(TrainConfig, {**dict(recipe), **settings}, "The study's settings", MANUAL)
+def revise(config: TrainConfig, settings: Mapping[str, Any]) -> TrainConfig:
+    return validate(TrainConfig, {**dict(config), **settings}, "The study's settings", MANUAL)
 
 
-def departures(recipe: TrainConfig) -> dict[str, Any]:
-    """What `flightrt train` must be told, to make `recipe` of its default preset."""
-    plain, found = dict(from_preset(recipe, {})), {}
-    for key, value in recipe:
+def departures(config: TrainConfig) -> dict[str, Any]:
+    """What `flightrt train` must be told, to make `config` of its default preset."""
+    plain, found = dict(from_preset(config, {})), {}
+    for key, value in config:
         if value != plain[key]:
             with suppress(InputError):  # a key that this algorithm ignores is refused, whatever its value
-                from_preset(recipe, {key: plain[key]})
+                from_preset(config, {key: plain[key]})
                 found[key] = value
     return found
 

@@ -11,19 +11,18 @@ from flightrt.cluster import Cluster
 from flightrt.files import write_file
 from flightrt.training.tuning.calibration import Calibration, calibrate
 from flightrt.training.tuning.design import Stage
-from flightrt.training.tuning.medoids import medoids
 from flightrt.training.tuning.record import BEST, Entry, Study, actor_path, write_best, write_study
-from flightrt.training.tuning.runs import Order, Result, assured, carry_out
-from flightrt.training.tuning.search import propose
+from flightrt.training.tuning.runs import Result, RunRequest, assured, train_run
+from flightrt.training.tuning.search import medoids, propose
 from flightrt.training.tuning.space import revise
 
-Trainer = Callable[[Order], tuple[Result, bytes | None]]
+Trainer = Callable[[RunRequest], tuple[Result, bytes | None]]
 
 
 def train_command(study: Study, settings: Path, *more: object) -> str:
-    recipe = study.recipe
-    options = ["--algo", recipe.algo, "--action", recipe.action, "--airframe", study.airframe, "--settings", settings]
-    return shlex.join(map(str, ["flightrt", "train", *options, *more, "-o", recipe.name]))
+    config = study.config
+    options = ["--algo", config.algo, "--action", config.action, "--airframe", study.airframe, "--settings", settings]
+    return shlex.join(map(str, ["flightrt", "train", *options, *more, "-o", config.name]))
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Tuner:
     folder: Path
     cluster: Cluster
     on_progress: Callable[[Stage], None] = lambda stage: None
-    trainer: Trainer = carry_out
+    trainer: Trainer = train_run
 
     def finish(self) -> None:
         calibration = self._calibrate()
@@ -50,7 +49,7 @@ class Tuner:
         self._train("calibration", 1)
         if study.calibration is None:
             curves = [result.curve for entry in study.entries["calibration"] for result in entry.results.values()]
-            study.calibration = calibrate(curves, design.objectives, design.correlation, study.recipe.checkpoints)
+            study.calibration = calibrate(curves, design.objectives, design.correlation, study.config.checkpoints)
         return study.calibration
 
     def _search(self, calibration: Calibration) -> None:
@@ -93,22 +92,24 @@ class Tuner:
     def _train(self, stage: Stage, repeats: int, budget: int | None = None) -> None:
         """Make whichever of the stage's runs are missing. Candidates share their seeds, and trials do not."""
         study, design, entries = self.study, self.study.design, self.study.entries[stage]
-        orders = []
+        requests = []
         for index, entry in enumerate(entries):
             first = 0 if stage == "validation" else index * repeats
             for seed in (design.training_seed(stage, first + repeat) for repeat in range(repeats)):
                 if seed not in entry.results:
-                    recipe = revise(study.recipe, entry.settings)
+                    config = revise(study.config, entry.settings)
                     command = train_command(study, Path(BEST), "--seed", seed)
                     episodes = design.episode_seeds(stage)
-                    orders.append(Order(stage, index, recipe, seed, budget or recipe.checkpoints, episodes, command))
-        if orders:
+                    requests.append(
+                        RunRequest(stage, index, config, seed, budget or config.checkpoints, episodes, command)
+                    )
+        if requests:
             self._save(stage)
-        for order, (result, actor) in self.cluster.map(self.trainer, orders):
+        for request, (result, actor) in self.cluster.map(self.trainer, requests):
             if actor is not None:
-                write_file(actor_path(self.folder, study, order.seed), actor)
-            entry = entries[order.index]
-            entry.results = dict(sorted({**entry.results, order.seed: result}.items()))
+                write_file(actor_path(self.folder, study, request.seed), actor)
+            entry = entries[request.index]
+            entry.results = dict(sorted({**entry.results, request.seed: result}.items()))
             self._save(stage)
 
     def _save(self, stage: Stage) -> None:

@@ -27,27 +27,27 @@ def learner_for(algo, action="thrust_rates", **changes):
         "huber": 0,
     }
     own = {"policy_delay": 1} if algo == "sac" else {"restraint": 0}
-    recipe = make_config(algo, action, find_airframe("crazyflie"), changes=plain | own | changes)
-    return recipe, ALGORITHMS[algo](recipe, 0)
+    config = make_config(algo, action, find_airframe("crazyflie"), changes=plain | own | changes)
+    return config, ALGORITHMS[algo](config, 0)
 
 
 class Twins:
     """One of our learners, and a stock one with the same weights."""
 
     def __init__(self, algo, action, rate, **changes):
-        self.recipe, learner = recipe, _ = learner_for(algo, action, **changes)
+        self.config, learner = config, _ = learner_for(algo, action, **changes)
         self.ours, self.rate = ours, _ = learner.updates, rate
         library, own = {
-            "sac": (SAC, {"ent_coef": f"auto_{recipe.entropy}", "target_entropy": recipe.target_entropy}),
-            "td3": (TD3, {"target_policy_noise": recipe.target_noise, "target_noise_clip": recipe.target_noise_clip}),
+            "sac": (SAC, {"ent_coef": f"auto_{config.entropy}", "target_entropy": config.target_entropy}),
+            "td3": (TD3, {"target_policy_noise": config.target_noise, "target_noise_clip": config.target_noise_clip}),
             "ddpg": (DDPG, {}),
         }[algo]
         task = gymnasium.make("flightrt/Hover-v0", action=action)
         self.stock = stock = library(
-            "MlpPolicy", task, rate, 1, tau=recipe.tau, policy_kwargs={"net_arch": list(recipe.hidden)}, **own
+            "MlpPolicy", task, rate, 1, tau=config.tau, policy_kwargs={"net_arch": list(config.hidden)}, **own
         )
         stock.set_logger(Logger(None, []))
-        stock.policy_delay = recipe.policy_delay
+        stock.policy_delay = config.policy_delay
         critics = [critic.weights for critic in ours.critics]
         self.pairs = [
             (stock.actor, ours.actor_shape, ours.actor.weights),
@@ -62,17 +62,17 @@ class Twins:
             load_dense(*pair)
 
     def step(self, seed):
-        random, contract, ours = np.random.default_rng(seed), self.recipe.contract, self.ours
+        random, contract, ours = np.random.default_rng(seed), self.config.contract, self.ours
         seen, later = random.normal(size=(2, BATCH, contract.observation_size)).astype(np.float32)
         acted = random.uniform(-1, 1, (BATCH, contract.action_size)).astype(np.float32)
         rewards, discounts = random.uniform(0, 1, (2, BATCH, 1)).astype(np.float32)
         now, then, *rest = ours.transitions.split(ours.batch)
-        ours.frame.encode(now.T, np.hstack([seen, acted]))
-        ours.frame.encode(then.T, later)
+        ours.layout.encode(now.T, np.hstack([seen, acted]))
+        ours.layout.encode(then.T, later)
         rest[0][:], rest[1][:] = rewards[:, 0], discounts[:, 0]
         torch.manual_seed(seed)
         draws = [torch.empty(acted.shape).normal_().numpy().T for _ in range(2)]
-        ours.draws[:] = draws[::-1] if self.recipe.algo == "sac" else draws
+        ours.draws[:] = draws[::-1] if self.config.algo == "sac" else draws
         ours.step(self.rate)
 
         parts = map(torch.tensor, (seen, acted, later, 0 * rewards, rewards, discounts))

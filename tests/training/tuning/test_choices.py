@@ -10,9 +10,8 @@ from flightrt.evaluation.trials import LOST_M
 from flightrt.runtime.score import Score
 from flightrt.training.tuning.calibration import calibrate
 from flightrt.training.tuning.design import OBJECTIVES
-from flightrt.training.tuning.medoids import medoids
 from flightrt.training.tuning.runs import assured, pool, summarize
-from flightrt.training.tuning.search import propose
+from flightrt.training.tuning.search import medoids, propose
 from flightrt.training.tuning.space import Dimension
 from tests.training.tuning.synthetic import figures
 

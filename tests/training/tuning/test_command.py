@@ -10,9 +10,9 @@ import pytest
 from flightrt.evaluation.trials import LOST_M
 from flightrt.policies.policy import load_policy
 from flightrt.policies.provenance import stored_provenance
-from flightrt.training import learning, validation
-from flightrt.training.tuning.runs import Order, carry_out
-from tests.training.tuning.synthetic import config
+from flightrt.training import learning
+from flightrt.training.tuning.runs import RunRequest, train_run
+from tests.training.tuning.synthetic import make_study
 
 TINY = {"steps": 640, "checkpoints": 2, "environments": 8, "learning_starts": 100, "buffer_size": 1024}
 TINY |= {"hidden": [8], "batch_size": 32}
@@ -28,7 +28,7 @@ benchmark_episodes = 2
 
 
 def test_a_tiny_study_gives_settings_from_which_train_makes_the_same_actor(cli, monkeypatch):
-    monkeypatch.setattr(validation, "EPISODES", 1)
+    monkeypatch.setattr(learning, "VALIDATION_EPISODES", 1)
     Path("sizes.toml").write_text(SIZES)
     fixed = [f"--set={key}={value}" for key, value in TINY.items()]
     status, out, errors = cli("tune", "--algo=td3", "-o", "study", "--study=sizes.toml", *fixed, "-j", 1, "--json")
@@ -47,11 +47,11 @@ def test_a_tiny_study_gives_settings_from_which_train_makes_the_same_actor(cli, 
 
 @pytest.mark.parametrize("stage", ["search", "benchmark"])
 def test_a_run_that_diverges_scores_as_lost_and_does_not_end_the_study(stage, monkeypatch):
-    def diverge(recipe, seed):
+    def diverge(config, seed):
         raise learning.Diverged("Training diverged", "Lower learning_rate")
 
     monkeypatch.setattr(learning, "learn", diverge)
-    result, actor = carry_out(Order(stage, 0, config(changes=TINY).recipe, 0, 2, range(2)))
+    result, actor = train_run(RunRequest(stage, 0, make_study(changes=TINY).config, 0, 2, range(2)))
     assert (result.diverged, result.figures.error_m.mean, actor) == (True, LOST_M, None)
     assert [figures.steps for figures in result.curve] == ([320, 640] if stage == "benchmark" else [])
 

@@ -4,35 +4,35 @@ import pytest
 
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import VALIDATION_SEEDS
-from flightrt.training import validation
+from flightrt.training import learning
 from flightrt.training.tuning.design import MAX_EPISODES, STAGES, Design
-from tests.training.tuning.synthetic import config
+from tests.training.tuning.synthetic import make_study
 
 
 @pytest.mark.parametrize("algo", ["sac", "td3", "tad3", "ddpg"])
 def test_the_default_sizes_are_the_study_s(algo):
-    study = config(algo)
+    study = make_study(algo)
     design = study.design
     assert (design.trials, design.random_trials, design.shortlist, design.candidates) == (100, 20, 20, 5)
-    assert (design.validation_seeds, design.benchmark_seeds, study.recipe.checkpoints) == (5, 10, 11)
+    assert (design.validation_seeds, design.benchmark_seeds, study.config.checkpoints) == (5, 10, 11)
     assert sum(design.runs().values()) == 150
 
 
 @pytest.mark.parametrize(("trials", "sizes"), [(1, (1, 1, 1)), (10, (5, 5, 5)), (2000, (400, 200, 5))])
 def test_other_sizes_follow_the_number_of_trials(trials, sizes):
-    design = config(trials=trials).design
+    design = make_study(trials=trials).design
     assert (design.random_trials, design.shortlist, design.candidates) == sizes
 
 
 def test_a_setting_that_the_user_gives_is_not_searched():
-    study = config(changes={"gamma": 0.9, "checkpoints": 3})
+    study = make_study(changes={"gamma": 0.9, "checkpoints": 3})
     assert "gamma" not in study.design.space and "tau" in study.design.space
-    assert study.recipe.checkpoints == 3
+    assert study.config.checkpoints == 3
 
 
 def test_no_two_uses_share_a_seed_even_in_the_largest_studies():
     designs = [Design(seed=seed, episodes=MAX_EPISODES, benchmark_episodes=MAX_EPISODES) for seed in (0, 1, 999)]
-    blocks = [range(VALIDATION_SEEDS, VALIDATION_SEEDS + validation.EPISODES)]
+    blocks = [range(VALIDATION_SEEDS, VALIDATION_SEEDS + learning.VALIDATION_EPISODES)]
     blocks += [designs[0].episode_seeds(stage) for stage in STAGES]
     blocks += [range(d.training_seed(stage, 0), d.training_seed(stage, 20_000)) for d in designs for stage in STAGES]
     assert all(one.stop <= other.start or other.stop <= one.start for one, other in combinations(blocks, 2))
@@ -66,4 +66,4 @@ def test_no_two_uses_share_a_seed_even_in_the_largest_studies():
 )
 def test_a_bad_design_is_refused_with_its_cause(sizes, cause):
     with pytest.raises(InputError, match=cause):
-        config(**sizes)
+        make_study(**sizes)

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from flightrt.cli.train import choose_recipe
+from flightrt.cli.train import choose_config
 from flightrt.cluster import Cluster
 from flightrt.errors import InputError
 from flightrt.training.tuning.job import tune
 from flightrt.training.tuning.record import read_study
 from flightrt.training.tuning.runs import assured
-from tests.training.tuning.synthetic import BEST_RATE, SMALL, Trainer, config
+from tests.training.tuning.synthetic import BEST_RATE, SMALL, Trainer, make_study
 
 
 def run(folder, study=None, trainer=None, cluster=None):
-    return tune(study or config(**SMALL), folder, cluster or Cluster(), trainer=trainer or Trainer())
+    return tune(study or make_study(**SMALL), folder, cluster or Cluster(), trainer=trainer or Trainer())
 
 
 def contents(folder):
@@ -34,11 +34,11 @@ def finished(tmp_path_factory):
 
 
 def test_the_four_stages_find_the_best_setting(tmp_path):
-    study, trainer = config(trials=40, space={"learning_rate": {"low": 1e-5, "high": 0.1, "log": True}}), Trainer()
+    study, trainer = make_study(trials=40, space={"learning_rate": {"low": 1e-5, "high": 0.1, "log": True}}), Trainer()
     summary = run(tmp_path, study, trainer)
-    assert Counter(order.stage for order in trainer.orders) == study.design.runs() == summary.runs
+    assert Counter(request.stage for request in trainer.requests) == study.design.runs() == summary.runs
     assert (summary.objective, summary.trial_steps) == ("within_tight", 3000)
-    budgets = {(order.stage, order.budget) for order in trainer.orders}
+    budgets = {(request.stage, request.budget) for request in trainer.requests}
     assert budgets == {("calibration", 11), ("search", 3), ("validation", 11), ("benchmark", 11)}
 
     trials = read_study(tmp_path).entries["search"]
@@ -49,26 +49,26 @@ def test_the_four_stages_find_the_best_setting(tmp_path):
     assert summary.winner.settings["learning_rate"] == pytest.approx(BEST_RATE, rel=0.25)
     assert (len(summary.curve), len(summary.actors)) == (11, 10)
 
-    seeds = {stage: {order.seed for order in trainer.orders if order.stage == stage} for stage in summary.runs}
+    seeds = {stage: {request.seed for request in trainer.requests if request.stage == stage} for stage in summary.runs}
     assert [len(used) for used in seeds.values()] == [10, 40, 5, 10] and len(set().union(*seeds.values())) == 65
 
 
 def test_the_untuned_settings_win_when_nothing_beats_them(tmp_path):
-    study = config(**SMALL)
-    summary = run(tmp_path, study, Trainer(best_rate=study.recipe.learning_rate))
+    study = make_study(**SMALL)
+    summary = run(tmp_path, study, Trainer(best_rate=study.config.learning_rate))
     assert (summary.winner.trial, summary.winner.settings) == (None, {})
 
 
 @pytest.mark.parametrize(("algo", "preset"), [("sac", "study"), ("td3", "quick"), ("ddpg", "quick")])
-def test_the_settings_file_gives_train_the_benchmark_s_recipe(algo, preset, tmp_path):
+def test_the_settings_file_gives_train_the_benchmark_s_config(algo, preset, tmp_path):
     trainer = Trainer()
-    summary = run(tmp_path, config(algo, preset, {"hidden": [32, 32]}, **SMALL), trainer)
-    recipe = choose_recipe(algo, "thrust_rates", "crazyflie", "quick", Path(summary.settings_file), None, None)
-    assert recipe == trainer.orders[-1].recipe
+    summary = run(tmp_path, make_study(algo, preset, {"hidden": [32, 32]}, **SMALL), trainer)
+    config, _ = choose_config(algo, "thrust_rates", "crazyflie", "quick", Path(summary.settings_file), None, None)
+    assert config == trainer.requests[-1].config
 
 
 def test_a_study_that_is_stopped_after_every_run_ends_the_same(finished, tmp_path):
-    for _ in range(sum(config(**SMALL).design.runs().values()) - 1):
+    for _ in range(sum(make_study(**SMALL).design.runs().values()) - 1):
         with pytest.raises(KeyboardInterrupt):
             run(tmp_path, trainer=Trainer(lasts=1))
     run(tmp_path, trainer=Trainer(lasts=1))
@@ -113,13 +113,13 @@ def test_another_study_is_refused_and_left_as_it_was(asked, damage, cause, finis
     (tmp_path / "study.json").write_text(damage((tmp_path / "study.json").read_text()))
     before = contents(tmp_path)
     with pytest.raises(InputError, match=cause):
-        run(tmp_path, config(**SMALL | asked))
+        run(tmp_path, make_study(**SMALL | asked))
     assert contents(tmp_path) == before
 
 
 def test_a_study_with_no_finished_run_gives_way_to_other_settings(finished, tmp_path):
     with pytest.raises(KeyboardInterrupt):
-        run(tmp_path, config(), Trainer(lasts=0))
+        run(tmp_path, make_study(), Trainer(lasts=0))
     run(tmp_path)
     assert contents(tmp_path) == contents(finished)
 
@@ -132,10 +132,10 @@ def test_a_stranger_s_file_is_not_taken_for_the_result(tmp_path):
 
 
 def test_a_second_command_on_the_folder_is_refused(finished, tmp_path):
-    def intruding(order):
+    def intruding(request):
         with pytest.raises(InputError, match="Another command"):
             run(tmp_path)
-        return Trainer()(order)
+        return Trainer()(request)
 
     run(tmp_path, trainer=intruding)
     assert contents(tmp_path) == contents(finished)
@@ -145,6 +145,6 @@ def test_a_study_stored_in_format_1_carries_on(tmp_path):
     shutil.copy(Path(__file__).with_name("study-format-1.json"), tmp_path / "study.json")
     stored, trainer = read_study(tmp_path), Trainer()
     summary = run(tmp_path, stored, trainer)
-    assert [order.stage for order in trainer.orders] == ["validation", "benchmark"]
+    assert [request.stage for request in trainer.requests] == ["validation", "benchmark"]
     assert summary.runs == {"calibration": 5, "search": 2, "validation": 2, "benchmark": 1}
     assert read_study(tmp_path).entries["search"] == stored.entries["search"]
