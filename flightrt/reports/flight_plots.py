@@ -1,7 +1,7 @@
 """A logged flight's plots."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -65,7 +65,9 @@ class FlightPlots:
         time_s, by_pid = self._log.time_s, self._ticks["cause"] != Fault.NONE
         # Each stretch takes in the first point of the next, so that the two colours meet.
         actor, pid = (np.where(flew | np.append(False, flew[:-1]), position_w, np.nan) for flew in (~by_pid, by_pid))
-        tracks = [Track("actor", time_s, actor.T, tone=0), Track("PID", time_s, pid.T, tone=1)]
+        # A short spell of the PID's would be lost among the actor's laps.
+        pid_style: Literal["line", "bold"] = "line" if by_pid.mean() > 0.5 else "bold"
+        tracks = [Track("actor", time_s, actor.T, tone=0), Track("PID", time_s, pid.T, pid_style, 1)]
         marks = {"start": position_w[:, 0], "end": position_w[:, -1]}
         if np.ptp(goal_w, axis=1).any():
             tracks.append(Track("goal", time_s, goal_w.T, "faint", "ink"))

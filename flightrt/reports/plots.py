@@ -57,7 +57,7 @@ class Track:
     time_s: ArrayLike
     points_w: ArrayLike
     """One row of x, y and z for each time. A row that is not finite leaves a gap."""
-    style: Literal["line", "faint"] = "line"
+    style: Literal["line", "faint", "bold"] = "line"
     tone: str | int | None = None
 
 
@@ -173,7 +173,11 @@ def path(title: str, tracks: Sequence[Track], marks: Mapping[str, ArrayLike]) ->
                 columns = {"x": x, "y": y, "time": drawable(np.asarray(track.time_s)[drawn])}
                 tip = [("", "$name"), ("time, s", "@time{0.000}"), (x_label, "@x{0.0000}"), (y_label, "@y{0.0000}")]
                 tone, is_faint = _tone(track.tone, index), track.style == "faint"
-                style = {"name": track.label, "alpha": 0.45 if is_faint else 1}
+                style = {
+                    "name": track.label,
+                    "alpha": 0.45 if is_faint else 1,
+                    "line_width": 2.5 if track.style == "bold" else 1,
+                }
                 glyphs.append(_glyph("line", tone, columns, () if is_faint else tip, **style))
                 keys[track.label] = f"{tone} {track.style}"
         for index, (name, point) in enumerate(places.items()):
