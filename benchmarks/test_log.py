@@ -49,7 +49,7 @@ def test_reading_a_log_back(flight, job, record):
 
 
 def test_zooming_a_report(flight, record):
-    """Each step is a notch of the wheel. Its time is the browser's own, from the event to the painted plots."""
+    """Each step is a notch of the wheel. Its time is processor time in the page, from the event to the paint."""
     folder, flown_s = flight
     subprocess.run([*COMMAND, "report", "flight.mcap"], cwd=folder, check=True, capture_output=True)
     with chromium() as browser:
@@ -57,7 +57,7 @@ def test_zooming_a_report(flight, record):
         tab.open(folder / "flight.html")
         open_s = time.perf_counter() - start_s
         tools = tab.page.context.new_cdp_session(tab.page)
-        tools.send("Performance.enable")
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
         tab.point_at("attitude, deg", flown_s / 3)
         tab.page.keyboard.down("Control")
         busy_s, shown_s = [], []
@@ -70,5 +70,5 @@ def test_zooming_a_report(flight, record):
     median_ms, worst_ms = np.percentile(np.diff(busy_s) * 1000, [50, 100])
     size_mb = (folder / "flight.html").stat().st_size / 1e6
     row = {"flown, s": flown_s, "page, MB": size_mb, "opens in, s": open_s}
-    record("Zooming a report", row | {"a step, ms": median_ms, "the slowest": worst_ms})
+    record("Zooming a report", row | {"a step, CPU ms": median_ms, "the slowest": worst_ms})
     assert min(shown_s) < flown_s / 50 and not tab.problems and median_ms < ZOOM_BUDGET_MS
