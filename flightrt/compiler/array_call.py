@@ -8,7 +8,7 @@ import ctypes
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -25,15 +25,34 @@ _TYPE_CODE, _BYTE_ORDER = _HEAD + 9, _HEAD + 10
 _CONTIGUOUS_AND_ALIGNED = 0x101
 _PYARRAY_NEW = 93
 
-_TP_FLAGS, _HAVE_VECTORCALL = 168, 1 << 11  # in CPython 3.11's PyTypeObject
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+_T = TypeVar("_T")
 
 
-def inherit_vectorcall(subclass: type) -> None:
-    """Let a subclass with no `__call__` of its own be called without a tuple, as Python does itself from 3.12."""
-    if sys.version_info < (3, 12):
-        flags = ctypes.c_ulong.from_address(id(subclass) + _TP_FLAGS)
-        if flags.value == subclass.__flags__:
-            flags.value |= subclass.__mro__[1].__flags__ & _HAVE_VECTORCALL
+class _TypeSpec(ctypes.Structure):
+    """PyType_Spec, of CPython's stable ABI."""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("basicsize", ctypes.c_int),
+        ("itemsize", ctypes.c_int),
+        ("flags", ctypes.c_uint),
+        ("slots", ctypes.POINTER(ctypes.c_void_p)),
+    )
+
+
+def inherit_vectorcall(cls: type[_T]) -> type[_T]:
+    """Let a class with no `__call__` of its own be called as its builtin base is, without a tuple of arguments.
+
+    Before Python 3.12 only an immutable class inherits that, and only the C API can make one.
+    """
+    if sys.version_info >= (3, 12):
+        return cls
+    no_slots = (ctypes.c_void_p * 2)()
+    spec = _TypeSpec(f"{cls.__module__}.{cls.__name__}".encode(), flags=_IMMUTABLE_TYPE, slots=no_slots)
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(_TypeSpec), ctypes.py_object)
+    subclass: type[_T] = signature(("PyType_FromSpecWithBases", ctypes.pythonapi))(spec, (cls,))
+    return subclass
 
 
 def address_of(builder: ir.IRBuilder, array: NDArray[Any]) -> ir.Value:
@@ -121,7 +140,7 @@ def _emit_result(b: VectorBuilder, recent: NDArray[Any], dimensions: ir.Value) -
             _holds(b, array, _FLAGS, INT(pattern.flags.num)),
         )
         require(b, taken, _holds(b, b.read(b.at(array, _SHAPE), POINTER), 0, WORD(pattern.size)))
-        b.write(array, WORD(2))
+        call_python(b, "Py_IncRef", ir.VoidType(), array)
         candidates.append((array, b.block))
         b.branch(done)
         b.position_at_end(taken)

@@ -18,6 +18,7 @@ from flightrt.runtime.backends.backend import ShowsContract
 from flightrt.runtime.backends.samples import SampleFeeder, check_buffer
 
 
+@inherit_vectorcall
 class NativeBackend(partial[NDArray[np.float32]], ShowsContract):
     """A `partial` of a builtin, because a `__call__` of its own would put a Python frame in every call."""
 
@@ -61,6 +62,3 @@ class NativeBackend(partial[NDArray[np.float32]], ShowsContract):
 
     def advance(self) -> None:
         self._code.advance.run()
-
-
-inherit_vectorcall(NativeBackend)

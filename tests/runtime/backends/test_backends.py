@@ -179,6 +179,15 @@ def test_the_native_actor_runs_no_python_on_float_arrays(given):
     assert "call" not in events
 
 
+def test_the_native_actor_is_called_without_a_tuple_and_is_freed():
+    has_vectorcall = 1 << 11
+    actor = make_backend(mlp(WIDTHS), "native")
+    assert type(actor).__flags__ & has_vectorcall
+    watcher = weakref.ref(actor)
+    del actor
+    assert watcher() is None
+
+
 def test_native_calls_leak_nothing():
     actor, process = make_backend(mlp(WIDTHS), "native"), psutil.Process()
     kept = [actor(ROW) for _ in range(5)]
