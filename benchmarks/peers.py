@@ -48,7 +48,7 @@ def pace(paced):
     return "every 2 ms" if paced else "back to back"
 
 
-def race_onnx_runtime(rivals, model, observations, paced):
+def race_onnx_runtime(peers, model, observations, paced):
     """`race`, with "onnxruntime" added: the better of `run` and IO binding, with everything set up beforehand."""
     signature, session = find_signature(model), open_session(model)
     (port,), outputs = signature.observations, list(signature.outputs)
@@ -66,7 +66,7 @@ def race_onnx_runtime(rivals, model, observations, paced):
         "run": from_python(partial(session.run, outputs), [{port.name: row} | others for row in shaped]),
         "bound": from_python(session.run_with_iobinding, [binding]),
     }
-    times = race(rivals | ways, paced)
+    times = race(peers | ways, paced)
     return times | {"onnxruntime": min(times["run"], times["bound"], key=lambda latency: latency.p50_us)}
 
 
@@ -87,7 +87,7 @@ def _build(source, *flags):
 
 
 class Workshop:
-    """Builds C in `folder`, and makes rivals that are timed from C."""
+    """Builds C in `folder`, and makes peers that are timed from C."""
 
     def __init__(self, folder):
         self._folder, self._peers = folder, {}
@@ -99,12 +99,12 @@ class Workshop:
     def ours(self, actor, observations):
         action = np.zeros(actor.action_size, np.float32)
         rows = [actor.evaluation(row, action).rows[0] for row in observations]
-        return self._rival(rows[0][0], [row[1:7] for row in rows], (actor, action, observations))
+        return self._timer(rows[0][0], [row[1:7] for row in rows], (actor, action, observations))
 
     def reading(self, size):
         """No arithmetic, only one load from each cache line of `size` bytes: what memory alone costs."""
         block = np.ones(size, np.uint8)
-        return self._rival(self._touch, [(block.ctypes.data, block.ctypes.data + size, 0, 0, 0, 0)], block)
+        return self._timer(self._touch, [(block.ctypes.data, block.ctypes.data + size, 0, 0, 0, 0)], block)
 
     def emx_onnx_cgen(self, name, model, observations, expected):
         """The peer's code for `model`, which is checked against the `expected` first action."""
@@ -119,12 +119,12 @@ class Workshop:
             self._peers[name] = _build(compiled)
         action = np.zeros_like(expected)
         rows = [(row.ctypes.data, action.ctypes.data, 0, 0, 0, 0) for row in observations]
-        rival = self._rival(ctypes.cast(self._peers[name].peer, ctypes.c_void_p), rows, (action, observations))
-        rival(1, 0)
+        peer = self._timer(ctypes.cast(self._peers[name].peer, ctypes.c_void_p), rows, (action, observations))
+        peer(1, 0)
         np.testing.assert_allclose(action, expected, atol=1e-5)
-        return rival
+        return peer
 
-    def _rival(self, address, rows, owners):
+    def _timer(self, address, rows, owners):
         def sample(count, period_ns, owners=owners):
             arguments, samples = np.resize(np.array(rows, np.uintp), (count, 6)), np.zeros(count, np.int64)
             self._measure(address, arguments.ctypes.data, samples.ctypes.data, count, period_ns)

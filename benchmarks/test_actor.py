@@ -15,12 +15,12 @@ from tests.compiler.models import PUBLISHED, mlp, observations, published
 def test_fp32_leads_onnx_runtime(widths, activation, paced, record):
     model, rows, actor = mlp(widths, activation), inputs(widths), native(widths, activation)
     np.testing.assert_allclose(actor(rows), make_backend(model, "onnxruntime")(rows), atol=1e-5, rtol=0)
-    rivals = {
+    peers = {
         "native": from_python(actor, rows),
         "worst": from_python(native(widths, activation, worst_case=True), rows),
     }
-    times = race_onnx_runtime(rivals, model, rows, paced)
-    lead, worst_lead = (times["onnxruntime"].p50_us / times[name].p50_us for name in rivals)
+    times = race_onnx_runtime(peers, model, rows, paced)
+    lead, worst_lead = (times["onnxruntime"].p50_us / times[name].p50_us for name in peers)
     record(
         f"fp32 from Python, {pace(paced)} (us, p50 / p99)",
         {"network": label(widths, activation), "native": times["native"], "worst-case input": times["worst"]}

@@ -37,7 +37,7 @@ def figures(cost):
 
 
 @pytest.fixture(scope="module")
-def rivals(tmp_path_factory):
+def measure_peers(tmp_path_factory):
     peers = Peers(tmp_path_factory.mktemp("cortex_m"))
 
     @cache
@@ -51,8 +51,8 @@ def rivals(tmp_path_factory):
 
 @pytest.mark.parametrize(("precision", "target"), [("fp32", 1.4), ("int8", 2.7)])
 @pytest.mark.parametrize(("widths", "activation"), NETWORKS, ids=[label(*network) for network in NETWORKS])
-def test_kernels_lead_the_best_peer(widths, activation, precision, target, rivals, record):
-    peers, (_, _, cost) = rivals(widths, activation), ours(widths, activation, precision)
+def test_kernels_lead_the_best_peer(widths, activation, precision, target, measure_peers, record):
+    peers, (_, _, cost) = measure_peers(widths, activation), ours(widths, activation, precision)
     best, flags = min(peers.values(), key=lambda result: result[0].cycles)
     record(
         f"Cortex-M4F, {precision} beside float peers, worst case (instructions / modelled cycles)",

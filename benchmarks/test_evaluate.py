@@ -23,14 +23,14 @@ def pace(fly, episodes):
 @pytest.mark.parametrize("degraded", [False, True])
 @pytest.mark.parametrize("name", ["sac.onnx", "pid-sharp"])
 def test_pace(name, degraded, record):
-    (pilot,) = load_pilots([name], None)
-    config = pilot.plan(
+    (candidate,) = load_pilots([name], None)
+    config = candidate.plan(
         find_airframe("crazyflie"), Scenario(Wind.COMPOSITE, mismatch=DEGRADED if degraded else ModelMismatch())
     )
     chained, looped = pace(lambda: evaluate(config, range(10)), 10), pace(lambda: fly_lockstep(config), 1)
     record(
         "Simulated seconds a second, on one core",
-        {"pilot": name, "degraded": degraded, "chained": chained, "through the loop": looped},
+        {"policy": name, "degraded": degraded, "chained": chained, "through the loop": looped},
     )
     assert chained >= 100
 

@@ -24,21 +24,21 @@ SCENARIOS = {
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
-@pytest.mark.parametrize("pilot", ["sac.onnx", *CLASSICAL])
-def test_hover(pilot, scenario, record):
-    results = evaluate(load_pilots([pilot], None)[0].plan(find_airframe("crazyflie"), SCENARIOS[scenario]), SEEDS)
+@pytest.mark.parametrize("candidate", ["sac.onnx", *CLASSICAL])
+def test_hover(candidate, scenario, record):
+    results = evaluate(load_pilots([candidate], None)[0].plan(find_airframe("crazyflie"), SCENARIOS[scenario]), SEEDS)
     record(
         "Hover, 200 episodes",
-        {"pilot": pilot, "scenario": scenario, "success": f"{results.success:.1%}"}
+        {"policy": candidate, "scenario": scenario, "success": f"{results.success:.1%}"}
         | {"completion": f"{results.completion:.1%}", "RMSE (m)": f"{results.rmse_m or math.nan:.4f}"},
     )
     if scenario == "still air":
         assert results.success == 1
-    elif pilot == "pid-soft":
+    elif candidate == "pid-soft":
         assert results.success == 0 and results.completion < 0.4
     elif scenario == "wind":
-        assert results.rmse_m <= (0.030 if pilot == "pid-sharp" else 0.066)
-        assert results.completion == 1 if pilot == "pid" else results.success >= 0.99
+        assert results.rmse_m <= (0.030 if candidate == "pid-sharp" else 0.066)
+        assert results.completion == 1 if candidate == "pid" else results.success >= 0.99
     else:
         assert results.completion >= 0.99
 

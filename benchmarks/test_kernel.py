@@ -20,13 +20,13 @@ def lead_over_peer(workshop, paced, record):
     def measure(widths, activation, int8):
         name, rows = label(widths, activation), inputs(widths)
         expected = native(widths, activation)(rows[0])
-        rivals = {
+        peers = {
             "native": workshop.ours(native(widths, activation, int8=int8), rows),
             "worst-case input": workshop.ours(native(widths, activation, int8=int8, worst_case=True), rows),
             "emx-onnx-cgen": workshop.emx_onnx_cgen(name, mlp(widths, activation), rows, expected),
             "reading every weight": workshop.reading((1 if int8 else 4) * sum(a * b for a, b in pairwise(widths))),
         }
-        typical, worst, peer, _ = (times := race(rivals, paced)).values()
+        typical, worst, peer, _ = (times := race(peers, paced)).values()
         record(
             f"{'int8' if int8 else 'fp32'} kernel, {pace(paced)} (us, p50 / p99)",
             {"network": name, **times}

@@ -21,9 +21,9 @@ FIGURE = RouteConfig(figure=FigureEight())
 
 
 @pytest.mark.parametrize("airframe", ["crazyflie", "x500"])
-@pytest.mark.parametrize("pilot", ["sac.onnx", "pid"])
-def test_tracking(pilot, airframe, record):
-    actor = None if pilot == "pid" else Actor.load(load_policy(pilot), "native")
+@pytest.mark.parametrize("candidate", ["sac.onnx", "pid"])
+def test_tracking(candidate, airframe, record):
+    actor = None if candidate == "pid" else Actor.load(load_policy(candidate), "native")
     config = FlightConfig(actor, find_airframe(airframe), rules=Rules(fallback=False), route=FIGURE)
     windy = replace(config, scenario=Scenario(Wind.COMPOSITE))
     results = {
@@ -32,7 +32,7 @@ def test_tracking(pilot, airframe, record):
         "hovering in wind": evaluate(replace(windy, route=None), SEEDS),
     }
     figures = {name: f"{result.rmse_m:.4f} ({result.completion:.0%})" for name, result in results.items()}
-    record("Figure-eight of 2 m in 8 s: RMSE in m (completion)", {"pilot": pilot, "airframe": airframe} | figures)
+    record("Figure-eight of 2 m in 8 s: RMSE in m (completion)", {"policy": candidate, "airframe": airframe} | figures)
     assert results["still air"].rmse_m < 0.01 and results["wind"].completion >= 0.99
 
 

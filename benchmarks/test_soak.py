@@ -5,7 +5,7 @@
 SOAK_SECONDS sets the length. SOAK_LOAD=present starts no busy loops, for a machine whose cores are all busy already.
 
 The three loops run at once, so they meet the same load. Two real-time loops on one core would queue behind each
-other, so the flight has one core and its rivals another, where they tick out of phase. They change places every few
+other, so the flight has one core and its peers another, where they tick out of phase. They change places every few
 seconds, since one core may be stalled more than the other.
 """
 
@@ -44,15 +44,15 @@ def start(stack, *command, stdout=subprocess.PIPE):
     return process
 
 
-def start_rival(stack, name):
-    rival = start(stack, sys.executable, "-m", "benchmarks.soak_peers", name)
-    assert rival.stdout.readline() == b"ticking\n"
-    return rival
+def start_peer(stack, name):
+    peer = start(stack, sys.executable, "-m", "benchmarks.soak_peers", name)
+    assert peer.stdout.readline() == b"ticking\n"
+    return peer
 
 
-def finish(rival):
-    rival.terminate()
-    return json.loads(rival.stdout.read())
+def finish(peer):
+    peer.terminate()
+    return json.loads(peer.stdout.read())
 
 
 def has_ended(flight, within_s):
@@ -98,7 +98,7 @@ def due(figures):
 def test_soak(record, tmp_path):
     log, summary = tmp_path / "soak.mcap", tmp_path / "summary.json"
     with ExitStack() as stack:
-        plain, empty = start_rival(stack, "plain"), start_rival(stack, "empty")
+        plain, empty = start_peer(stack, "plain"), start_peer(stack, "empty")
         for core in os.sched_getaffinity(0) if OWN_LOAD else ():
             os.sched_setaffinity(start(stack, sys.executable, "-c", BUSY).pid, {core})
         psutil.cpu_percent(percpu=True)

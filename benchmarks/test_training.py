@@ -64,17 +64,17 @@ def peer(library, algo, width):
 @pytest.mark.parametrize("algo", ["sac", "td3"])
 def test_gradient_steps_are_twice_as_quick_as_the_quickest_peers(algo, width, one_core, record):
     """Batch 256, sampling included. Steps are taken 64 to a call, which suits SBX."""
-    rivals = {
+    peers = {
         "flightrt": ours(algo, width, mirror=True),
         "not mirrored": ours(algo, width, mirror=False),
         "SBX": peer(sbx, algo, width),
         "stable-baselines3": peer(stable_baselines3, algo, width),
     }
-    rates = dict.fromkeys(rivals, 0.0)
+    rates = dict.fromkeys(peers, 0.0)
     for _ in range(5):
-        for name, rival in rivals.items():
+        for name, step in peers.items():
             start = time.perf_counter()
-            rival(64)
+            step(64)
             rates[name] = max(rates[name], 64 / (time.perf_counter() - start))
     lead = rates["flightrt"] / max(rates["SBX"], rates["stable-baselines3"])
     record(

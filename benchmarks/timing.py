@@ -1,4 +1,4 @@
-"""Times rivals in turns, so that a noisy machine treats them alike."""
+"""Times peers in turns, so that a noisy machine treats them alike."""
 
 import gc
 import itertools
@@ -25,7 +25,7 @@ class Latency:
 
 
 def from_python(function, arguments):
-    """A rival for `race`, which calls `function` on each of `arguments` in turn."""
+    """A peer for `race`, which calls `function` on each of `arguments` in turn."""
     upcoming = itertools.cycle(list(arguments))
 
     def sample(count, period_ns):
@@ -43,14 +43,14 @@ def from_python(function, arguments):
     return sample
 
 
-def race(rivals, paced):
-    """The latency of each rival, once every 2 ms or back to back. A rival maps (count, period) to times."""
+def race(peers, paced):
+    """The latency of each peer, once every 2 ms or back to back. A peer maps (count, period) to times."""
     warm_up, count, period_ns = (4, 25, PERIOD_NS) if paced else (50, 250, 0)
-    samples = {name: [] for name in rivals}
+    samples = {name: [] for name in peers}
     gc.disable()
     try:
-        for _, (name, rival) in itertools.product(range(ROUNDS), rivals.items()):
-            samples[name].extend(rival(warm_up + count, period_ns)[warm_up:])
+        for _, (name, peer) in itertools.product(range(ROUNDS), peers.items()):
+            samples[name].extend(peer(warm_up + count, period_ns)[warm_up:])
     finally:
         gc.enable()
     return {name: Latency.of(times) for name, times in samples.items()}

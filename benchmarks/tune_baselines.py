@@ -1,4 +1,4 @@
-"""Finds the gains in policies/rivals.py on validation seeds: `python -m benchmarks.tune_baselines sharp|soft`."""
+"""Finds the gains in evaluation/baselines.py on validation seeds: `python -m benchmarks.tune_baselines sharp|soft`."""
 
 import math
 import sys

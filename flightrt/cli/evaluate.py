@@ -50,26 +50,28 @@ def evaluate(
     from flightrt.evaluation.pilots import load_pilots, shared_airframe
     from flightrt.reports.evaluation import evaluation_page
     from flightrt.reports.page import check_destination, write_page
-    from flightrt.workflows import evaluate as evaluation
+    from flightrt.workflows import evaluate as workflow
 
-    seeds, sweep_seeds = evaluation.choose_seeds(seed, episodes), range(0)
+    seeds, sweep_seeds = workflow.choose_seeds(seed, episodes), range(0)
     if sweep or (sweep is None and (report or sweep_episodes is not None)):
-        count = min(episodes, evaluation.SWEEP_EPISODES) if sweep_episodes is None else sweep_episodes
-        sweep_seeds = evaluation.choose_seeds(seed, count, "--sweep-episodes")
+        count = min(episodes, workflow.SWEEP_EPISODES) if sweep_episodes is None else sweep_episodes
+        sweep_seeds = workflow.choose_seeds(seed, count, "--sweep-episodes")
     if report:
         check_destination(report)
-    pilots = load_pilots(_as_typed([*(policy or []), *(more or [])]) or _USUAL, contract)
-    conditions = evaluation.choose_conditions(wind, degraded)
-    study = evaluation.Study(pilots, shared_airframe(pilots, airframe), conditions, seeds, sweep_seeds)
+    candidates = load_pilots(_as_typed([*(policy or []), *(more or [])]) or _USUAL, contract)
+    conditions = workflow.choose_conditions(wind, degraded)
+    request = workflow.EvaluationRequest(
+        candidates, shared_airframe(candidates, airframe), conditions, seeds, sweep_seeds
+    )
 
     with connect(cluster, jobs) as workers, _progress_bar() as show:
-        findings = evaluation.run_study(study, workers, show)
+        evaluation = workflow.run_evaluation(request, workers, show)
     if json:
-        print_json(findings)
+        print_json(evaluation)
     else:
-        _print_findings(findings)
+        _print_evaluation(evaluation)
     if report:  # last, so that a disk that is full does not cost the results
-        write_page(report, evaluation_page(findings, study.main_condition, evaluation.fly_trajectories(study)))
+        write_page(report, evaluation_page(evaluation, request.main_condition, workflow.fly_trajectories(request)))
         if not json:
             print_rows([("Report", str(report))])
 
@@ -91,21 +93,21 @@ def _progress_bar() -> Iterator[Callable[[int, int], None]]:
         *columns, console=errors, transient=True, refresh_per_second=2, disable=not errors.is_terminal
     ) as bar:
         task = bar.add_task("Episodes", total=None)
-        yield lambda flown, planned: bar.update(task, completed=flown, total=planned)
+        yield lambda flown, total: bar.update(task, completed=flown, total=total)
 
 
-def _print_findings(findings: "Evaluation") -> None:
+def _print_evaluation(evaluation: "Evaluation") -> None:
     from flightrt.cli.output import console, print_rows, print_table
     from flightrt.reports import evaluation_tables as tables
 
-    print_rows(tables.circumstances(findings))
-    for part in tables.results(findings):
+    print_rows(tables.circumstances(evaluation))
+    for part in tables.results(evaluation):
         print_table(part)
-    for part in tables.episode_tests(findings):
+    for part in tables.episode_tests(evaluation):
         if len(part.rows) > _MAX_TESTS:
             console.print(f"\n{part.title}: {len(part.rows):,} tests, which --json and --report give in full")
         else:
             print_table(part)
-    for part in (*tables.recipes(findings), *tables.recipe_tests(findings), *tables.sweeps(findings)):
+    for part in (*tables.recipes(evaluation), *tables.recipe_tests(evaluation), *tables.sweeps(evaluation)):
         print_table(part)
-    console.print("", *tables.notes(findings), sep="\n", style="dim")
+    console.print("", *tables.notes(evaluation), sep="\n", style="dim")

@@ -8,15 +8,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from flightrt.evaluation.results import Comparison, Condition, PolicyRow, RecipeRow
+from flightrt.evaluation.results import Comparison, Condition, ConfigRow, PolicyRow
 from flightrt.evaluation.statistics import ALPHA, Moments, could_show, holm, share_interval, signed_ranks
 from flightrt.evaluation.trials import LOST_M, Totals
 
 TIE_M = 1e-6
 """A smaller difference comes from the rounding of float32, and from no controller's merit."""
 
-Recipes: TypeAlias = Mapping[str, Mapping[int, str]]
-"""For each recipe, the policy of each training seed."""
+Repeats: TypeAlias = Mapping[str, Mapping[int, str]]
+"""For each training config, the policy of each training seed."""
 
 
 def policy_rows(condition: Condition, flown: Mapping[str, Totals]) -> list[PolicyRow]:
@@ -29,13 +29,13 @@ def policy_rows(condition: Condition, flown: Mapping[str, Totals]) -> list[Polic
     return rows
 
 
-def recipe_rows(condition: Condition, flown: Mapping[str, Totals], recipes: Recipes) -> list[RecipeRow]:
+def config_rows(condition: Condition, flown: Mapping[str, Totals], configs: Repeats) -> list[ConfigRow]:
     rows = []
-    for recipe, policies in recipes.items():
+    for config, policies in configs.items():
         repeats = [flown[policy].moments for policy in policies.values()]
         across = {name: Moments.of(repeat[name].mean for repeat in repeats) for name in repeats[0]}
         figures = _figures(condition, repeats[0]["success"].count, across)
-        rows.append(RecipeRow(**figures, recipe=recipe, training_seeds=[*policies], policies=[*policies.values()]))
+        rows.append(ConfigRow(**figures, recipe=config, training_seeds=[*policies], policies=[*policies.values()]))
     return rows
 
 
@@ -52,20 +52,20 @@ class _Side:
     lost: int
 
 
-def episode_tests(condition: Condition, flown: Mapping[str, Totals], recipes: Recipes) -> list[Comparison]:
-    """Every two policies, except that repeats are left to `recipe_tests` once there are recipes to compare."""
-    repeats = {policy for policies in recipes.values() for policy in policies.values() if len(recipes) > 1}
+def episode_tests(condition: Condition, flown: Mapping[str, Totals], configs: Repeats) -> list[Comparison]:
+    """Every two policies, except that repeats are left to `config_tests` once there are configs to compare."""
+    repeats = {policy for policies in configs.values() for policy in policies.values() if len(configs) > 1}
     sides = [_Side(name, one.first_errors_m, int(np.sum(one.first_errors_m == LOST_M))) for name, one in flown.items()]
     return _family(condition, [(a, b) for a, b in combinations(sides, 2) if not {a.name, b.name} <= repeats])
 
 
-def recipe_tests(condition: Condition, flown: Mapping[str, Totals], recipes: Recipes) -> list[Comparison]:
-    def side(recipe: str, seeds: Iterable[int]) -> _Side:
-        repeats = [flown[recipes[recipe][seed]] for seed in seeds]
+def config_tests(condition: Condition, flown: Mapping[str, Totals], configs: Repeats) -> list[Comparison]:
+    def side(config: str, seeds: Iterable[int]) -> _Side:
+        repeats = [flown[configs[config][seed]] for seed in seeds]
         lost = sum(one.counted_errors.count - int(one.moments["completion"].total) for one in repeats)
-        return _Side(recipe, np.array([one.counted_errors.mean for one in repeats]), lost)
+        return _Side(config, np.array([one.counted_errors.mean for one in repeats]), lost)
 
-    shared = {(a, b): sorted(recipes[a].keys() & recipes[b].keys()) for a, b in combinations(recipes, 2)}
+    shared = {(a, b): sorted(configs[a].keys() & configs[b].keys()) for a, b in combinations(configs, 2)}
     return _family(condition, [(side(a, seeds), side(b, seeds)) for (a, b), seeds in shared.items()])
 
 

@@ -73,7 +73,7 @@ def fly_lockstep(config: FlightConfig) -> Outcome:
 
 
 def fly_episodes(config: FlightConfig, seeds: Iterable[int]) -> Iterator[Episode]:
-    """What `fly_lockstep` gives on each seed, and sooner where the plan can be chained."""
+    """What `fly_lockstep` gives on each seed, and sooner where the flight can be chained."""
     if can_chain(config):
         flight = ChainedFlight(config)
         for seed in seeds:

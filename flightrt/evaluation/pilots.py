@@ -22,7 +22,7 @@ from flightrt.sim_bridge.scenario import Scenario
 from flightrt.vehicle.airframe import Airframe, find_airframe
 
 CLASSICAL = (PID, *BASELINES)
-MAX_PILOTS = 100
+MAX_CANDIDATES = 100
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ def _actor(model: bytes, contract: Contract) -> Actor:
 
 def load_pilots(names: Sequence[str], contract: str | None) -> list[Candidate]:
     """`contract` is for the files that hold none. If all hold one, it takes the place of theirs."""
-    if len(names) > MAX_PILOTS:
-        raise InputError(f"{len(names)} policies are more than one table can hold", f"Name at most {MAX_PILOTS}")
+    if len(names) > MAX_CANDIDATES:
+        raise InputError(f"{len(names)} policies are more than one table can hold", f"Name at most {MAX_CANDIDATES}")
     policies = {name: _load(name) for name in names if name not in CLASSICAL}
     sources = [policies[name].path.resolve() if name in policies else name for name in names]
     for index, source in enumerate(sources):
@@ -65,7 +65,7 @@ def load_pilots(names: Sequence[str], contract: str | None) -> list[Candidate]:
             raise InputError("--contract describes an actor, and only PIDs are named", "Leave it out")
         for name in [name for name, policy in policies.items() if policy.contract is None] or list(policies):
             policies[name] = replace(policies[name], contract=find_contract(contract))
-    return [_pilot(policies[name]) if name in policies else Candidate(name) for name in names]
+    return [_candidate(policies[name]) if name in policies else Candidate(name) for name in names]
 
 
 def _load(name: str) -> Policy:
@@ -74,7 +74,7 @@ def _load(name: str) -> Policy:
     return load_policy(name)
 
 
-def _pilot(policy: Policy) -> Candidate:
+def _candidate(policy: Policy) -> Candidate:
     model, contract = policy.model.SerializeToString(), policy.require_contract()
     try:
         actor = _actor(model, contract)
@@ -85,9 +85,9 @@ def _pilot(policy: Policy) -> Candidate:
     return Candidate(policy.label, model, contract, actor.backend.precision, provenance, rate_hz)
 
 
-def shared_airframe(pilots: Sequence[Candidate], name: str | None) -> Airframe:
+def shared_airframe(candidates: Sequence[Candidate], name: str | None) -> Airframe:
     """The one named, or else the one that the actors were all made for."""
-    own = list(dict.fromkeys(pilot.contract.airframe for pilot in pilots if pilot.contract))
+    own = list(dict.fromkeys(candidate.contract.airframe for candidate in candidates if candidate.contract))
     if name is not None or not own:
         return find_airframe("crazyflie" if name is None else name)
     if len(own) > 1:
@@ -98,13 +98,13 @@ def shared_airframe(pilots: Sequence[Candidate], name: str | None) -> Airframe:
     return own[0]
 
 
-def find_recipes(pilots: Sequence[Candidate]) -> dict[str, dict[int, Candidate]]:
-    """The repeats of each recipe by training seed, where there are several. Of two with one seed, the first counts."""
+def find_repeats(candidates: Sequence[Candidate]) -> dict[str, dict[int, Candidate]]:
+    """Each training config's actors by seed, where it has several. Of two with one seed, the first counts."""
     groups: dict[tuple[str, str, str | None], dict[int, Candidate]] = {}
-    for pilot in pilots:
-        if made := pilot.provenance:
-            algo = made.algo + ("-rotors" if pilot.contract and pilot.contract.action.per_rotor else "")
-            groups.setdefault((algo, made.recipe, pilot.precision), {}).setdefault(made.seed, pilot)
+    for candidate in candidates:
+        if made := candidate.provenance:
+            algo = made.algo + ("-rotors" if candidate.contract and candidate.contract.action.per_rotor else "")
+            groups.setdefault((algo, made.recipe, candidate.precision), {}).setdefault(made.seed, candidate)
     groups = {key: dict(sorted(repeats.items())) for key, repeats in groups.items() if len(repeats) > 1}
     algos = [algo for algo, *_ in groups]
     return {

@@ -1,4 +1,7 @@
-"""What an evaluation found. These records are also its JSON, which docs/evaluation.md describes."""
+"""What an evaluation found. These records are also its JSON, which docs/evaluation.md describes.
+
+The JSON's word for a training config is `recipe`.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -44,7 +47,7 @@ class PolicyRow(Figures):
 
 
 @dataclass(frozen=True)
-class RecipeRow(Figures):
+class ConfigRow(Figures):
     """Each training seed's mean counts once, and the standard errors are across those. `episodes` is for each."""
 
     recipe: str
@@ -96,7 +99,7 @@ class CandidateRow:
     rate_hz: float
     training: Provenance | None
     recipe: str | None
-    """The name of the recipe's rows that it counts in."""
+    """The name of the training config's rows that it counts in."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,7 @@ class Evaluation:
     results: list[PolicyRow]
     tests: list[Comparison]
     """Paired by episode."""
-    recipes: list[RecipeRow]
+    recipes: list[ConfigRow]
     recipe_tests: list[Comparison]
     """Paired by training seed."""
     sweeps: list[Sweep]

@@ -1,4 +1,4 @@
-"""Trials, each one pilot in one scenario over a range of seeds, flown in batches on any number of workers."""
+"""Trials, each one candidate in one scenario over a range of seeds, flown in batches on any number of workers."""
 
 import math
 from collections import defaultdict
@@ -25,7 +25,7 @@ _WORTH_A_POOL = 120  # episodes. Fewer are flown before the workers would have s
 
 @dataclass(frozen=True)
 class Trial:
-    pilot: Candidate
+    candidate: Candidate
     airframe: Airframe
     scenario: Scenario
     seeds: range
@@ -54,16 +54,16 @@ class Totals:
 def fly_trials(trials: Sequence[Trial], cluster: Cluster, progress: Callable[[int, int], None]) -> list[Totals]:
     """`progress` is given the episodes flown so far, and the number of them in all."""
     totals = [Totals(trial.seeds) for trial in trials]
-    flown, planned = 0, sum(len(trial.seeds) for trial in trials)
-    if planned < _WORTH_A_POOL and cluster.address is None:
+    flown, total = 0, sum(len(trial.seeds) for trial in trials)
+    if total < _WORTH_A_POOL and cluster.address is None:
         cluster = Cluster()
-    progress(flown, planned)
-    size = min(_BATCH, math.ceil(planned / cluster.workers))
+    progress(flown, total)
+    size = min(_BATCH, math.ceil(total / cluster.workers))
     for (index, _), episodes in cluster.map(_fly_batch, _batches(trials, size)):
         for episode in episodes:
             totals[index].add(episode)
         flown += len(episodes)
-        progress(flown, planned)
+        progress(flown, total)
     return totals
 
 
@@ -75,4 +75,4 @@ def _batches(trials: Sequence[Trial], size: int) -> Iterator[tuple[int, Trial]]:
 
 def _fly_batch(batch: tuple[int, Trial]) -> list[Episode]:
     _, trial = batch
-    return list(fly_episodes(trial.pilot.plan(trial.airframe, trial.scenario), trial.seeds))
+    return list(fly_episodes(trial.candidate.plan(trial.airframe, trial.scenario), trial.seeds))

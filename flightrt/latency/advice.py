@@ -7,22 +7,22 @@ from flightrt.latency.variants import PolicyVariants
 COMPILED = ("native", "c")
 
 
-def conclude(findings: TargetResults, variants: PolicyVariants, timing: Timing) -> Profile:
-    flown = flown_result(findings.results)
+def conclude(target_results: TargetResults, variants: PolicyVariants, timing: Timing) -> Profile:
+    flown = flown_result(target_results.results)
     advice = []
     if flown:
-        twin = next((r for r in findings.results if r.backend == flown.backend and r is not flown), None)
+        twin = next((r for r in target_results.results if r.backend == flown.backend and r is not flown), None)
         contract = variants.policy.contract
         advice = [limit.summary for limit in (flown.time, *flown.memories.values()) if not limit.fits]
         advice.append(_on_rate(flown, contract.rate_hz if contract else 0))
-        if (wake := findings.wake_us) and wake.p99_9 > flown.latency_us and not is_safe(flown, timing.rate_hz):
+        if (wake := target_results.wake_us) and wake.p99_9 > flown.latency_us and not is_safe(flown, timing.rate_hz):
             advice.append(
                 f"The machine is more of a limit than the actor: an empty loop woke {duration(wake.p99_9)} late."
             )
         if flown.backend in COMPILED:
             advice.append(_on_precision(flown, twin, timing.rate_hz))
     return Profile(
-        **vars(findings),
+        **vars(target_results),
         policy=variants.policy.label,
         rate_hz=timing.rate_hz,
         budget_us=BUDGET_US,

@@ -73,13 +73,13 @@ def measure_gpu(policy: Policy, machine: Machine, timing: Timing, duration_s: fl
         except NoGpuError as error:
             notes += [f"Not measured on {reason}." for reason in error.reasons]
             remedy = error.remedy
-    findings = TargetResults("cuda", _describe(machine), [], notes, machine.conditions)
+    target_results = TargetResults("cuda", _describe(machine), [], notes, machine.conditions)
     if not backends:
-        return replace(findings, notes=[*notes, f"{remedy}."])
+        return replace(target_results, notes=[*notes, f"{remedy}."])
     rows = [_Row(f"cuda-{b.engine}", b.precision, b, "called from Python, copies included") for b in backends]
     with ExitStack() as stack:
         rows.append(_worker_row(stack, policy, backends[0], timing))
-        return _measure(rows, backends[0].observation_size, findings, timing, duration_s)
+        return _measure(rows, backends[0].observation_size, target_results, timing, duration_s)
 
 
 def _describe(machine: Machine) -> str:
@@ -87,7 +87,7 @@ def _describe(machine: Machine) -> str:
 
 
 def _measure(
-    rows: list[_Row], observation_size: int, findings: TargetResults, timing: Timing, duration_s: float
+    rows: list[_Row], observation_size: int, target_results: TargetResults, timing: Timing, duration_s: float
 ) -> TargetResults:
     inputs, duration_ns, results = observations(observation_size), round(duration_s * SECOND), []
     with realtime() as features:
@@ -97,7 +97,7 @@ def _measure(
             spread, _ = paced(row.call, inputs, duration_ns, timing.period_ns)
             method = f"p99.9 at {timing.rate_hz:g} Hz, {row.method}"
             results.append(measured(row.backend, row.precision, method, timing, spread, burst, wake, row.work))
-    return replace(findings, results=results, wake_us=wake, realtime=features)
+    return replace(target_results, results=results, wake_us=wake, realtime=features)
 
 
 def _worker_row(stack: ExitStack, policy: Policy, backend: Backend, timing: Timing) -> _Row:

@@ -20,9 +20,9 @@ def measure_on_port(
     work = Workload.of(variants.require_graphs()[precision])
     times = time_on_board(port, variants.policy, max(round(duration_s * timing.rate_hz), 1))
     if not times.measured:
-        findings = estimate_board(variants, wanted or find_board(_EMULATED_BOARD), timing)
+        target_results = estimate_board(variants, wanted or find_board(_EMULATED_BOARD), timing)
         note = f"What answers on {port} is an emulator, whose cycle counter is no measurement. These are estimates."
-        return replace(findings, notes=[note, *findings.notes])
+        return replace(target_results, notes=[note, *target_results.notes])
 
     method = "p99.9 by the board's cycle counter, of"
     results = [

@@ -50,10 +50,10 @@ def measure_remotely(
     output = _run(host, files)
     machine = Machine.parse(output)
     try:
-        findings = _read_report(output) or _read_times(output, variants, machine, timing)
+        target_results = _read_report(output) or _read_times(output, variants, machine, timing)
     except (KeyError, ValueError):
         raise InputError(f"Cannot read what {host} answered", "Install the same version of flightrt there") from None
-    return replace(findings, machine=f"{host}: {findings.machine}"), machine
+    return replace(target_results, machine=f"{host}: {target_results.machine}"), machine
 
 
 def _script(precisions: list[str], flightrt: str | None, on_gpu: bool, timing: Timing, duration_s: float) -> str:

@@ -23,32 +23,32 @@ _RECONSTRUCTION = (
 )
 
 
-def evaluation_page(findings: Evaluation, main: Condition, trajectories: Mapping[str, Trajectory]) -> page.Html:
+def evaluation_page(evaluation: Evaluation, main: Condition, trajectories: Mapping[str, Trajectory]) -> page.Html:
     """`trajectories` are of the first episode in the condition `main`."""
-    names = tables.short_names(findings)
-    # One colour in every plot, which a recipe's repeats share.
-    groups = {one.policy: ("recipe", one.recipe) if one.recipe else ("", one.policy) for one in findings.policies}
+    names = tables.short_names(evaluation)
+    # One colour in every plot, which a training config's repeats share.
+    groups = {one.policy: ("recipe", one.recipe) if one.recipe else ("", one.policy) for one in evaluation.policies}
     order = list(dict.fromkeys(groups.values()))
     tones = {policy: order.index(group) for policy, group in groups.items()}
     return page.page(
-        f"Hover on {findings.airframe}",
-        _verdict(findings, main, names),
-        page.facts(tables.circumstances(findings)),
-        page.section("Recipes", *_tables(tables.recipes(findings) + tables.recipe_tests(findings))),
-        page.section("Results", *_tables(tables.results(findings))),
-        page.section("Paired tests", *_tables(tables.episode_tests(findings))),
-        page.section("One episode", *_trajectories(findings, main, trajectories, names, tones)),
-        page.section("Where each breaks", *_tables(tables.sweeps(findings)), *_sweeps(findings, names, tones)),
-        page.section("Learning curves", *_learning(findings, names, tones)),
-        page.section("Method", page.bullets([*tables.notes(findings), _RECONSTRUCTION])),
+        f"Hover on {evaluation.airframe}",
+        _verdict(evaluation, main, names),
+        page.facts(tables.circumstances(evaluation)),
+        page.section("Recipes", *_tables(tables.recipes(evaluation) + tables.recipe_tests(evaluation))),
+        page.section("Results", *_tables(tables.results(evaluation))),
+        page.section("Paired tests", *_tables(tables.episode_tests(evaluation))),
+        page.section("One episode", *_trajectories(evaluation, main, trajectories, names, tones)),
+        page.section("Where each breaks", *_tables(tables.sweeps(evaluation)), *_sweeps(evaluation, names, tones)),
+        page.section("Learning curves", *_learning(evaluation, names, tones)),
+        page.section("Method", page.bullets([*tables.notes(evaluation), _RECONSTRUCTION])),
         page.section("Files", page.facts((name, label) for label, name in names.items() if name != label))
         if any(name != label for label, name in names.items())
         else page.Html(),
     )
 
 
-def _verdict(findings: Evaluation, main: Condition, names: Mapping[str, str]) -> page.Html:
-    rows = [row for row in findings.results if row.name == main.name]
+def _verdict(evaluation: Evaluation, main: Condition, names: Mapping[str, str]) -> page.Html:
+    rows = [row for row in evaluation.results if row.name == main.name]
     best = min(rows, key=lambda row: (-row.success, -row.completion, row.rmse_m or 0.0))
     who = names[best.policy] + (" leads on these seeds. It" if len(rows) > 1 else "")
     error = "" if best.rmse_m is None else f", with {best.rmse_m:.4f} m RMSE"
@@ -73,7 +73,7 @@ def _tables(parts: Iterable[page.Table]) -> list[page.Html]:
 
 
 def _trajectories(
-    findings: Evaluation,
+    evaluation: Evaluation,
     main: Condition,
     flown: Mapping[str, Trajectory],
     names: Mapping[str, str],
@@ -94,7 +94,7 @@ def _trajectories(
     return [
         *(
             page.figure(
-                plots.path("Paths", some, marks), f"Those that {fate} on seed {findings.first_seed} ({main.name})."
+                plots.path("Paths", some, marks), f"Those that {fate} on seed {evaluation.first_seed} ({main.name})."
             )
             for fate, some in tracks.items()
             if some
@@ -105,11 +105,11 @@ def _trajectories(
     ]
 
 
-def _sweeps(findings: Evaluation, names: Mapping[str, str], tones: Mapping[str, int]) -> list[page.Html]:
+def _sweeps(evaluation: Evaluation, names: Mapping[str, str], tones: Mapping[str, int]) -> list[page.Html]:
     figures = []
     for quantity, x_label in _AXES.items():
         success, error = [], []
-        for sweep in (one for one in findings.sweeps if one.quantity == quantity):
+        for sweep in (one for one in evaluation.sweeps if one.quantity == quantity):
             name, tone, values = names[sweep.policy], tones[sweep.policy], [point.value for point in sweep.points]
             shares, errors_m = np.array([(100 * point.success, point.rmse_m) for point in sweep.points], float).T
             success.append(plots.Series(name, shares, values, style="marked", tone=tone))
@@ -118,9 +118,9 @@ def _sweeps(findings: Evaluation, names: Mapping[str, str], tones: Mapping[str, 
     return figures
 
 
-def _learning(findings: Evaluation, names: Mapping[str, str], tones: Mapping[str, int]) -> list[page.Html]:
+def _learning(evaluation: Evaluation, names: Mapping[str, str], tones: Mapping[str, int]) -> list[page.Html]:
     curves: dict[tuple[str, int], dict[int, list[Point]]] = defaultdict(lambda: defaultdict(list))
-    for one in findings.policies:
+    for one in evaluation.policies:
         for point in one.training.curve if one.training else ():
             curves[one.recipe or names[one.policy], tones[one.policy]][point.steps].append(point)
     success, error = [], []

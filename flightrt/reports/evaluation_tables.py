@@ -19,9 +19,9 @@ _TESTS = ("Pairs", "Lost", "Median (m)", "Effect", "Holm p", "Lower error")
 _SMALLEST_P = 1e-6
 
 
-def short_names(findings: Evaluation) -> dict[str, str]:
+def short_names(evaluation: Evaluation) -> dict[str, str]:
     """Each policy's label, less the folders that all the files are in and a file name that they all have."""
-    names = {entrant.policy: entrant.policy for entrant in findings.policies}
+    names = {candidate.policy: candidate.policy for candidate in evaluation.policies}
     paths = {label: PurePath(label).parts for label in names if len(PurePath(label).parts) > 1}
     if len(paths) > 1:
         levels = zip(*(parts[:-1] for parts in paths.values()), strict=False)
@@ -35,46 +35,49 @@ def short_names(findings: Evaluation) -> dict[str, str]:
     return names
 
 
-def circumstances(findings: Evaluation) -> list[tuple[str, str]]:
-    first, names = findings.first_seed, short_names(findings)
-    rates = {one.policy: one.rate_hz for one in findings.policies}
+def circumstances(evaluation: Evaluation) -> list[tuple[str, str]]:
+    first, names = evaluation.first_seed, short_names(evaluation)
+    rates = {one.policy: one.rate_hz for one in evaluation.policies}
     usual = min(rates.values())
     others = "".join(f"; {names[policy]} at {rate:g} Hz" for policy, rate in rates.items() if rate != usual)
     return [
-        ("Airframe", f"{findings.airframe}, with the fallback off, at {usual:g} Hz{others}"),
-        ("Episodes", f"{findings.episodes:,} for each row, on seeds {first:,} to {first + findings.episodes - 1:,}"),
+        ("Airframe", f"{evaluation.airframe}, with the fallback off, at {usual:g} Hz{others}"),
+        (
+            "Episodes",
+            f"{evaluation.episodes:,} for each row, on seeds {first:,} to {first + evaluation.episodes - 1:,}",
+        ),
     ]
 
 
-def results(findings: Evaluation) -> list[Table]:
-    names = short_names(findings)
+def results(evaluation: Evaluation) -> list[Table]:
+    names = short_names(evaluation)
     return [
         Table(("Policy", *_FIGURES), [(names[row.policy], *_figures(row)) for row in rows], title)
-        for title, rows in _by_condition(findings.results)
+        for title, rows in _by_condition(evaluation.results)
     ]
 
 
-def recipes(findings: Evaluation) -> list[Table]:
+def recipes(evaluation: Evaluation) -> list[Table]:
     return [
         Table(
             ("Recipe", "Seeds", *_FIGURES),
             [(row.recipe, str(len(row.training_seeds)), *_figures(row)) for row in rows],
             f"{title}: recipes, across training seeds",
         )
-        for title, rows in _by_condition(findings.recipes)
+        for title, rows in _by_condition(evaluation.recipes)
     ]
 
 
-def episode_tests(findings: Evaluation) -> list[Table]:
-    return _tests(findings.tests, "episode", short_names(findings))
+def episode_tests(evaluation: Evaluation) -> list[Table]:
+    return _tests(evaluation.tests, "episode", short_names(evaluation))
 
 
-def recipe_tests(findings: Evaluation) -> list[Table]:
-    return _tests(findings.recipe_tests, "training seed", {row.recipe: row.recipe for row in findings.recipes})
+def recipe_tests(evaluation: Evaluation) -> list[Table]:
+    return _tests(evaluation.recipe_tests, "training seed", {row.recipe: row.recipe for row in evaluation.recipes})
 
 
-def sweeps(findings: Evaluation) -> list[Table]:
-    names = short_names(findings)
+def sweeps(evaluation: Evaluation) -> list[Table]:
+    names = short_names(evaluation)
     return [
         Table(
             ("Policy", "Delay holds (ms)", "Breaks at", "Mass holds (x)", "Breaks at"),
@@ -84,30 +87,30 @@ def sweeps(findings: Evaluation) -> list[Table]:
             ],
             f"{title}: where success falls under {HOLDING_SUCCESS:.0%}, in {rows[0].episodes} episodes a point",
         )
-        for title, rows in _by_condition(findings.sweeps)
+        for title, rows in _by_condition(evaluation.sweeps)
     ]
 
 
-def notes(findings: Evaluation) -> list[str]:
+def notes(evaluation: Evaluation) -> list[str]:
     lines = [
         "Figures are means ± standard errors. RMSE, RMS tilt and smoothness (the rotor command's total variation) are "
         "over the last 10 s of completed episodes."
     ]
-    if flawless := next((row for row in findings.results if row.success == 1), None):
+    if flawless := next((row for row in evaluation.results if row.success == 1), None):
         lines.append(
             f"No failure in {flawless.episodes:,} shows a success rate of at least "
             f"{math.floor(1000 * flawless.success_interval[0]) / 10:g}%, with 95% confidence."
         )
-    if tests := [*findings.tests, *findings.recipe_tests]:
+    if tests := [*evaluation.tests, *evaluation.recipe_tests]:
         lines.append(
             f"Tests are Wilcoxon's on RMSE, with Holm's correction within each table, at {ALPHA:g}. A lost episode "
             f"counts as {LOST_M:.1f} m. Median and effect (-1 to 1) are negative where the first has the lower error."
         )
-    if findings.tests and findings.episodes > MAX_PAIRS:
+    if evaluation.tests and evaluation.episodes > MAX_PAIRS:
         lines.append(f"Tests by episode use the first {MAX_PAIRS:,} seeds.")
     if any(test.verdict == "too few pairs" for test in tests):
         lines.append("Too few pairs: the test could not have passed even if every untied pair had gone one way.")
-    if findings.recipes and findings.sweeps:
+    if evaluation.recipes and evaluation.sweeps:
         lines.append("In the sweeps, a recipe's lowest training seed stands for it.")
     return lines
 

@@ -9,7 +9,7 @@ from flightrt.cluster import Cluster
 from flightrt.errors import InputError
 from flightrt.evaluation import comparisons
 from flightrt.evaluation.episodes import VALIDATION_SEEDS
-from flightrt.evaluation.pilots import Candidate, find_recipes
+from flightrt.evaluation.pilots import Candidate, find_repeats
 from flightrt.evaluation.results import CandidateRow, Condition, Evaluation
 from flightrt.evaluation.sweeps import sweep_axes
 from flightrt.evaluation.trajectory import Trajectory, fly_trajectory
@@ -41,57 +41,62 @@ def choose_seeds(first: int, episodes: int, option: str = "--episodes") -> range
 
 
 @dataclass(frozen=True)
-class Study:
-    pilots: Sequence[Candidate]
+class EvaluationRequest:
+    """Who is to fly, on what, and in which episodes."""
+
+    candidates: Sequence[Candidate]
     airframe: Airframe
     conditions: Sequence[Condition]
     seeds: range
     sweep_seeds: range = range(0)
 
     @cached_property
-    def recipes(self) -> dict[str, dict[int, str]]:
-        found = find_recipes(self.pilots)
-        return {name: {seed: pilot.label for seed, pilot in repeats.items()} for name, repeats in found.items()}
+    def configs(self) -> comparisons.Repeats:
+        found = find_repeats(self.candidates)
+        return {name: {seed: candidate.label for seed, candidate in repeats.items()} for name, repeats in found.items()}
 
     @property
     def representatives(self) -> list[Candidate]:
-        """Those that are swept and drawn. A recipe's lowest training seed stands for it, whatever its results."""
-        others = {policy for repeats in self.recipes.values() for policy in list(repeats.values())[1:]}
-        return [pilot for pilot in self.pilots if pilot.label not in others]
+        """Those that are swept and drawn. A config's lowest training seed stands for it, whatever its results."""
+        others = {policy for repeats in self.configs.values() for policy in list(repeats.values())[1:]}
+        return [candidate for candidate in self.candidates if candidate.label not in others]
 
     @property
     def main_condition(self) -> Condition:
         return next((one for one in self.conditions if one.wind is Wind.COMPOSITE), self.conditions[0])
 
 
-def run_study(study: Study, cluster: Cluster, progress: Callable[[int, int], None] = lambda *_: None) -> Evaluation:
-    airframe, conditions, recipes, main = study.airframe, study.conditions, study.recipes, study.main_condition
-    swept = [(pilot, axis) for pilot in study.representatives for axis in sweep_axes(airframe) if study.sweep_seeds]
-    trials = [Trial(pilot, airframe, one.scenario, study.seeds) for pilot in study.pilots for one in conditions]
-    trials += [Trial(pilot, airframe, one, study.sweep_seeds) for pilot, axis in swept for one in axis.scenarios(main)]
+def run_evaluation(
+    request: EvaluationRequest, cluster: Cluster, progress: Callable[[int, int], None] = lambda *_: None
+) -> Evaluation:
+    airframe, conditions, configs, main = request.airframe, request.conditions, request.configs, request.main_condition
+    candidates, seeds, sweep_seeds = request.candidates, request.seeds, request.sweep_seeds
+    axes = sweep_axes(airframe) if sweep_seeds else []
+    swept = [(candidate, axis) for candidate in request.representatives for axis in axes]
+    trials = [Trial(candidate, airframe, one.scenario, seeds) for candidate in candidates for one in conditions]
+    for candidate, axis in swept:
+        trials += [Trial(candidate, airframe, scenario, sweep_seeds) for scenario in axis.scenarios(main)]
     totals = iter(fly_trials(trials, cluster, progress))
-    by_pilot = {pilot.label: list(islice(totals, len(conditions))) for pilot in study.pilots}
-    flown = [(one, {label: row[index] for label, row in by_pilot.items()}) for index, one in enumerate(conditions)]
+    by_candidate = {candidate.label: list(islice(totals, len(conditions))) for candidate in candidates}
+    flown = [(one, {label: row[index] for label, row in by_candidate.items()}) for index, one in enumerate(conditions)]
 
-    recipe_of = {policy: name for name, repeats in recipes.items() for policy in repeats.values()}
+    config_of = {policy: name for name, repeats in configs.items() for policy in repeats.values()}
     return Evaluation(
         airframe=airframe.name,
-        first_seed=study.seeds.start,
-        episodes=len(study.seeds),
+        first_seed=seeds.start,
+        episodes=len(seeds),
         conditions=list(conditions),
-        policies=[
-            CandidateRow(one.label, one.rate_hz, one.provenance, recipe_of.get(one.label)) for one in study.pilots
-        ],
+        policies=[CandidateRow(one.label, one.rate_hz, one.provenance, config_of.get(one.label)) for one in candidates],
         results=[row for one in flown for row in comparisons.policy_rows(*one)],
-        tests=[test for one in flown for test in comparisons.episode_tests(*one, recipes)],
-        recipes=[row for one in flown for row in comparisons.recipe_rows(*one, recipes)],
-        recipe_tests=[test for one in flown for test in comparisons.recipe_tests(*one, recipes)],
-        sweeps=[axis.sweep(pilot.label, main, list(islice(totals, len(axis.values)))) for pilot, axis in swept],
+        tests=[test for one in flown for test in comparisons.episode_tests(*one, configs)],
+        recipes=[row for one in flown for row in comparisons.config_rows(*one, configs)],
+        recipe_tests=[test for one in flown for test in comparisons.config_tests(*one, configs)],
+        sweeps=[axis.sweep(candidate.label, main, list(islice(totals, len(axis.values)))) for candidate, axis in swept],
     )
 
 
-def fly_trajectories(study: Study) -> dict[str, Trajectory]:
+def fly_trajectories(request: EvaluationRequest) -> dict[str, Trajectory]:
     """The first episode in the main condition."""
-    scenario = replace(study.main_condition.scenario, seed=study.seeds.start)
-    drawn = study.representatives[:MAX_TRAJECTORIES]
-    return {pilot.label: fly_trajectory(pilot.plan(study.airframe, scenario)) for pilot in drawn}
+    scenario = replace(request.main_condition.scenario, seed=request.seeds.start)
+    drawn = request.representatives[:MAX_TRAJECTORIES]
+    return {candidate.label: fly_trajectory(candidate.plan(request.airframe, scenario)) for candidate in drawn}

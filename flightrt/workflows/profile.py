@@ -63,8 +63,10 @@ def _find(variants: PolicyVariants, request: Request) -> TargetResults:
     board, timing, duration_s = request.board, request.timing, request.duration_s
     on_gpu = request.target == CUDA
     if request.ssh is not None:
-        findings, machine = measure_remotely(variants, request.ssh, request.ssh_flightrt, on_gpu, timing, duration_s)
-        return findings if on_gpu else _named(findings, machine, board)
+        target_results, machine = measure_remotely(
+            variants, request.ssh, request.ssh_flightrt, on_gpu, timing, duration_s
+        )
+        return target_results if on_gpu else _named(target_results, machine, board)
     if request.port is not None:
         return measure_on_port(variants, request.port, board, timing, duration_s)
     if board and board.is_microcontroller:
@@ -77,10 +79,10 @@ def _find(variants: PolicyVariants, request: Request) -> TargetResults:
     return _named(measure_cpu(variants, machine, timing, duration_s), machine, board)
 
 
-def _named(findings: TargetResults, machine: Machine, wanted: Board | None) -> TargetResults:
+def _named(target_results: TargetResults, machine: Machine, wanted: Board | None) -> TargetResults:
     """A measurement goes under the name of the board that it was made on, whichever was asked for."""
     found = machine.identify(wanted)
     notes = []
     if wanted and found != wanted:
         notes.append(f"That computer does not identify itself as a {wanted.title}. The figures are its own.")
-    return replace(findings, target=found.name if found else HOST, notes=[*notes, *findings.notes])
+    return replace(target_results, target=found.name if found else HOST, notes=[*notes, *target_results.notes])

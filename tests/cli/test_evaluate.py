@@ -34,12 +34,12 @@ def found(cli, *arguments):
 
 
 def test_policies_keep_their_order_and_fly_all_three_conditions(cli):
-    findings = found(cli, "--policy", "pid-soft", "sac.onnx", "--policy=pid", "--episodes", 2)
-    rows = findings["results"]
+    evaluation = found(cli, "--policy", "pid-soft", "sac.onnx", "--policy=pid", "--episodes", 2)
+    rows = evaluation["results"]
     assert [row["policy"] for row in rows] == ["pid-soft", "sac.onnx (bundled)", "pid"] * 3
     assert [(row["wind"], row["degraded"]) for row in rows[::3]] == [("none", 0), ("composite", 0), ("composite", 1)]
     assert (rows[5]["episodes"], rows[5]["success"], rows[5]["completion"]) == (2, 1, 1)
-    assert {test["verdict"] for test in findings["tests"][3:]} == {"too few pairs"}
+    assert {test["verdict"] for test in evaluation["tests"][3:]} == {"too few pairs"}
 
 
 def test_an_episode_is_the_flight_that_run_gives_on_that_seed(cli):
@@ -63,7 +63,7 @@ def test_a_small_job_starts_no_worker(cli, monkeypatch):
     assert used == [Cluster()]
 
 
-def test_repeats_of_recipes_are_grouped_swept_and_drawn(cli, sac):
+def test_repeats_of_configs_are_grouped_swept_and_drawn(cli, sac):
     runs = [("td3", 0), ("td3", 1), ("<b>", 1), ("<b>", 0)]
     files = [save(sac, f"runs/{algo}-{seed}/policy.onnx", algo=algo, recipe=algo, seed=seed) for algo, seed in runs]
     status, output, _ = cli("evaluate", "--policy", *files, *ONCE, "--report", "out/page.html")

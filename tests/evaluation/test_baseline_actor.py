@@ -33,6 +33,6 @@ def test_a_baseline_starts_each_episode_afresh_and_flies_as_in_the_loop(name, cr
 def test_added_delay_is_hidden_from_the_controller(crazyflie):
     told = crazyflie.model_copy(update={"rate_loop": crazyflie.rate_loop.model_copy(update={"delay_s": 0.05})})
     hidden = replace(WINDY, mismatch=ModelMismatch(delay_s=0.05))
-    plans = [Candidate("pid").plan(*case) for case in ((crazyflie, WINDY), (told, WINDY), (crazyflie, hidden))]
-    prompt, known, unknown = (evaluate(config, range(2)) for config in plans)
+    configs = [Candidate("pid").plan(*case) for case in ((crazyflie, WINDY), (told, WINDY), (crazyflie, hidden))]
+    prompt, known, unknown = (evaluate(config, range(2)) for config in configs)
     assert len({prompt, known, unknown}) == 3 and unknown.smoothness_per_s > 2 * known.smoothness_per_s

@@ -2,7 +2,7 @@ import pytest
 
 from flightrt.evaluation import comparisons, trials
 from flightrt.evaluation.episodes import Episode
-from flightrt.evaluation.pilots import Candidate, find_recipes
+from flightrt.evaluation.pilots import Candidate, find_repeats
 from flightrt.evaluation.results import Condition
 from flightrt.evaluation.sweeps import Axis
 from flightrt.policies.provenance import Provenance
@@ -53,32 +53,36 @@ def test_only_so_many_errors_are_kept(monkeypatch):
     assert (list(flown.first_errors_m), flown.moments["rmse_m"].mean) == ([0.1, 0.2, 0.3], pytest.approx(0.3))
 
 
-def test_recipes_are_averaged_across_and_paired_by_training_seed():
-    # The seed matters far more than the recipe, so only pairing can show the difference.
+def test_configs_are_averaged_across_and_paired_by_training_seed():
+    # The seed matters far more than the config, so only pairing can show the difference.
     flown = {f"a{seed}": totals([0.01 + seed / 50] * 3) for seed in range(11)}
     flown |= {f"b{seed}": totals([0.011 + seed / 49] * 3) for seed in range(1, 12)} | {"pid": totals([0.1] * 3)}
-    recipes = {"a": {seed: f"a{seed}" for seed in range(11)}, "b": {seed: f"b{seed}" for seed in range(1, 12)}}
-    row = comparisons.recipe_rows(WIND, flown, recipes)[0]
+    configs = {"a": {seed: f"a{seed}" for seed in range(11)}, "b": {seed: f"b{seed}" for seed in range(1, 12)}}
+    row = comparisons.config_rows(WIND, flown, configs)[0]
     assert (row.rmse_m, row.standard_errors["rmse_m"]) == pytest.approx((0.11, 0.02))
-    (test,) = comparisons.recipe_tests(WIND, flown, recipes)
+    (test,) = comparisons.config_tests(WIND, flown, configs)
     assert (test.pairs, test.p, test.verdict) == (10, pytest.approx(2 / 1024), "first")
-    assert {test.second for test in comparisons.episode_tests(WIND, flown, recipes)} == {"pid"}
+    assert {test.second for test in comparisons.episode_tests(WIND, flown, configs)} == {"pid"}
 
 
-def test_recipes_with_no_seed_in_common_are_not_paired():
+def test_configs_with_no_seed_in_common_are_not_paired():
     flown = {name: totals([0.1]) for name in "wxyz"}
-    (test,) = comparisons.recipe_tests(WIND, flown, {"a": {0: "w", 1: "x"}, "b": {2: "y", 3: "z"}})
+    (test,) = comparisons.config_tests(WIND, flown, {"a": {0: "w", 1: "x"}, "b": {2: "y", 3: "z"}})
     assert (test.pairs, test.median_difference_m, test.verdict) == (0, None, "too few pairs")
 
 
 def test_a_copy_of_one_training_run_is_no_repeat():
-    def pilot(label, algo, digest, seed, precision="fp32"):
+    def candidate(label, algo, digest, seed, precision="fp32"):
         made = Provenance(command="", algo=algo, recipe=digest, seed=seed, steps=1)
         return Candidate(label, precision=precision, provenance=made)
 
-    pilots = [pilot(f"{digest}{seed}", "sac", digest, seed) for digest in "xy" for seed in (1, 0)]
-    pilots += [pilot("copy", "sac", "x", 0), pilot("int8", "sac", "x", 2, "int8"), pilot("lone", "td3", "z", 0)]
-    found = {name: [one.label for one in repeats.values()] for name, repeats in find_recipes(pilots).items()}
+    candidates = [candidate(f"{digest}{seed}", "sac", digest, seed) for digest in "xy" for seed in (1, 0)]
+    candidates += [
+        candidate("copy", "sac", "x", 0),
+        candidate("int8", "sac", "x", 2, "int8"),
+        candidate("lone", "td3", "z", 0),
+    ]
+    found = {name: [one.label for one in repeats.values()] for name, repeats in find_repeats(candidates).items()}
     assert found == {"sac x": ["x0", "x1"], "sac y": ["y0", "y1"]}
 
 

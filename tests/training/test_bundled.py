@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from flightrt.evaluation.episodes import evaluate, solo_config
-from flightrt.evaluation.pilots import find_recipes, load_pilots
+from flightrt.evaluation.pilots import find_repeats, load_pilots
 from flightrt.policies.policy import load_policy
 from flightrt.policies.provenance import stored_provenance
 from flightrt.runtime.actor import Actor
@@ -35,5 +35,7 @@ def test_each_bundled_actor_is_from_todays_config_and_holds_position(algo, actio
 
 def test_repeats_of_the_two_sac_configs_are_told_apart_by_their_action():
     firsts = load_pilots(["sac.onnx", "sac-rotors.onnx"], None)
-    seconds = [replace(pilot, provenance=pilot.provenance.model_copy(update={"seed": 1})) for pilot in firsts]
-    assert list(find_recipes(firsts + seconds)) == ["sac", "sac-rotors"]
+    seconds = [
+        replace(candidate, provenance=candidate.provenance.model_copy(update={"seed": 1})) for candidate in firsts
+    ]
+    assert list(find_repeats(firsts + seconds)) == ["sac", "sac-rotors"]
