@@ -12,7 +12,7 @@ from flightrt.version import __version__
 if TYPE_CHECKING:
     from flightrt.control.controller import Controller
     from flightrt.control.interface import Command, Setpoint, State
-    from flightrt.export.torch_modules.actor import export_actor
+    from flightrt.export.writing import export_actor
     from flightrt.flight.link import Link
     from flightrt.flight.run import Stop
     from flightrt.flight.summary import FlightSummary
@@ -47,7 +47,7 @@ _HOMES = {
     "Setpoint": "control.interface",
     "State": "control.interface",
     "Stop": "flight.run",
-    "export_actor": "export.torch_modules.actor",
+    "export_actor": "export.writing",
     "fly": "workflows.run",
 }
 

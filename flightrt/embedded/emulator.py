@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from flightrt.embedded.extra import require
+from flightrt.embedded import require
 from flightrt.embedded.image import Image
 
 _PAGE = 0x400

@@ -3,7 +3,7 @@
 import io
 from dataclasses import dataclass
 
-from flightrt.embedded.extra import require
+from flightrt.embedded import require
 
 _WRITABLE, _ALLOCATED = 1, 2  # ELF section flags
 

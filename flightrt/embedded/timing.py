@@ -8,8 +8,8 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from flightrt.embedded import require
 from flightrt.embedded.emulator import Emulator
-from flightrt.embedded.extra import require
 
 _REFILL = 2  # a taken branch costs 3 in all
 _SLOW = {r"vfn?m[as]|vn?ml[as]": 3, r"vdiv|vsqrt": 14, r"[su]div": 12}

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from flightrt.embedded.extra import INSTALL, require
+from flightrt.embedded import INSTALL, require
 from flightrt.embedded.image import Image, read_image
 from flightrt.errors import InputError
 

@@ -1,4 +1,4 @@
-"""The hover benchmark's figures over many seeded episodes, flown in lockstep through the deployed code."""
+"""Seeded episodes, flown in lockstep through the deployed code: their figures, and the path of one."""
 
 import math
 from collections import defaultdict
@@ -7,8 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass, fields
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from flightrt.control.supervisor import Rules
-from flightrt.control.timing import Timing
+from flightrt.control.timing import MILLISECOND, Timing
 from flightrt.evaluation.chained import ChainedFlight, can_chain
 from flightrt.evaluation.statistics import Moments
 from flightrt.flight.config import FlightConfig
@@ -19,6 +22,7 @@ from flightrt.runtime.score import Score
 
 VALIDATION_SEEDS = 1_000_000
 """Seeds from here up choose checkpoints and gains. Reported figures use seeds below it."""
+_SAMPLE_EVERY_NS = 20 * MILLISECOND
 
 
 @dataclass(frozen=True)
@@ -91,3 +95,32 @@ def evaluate(config: FlightConfig, seeds: Iterable[int]) -> Results:
             totals[name].add(value)
     means: dict[str, Any] = {field.name: totals[field.name].mean for field in fields(Results)[1:]}
     return Results(totals["completion"].count, **means)
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """The true path of one episode, for a plot."""
+
+    time_s: NDArray[np.float64]
+    position_w: NDArray[np.float64]
+    completed: bool
+    success: bool
+
+
+def fly_trajectory(config: FlightConfig) -> Trajectory:
+    link, samples = config.simulator(), []
+    data = link.plant.body.data
+
+    def sample() -> None:
+        samples.append([data.time, *data.qpos[:3]])
+
+    class Sampling(VirtualClock):
+        def doze_until(self, when_ns: int) -> None:
+            if self.now_ns >= len(samples) * _SAMPLE_EVERY_NS:
+                sample()
+
+    with closing(Flight(config, Sampling(), simulator=link)) as flight:
+        outcome = flight.fly()
+    sample()
+    rows = np.array(samples)
+    return Trajectory(rows[:, 0], rows[:, 1:], outcome.completed, outcome.success)

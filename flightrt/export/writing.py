@@ -1,15 +1,22 @@
-"""Writing a policy: one standard ONNX file, with its contract and test vectors inside."""
+"""Writing a policy: one standard ONNX file, with its contract and test vectors inside.
 
+This module imports without torch, so that `export_actor` can name the extra.
+"""
+
+import importlib.util
+import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto
 
 from flightrt.compiler.reference import Reference
 from flightrt.compiler.signature import find_signature
+from flightrt.errors import InputError
 from flightrt.files import write_file
 from flightrt.policies.contract import Contract
-from flightrt.policies.contract_files import store_contract
+from flightrt.policies.contract_files import find_contract, store_contract
 from flightrt.policies.examples import check_sizes, record_examples
 
 
@@ -30,3 +37,34 @@ def stamp(model: ModelProto, contract: Contract | None) -> Contract | None:
 def write_policy(model: ModelProto, path: Path, contract: Contract | None) -> None:
     stamp(model, contract)
     write_file(path, model.SerializeToString())
+
+
+def export_actor(
+    module: Any,
+    example_observation: Any,
+    path: str | os.PathLike[str],
+    *,
+    contract: Contract | str | os.PathLike[str] | None = None,
+    method: str | None = None,
+    output: int | str = 0,
+    vecnormalize: str | os.PathLike[str] | None = None,
+) -> None:
+    """Write the deterministic action of a `torch.nn.Module` as one ONNX file, checked against the module.
+
+    Gaussian noise is set to zero, and the module is left as it was. A stable-baselines3 policy exports as
+    its `predict`, action bounds included.
+
+    `example_observation` is an array or a tensor, or a dict of them: one flat sample, or else a batch along
+    the first axis. `contract` is a preset's name or a TOML file. `method` names what to call in place of
+    `forward`, and `output` picks the action when that returns a tuple or a dict. `vecnormalize` is a saved
+    VecNormalize to put in front.
+    """
+    if importlib.util.find_spec("torch") is None:
+        raise InputError("Exporting a module needs torch", "Run `pip install 'flightrt[export]'`")
+    from flightrt.export.torch_modules.conversion import convert_module
+
+    if contract is not None and not isinstance(contract, Contract):
+        contract = find_contract(contract)
+    statistics = None if vecnormalize is None else Path(vecnormalize)
+    model = convert_module(module, example_observation, method=method, output=output, vecnormalize=statistics)
+    write_policy(model, Path(path), contract)

@@ -8,8 +8,8 @@ import numpy as np
 from flightrt.compiler.c.network import emit_network
 from flightrt.compiler.graph import Graph
 from flightrt.control.timing import Timing
+from flightrt.embedded import INSTALL
 from flightrt.embedded.cycles import EmulatedNetwork
-from flightrt.embedded.extra import INSTALL
 from flightrt.errors import InputError
 from flightrt.hw_profiles.board import Board
 from flightrt.latency.fit import fit

@@ -15,7 +15,7 @@ from flightrt.compiler.jit import object_code
 from flightrt.compiler.kernels.network import ENTRY, emit_network
 from flightrt.compiler.kernels.vectors import round_up
 from flightrt.compiler.targets import NEON
-from flightrt.embedded.extra import require
+from flightrt.embedded import require
 from flightrt.embedded.image import Image, read_image
 from flightrt.errors import InputError
 

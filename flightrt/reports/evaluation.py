@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from flightrt.evaluation.episodes import Trajectory
 from flightrt.evaluation.results import Condition, Evaluation
 from flightrt.evaluation.statistics import Moments
 from flightrt.evaluation.sweeps import HOLDING_SUCCESS
-from flightrt.evaluation.trajectory import Trajectory
 from flightrt.policies.provenance import Point
 from flightrt.reports import evaluation_tables as tables
 from flightrt.reports import page, plots

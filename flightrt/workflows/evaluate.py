@@ -8,11 +8,10 @@ from itertools import islice
 from flightrt.cluster import Cluster
 from flightrt.errors import InputError
 from flightrt.evaluation import comparisons
-from flightrt.evaluation.episodes import VALIDATION_SEEDS
+from flightrt.evaluation.episodes import VALIDATION_SEEDS, Trajectory, fly_trajectory
 from flightrt.evaluation.pilots import Candidate, find_repeats
 from flightrt.evaluation.results import CandidateRow, Condition, Evaluation
 from flightrt.evaluation.sweeps import sweep_axes
-from flightrt.evaluation.trajectory import Trajectory, fly_trajectory
 from flightrt.evaluation.trials import Trial, fly_trials
 from flightrt.sim_bridge.scenario import Wind
 from flightrt.vehicle.airframe import Airframe

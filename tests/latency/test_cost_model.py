@@ -3,8 +3,7 @@ from typing import get_args
 import pytest
 
 from flightrt.hw_profiles.board import Core
-from flightrt.latency.cost_model import PACES
-from flightrt.latency.published import MLPERF_TINY, RLTOOLS_LARGE_IDEAL_CYCLES_PER_MAC
+from flightrt.latency.cost_model import MLPERF_TINY, PACES, RLTOOLS_LARGE_IDEAL_CYCLES_PER_MAC
 
 
 @pytest.mark.parametrize("point", MLPERF_TINY, ids=lambda point: point.board)
