@@ -4,13 +4,13 @@ import pytest
 
 from flightrt.cluster import Cluster, connect
 from flightrt.training.tuning.job import tune
-from tests.training.tuning.synthetic import Trainer, config
+from tests.training.tuning.synthetic import Trainer, make_study
 
 
 @pytest.mark.parametrize("trials", [100, 1000])
 def test_a_study_whose_training_takes_no_time(benchmark, trials, tmp_path):
-    tune(config(trials=1), tmp_path / "imports", Cluster(), trainer=Trainer())
-    arguments = config(trials=trials), tmp_path / "study", Cluster()
+    tune(make_study(trials=1), tmp_path / "imports", Cluster(), trainer=Trainer())
+    arguments = make_study(trials=trials), tmp_path / "study", Cluster()
     summary = benchmark.pedantic(tune, arguments, {"trainer": Trainer()}, rounds=1)
     assert summary.runs["search"] == trials
 
