@@ -75,8 +75,3 @@ class EmulatedNetwork:
         noise = np.random.default_rng(0).normal(size=self._observation_size)
         costs = (measure(self._emulator, partial(self, scale * noise)) for scale in (0, 0.1, 1, -1, 10, -1000))
         return max(costs, key=lambda cost: cost.cycles)
-
-
-def count(graph: Graph, core: str, *, flags: tuple[str, ...] = ("-O2",), toolchain: Toolchain | None = None) -> Cost:
-    """Instructions and modelled cycles for the worst case. The model is of a Cortex-M4F, whichever core's code runs."""
-    return EmulatedNetwork.compile(graph, core, flags=flags, toolchain=toolchain).worst_case()

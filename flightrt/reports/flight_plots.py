@@ -121,7 +121,7 @@ class FlightPlots:
         return self._plot("disturbance, m/s²", series, "What the observer put down to wind, drag and model error.")
 
     def latency(self) -> list[Html]:
-        if self._log.is_lockstep:
+        if self._log.facts.lockstep:
             return [page.element("p", "The flight ran on a virtual clock, so no time was measured.")]
         deadline_us = self._log.facts.timing.deadline_ns / MICROSECOND
         limits = {f"deadline, {duration(deadline_us)}": deadline_us}

@@ -36,7 +36,7 @@ def circumstances(log: FlightLog) -> Iterator[Row]:
         figure = facts.figure and "a figure-eight {:g} m long, every {:g} s".format(*facts.figure)
         goto = facts.goto and "--goto {:g},{:g},{:g}".format(*facts.goto)
         yield "Route", _listed(goto or "", figure or "")
-    yield "Loop", f"{facts.rate_hz:g} Hz, in {'lockstep' if log.is_lockstep else 'real time'}"
+    yield "Loop", f"{facts.rate_hz:g} Hz, in {'lockstep' if facts.lockstep else 'real time'}"
     if facts.injections:
         yield "Injected", facts.injections
     if facts.started_ns:

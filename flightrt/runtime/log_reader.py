@@ -39,10 +39,6 @@ class FlightLog:
     """Whether the times that were asked for left any tick out."""
 
     @property
-    def is_lockstep(self) -> bool:
-        return self.facts.lockstep
-
-    @property
     def time_s(self) -> np.ndarray:
         return np.asarray(self.ticks["flown_ns"] / SECOND)
 

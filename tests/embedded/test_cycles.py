@@ -1,6 +1,6 @@
 import pytest
 
-from flightrt.embedded.cycles import EmulatedNetwork, count
+from flightrt.embedded.cycles import EmulatedNetwork
 from flightrt.embedded.toolchain import GCC
 from tests.compiler.c_programs import FAMILIES, STRICT, awkward_cases, both_precisions
 from tests.compiler.models import mlp
@@ -31,7 +31,8 @@ def large():
 
 def test_large_layers_take_few_instructions(large):
     for each, limit in zip(large, (2.3, 1.25), strict=True):
-        assert 0.5 < count(each.graph, "cortex-m4").instructions / each.graph.multiply_accumulates <= limit
+        cost = EmulatedNetwork.compile(each.graph, "cortex-m4").worst_case()
+        assert 0.5 < cost.instructions / each.graph.multiply_accumulates <= limit
 
 
 def test_the_default_actor_in_int8_fits_85_kb_of_flash_and_2_kb_of_ram(large, toolchain):

@@ -92,7 +92,7 @@ def analyze(log: FlightLog) -> FlightAnalysis:
         for n in blamed
     ]
     late, error_m = slice(len(ticks) // 2, None), np.linalg.norm(error_w(ticks), axis=1)
-    is_timed = bool(len(ticks)) and not log.is_lockstep
+    is_timed = bool(len(ticks)) and not log.facts.lockstep
     return FlightAnalysis(
         *_ending(log),
         start_s=float(start_s[0]) if len(ticks) else 0.0,
