@@ -66,7 +66,7 @@ def ours(actor):
     port = free_port()
     with closing(open_transport(f"udpin:127.0.0.1:{port}")) as transport, closing(Sender(port)) as clock:
         session = Session(transport, clock)
-        link = MavlinkLink(session)
+        link = MavlinkLink(session, 4)
         flight = Flight(FlightConfig(actor, X500, duration_s=TICKS / 500), clock, link=link)
         clock.greet()
         session.pause(0.05)

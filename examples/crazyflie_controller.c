@@ -17,6 +17,7 @@
 #define LOWEST_M 0.7f /* the guard lets the vehicle sink 0.6 m */
 
 _Static_assert(RATE_MAIN_LOOP % POLICY_RATE_HZ == 0, "Compile with a --rate that divides 1000, such as 500");
+_Static_assert(POLICY_IS_QUAD_X, "List the airframe's rotors as the Crazyflie's motors 1 to 4");
 
 static policy_controller law;
 static uint8_t engage;

@@ -37,7 +37,7 @@ class Flown:
 
 def flown(config, clock=None):
     """Up to a ring's worth of ticks."""
-    with closing(Ring(config.contract)) as ring, closing(Flight(config, clock or VirtualClock(), ring)) as flight:
+    with closing(Ring(config.shape)) as ring, closing(Flight(config, clock or VirtualClock(), ring)) as flight:
         flight.fly()
         ring.shared.finished = True
         return Flown(tick_format.pack(ring.take()), encode_metadata(flight_metadata(config, True, None)))

@@ -33,12 +33,12 @@ def free_port():
 
 
 class Bench(ExitStack, VirtualClock):
-    def __init__(self, kind, medium="udp", wind=Wind.COMPOSITE, troubles=None, key=None, seed=0):
+    def __init__(self, kind, medium="udp", wind=Wind.COMPOSITE, troubles=None, key=None, seed=0, airframe=X500):
         ExitStack.__init__(self)
         VirtualClock.__init__(self)
         text = f"udpin:127.0.0.1:{free_port()}" if medium == "udp" else medium
         self.wire = self.enter_context(closing(Troubled(open_wire(text), troubles or Troubles(), seed)))
-        self.body = StandInVehicle(X500, Scenario(wind, seed))
+        self.body = StandInVehicle(airframe, Scenario(wind, seed))
         self.autopilot, self.profile = STAND_INS[kind](self.body, self.wire, key), PROFILES[kind]
         self.transport = self.enter_context(closing(open_transport(self.wire.link)))
         self.modes, self._events, self.offboard = [], [], None

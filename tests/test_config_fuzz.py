@@ -9,6 +9,7 @@ from random import Random
 import pytest
 
 from flightrt.control.compiled import trace_law
+from flightrt.control.law import LawShape
 from flightrt.errors import InputError
 from flightrt.hw_profiles import board
 from flightrt.policies.contract_files import PRESETS, find_contract, parse_contract
@@ -64,7 +65,7 @@ def works_or_is_refused(kind, random, folder):
             assert found.vehicle().rate_half_rise_s > 0
         else:
             found = parse_contract(content.decode(errors="replace"), "it") if kind == "stored" else find_contract(path)
-            trace_law(found)
+            trace_law(LawShape(found, found.airframe.rotor_count))
             assert parse_contract(found.model_dump_json(exclude_none=True), "it") == found
     except InputError as error:
         assert len(str(error)) < 800

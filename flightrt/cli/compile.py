@@ -50,6 +50,7 @@ def compile(
             ("Wrote", ", ".join(compiled.files)),
             *((label, words) for label, _, words in limits),
             ("Basis", f"Sizes are {sizes}, without the stack. The time is the network's; `flightrt profile` has more."),
+            *([("Note", "The airframe gives no inertia, so it is estimated.")] if compiled.inertia_estimated else ()),
             *(
                 ()
                 if compiled.has_law

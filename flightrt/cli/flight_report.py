@@ -77,7 +77,7 @@ def print_config(
     print_rows(
         [
             ("Policy", config.label + backend + ("" if config.rules.fallback else ", fallback off")),
-            ("Vehicle", f"{config.airframe.name} {where}"),
+            ("Vehicle", f"{config.airframe.label} {where}"),
             *([("Route", _describe_route(config.route, options))] if config.route else []),
             ("Loop", f"{config.timing.rate_hz:g} Hz for {config.duration_s:g} s, in {pace}"),
         ]

@@ -54,8 +54,9 @@ def hil(
 
     board, loaded = find_board(target), load_policy(policy, contract)
     actor = Actor.load(loaded, "native")
+    vehicle = actor.contract.airframe if airframe is None else find_airframe(airframe)
     if write_image:
-        size = workflow.write_image(loaded, board, write_image)
+        size = workflow.write_image(loaded, board, vehicle, write_image)
         if json:
             output.print_json({"image": str(write_image), "size_bytes": size})
         else:
@@ -64,7 +65,6 @@ def hil(
             )
         return
 
-    vehicle = actor.contract.airframe if airframe is None else find_airframe(airframe)
     injections = () if inject is None else (Injection.parse(inject),)
     scenario, route = Scenario(Wind(wind), seed, spawn), RouteConfig.parse(goto, figure_eight, size, period)
     tuned = read_law(law)

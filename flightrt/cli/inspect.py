@@ -47,7 +47,7 @@ def _rows(found: Inspection) -> Iterator[tuple[str, str]]:
         return
     held = " and held for each such step" if contract.hold else ""
     replayed = f"; {len(contract.examples)} test vectors agree" if contract.examples else ""
-    yield "Contract", f"trained at {contract.rate_hz:g} Hz{held}, for {contract.airframe.name}{replayed}"
+    yield "Contract", f"trained at {contract.rate_hz:g} Hz{held}, for {contract.airframe.label}{replayed}"
     for indices, words in describe_observation(contract):
         yield f"  in {indices}", words
     yield "  out", describe_action(contract.action)

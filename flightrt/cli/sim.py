@@ -32,7 +32,8 @@ def sim(
     from flightrt.files import write_file
     from flightrt.runtime.realtime import on_signals
     from flightrt.sim_bridge.scenario import Scenario, Wind
-    from flightrt.sim_bridge.sitl.parameters import Autopilot, parameter_file, parameters_for
+    from flightrt.sim_bridge.sitl.motors import Autopilot
+    from flightrt.sim_bridge.sitl.parameters import parameter_file, parameters_for
     from flightrt.sim_bridge.sitl.session import Session, open_peer
     from flightrt.sim_bridge.sitl.vehicle import CALM_BELOW_M, FULL_WIND_M
     from flightrt.vehicle.airframe import find_airframe
@@ -40,7 +41,7 @@ def sim(
     kind, board = Autopilot(autopilot), port is not None
     vehicle, scenario = find_airframe(airframe), Scenario(Wind(wind), seed)
     with closing(open_peer(kind, port, seed)) as peer:
-        session = Session(peer, vehicle, scenario, duration)
+        session = Session(kind, peer, vehicle, scenario, duration)
         if parameters:
             write_file(parameters, parameter_file(kind, parameters_for(kind, vehicle, board), board).encode())
         with on_signals(session.stop):
@@ -51,7 +52,7 @@ def sim(
                 air = "still air" if scenario.wind is Wind.NONE else fading
                 output.print_rows(
                     [
-                        ("Vehicle", f"{vehicle.name} in MuJoCo, {air}, seed {seed}"),
+                        ("Vehicle", f"{vehicle.label} in MuJoCo, {air}, seed {seed}"),
                         ("Plant", f"on {peer.place}, {1e9 / peer.step_ns:g} steps a second, in real time"),
                     ]
                 )
@@ -68,7 +69,7 @@ def _directions(autopilot: str, airframe: str, board: bool, parameters: Path | N
     """As plain lines, since a command that is wrapped to the terminal cannot be pasted."""
     from flightrt.cli.output import printable
     from flightrt.sim_bridge.sitl import parameters as launching
-    from flightrt.sim_bridge.sitl.parameters import Autopilot
+    from flightrt.sim_bridge.sitl.motors import Autopilot
 
     kind = Autopilot(autopilot)
     file = printable(shlex.quote(str(parameters.resolve()))) if parameters else "FILE"

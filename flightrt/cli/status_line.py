@@ -7,8 +7,8 @@ import time
 from contextlib import suppress
 
 from flightrt.control.faults import Fault
+from flightrt.control.law import LawShape
 from flightrt.control.timing import MICROSECOND, SECOND
-from flightrt.policies.contract import Contract
 from flightrt.runtime.ring import Ring
 from flightrt.tracing.records import Struct, load
 from flightrt.vehicle.geometry import Quat, Vec3, tilt
@@ -16,8 +16,8 @@ from flightrt.vehicle.geometry import Quat, Vec3, tilt
 _ERASE = "\r\x1b[K"
 
 
-def watch(contract: Contract, descriptor: int, duration_s: float) -> None:
-    ring, shown_ns = Ring(contract, descriptor), -1
+def watch(shape: LawShape, descriptor: int, duration_s: float) -> None:
+    ring, shown_ns = Ring(shape, descriptor), -1
     with suppress(OSError):  # the terminal has gone
         while True:
             if (row := ring.newest()) and row.flown_ns != shown_ns:  # a suspended flight leaves the prompt alone

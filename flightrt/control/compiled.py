@@ -11,14 +11,13 @@ from flightrt.compiler.calls import Call, Function, chain
 from flightrt.compiler.routines import compile_routines
 from flightrt.control import law
 from flightrt.control.faults import Fault
-from flightrt.control.law import Exchange, Memory, Settings, hover_command
+from flightrt.control.law import Exchange, LawShape, Settings, hover_command
 from flightrt.control.reference import Reference
 from flightrt.control.route import Progress
 from flightrt.policies.contract import Contract
 from flightrt.tracing.records import Struct, allocate, store
 from flightrt.tracing.routine import Routine, trace
-from flightrt.vehicle.geometry import Vec3
-from flightrt.vehicle.state import Command, State
+from flightrt.vehicle.state import State
 
 STAGES = ("screen", "follow_route", "prepare", "decide")
 
@@ -33,15 +32,15 @@ class NativeActor(Protocol):
         """Adopt the recurrent state of the last evaluation, whenever the ctypes bool `flag` is set."""
 
 
-def trace_law(contract: Contract) -> list[Routine]:
-    """Each of `STAGES`. Airframe, gains and limits stay data, so one trace serves every vehicle."""
-    settings = Settings(contract.airframe.vehicle(), Vec3(), 0.0)
-    shared: dict[str, Any] = {"memory": Memory.for_contract(contract), "exchange": Exchange.for_contract(contract)}
+def trace_law(shape: LawShape) -> list[Routine]:
+    """Each of `STAGES`. Airframe, gains and limits stay data, so one trace serves all vehicles with as many rotors."""
+    contract, settings, command = shape.contract, shape.settings(), shape.command()
+    shared: dict[str, Any] = {"memory": shape.memory(), "exchange": shape.exchange()}
     stages: tuple[tuple[Any, dict[str, Any]], ...] = (
-        (law.screen, {"state": State(), "acting": Command(), **shared}),
+        (law.screen, {"state": State(), "acting": command, **shared}),
         (law.route, {**shared, "progress": Progress(), "reference": Reference()}),
-        (partial(law.prepare, contract), {"reference": Reference(), "acting": Command(), **shared}),
-        (partial(law.decide, contract), {**shared, "command": Command()}),
+        (partial(law.prepare, contract), {"reference": Reference(), "acting": command, **shared}),
+        (partial(law.decide, contract), {**shared, "command": command}),
     )
     return [
         trace(name, function, settings=settings, **records)
@@ -54,23 +53,24 @@ def _keep_time(settings: Settings, exchange: Exchange) -> None:
 
 
 @lru_cache(maxsize=8)
-def _compiled(contract: Contract) -> list[Function]:
-    settings, exchange = Settings(contract.airframe.vehicle(), Vec3(), 0.0), Exchange.for_contract(contract)
-    return compile_routines(*trace_law(contract), trace("keep_time", _keep_time, settings=settings, exchange=exchange))
+def _compiled(shape: LawShape) -> list[Function]:
+    keep_time = trace("keep_time", _keep_time, settings=shape.settings(), exchange=shape.exchange())
+    return compile_routines(*trace_law(shape), keep_time)
 
 
 class CompiledLaw:
     """The law for `contract` on its route, which reads the struct `state` and writes the struct `command`."""
 
     def __init__(self, contract: Contract, settings: Settings, state: Struct, command: Struct) -> None:
-        self._contract, self._command = contract, command
+        shape = LawShape(contract.model_copy(update={"examples": ()}), len(settings.vehicle.rotors))
+        self._shape, self._command = shape, command
         store(command, hover_command(settings.vehicle))
         self.settings, self.progress, self.reference = allocate(settings), allocate(Progress()), allocate(Reference())
-        self.memory = allocate(Memory.for_contract(contract))
-        self.exchange = allocate(Exchange.for_contract(contract))
+        self.memory = allocate(shape.memory())
+        self.exchange = allocate(shape.exchange())
         self.observation = np.frombuffer(self.exchange.observation, np.float32)
         self.action = np.frombuffer(self.exchange.action, np.float32)
-        screen, route, prepare, decide, keep_time = _compiled(contract.model_copy(update={"examples": ()}))
+        screen, route, prepare, decide, keep_time = _compiled(shape)
         shared = self.memory, self.exchange
         self.prepare = chain(
             [
@@ -105,6 +105,6 @@ class CompiledLaw:
         store(self.settings, settings)
         store(self._command, hover_command(settings.vehicle))
         store(self.progress, Progress())
-        store(self.memory, Memory.for_contract(self._contract))
-        store(self.exchange, Exchange.for_contract(self._contract))
+        store(self.memory, self._shape.memory())
+        store(self.exchange, self._shape.exchange())
         self.exchange.verdict = self._verdict

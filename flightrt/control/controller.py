@@ -52,6 +52,7 @@ class Controller:
         self.per_rotor = flown.action.per_rotor
         """If True, only a command's `rotors` can fly the vehicle."""
         flown.check_rate(timing.rate_hz)
+        flown.check_airframe(self.airframe)
         if route and route.figure:
             route.figure.check(self.airframe)
         self._network = NativeNetwork(import_graph(loaded.model)) if loaded else None
@@ -59,7 +60,7 @@ class Controller:
             check_network(flown, self._network)
 
         self._settings = make_settings(self.airframe, timing, tuned.gains, tuned.rules(), route, home_w=None)
-        state, command = allocate(records.State()), allocate(records.Command())
+        state, command = allocate(records.State()), allocate(records.Command.blank(self.airframe.rotor_count))
         self._law = CompiledLaw(flown, self._settings, state, command)
         self._exchange, self._target_w, self._route = (
             self._law.exchange,
@@ -105,4 +106,4 @@ class Controller:
             self._network.reset()
 
     def __repr__(self) -> str:
-        return f"<Controller for {self.airframe.name} at {self.rate_hz:g} Hz>"
+        return f"<Controller for {self.airframe.label} at {self.rate_hz:g} Hz>"

@@ -8,7 +8,7 @@ from flightrt.tracing.records import choose, leaves
 from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, maximum, negate, where
 from flightrt.vehicle.airframe import Vehicle
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Quat, Vec3
-from flightrt.vehicle.state import ROTORS, Command, Rotation, State, Translation
+from flightrt.vehicle.state import Command, Rotation, State, Translation
 
 OBSERVER_LAG_S = 0.02
 MAX_DISTURBANCE_M_S2 = 2 * GRAVITY
@@ -31,7 +31,7 @@ class Estimate:
     has_rotation: Flag = False
     thrust_m_s2: Scalar = GRAVITY
     """What the rotors should be giving by now, from the commands sent and the airframe's lag."""
-    rotors_g: list[Scalar] = field(default_factory=lambda: [1.0] * len(ROTORS))
+    rotors_g: list[Scalar] = field(default_factory=lambda: [1.0] * 4)
     """The same for each rotor, over its thrust at hover."""
     disturbance_w: Vec3 = field(default_factory=Vec3)
     """The acceleration that thrust and gravity do not explain: wind, drag and model error."""
@@ -112,8 +112,8 @@ def _model_thrust(estimate: Estimate, vehicle: Vehicle, sent: Command, dt_s: Sca
     estimate.thrust_m_s2 += shortfall * share
     thrust_to_weight = vehicle.max_thrust_m_s2 / GRAVITY
     estimate.rotors_g = [
-        rotor + (wanted * thrust_to_weight - rotor) * share
-        for rotor, wanted in zip(estimate.rotors_g, sent.rotors, strict=True)
+        rotor + (wanted * thrust_to_weight * mix.per_load - rotor) * share
+        for rotor, wanted, mix in zip(estimate.rotors_g, sent.rotors, vehicle.rotors, strict=True)
     ]
 
 

@@ -32,7 +32,7 @@ OUTER = Envelope(math.radians(120), 30.0, 3.0, 5.0)
 
 
 def _usable_m_s2(vehicle: Vehicle) -> Scalar:
-    return minimum(vehicle.max_thrust_m_s2, 2 * GRAVITY)
+    return minimum(vehicle.level_thrust_m_s2, 2 * GRAVITY)
 
 
 def sideways_m_s2(vehicle: Vehicle) -> Scalar:

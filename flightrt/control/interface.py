@@ -116,7 +116,7 @@ def _publish(command: records.Command, status: Status, published: _Doubles) -> N
 
 @cache
 def _compiled(rotors: int) -> list[Function]:
-    command = records.Command(rotors=[0.0] * rotors)
+    command = records.Command.blank(rotors)
     return compile_routines(
         trace("accept", _accept, given=_Doubles([0.0] * sum(_SIZES)), state=records.State()),
         trace("publish", _publish, command=command, status=Status(), published=_Doubles([0.0] * (6 + rotors))),

@@ -23,7 +23,7 @@ from flightrt.tracing.records import choose, leaves, overwrite
 from flightrt.tracing.scalar import Flag, Scalar, all_of, clip, equal, is_finite, maximum, minimum, negate, where
 from flightrt.vehicle.airframe import Airframe, Vehicle
 from flightrt.vehicle.geometry import GRAVITY, Vec3
-from flightrt.vehicle.state import ROTORS, Command, State
+from flightrt.vehicle.state import Command, State
 
 
 @dataclass(frozen=True)
@@ -61,19 +61,15 @@ class Exchange:
     advance: Flag = False
     """To the actor: adopt the recurrent state from this tick before the next."""
 
-    @staticmethod
-    def for_contract(contract: Contract) -> "Exchange":
-        return Exchange([0.0] * contract.observation_size, [0.0] * contract.action_size)
-
 
 @dataclass
 class Memory:
     observation: ObservationMemory
-    proposed: Command = field(default_factory=Command)
+    proposed: Command
     """By the actor. Whether that or the PID's `standby` is `chosen` is for `decide`."""
-    chosen: Command = field(default_factory=Command)
-    standby: Command = field(default_factory=Command)
-    estimate: Estimate = field(default_factory=Estimate)
+    chosen: Command
+    standby: Command
+    estimate: Estimate
     setpoint: Setpoint = field(default_factory=Setpoint)
     reached: Envelope = field(default_factory=lambda: Envelope(0.0, 0.0, 0.0, 0.0))
     status: Status = field(default_factory=Status)
@@ -81,13 +77,30 @@ class Memory:
     """How far into a step of the training rate this tick is."""
     step_ended: Flag = False
 
-    @staticmethod
-    def for_contract(contract: Contract) -> "Memory":
-        return Memory(ObservationMemory.for_contract(contract))
+
+@dataclass(frozen=True)
+class LawShape:
+    """All that is fixed when the law is traced, and the templates of its records. The rest is data."""
+
+    contract: Contract
+    rotors: int
+
+    def settings(self) -> Settings:
+        return Settings(Vehicle.blank(self.rotors), Vec3(), 0.0)
+
+    def memory(self) -> Memory:
+        observation, estimate = ObservationMemory.for_contract(self.contract), Estimate(rotors_g=[1.0] * self.rotors)
+        return Memory(observation, self.command(), self.command(), self.command(), estimate)
+
+    def exchange(self) -> Exchange:
+        return Exchange([0.0] * self.contract.observation_size, [0.0] * self.contract.action_size)
+
+    def command(self) -> Command:
+        return Command.blank(self.rotors)
 
 
 def hover_command(vehicle: Vehicle) -> Command:
-    return Command(rotors=[GRAVITY / vehicle.max_thrust_m_s2] * len(ROTORS))
+    return Command(rotors=[GRAVITY / vehicle.max_thrust_m_s2 * rotor.load for rotor in vehicle.rotors])
 
 
 def screen(settings: Settings, state: State, acting: Command, memory: Memory, exchange: Exchange) -> None:

@@ -51,7 +51,7 @@ def quantities(
         ("action", None): last_action,
         ("command", None): [sent.thrust_m_s2 / GRAVITY - 1, *sent.rates_b],
         ("rotor_thrust", None): [rotor - 1 for rotor in estimate.rotors_g],
-        ("thrust_to_weight", None): [vehicle.max_thrust_m_s2 / GRAVITY],
+        ("thrust_to_weight", None): [vehicle.level_thrust_m_s2 / GRAVITY],
         ("max_angular_acceleration", None): [vehicle.max_acceleration_rad_s2],
         ("rate_half_rise", None): [vehicle.rate_half_rise_s],
     }

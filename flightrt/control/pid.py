@@ -58,7 +58,7 @@ def _cascade(gains: Gains, vehicle: Vehicle, estimate: Estimate, setpoint: Setpo
     upright = estimate.rotation.attitude.thrust_axis().z
     thrust = force_w.z * upright / maximum(upright * upright, 0.25)
     rates_b = _turn_towards(gains, vehicle, estimate, force_w, pace)
-    return clip(thrust, _MIN_LIFT_M_S2, vehicle.max_thrust_m_s2), rates_b + UP * hold_heading(estimate, setpoint)
+    return clip(thrust, _MIN_LIFT_M_S2, vehicle.level_thrust_m_s2), rates_b + UP * hold_heading(estimate, setpoint)
 
 
 def standby_command(gains: Gains, vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint, per_rotor: bool) -> Command:
@@ -68,14 +68,17 @@ def standby_command(gains: Gains, vehicle: Vehicle, estimate: Estimate, setpoint
     wanted = track_rates(vehicle.quickened(boost), thrust_m_s2, rates_b, estimate.rotation.rates_b)
     if not per_rotor:
         return Command(thrust_m_s2, rates_b, wanted)
-    modelled = [rotor_g * GRAVITY / vehicle.max_thrust_m_s2 for rotor_g in estimate.rotors_g]
+    modelled = [
+        rotor_g * GRAVITY / vehicle.max_thrust_m_s2 * rotor.load
+        for rotor_g, rotor in zip(estimate.rotors_g, vehicle.rotors, strict=True)
+    ]
     rotors = [clip(now + (share - now) * boost, 0.0, 1.0) for share, now in zip(wanted, modelled, strict=True)]
     return rotors_command(vehicle, rotors, rates_b)
 
 
 def _within_reach(gains: Gains, vehicle: Vehicle, force_w: Vec3) -> Vec3:
     """The nearest specific force that the rotors can give, height first."""
-    most = vehicle.max_thrust_m_s2
+    most = vehicle.level_thrust_m_s2
     lift = maximum(force_w.z, _MIN_LIFT_M_S2)
     # The harder it is falling, the more of the spare thrust goes to height: the ground is worse than drift.
     share = clip(gains.climb_share + gains.urgency_per_g * (lift - most) / GRAVITY, gains.climb_share, 0.9)

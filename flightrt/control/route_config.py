@@ -49,7 +49,9 @@ class FigureEight:
             # Every term grows in step with the size, and the law flies any period at the smallest.
             motion: Any = go_round(lap, Route(True, MIN_SIZE_M, self.period_s, halted), True, 0.0)
             velocity_w, scale = motion.velocity_w * (self.size_m / MIN_SIZE_M), self.size_m / MIN_SIZE_M
-            drag_w = velocity_w * (velocity_w.norm() * airframe.drag_n_s2_m2 / airframe.mass_kg)
+            drag_w = velocity_w * (
+                velocity_w.norm() * airframe.drag_n_s2_m2 / airframe.mass_kg + (airframe.drag_per_s or 0.0)
+            )
             force_m_s2 = max(force_m_s2, (motion.acceleration_w * scale + drag_w).norm())
             jerk_m_s3 = max(jerk_m_s3, motion.jerk_w.norm() * scale)
         rate_rad_s = jerk_m_s3 / GRAVITY

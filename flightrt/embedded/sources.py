@@ -15,7 +15,7 @@ from flightrt.compiler.c.text import array, indent
 from flightrt.compiler.graph import Graph
 from flightrt.control.compiled import trace_law
 from flightrt.control.faults import Abort, Fault
-from flightrt.control.law import Exchange, Memory, Settings, hover_command
+from flightrt.control.law import LawShape, Settings, hover_command
 from flightrt.control.law_config import LawConfig
 from flightrt.control.route import Progress
 from flightrt.control.timing import MICROSECOND, Timing
@@ -58,10 +58,16 @@ def network_sources(graph: Graph, contract: Contract | None, name: str, core: st
 
 
 def law_sources(
-    contract: Contract, recurrent: bool, airframe: Airframe, timing: Timing, name: str, law: LawConfig | None = None
+    shape: LawShape, recurrent: bool, timing: Timing, name: str, airframe: Airframe | None, law: LawConfig | None = None
 ) -> dict[str, str]:
-    law = law or LawConfig()
-    routines, size = trace_law(contract), f"{name.upper()}_STATE_SIZE"
+    """With no `airframe`, the firmware must fill in the settings itself before the first tick."""
+    contract, law, vehicle = (
+        shape.contract,
+        law or LawConfig(),
+        airframe.vehicle() if airframe else shape.settings().vehicle,
+    )
+    settings = Settings(vehicle, Vec3(), timing.period_s, law.gains, law.rules())
+    routines, size = trace_law(shape), f"{name.upper()}_STATE_SIZE"
     header = _fill(
         "law.h",
         name,
@@ -71,17 +77,20 @@ def law_sources(
         aborts=_enumeration(f"{name}_ABORT", Abort),
         types=emit_types(dict.fromkeys(kind for routine in routines for kind in routine.parameters.values()), name),
         state_members=f"\n    float state[{size}], next_state[{size}];" if recurrent else "",
+        rotors=shape.rotors,
+        rotor_places=_describe_rotors(airframe),
+        is_quad_x=int(airframe is not None and airframe.allocation.is_quad_x),
         per_rotor=int(contract.action.per_rotor),
         observation_size=contract.observation_size,
         action_size=contract.action_size,
     )
-    vehicle, code = airframe.vehicle(), "\n".join(emit_routine(routine, name) for routine in routines)
+    code = "\n".join(emit_routine(routine, name) for routine in routines)
     initial = {
-        "settings": Settings(vehicle, Vec3(), timing.period_s, law.gains, law.rules()),
-        "memory": Memory.for_contract(contract),
-        "exchange": Exchange.for_contract(contract),
+        "settings": settings,
+        "memory": shape.memory(),
+        "exchange": shape.exchange(),
         "progress": Progress(),
-        "command": hover_command(vehicle),
+        "command": hover_command(settings.vehicle),
     }
     advance = f"\n    for (int i = 0; exchange->advance && i < {size}; i++) {{"
     advance += "\n        controller->state[i] = controller->next_state[i];\n    }"
@@ -98,6 +107,18 @@ def law_sources(
         routines=code,
     )
     return dict(zip(law_files(name), (header, source), strict=True))
+
+
+def _describe_rotors(airframe: Airframe | None) -> str:
+    if airframe is None:
+        return " * The firmware's own settings say where each is."
+    places = zip(airframe.allocation.names, airframe.allocation.rotors, strict=True)
+    lines = [
+        f" *   [{index}] {name}: {rotor.forward_m:g} m forward, {rotor.left_m:g} m left, {rotor.spin} from above"
+        for index, (name, rotor) in enumerate(places)
+    ]
+    estimated = [" * The airframe gives no inertia, so the one in the settings is an estimate."]
+    return "\n".join(lines + estimated * (airframe.inertia_kg_m2 is None))
 
 
 def law_files(name: str) -> tuple[str, str]:

@@ -17,8 +17,7 @@ from flightrt.runtime.actor import Actor
 from flightrt.tracing.records import allocate, leaves, store, struct_type
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Scalar
-from flightrt.vehicle.airframe import Airframe, Vehicle, find_airframe
-from flightrt.vehicle.state import ROTORS
+from flightrt.vehicle.airframe import Airframe, Vehicle
 
 
 def baseline_config(baseline: Baseline, airframe: Airframe) -> FlightConfig:
@@ -32,21 +31,22 @@ def _steer(baseline: Baseline, vehicle: Vehicle, sight: Sight, action: list[Scal
 
 
 @cache
-def _compiled(kind: type) -> Function:
-    vehicle, action = find_airframe("crazyflie").vehicle(), [0.0] * len(ROTORS)
-    return compile_routines(trace("steer", _steer, baseline=kind(), vehicle=vehicle, sight=Sight(), action=action))[0]
+def _compiled(kind: type, rotors: int) -> Function:
+    vehicle, sight, action = Vehicle.blank(rotors), Sight(rotors_g=[0.0] * rotors), [0.0] * rotors
+    return compile_routines(trace("steer", _steer, baseline=kind(), vehicle=vehicle, sight=sight, action=action))[0]
 
 
 class _BaselineBackend:
     """Its memory moves on with every evaluation, so it is for lockstep, where there is exactly one a tick."""
 
     name, precision, bounded, recurrent = "native", "fp32", True, False
-    observation_size, action_size = len(list(leaves(Sight()))), len(ROTORS)
 
     def __init__(self, baseline: Baseline, vehicle: Vehicle) -> None:
         self._initial, self._baseline, self._vehicle = baseline, allocate(baseline), allocate(vehicle)
         kind: type = type(baseline)
-        self._steer = _compiled(kind)
+        self.action_size = len(vehicle.rotors)
+        self._steer, self._sight = _compiled(kind, self.action_size), Sight(rotors_g=[0.0] * self.action_size)
+        self.observation_size = len(list(leaves(self._sight)))
 
     def __call__(self, observation: ArrayLike, /) -> NDArray[np.float32]:
         action = np.zeros(self.action_size, np.float32)
@@ -60,7 +60,7 @@ class _BaselineBackend:
         return self.evaluation(observation, action).run
 
     def evaluation(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> Call:
-        sight, shares = struct_type(Sight()).from_buffer(observation), np.ctypeslib.as_ctypes(action)
+        sight, shares = struct_type(self._sight).from_buffer(observation), np.ctypeslib.as_ctypes(action)
         return self._steer.bind(self._baseline, self._vehicle, sight, shares)
 
     def advance_if(self, flag: object) -> Call:

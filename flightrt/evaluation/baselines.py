@@ -13,7 +13,7 @@ from flightrt.tracing.scalar import Scalar, maximum
 from flightrt.vehicle.airframe import Airframe, Vehicle
 from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3
 from flightrt.vehicle.mixer import track_rates
-from flightrt.vehicle.state import ROTORS, Rotation, Translation
+from flightrt.vehicle.state import Rotation, Translation
 
 RATE_HZ = 500.0
 
@@ -27,7 +27,7 @@ class Sight:
     attitude: Quat = field(default_factory=Quat)
     rates_b: Vec3 = field(default_factory=Vec3)
     specific_force_b: Vec3 = field(default_factory=Vec3)
-    rotors_g: list[Scalar] = field(default_factory=lambda: [0.0] * len(ROTORS))
+    rotors_g: list[Scalar] = field(default_factory=list)
 
     def estimate(self) -> Estimate:
         translation, rotation = Translation(self.position_w, self.velocity_w), Rotation(self.attitude, self.rates_b)
@@ -48,7 +48,7 @@ def baseline_contract(airframe: Airframe) -> Contract:
         ),
         action=Action(
             kind="rotors",
-            outputs=ROTORS,  # type: ignore[arg-type]
+            outputs=airframe.allocation.names,  # type: ignore[arg-type]
             range=(0.0, 1.0),
             thrust=Thrust(unit="full_thrust", range=(0.0, 1.0)),
         ),
@@ -83,7 +83,11 @@ class SharpPid:
     disturbance_w: Vec3 = field(default_factory=Vec3)
 
     def rotors(self, vehicle: Vehicle, sight: Sight) -> list[Scalar]:
-        thrust_m_s2 = GRAVITY * sum(sight.rotors_g) / len(ROTORS)
+        thrust_m_s2 = (
+            GRAVITY
+            * sum(rotor_g * rotor.load for rotor_g, rotor in zip(sight.rotors_g, vehicle.rotors, strict=True))
+            / len(vehicle.rotors)
+        )
         unexplained_w = sight.attitude.rotate(sight.specific_force_b - UP * thrust_m_s2)
         self.disturbance_w += (unexplained_w - self.disturbance_w) * smoothing(1 / RATE_HZ, self.observer_lag_s)
         estimate = replace(sight.estimate(), disturbance_w=self.disturbance_w)

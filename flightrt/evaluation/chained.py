@@ -75,11 +75,11 @@ class ChainedFlight:
 
         last = config.ticks * link.steps_per_tick
         while (done := scorer.steps) < last and not halt.raised:
-            if done >= link.wind_changes_step:
-                link.change_wind()
+            if done >= link.gusts.changes_step:
+                link.gusts.blow(done)
             if link.noise and done % block == 0:
                 link.noise.standard_normal(out=self._draws, dtype=np.float32)
-            end = min(scorer.section_end, link.wind_changes_step, done - done % block + block)
+            end = min(scorer.section_end, link.gusts.changes_step, done - done % block + block)
             self._steps.run(done % block, math.ceil(end) - done)
             scorer.catch_up()
         return not halt.raised, scorer.score()

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from itertools import permutations
 
 import numpy as np
 
@@ -19,12 +18,9 @@ from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.tracing.records import allocate, store
 from flightrt.vehicle.geometry import Quat, Vec3
-from flightrt.vehicle.mixer import TORQUE_SIGNS
-from flightrt.vehicle.state import ROTORS, Command, Rotation, State, Translation
+from flightrt.vehicle.state import Command, Rotation, State, Translation
 
-# What each rotor adds to each effect: positive roll, pitch and yaw, and then thrust.
-_EFFECTS = np.array([[*signs, 1.0] for signs in TORQUE_SIGNS], float).T
-_ROLL, _PITCH, _YAW, _THRUST = range(4)
+_THRUST, _ROLL, _PITCH, _YAW = range(4)  # the rows of the allocation matrix
 # Some actors dither from step to step, or are rough at one scale, so the response is averaged over both.
 _STEPS = 30
 _SIZES = (1, 2, 4)
@@ -80,8 +76,8 @@ def _nudges(has_yaw: bool) -> list[Nudge]:
             Nudge(f"{name} position", _moved(position_w=0.1 * axis), effect, wanted),
             Nudge(f"{name} velocity", _moved(velocity_w=0.2 * axis), effect, wanted),
         ]
-    for effect, name in enumerate(("roll", "pitch", "yaw") if has_yaw else ("roll", "pitch")):
-        axis = np.eye(3)[effect]
+    for effect, name in enumerate(("roll", "pitch", "yaw") if has_yaw else ("roll", "pitch"), _ROLL):
+        axis = np.eye(3)[effect - _ROLL]
         nudges += [
             Nudge(name, _turned(0.1, axis, 0.0), effect, -1),
             Nudge(f"{name} rate", _turned(0.0, axis, 0.5), effect, -1),
@@ -102,14 +98,15 @@ def _turned(angle: float, axis: np.ndarray, rate: float) -> Callable[[float], St
 
 
 def probe(actor: Actor) -> Probe:
-    action = actor.contract.action
+    action, allocation = actor.contract.action, actor.contract.airframe.allocation
+    effects = allocation.matrix / abs(allocation.matrix).max(axis=1, keepdims=True)
     nudges = _nudges(action.per_rotor or "yaw" in action.outputs)
     respond = _responder(actor)
     changes = np.array(
         [sum(respond(nudge.state(size)) - respond(nudge.state(-size)) for size in _SIZES) for nudge in nudges]
     )
     # Each rotor's change in thrust, signed so that more is better.
-    helpful = np.array([nudge.wanted * _EFFECTS[nudge.effect] for nudge in nudges])
+    helpful = np.array([nudge.wanted * effects[nudge.effect] for nudge in nudges])
     floor = max(_NEGLIGIBLE * np.abs(changes).mean(axis=1).max(), 1e-6)
     axes = {
         nudge.name: Push.BACK if push > floor else Push.WRONG if push < -floor else Push.NONE
@@ -119,23 +116,27 @@ def probe(actor: Actor) -> Probe:
     if not action.per_rotor:
         return Probe(axes, [], None, hover)
 
-    def wrong_motors(order: tuple[int, ...]) -> list[str]:
+    names = [name for _, name in sorted(zip(action.rotor_indices, action.outputs, strict=True))]
+
+    def wrong_motors(order: list[int]) -> list[str]:
         """Those that oppose the roll or the pitch that is wanted, over all the nudges that want it."""
         pushes = helpful * changes[:, order]
         by_axis = [pushes[[nudge.effect == effect for nudge in nudges]].sum(axis=0) for effect in (_ROLL, _PITCH)]
-        return [name for name, worst in zip(ROTORS, np.min(by_axis, axis=0), strict=True) if worst < -floor]
+        return [name for name, worst in zip(names, np.min(by_axis, axis=0), strict=True) if worst < -floor]
 
-    as_given = tuple(range(len(ROTORS)))
-    best = max(permutations(as_given), key=lambda order: (helpful * changes[:, order]).sum())
-    better = [ROTORS[best.index(ROTORS.index(name))] for name in action.outputs]
-    return Probe(
-        axes, wrong_motors(as_given), better if wrong_motors(as_given) and not wrong_motors(best) else None, hover
-    )
+    if not (wrong := wrong_motors(list(range(len(names))))):
+        return Probe(axes, [], None, hover)
+    from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
+
+    best = linear_sum_assignment(helpful.T @ changes, maximize=True)[1].tolist()
+    better: list[str] = [names[best.index(index)] for index in action.rotor_indices]
+    return Probe(axes, wrong, None if wrong_motors(best) else better, hover)
 
 
 def _responder(actor: Actor) -> Callable[[State], np.ndarray]:
     """The mean rotor commands while a state is held. No time passes, so the observer adds nothing of its own."""
-    state, command = allocate(State()), allocate(Command())
+    rotors = actor.contract.airframe.rotor_count
+    state, command = allocate(State()), allocate(Command.blank(rotors))
     settings = Settings(
         actor.contract.airframe.vehicle(), Vec3(), 1 / actor.contract.rate_hz, rules=Rules(fallback=False)
     )
@@ -147,7 +148,7 @@ def _responder(actor: Actor) -> Callable[[State], np.ndarray]:
         actor.backend.reset()
         law.memory.setpoint.placed = True
         store(state, start)
-        total = np.zeros(len(ROTORS))
+        total = np.zeros(rotors)
         for _ in range(_STEPS):
             law.prepare.run()
             evaluate()

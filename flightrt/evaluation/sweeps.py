@@ -52,6 +52,6 @@ class Axis:
 
 def sweep_axes(airframe: Airframe) -> list[Axis]:
     """The mass goes up to all that the rotors can lift."""
-    spare = airframe.thrust_to_weight - 1
+    spare = airframe.level_thrust_to_weight - 1
     heavier = [round(1 + spare * share, 2) for share in (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)]
     return [Axis("delay_ms", _DELAYS_MS, 0.0), Axis("mass_factor", (0.6, 0.8, 1.0, *heavier), 1.0)]

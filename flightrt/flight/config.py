@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from flightrt.control.law import Settings
+from flightrt.control.law import LawShape, Settings
 from flightrt.control.pid import Gains
 from flightrt.control.route_config import RouteConfig
 from flightrt.control.supervisor import Rules
@@ -52,6 +52,7 @@ class FlightConfig:
             self.route.figure.check(self.airframe)
         if self.actor:
             self.actor.contract.check_rate(self.timing.rate_hz)
+            self.actor.contract.check_airframe(self.airframe)
         elif self.injections:
             raise InputError("--inject needs an actor to fail", "Name one with --policy")
         if any(injection.at_ns >= self.duration_s * SECOND for injection in self.injections):
@@ -63,6 +64,10 @@ class FlightConfig:
     @property
     def contract(self) -> Contract:
         return self.actor.contract if self.actor else pid_contract()
+
+    @property
+    def shape(self) -> LawShape:
+        return LawShape(self.contract, self.airframe.rotor_count)
 
     @property
     def ticks(self) -> int:

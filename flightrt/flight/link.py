@@ -3,8 +3,8 @@
 from typing import Protocol, runtime_checkable
 
 from flightrt.control.interface import Command, CommandPort, State, StatePort
+from flightrt.control.law import LawShape
 from flightrt.errors import Refused
-from flightrt.policies.contract import Contract
 from flightrt.tracing.records import Struct, allocate
 from flightrt.vehicle import state as records
 
@@ -28,10 +28,10 @@ class LinkAdapter:
     warm_up_ns = 0
     ending = ""
 
-    def __init__(self, link: Link, contract: Contract) -> None:
+    def __init__(self, link: Link, shape: LawShape) -> None:
         self._link = link
-        self.state, self.command = allocate(records.State()), allocate(records.Command())
-        self._inlet = StatePort(contract, self.state, self.command)
+        self.state, self.command = allocate(records.State()), allocate(shape.command())
+        self._inlet = StatePort(shape.contract, self.state, self.command)
         self._accept = self._inlet.accept.run
 
     def show(self, status: Struct) -> None:

@@ -50,7 +50,7 @@ class OffboardFlight:
         self._config = replace(config, rules=_WATCHING) if options.role is Role.WATCH else config
         self._options, self._say, self._show = options, announcer.say, announcer.show
         self.session = Session(transport, clock, options.key, options.system)
-        self._link = MavlinkLink(self.session, keeps_north=config.route is not None)
+        self._link = MavlinkLink(self.session, config.airframe.rotor_count, keeps_north=config.route is not None)
         jump = self.session.vehicle.receiver.heading_jump
         self.flight = Flight(self._config, clock, ring, self._link, home_w=Vec3(), heading_jump=jump)
         self.report = LinkReport(options.role)

@@ -10,12 +10,12 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, cast
 
 from flightrt.control import guard
+from flightrt.control.law import LawShape
 from flightrt.control.route import RAMP_S
 from flightrt.control.route_config import RouteConfig
 from flightrt.errors import InputError
 from flightrt.firmware_interface.transport import Address
 from flightrt.flight.config import FlightConfig
-from flightrt.policies.contract import Contract
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.hand_over import HandOver
@@ -138,8 +138,8 @@ class LinkReport:
 class Announcer:
     """Tells the user how a flight is going. It is never called while flightrt sends commands, so it may block."""
 
-    watcher: Callable[[Contract, int, float], None] | None = None
-    """Runs in its own process, with the contract, the descriptor of the ring, and the flight's planned seconds."""
+    watcher: Callable[[LawShape, int, float], None] | None = None
+    """Runs in its own process, with the law's shape, the descriptor of the ring, and the flight's planned seconds."""
 
     def begin(self, config: FlightConfig, options: OffboardOptions | None, lockstep: bool) -> None:
         """The flight is in order, and nothing has been started yet."""

@@ -60,7 +60,7 @@ def run_flight(
     options, watcher = link if isinstance(link, OffboardOptions) else None, announcer.watcher
     with ExitStack() as stack:
         last = stack.enter_context(ExitStack())
-        ring = stack.enter_context(closing(Ring(config.contract))) if watcher or log or options or view else None
+        ring = stack.enter_context(closing(Ring(config.shape))) if watcher or log or options or view else None
         if ring and view:  # first, since a link that is open meanwhile would fill with old state
             stack.enter_context(view(ring))
         if options:
@@ -72,7 +72,7 @@ def run_flight(
             recorder = stack.enter_context(closing(Recorder(log, ring, clock, metadata)))
             ring.waits_for_recorder = lockstep
         if ring and watcher:
-            arguments = config.contract, ring.descriptor, config.duration_s
+            arguments = config.shape, ring.descriptor, config.duration_s
             stack.enter_context(closing(Child(watcher, *arguments, descriptors=[ring.descriptor])))
 
         report = None
@@ -84,7 +84,7 @@ def run_flight(
             offboard.session.vehicle.on_text = partial(recorder.note, "autopilot")
             flight, go, report = offboard.flight, offboard.fly, offboard.report
         elif isinstance(link, Link):
-            adapter = LinkAdapter(link, config.contract)
+            adapter = LinkAdapter(link, config.shape)
             flight = Flight(config, clock, ring, adapter)
             adapter.show(flight.law.memory.status)
             go = partial(flight.fly, link if isinstance(link, Authority) else None)

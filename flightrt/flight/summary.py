@@ -44,6 +44,8 @@ class FlightSummary:
     log: Log | None
     policy: str
     airframe: str
+    inertia_estimated: bool
+    """The airframe's file gives none."""
     rate_hz: float
     wind: str | None
     seed: int | None
@@ -89,6 +91,7 @@ def summarize(
         log=log,
         policy=config.label,
         airframe=config.airframe.name,
+        inertia_estimated=config.airframe.inertia_kg_m2 is None,
         rate_hz=float(config.timing.rate_hz),
         wind=config.scenario.wind.value if config.scenario else None,
         seed=config.scenario.seed if config.scenario else None,

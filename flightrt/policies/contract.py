@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from flightrt.config import Config, Number, Positive
 from flightrt.errors import InputError
 from flightrt.vehicle.airframe import Airframe
-from flightrt.vehicle.state import ROTORS
+from flightrt.vehicle.allocation import CORNERS, NUMBERED
 
 MANUAL = "docs/contract.md"
 MAX_OBSERVATION_SIZE = 1024
@@ -18,7 +18,7 @@ Constant: TypeAlias = Literal["thrust_to_weight", "max_angular_acceleration", "r
 Quantity: TypeAlias = Literal[
     Vector, "up", "rotation_matrix", "quaternion", "euler", "action", "command", "rotor_thrust", Constant
 ]
-_SIZES = {"rotation_matrix": 9, "quaternion": 4, "command": 4, "rotor_thrust": 4} | dict.fromkeys(get_args(Constant), 1)
+_SIZES = {"rotation_matrix": 9, "quaternion": 4, "command": 4} | dict.fromkeys(get_args(Constant), 1)
 
 
 def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -54,7 +54,7 @@ class Term(Config):
 
 
 class Thrust(Config):
-    """What the ends of the action's range mean: for each rotor, or for all four together."""
+    """What the ends of the action's range mean: for each rotor, or for all together."""
 
     unit: Literal["weight", "newtons", "newtons_above_hover", "full_thrust", "hover_speed", "full_speed"]
     range: Range
@@ -71,7 +71,25 @@ class Thrust(Config):
 class Action(Config):
     kind: Literal["thrust_rates", "rotors"]
     outputs: tuple[
-        Literal["thrust", "roll", "pitch", "yaw", "front_right", "back_right", "back_left", "front_left"], ...
+        Literal[
+            "thrust",
+            "roll",
+            "pitch",
+            "yaw",
+            "front_right",
+            "back_right",
+            "back_left",
+            "front_left",
+            "rotor_1",
+            "rotor_2",
+            "rotor_3",
+            "rotor_4",
+            "rotor_5",
+            "rotor_6",
+            "rotor_7",
+            "rotor_8",
+        ],
+        ...,
     ]
     range: Range = (-1.0, 1.0)
     thrust: Thrust
@@ -82,11 +100,20 @@ class Action(Config):
     def per_rotor(self) -> bool:
         return self.kind == "rotors"
 
+    @property
+    def rotor_indices(self) -> list[int]:
+        """Of a per-rotor action: the airframe's rotor that each output drives."""
+        return [(CORNERS if name in CORNERS else NUMBERED).index(name) for name in self.outputs]
+
     @model_validator(mode="after")
     def _outputs_suit_kind(self) -> Self:
         if self.per_rotor:
-            if sorted(self.outputs) != sorted(ROTORS) or self.rates_rad_s:
-                raise ValueError(f"a per-rotor action lists each of {', '.join(ROTORS)} once, and no rates")
+            namings = sorted(CORNERS), list(NUMBERED[: len(self.outputs)])
+            if sorted(self.outputs) not in namings or self.rates_rad_s:
+                raise ValueError(
+                    f"a per-rotor action lists each of {', '.join(CORNERS)} once, or each of rotor_1, rotor_2 "
+                    "and so on, and no rates"
+                )
         elif sorted(self.outputs) not in (["pitch", "roll", "thrust"], ["pitch", "roll", "thrust", "yaw"]):
             raise ValueError("a thrust_rates action lists thrust, roll, pitch and perhaps yaw, once each")
         elif len(self.rates_rad_s) != len(self.outputs) - 1 or not all(0 < abs(r) <= 35 for r in self.rates_rad_s):
@@ -113,6 +140,9 @@ class Contract(Config):
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
+        names = self.airframe.allocation.names
+        if self.action.per_rotor and set(self.action.outputs) not in ({*names}, {*NUMBERED[: len(names)]}):
+            raise ValueError(f"action.outputs must list the rotors of {self.airframe.name}: {', '.join(names)}")
         for index, term in enumerate(self.observation):
             name, size = f"observation[{index}] ({term.quantity})", self._size(term.quantity)
             if term.elements and max(term.elements) >= size:
@@ -128,7 +158,7 @@ class Contract(Config):
         return self
 
     def _size(self, quantity: Quantity) -> int:
-        return self.action_size if quantity == "action" else _SIZES.get(quantity, 3)
+        return ({"action": self.action_size, "rotor_thrust": self.airframe.rotor_count} | _SIZES).get(quantity, 3)
 
     def width(self, term: Term) -> int:
         """How many values `term` has at one instant."""
@@ -141,6 +171,18 @@ class Contract(Config):
     @property
     def action_size(self) -> int:
         return len(self.action.outputs)
+
+    def check_airframe(self, airframe: Airframe) -> None:
+        """An actor that commands or observes single rotors knows them by their places and spins."""
+        own, other = self.airframe.allocation, airframe.allocation
+        observes_rotors = any(term.quantity == "rotor_thrust" for term in self.observation)
+        if (self.action.per_rotor or observes_rotors) and not own.is_like(other):
+            raise InputError(
+                f"This actor {'commands' if self.action.per_rotor else 'observes'} each rotor of the frame that it was "
+                f"trained on ({own}, clockwise from the nose), and {airframe.name} is another frame ({other})",
+                "Fly a thrust-and-rates actor such as sac.onnx, or train a per-rotor one for this airframe. "
+                "If the frame is the same, list its rotors in that order",
+            )
 
     def suits(self, rate_hz: float) -> bool:
         """Whether a loop at `rate_hz` can carry the actor. Held steps must also come out close to even in length."""

@@ -33,7 +33,7 @@ _UNITS = {
 
 def describe_contract(contract: Contract) -> str:
     terms = (f"  {indices:>7}  {words}" for indices, words in describe_observation(contract))
-    heading = f"Trained at {contract.rate_hz:g} Hz on {contract.airframe.name}. It observes:"
+    heading = f"Trained at {contract.rate_hz:g} Hz on {contract.airframe.label}. It observes:"
     return "\n".join([heading, *terms, f"It gives {describe_action(contract.action)}."])
 
 

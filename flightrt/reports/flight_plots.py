@@ -1,5 +1,6 @@
 """A logged flight's plots."""
 
+from flightrt.runtime.logs.tick_format import command_fields
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -13,11 +14,10 @@ from flightrt.reports.plots import Series, Spans, Timeline, Track, histogram, pa
 from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs import analysis
 from flightrt.runtime.logs.analysis import ENVELOPE, attitude, error_w, latency_ns, stretches
-from flightrt.vehicle.state import ROTORS
 
 FIELDS = (
     *analysis.FIELDS,
-    *(f"{who}_{part}" for who in ("actor", "pid", "command") for part in ("thrust_m_s2", "rates_b", "rotors")),
+    *(field for who in ("actor", "pid", "command") for field in command_fields(who)),
     *("verdict", "disturbance_w", "position_age_s", "attitude_age_s"),
 )
 _WHOLE_TAKEOVERS, _WHOLE_TICKS = 5, 250
@@ -90,7 +90,7 @@ class FlightPlots:
 
     def envelope(self) -> Html:
         limits = self._log.facts.envelope
-        if not (limits and self._log.facts.policy_sha256 and "reached" in (self._ticks.dtype.names or ())):
+        if not (limits and self._log.facts.policy_sha256):
             return Html()
         shares = {fault.name.lower(): self._ticks["reached"][:, n] / limits[n] for n, fault in enumerate(ENVELOPE)}
         caption = "Each part of the actor's envelope, as the guard saw it: with what it takes to stop."
@@ -113,7 +113,8 @@ class FlightPlots:
 
         plots = [plot("thrust, m/s²", "thrust_m_s2")]
         if self._log.facts.contract.action.per_rotor:
-            return plots + [plot(label, "rotors", n) for n, label in enumerate(_rotor_labels(self._log))]
+            labels = self._log.facts.airframe.allocation.labels
+            return plots + [plot(label, "rotors", n) for n, label in enumerate(labels)]
         return plots + [plot(f"{name} rate, rad/s", "rates_b", n) for n, name in enumerate(("roll", "pitch", "yaw"))]
 
     def disturbance(self) -> Html:
@@ -140,11 +141,3 @@ class FlightPlots:
         if not any((age > 0).any() for age in ages_ms.values()):
             return Html()
         return self._plot("age of the state, ms", _named(ages_ms), height=185)
-
-
-def _rotor_labels(log: FlightLog) -> list[str]:
-    """One for each rotor that the ticks hold: by name, or by number where the names are not as many."""
-    names, count = ROTORS, log.ticks["command_rotors"].shape[1]
-    if len(names) != count:
-        return [f"rotor {number}" for number in range(1, count + 1)]
-    return [f"{name.replace('_', ' ')} rotor" for name in names]

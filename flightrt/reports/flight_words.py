@@ -31,7 +31,7 @@ def circumstances(log: FlightLog) -> Iterator[Row]:
         )
     else:
         where = _listed(f"on {facts.link}", _ROLES.get(facts.role, facts.role))
-    yield "Vehicle", f"{facts.airframe.name} {where}"
+    yield "Vehicle", f"{facts.airframe.label} {where}"
     if facts.goto or facts.figure:
         figure = facts.figure and "a figure-eight {:g} m long, every {:g} s".format(*facts.figure)
         goto = facts.goto and "--goto {:g},{:g},{:g}".format(*facts.goto)

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from flightrt.control.law import Exchange, Memory
-from flightrt.policies.contract import Contract
+from flightrt.control.law import LawShape
 from flightrt.runtime.child import mapped, shared_memory
 from flightrt.tracing.records import Struct, struct_type
 
@@ -26,7 +25,7 @@ class _Note(ctypes.Structure):
     )
 
 
-def row_type(contract: Contract) -> Any:
+def row_type(shape: LawShape) -> Any:
     class Row(ctypes.Structure):
         _fields_ = (
             ("index", ctypes.c_int64),  # `take` fills this in
@@ -35,14 +34,14 @@ def row_type(contract: Contract) -> Any:
             ("tick_ns", ctypes.c_int64),
             ("sent_ns", ctypes.c_int64),
             ("deadline_misses", ctypes.c_int64),
-            ("memory", struct_type(Memory.for_contract(contract))),
-            ("exchange", struct_type(Exchange.for_contract(contract))),
+            ("memory", struct_type(shape.memory())),
+            ("exchange", struct_type(shape.exchange())),
         )
 
     return Row
 
 
-def _ring_type(contract: Contract) -> Any:
+def _ring_type(shape: LawShape) -> Any:
     class Layout(ctypes.Structure):
         _fields_ = (
             ("started_ns", ctypes.c_int64),  # since 1970
@@ -56,7 +55,7 @@ def _ring_type(contract: Contract) -> Any:
             ("recorded", ctypes.c_int64),
             ("error_number", ctypes.c_int64),
             ("notes", _Note * NOTES),
-            ("rows", row_type(contract) * CAPACITY),
+            ("rows", row_type(shape) * CAPACITY),
         )
 
     return Layout
@@ -65,8 +64,8 @@ def _ring_type(contract: Contract) -> Any:
 class Ring:
     """Without `descriptor`, a new ring to write. With it, the ring that another process writes."""
 
-    def __init__(self, contract: Contract, descriptor: int | None = None) -> None:
-        layout = _ring_type(contract)
+    def __init__(self, shape: LawShape, descriptor: int | None = None) -> None:
+        layout = _ring_type(shape)
         self.descriptor = shared_memory(ctypes.sizeof(layout)) if descriptor is None else descriptor
         self.shared = mapped(self.descriptor, layout)
         self._rows = self.shared.rows

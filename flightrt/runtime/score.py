@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any
@@ -16,7 +17,7 @@ from flightrt.tracing.records import Struct, allocate, choose, struct_type
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Scalar, absolute, maximum, minimum, where
 from flightrt.vehicle.geometry import Vec3, tilt
-from flightrt.vehicle.state import ROTORS, Pose
+from flightrt.vehicle.state import Pose
 
 SECTIONS = 200
 SUCCESS_RADIUS_M, TIGHT_TOLERANCE_M = 0.3, 0.05
@@ -56,18 +57,18 @@ class _Section:
 @dataclass
 class _Rotors:
     REAL = ctypes.c_double
-    shares: list[Scalar] = field(default_factory=lambda: [0.0] * len(ROTORS))
+    shares: list[Scalar]
 
 
 @dataclass
 class _Totals:
     REAL = ctypes.c_double
+    last: _Rotors
     section: _Section = field(default_factory=_Section)
-    last: _Rotors = field(default_factory=_Rotors)
     target_w: Vec3 = field(default_factory=Vec3)
 
 
-def _tally(totals: _Totals, pose: Pose, rotors: _Rotors) -> None:
+def _tally(totals: _Totals, rotors: _Rotors, pose: Pose) -> None:
     section = totals.section
     error_m, tilt_rad = (pose.position_w - totals.target_w).norm(), tilt(pose.attitude.thrust_axis())
     section.steps += 1
@@ -90,70 +91,70 @@ class _Pursuit:
     age_s: Scalar = 0.0
 
 
-def _tally_on_route(totals: _Totals, pose: Pose, rotors: _Rotors, pursuit: _Pursuit, setpoint: Setpoint) -> None:
+def _tally_on_route(totals: _Totals, rotors: _Rotors, pose: Pose, pursuit: _Pursuit, setpoint: Setpoint) -> None:
     """The goal is the last tick's, and has moved on by the time of the pose."""
     is_new = (setpoint.goal_w - pursuit.seen_w).norm() > 0
     pursuit.age_s = minimum(where(is_new, 0.0, pursuit.age_s) + pursuit.step_s, pursuit.period_s)
     pursuit.seen_w = setpoint.goal_w
     totals.target_w = choose(setpoint.placed, setpoint.goal_w + setpoint.velocity_w * pursuit.age_s, pose.position_w)
-    _tally(totals, pose, rotors)
+    _tally(totals, rotors, pose)
 
 
 def _tally_estimate(totals: _Totals, rotors: _Rotors, estimate: Estimate, setpoint: Setpoint) -> None:
     position_w = estimate.translation.position_w
     totals.target_w = choose(setpoint.placed, setpoint.goal_w, position_w)
-    _tally(totals, Pose(position_w, estimate.rotation.attitude), rotors)
+    _tally(totals, rotors, Pose(position_w, estimate.rotation.attitude))
 
 
 @cache
-def _compiled_on_estimate(rotors: int) -> Function:
-    records = {"totals": _Totals(), "rotors": _Rotors(), "estimate": Estimate(rotors_g=[1.0] * rotors)}
-    return compile_routines(trace("tally", _tally_estimate, real=ctypes.c_double, **records, setpoint=Setpoint()))[0]
-
-
-@cache
-def _compiled_on_route() -> Function:
-    records = {"totals": _Totals(), "pose": Pose(), "rotors": _Rotors(), "pursuit": _Pursuit(), "setpoint": Setpoint()}
-    return compile_routines(trace("tally", _tally_on_route, real=ctypes.c_double, **records))[0]
-
-
-@cache
-def _compiled() -> Function:
-    routine = trace("tally", _tally, real=ctypes.c_double, totals=_Totals(), pose=Pose(), rotors=_Rotors())
-    return compile_routines(routine)[0]
+def _compiled(tally: Callable[..., None], rotors: int) -> Function:
+    seen = _Rotors([0.0] * rotors)
+    records: Any = {
+        _tally: {"pose": Pose()},
+        _tally_on_route: {"pose": Pose(), "pursuit": _Pursuit(), "setpoint": Setpoint()},
+        _tally_estimate: {"estimate": Estimate(rotors_g=[1.0] * rotors), "setpoint": Setpoint()},
+    }[tally]
+    return compile_routines(trace("tally", tally, real=ctypes.c_double, totals=_Totals(seen), rotors=seen, **records))[
+        0
+    ]
 
 
 class Scorer:
     """Keeps totals for `SECTIONS` parts of the flight, so that one cut short still has a second half."""
 
-    def __init__(
-        self, pose: Struct, target_w: Vec3, planned_steps: int, rotors: Struct | None = None, step_s: float = 0.0
-    ) -> None:
-        """`rotors` holds the four rotor commands as doubles. With it comes `step_s`, the time between counts."""
-        self._planned_steps, self._step_s, self._pose = planned_steps, step_s, pose
-        self._totals = allocate(_Totals(target_w=target_w))
-        self._rotors = allocate(_Rotors()) if rotors is None else struct_type(_Rotors()).from_buffer(rotors)
-        self.tally = _compiled().bind(self._totals, pose, self._rotors)
-        """Counts the pose. Whoever runs this in place of `add` must call `catch_up` by `section_end`."""
-        self._tally = self.tally.run
+    _pose: Struct
+
+    def __init__(self, target_w: Vec3, planned_steps: int, rotors: Struct, step_s: float) -> None:
+        """`rotors` holds their commands as doubles. `step_s` is the time between counts, or 0 if they are unseen."""
+        self._planned_steps, self._step_s, self._count = planned_steps, step_s, len(rotors.shares)
+        blank = _Rotors([0.0] * self._count)
+        self._totals, self._rotors = allocate(_Totals(blank, target_w=target_w)), struct_type(blank).from_buffer(rotors)
         self._ends = [*sorted({planned_steps * (n + 1) // SECTIONS for n in range(SECTIONS)} - {0}), -1]
         self._open = np.frombuffer(self._totals.section, np.float64)
         self._sections = np.zeros((len(self._ends), len(fields(_Section))))
         self.restart()
 
     @staticmethod
+    def of_truth(pose: Struct, target_w: Vec3, planned_steps: int, rotors: Struct, step_s: float) -> "Scorer":
+        scorer = Scorer(target_w, planned_steps, rotors, step_s)
+        scorer._pose = pose
+        scorer._count_with(_tally, pose)
+        return scorer
+
+    @staticmethod
     def of_estimate(memory: Struct, planned_ticks: int) -> "Scorer":
         """For a vehicle whose truth is unknown: after each tick, the estimate in `memory` against the goal."""
-        scorer, estimate = Scorer(allocate(Pose()), Vec3(), planned_ticks), memory.estimate
-        tally = _compiled_on_estimate(len(estimate.rotors_g))
-        scorer.tally = tally.bind(scorer._totals, scorer._rotors, estimate, memory.setpoint)
-        scorer._tally = scorer.tally.run
+        scorer = Scorer(Vec3(), planned_ticks, allocate(_Rotors([0.0] * len(memory.estimate.rotors_g))), 0.0)
+        scorer._count_with(_tally_estimate, memory.estimate, memory.setpoint)
         return scorer
 
     def follow(self, setpoint: Struct, period_s: float) -> None:
-        """Measure against the law's goal, which moves once in `period_s`, and not against the fixed target."""
-        pursuit = allocate(_Pursuit(self._step_s, period_s))
-        self.tally = _compiled_on_route().bind(self._totals, self._pose, self._rotors, pursuit, setpoint)
+        """Measure the truth against the law's goal, which moves once in `period_s`, and not against a fixed target."""
+        self._count_with(_tally_on_route, self._pose, allocate(_Pursuit(self._step_s, period_s)), setpoint)
+
+    def _count_with(self, tally: Callable[..., None], *structs: Struct) -> None:
+        self.tally = _compiled(tally, self._count).bind(self._totals, self._rotors, *structs)
+        """Counts the pose. Whoever runs this in place of `add` must call `catch_up` by `section_end`."""
         self._tally = self.tally.run
 
     def restart(self) -> None:
@@ -195,7 +196,7 @@ class Scorer:
             max_error_m=float(late.max_error_m.max()),
             max_tilt_deg=math.degrees(late.max_tilt_rad.max()),
             rms_tilt_deg=math.degrees(math.sqrt(late.squared_tilt_rad2.sum() / steps)),
-            smoothness_per_s=float(late.variation.sum() / (len(ROTORS) * steps * self._step_s))
+            smoothness_per_s=float(late.variation.sum() / (self._count * steps * self._step_s))
             if self._step_s
             else None,
             within_wide=float(whole.steps_within_wide.sum() / max(self._planned_steps, self.steps)),

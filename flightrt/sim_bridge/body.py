@@ -1,4 +1,4 @@
-"""The quadcopter in MuJoCo: one free body and four lagged rotors, with its arrays seen as records."""
+"""The vehicle in MuJoCo: one free body and its lagged rotors, with its arrays seen as records."""
 
 import ctypes
 import math
@@ -15,15 +15,14 @@ from flightrt.tracing.records import Struct, struct_type
 from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY, Vec3
-from flightrt.vehicle.mixer import TORQUE_SIGNS
-from flightrt.vehicle.state import ROTORS, Pose
+from flightrt.vehicle.state import Pose
 
 RESTING_HEIGHT_M = 0.04
 """Of the centre of mass, on the ground."""
 _FEET_M = 0.15
 _ROTOR = '<general site="hub" dyntype="filterexact" actearly="true"/>'
 _MODEL = f"""
-<mujoco model="quadcopter">
+<mujoco model="multirotor">
   <size memory="256K"/>
   <option gravity="0 0 {-GRAVITY}"><flag autoreset="disable"/></option>
   <worldbody>
@@ -35,7 +34,7 @@ _MODEL = f"""
       <site name="hub"/>
     </body>
   </worldbody>
-  <actuator>{_ROTOR * len(ROTORS)}</actuator>
+  <actuator>{{rotors}}</actuator>
 </mujoco>
 """
 
@@ -52,7 +51,7 @@ class Motion:
 @dataclass
 class Throttles:
     REAL = ctypes.c_double
-    shares: list[Scalar] = field(default_factory=lambda: [0.0] * len(ROTORS))
+    shares: list[Scalar]
 
 
 @cache
@@ -68,9 +67,9 @@ def _view(template: Any, array: Any) -> Struct:
 
 
 class Body:
-    def __init__(self, step_s: float, ground: bool = False) -> None:
+    def __init__(self, rotors: int, step_s: float, ground: bool = False) -> None:
         """Without `ground` there is nothing to touch, and a step is quicker."""
-        self.model = mujoco.MjModel.from_xml_string(_MODEL)
+        self.model = mujoco.MjModel.from_xml_string(_MODEL.format(rotors=_ROTOR * rotors))
         self.model.opt.timestep = step_s
         if not ground:
             self.model.opt.disableflags |= int(
@@ -81,18 +80,18 @@ class Body:
         self.velocity = _view(Motion(), data.qvel)
         self.acceleration = _view(Motion(), data.qacc)
         self.force = _view(Motion(), data.qfrc_applied)
-        self.throttles = _view(Throttles(), data.ctrl)
+        self.throttles = _view(Throttles([0.0] * rotors), data.ctrl)
         self.step = _mj_step().bind(*(ctypes.c_char.from_address(part._address) for part in (self.model, data)))
 
     def reset(self, airframe: Airframe, mismatch: ModelMismatch, spawn: Spawn) -> None:
         """Become `airframe`, and start from `spawn` with the rotors at hover, or stopped if that is on the ground."""
-        model, data, rotors = self.model, self.data, airframe.rotors
+        model, data, rotors, allocation = self.model, self.data, airframe.rotors, airframe.allocation
         mass_kg = airframe.mass_kg * mismatch.mass_factor
         model.body("airframe").mass = mass_kg
-        model.body("airframe").inertia = airframe.inertia_kg_m2
-        arms_m = airframe.vehicle().torque_arms_m
+        model.body("airframe").inertia = airframe.inertia
         # Each rotor acts at the hub with the torque of its real place, which is the same to a rigid body.
-        model.actuator_gear = [[0.0, 0.0, 1.0, *signs.times(arms_m)] for signs in TORQUE_SIGNS]
+        model.actuator_gear = 0.0
+        model.actuator_gear[:, 2:] = allocation.matrix.T
         model.actuator_gainprm[:, 0] = rotors.max_thrust_n
         # MuJoCo applies each step's final thrust throughout the step. This constant gives back the half step
         # of lag that would be lost so, at any step length.
@@ -102,6 +101,6 @@ class Body:
         mujoco.mj_resetData(model, data)
         data.qpos = [*spawn.position_w, *spawn.attitude]
         data.qvel[:3] = list(spawn.velocity_w)
-        hover = min(mass_kg * GRAVITY / (len(ROTORS) * rotors.max_thrust_n), 1.0)
-        data.ctrl = data.act = [0.0 if spawn.position_w.z <= RESTING_HEIGHT_M else hover] * len(ROTORS)
+        hover = min(mass_kg * GRAVITY / (model.nu * rotors.max_thrust_n), allocation.level_share)
+        data.ctrl = data.act = allocation.loads * (0.0 if spawn.position_w.z <= RESTING_HEIGHT_M else hover)
         mujoco.mj_forward(model, data)

@@ -10,11 +10,11 @@ import numpy as np
 from flightrt.compiler.calls import Call, Function, chain
 from flightrt.compiler.routines import compile_routines
 from flightrt.sim_bridge.body import Body, Motion, Throttles
-from flightrt.sim_bridge.scenario import ModelMismatch, Noise, Spawn, out_of_bounds
+from flightrt.sim_bridge.scenario import ModelMismatch, Noise, Spawn, Wind, out_of_bounds, wind_spells
 from flightrt.tracing.records import Struct, allocate, choose, map_leaves, overwrite, store, struct_type
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Flag, Scalar, clip, maximum
-from flightrt.vehicle.airframe import Airframe, Vehicle, find_airframe
+from flightrt.vehicle.airframe import Airframe, Vehicle
 from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3
 from flightrt.vehicle.mixer import rotors_command, track_rates
 from flightrt.vehicle.state import Command, Pose, Rotation, State, Translation
@@ -26,11 +26,15 @@ MAX_STEP_S = 0.002
 class Drive:
     vehicle: Vehicle
     step_s: Scalar
-    wind_w: Vec3 = field(default_factory=Vec3)
-    """In newtons."""
-    held: Command = field(default_factory=Command)
+    held: Command
     held_for_s: Scalar = 0.0
     """How long `held` stays in force before the newest command does."""
+    wind_w: Vec3 = field(default_factory=Vec3)
+    """In newtons."""
+
+    @staticmethod
+    def blank(rotors: int) -> "Drive":
+        return Drive(Vehicle.blank(rotors), 0.0, Command.blank(rotors))
 
 
 @dataclass
@@ -82,7 +86,9 @@ def _actuate(
         throttles.shares = [clip(rotor, 0.0, 1.0) for rotor in acting.rotors]
     else:
         throttles.shares = track_rates(drive.vehicle, acting.thrust_m_s2, acting.rates_b, sensors.gyro_b)
-    force.linear_w = drive.wind_w - velocity.linear_w * (drive.vehicle.drag_n_s2_m2 * velocity.linear_w.norm())
+    vehicle = drive.vehicle
+    drag_n_s_m = vehicle.drag_n_s2_m2 * velocity.linear_w.norm() + vehicle.drag_per_s * vehicle.mass_kg
+    force.linear_w = drive.wind_w - velocity.linear_w * drag_n_s_m
 
 
 def _sense(sensors: Sensors, pose: Pose, velocity: Motion, acceleration: Motion, draws: Draws, state: State) -> None:
@@ -108,22 +114,18 @@ def _delay(stage: _Stage, state: State) -> None:
     overwrite(state, passed_on)
 
 
-def _idle_drive(step_s: float) -> Drive:
-    return Drive(find_airframe("crazyflie").vehicle(), step_s)
-
-
 @cache
-def _compiled(per_rotor: bool) -> list[Function]:
-    drive, sensors = _idle_drive(0.0), Sensors()
+def _compiled(rotors: int, per_rotor: bool) -> list[Function]:
+    drive, sensors = Drive.blank(rotors), Sensors()
     moving: dict[str, Any] = {"sensors": sensors, "velocity": Motion()}
     return compile_routines(
         trace(
             "actuate",
             partial(_actuate, per_rotor),
             drive=drive,
-            command=Command(),
+            command=drive.held,
             **moving,
-            throttles=Throttles(),
+            throttles=Throttles([0.0] * rotors),
             force=Motion(),
         ),
         trace(
@@ -143,13 +145,13 @@ def _compiled(per_rotor: bool) -> list[Function]:
 class Plant:
     """Each step obeys the struct `command` and leaves what the sensors report in the struct `state`."""
 
-    def __init__(self, per_rotor: bool, step_s: float, max_delay_s: float, ground: bool = False) -> None:
+    def __init__(self, rotors: int, per_rotor: bool, step_s: float, max_delay_s: float, ground: bool = False) -> None:
         self.step_s = step_s
-        self.body = body = Body(step_s, ground)
-        self.state, self.command = allocate(State()), allocate(Command())
-        self.drive, self.sensors = allocate(_idle_drive(step_s)), allocate(Sensors())
+        self.body = body = Body(rotors, step_s, ground)
+        self.state, self.command = allocate(State()), allocate(Command.blank(rotors))
+        self.drive, self.sensors = allocate(Drive.blank(rotors)), allocate(Sensors())
         self._stages = [allocate(_Stage()) for _ in range(round(max_delay_s / step_s))]
-        actuate, self._sense, delay = _compiled(per_rotor)
+        actuate, self._sense, delay = _compiled(rotors, per_rotor)
         self._delay = chain(delay.bind(stage, self.state) for stage in self._stages)
         self._actuate = actuate.bind(self.drive, self.command, self.sensors, body.velocity, body.throttles, body.force)
         self._read_exactly = self._read(allocate(Draws()))
@@ -167,9 +169,10 @@ class Plant:
     def reset(self, airframe: Airframe, mismatch: ModelMismatch, spawn: Spawn) -> None:
         self.body.reset(airframe, mismatch, spawn)
         self._weight_n = airframe.mass_kg * GRAVITY
-        hover = rotors_command(airframe.vehicle(), self.body.data.ctrl.tolist(), Vec3())
+        vehicle = airframe.vehicle()
+        hover = rotors_command(vehicle, self.body.data.ctrl.tolist(), Vec3())
         store(self.command, hover)
-        store(self.drive, Drive(airframe.vehicle(), self.step_s, held=hover))
+        store(self.drive, Drive(vehicle, self.step_s, hover))
         store(self.sensors.noise, mismatch.noise)
         delay_steps = round((airframe.rate_loop.delay_s + mismatch.delay_s) / self.step_s)
         for index, stage in enumerate(self._stages):
@@ -180,3 +183,19 @@ class Plant:
     def blow(self, x: float, y: float) -> None:
         """Set the wind, as a share of the airframe's weight."""
         self.drive.wind_w.x, self.drive.wind_w.y = x * self._weight_n, y * self._weight_n
+
+
+class Gusts:
+    """A wind's spells, blowing on `plant`. Time is counted in the caller's steps, of which there are `steps_per_s`."""
+
+    def __init__(self, plant: Plant, random: np.random.Generator, wind: Wind, steps_per_s: float) -> None:
+        self._plant, self._spells, self._steps_per_s = plant, wind_spells(random, wind), steps_per_s
+        self.changes_step = 0.0
+        """Until this step there is no need to call `blow`, unless its strength changes."""
+        self.blow(0)
+
+    def blow(self, step: int, strength: float = 1.0) -> None:
+        if step >= self.changes_step:
+            self._x, self._y, ends_s = next(self._spells)
+            self.changes_step = ends_s * self._steps_per_s
+        self._plant.blow(self._x * strength, self._y * strength)

@@ -8,7 +8,7 @@ from flightrt.control.route_config import RouteConfig
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.runtime.score import Scorer
-from flightrt.sim_bridge.plant import DRAWS, MAX_STEP_S, Plant
+from flightrt.sim_bridge.plant import DRAWS, MAX_STEP_S, Gusts, Plant
 from flightrt.sim_bridge.scenario import (
     MAX_HEIGHT_M,
     MAX_OFFSET_M,
@@ -17,7 +17,6 @@ from flightrt.sim_bridge.scenario import (
     Noise,
     Scenario,
     draw_spawn,
-    wind_spells,
 )
 from flightrt.tracing.scalar import absolute
 from flightrt.vehicle.airframe import Airframe
@@ -47,29 +46,26 @@ class SimLink:
         self._period_ns, self.steps_per_tick = period_ns, math.ceil(period_ns / (MAX_STEP_S * SECOND))
         self._step_s = period_ns / self.steps_per_tick / SECOND
         self._airframe = airframe
-        self.plant = plant = Plant(per_rotor, self._step_s, airframe.rate_loop.delay_s + scenario.mismatch.delay_s)
+        self.plant = plant = Plant(
+            airframe.rotor_count, per_rotor, self._step_s, airframe.rate_loop.delay_s + scenario.mismatch.delay_s
+        )
         self.state, self.command = plant.state, plant.command
-        self.scorer = Scorer(plant.body.pose, TARGET_W, ticks * self.steps_per_tick, plant.body.throttles, self._step_s)
+        self.scorer = Scorer.of_truth(
+            plant.body.pose, TARGET_W, ticks * self.steps_per_tick, plant.body.throttles, self._step_s
+        )
         self._draws = np.zeros(DRAWS, np.float32)
         self._step = plant.step(self._draws).run
         self._translation, self._rotation = self.state.translation, self.state.rotation
         self.restart(scenario)
 
     def restart(self, scenario: Scenario) -> None:
-        """Begin another episode, whose flaws must be the first one's."""
+        """Begin another episode, whose mismatch must be the first one's."""
         spawn_random, wind_random, noise_random = scenario.generators()
         self.plant.reset(self._airframe, scenario.mismatch, draw_spawn(spawn_random, scenario.spawn_m))
         self.scorer.restart()
-        self._wind = wind_spells(wind_random, scenario.wind)
+        self.gusts = Gusts(self.plant, wind_random, scenario.wind, 1 / self._step_s)
         self.noise = None if scenario.mismatch.noise == Noise() else noise_random
         self._start_ns = self._steps = 0
-        self.wind_changes_step = 0.0
-
-    def change_wind(self) -> None:
-        """Due before the first step that is not under `wind_changes_step`."""
-        x, y, ends_s = next(self._wind)
-        self.plant.blow(x, y)
-        self.wind_changes_step = ends_s / self._step_s
 
     def start(self, now_ns: int) -> None:
         self._start_ns = now_ns
@@ -80,8 +76,8 @@ class SimLink:
     def read(self, now_ns: int) -> bool:
         due = (now_ns - self._start_ns) * self.steps_per_tick // self._period_ns
         while self._steps < due:
-            if self._steps >= self.wind_changes_step:
-                self.change_wind()
+            if self._steps >= self.gusts.changes_step:
+                self.gusts.blow(self._steps)
             if self.noise:
                 self.noise.standard_normal(out=self._draws, dtype=np.float32)
             self._step()

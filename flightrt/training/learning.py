@@ -98,7 +98,8 @@ def validate_checkpoint(checkpoint: Checkpoint, config: TrainConfig) -> Validati
     if config.vehicles != "exact":
         cases.append((config.airframe, Wind.COMPOSITE, DEGRADED, 0.4))
     if config.vehicles == "wide":  # like an autopilot's rate loop behind a link
-        slow = large_airframe().model_copy(update={"rate_loop": RateLoop(gain_per_s=16.0, delay_s=0.012)})
+        rate_loop = RateLoop(gain_per_s=16.0, delay_s=0.012)
+        slow = large_airframe(config.airframe).model_copy(update={"rate_loop": rate_loop})
         cases.append((slow, Wind.COMPOSITE, ModelMismatch(), 0.4))
     cases.append((config.airframe, Wind.NONE, ModelMismatch(), 1.0))
 

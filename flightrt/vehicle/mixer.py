@@ -2,13 +2,10 @@
 
 from functools import reduce
 
-from flightrt.tracing.scalar import Scalar, absolute, clip, maximum, minimum, where
+from flightrt.tracing.scalar import Scalar, clip, maximum, minimum, where
 from flightrt.vehicle.airframe import Vehicle
 from flightrt.vehicle.geometry import TINY, Vec3
 from flightrt.vehicle.state import Command
-
-# The sign of the torque that each rotor puts on the body, in the order of `ROTORS`.
-TORQUE_SIGNS = (Vec3(-1, -1, -1), Vec3(-1, 1, 1), Vec3(1, 1, -1), Vec3(1, -1, 1))
 
 
 def rotors_command(vehicle: Vehicle, shares: list[Scalar], rates_b: Vec3) -> Command:
@@ -26,15 +23,23 @@ def track_rates(vehicle: Vehicle, thrust_m_s2: Scalar, wanted_b: Vec3, rates_b: 
 
 def mix(vehicle: Vehicle, thrust_m_s2: Scalar, torque_b: Vec3) -> list[Scalar]:
     """Shares within 0 to 1. When the rotors cannot give everything, yaw goes first and then thrust."""
+    rotors, full_n = vehicle.rotors, vehicle.rotor_thrust_n
     roll, pitch, yaw = (
-        torque / (4 * arm * vehicle.rotor_thrust_n) for torque, arm in zip(torque_b, vehicle.torque_arms_m, strict=True)
+        torque / (len(rotors) * arm * full_n) for torque, arm in zip(torque_b, vehicle.torque_arms_m, strict=True)
     )
-    wanted_swing = absolute(roll) + absolute(pitch)
-    swing = minimum(wanted_swing, 0.5)
+    # Until the last lines, each rotor's share is over its load. The collective is then the same for all.
+    leans = [rotor.roll * roll + rotor.pitch * pitch for rotor in rotors]
+    down, up = -reduce(minimum, leans), reduce(maximum, leans)
+    wanted_swing = (down + up) / 2
+    swing = minimum(wanted_swing, vehicle.level_share / 2)
     kept = swing / maximum(wanted_swing, TINY)
-    mean = clip(thrust_m_s2 / vehicle.max_thrust_m_s2, swing, 1 - swing)
-    shares = [mean + kept * (sign.x * roll + sign.y * pitch) for sign in TORQUE_SIGNS]
 
-    rotors = list(zip(shares, TORQUE_SIGNS, strict=True))
-    room = reduce(minimum, (where(sign.z * yaw > 0, 1 - share, share) for share, sign in rotors))
-    return [clip(share + sign.z * clip(yaw, -room, room), 0.0, 1.0) for share, sign in rotors]
+    # The collective stays a swing from either end, less what the frame's lopsidedness leaves over.
+    lowest = swing - kept * (wanted_swing - down)
+    ceilings = (rotor.per_load + kept * (wanted_swing - lean) for rotor, lean in zip(rotors, leans, strict=True))
+    collective = clip(thrust_m_s2 / vehicle.max_thrust_m_s2, lowest, reduce(minimum, ceilings) - swing)
+    shares = [(rotor, (collective + kept * lean) * rotor.load) for rotor, lean in zip(rotors, leans, strict=True)]
+
+    room = reduce(minimum, (where(rotor.yaw * yaw > 0, 1 - share, share) * rotor.per_yaw for rotor, share in shares))
+    yaw = clip(yaw, -room, room)
+    return [clip(share + rotor.yaw * yaw, 0.0, 1.0) for rotor, share in shares]

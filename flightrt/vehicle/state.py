@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
 
-ROTORS = ("front_right", "back_right", "back_left", "front_left")
-
 
 @dataclass(frozen=True)
 class Translation:
@@ -48,5 +46,9 @@ class Command:
     thrust_m_s2: Scalar = GRAVITY
     """Total thrust over the airframe's mass."""
     rates_b: Vec3 = field(default_factory=Vec3)
-    rotors: list[Scalar] = field(default_factory=lambda: [0.0] * len(ROTORS))
-    """Each rotor's share of its full thrust, in the order of `ROTORS`."""
+    rotors: list[Scalar] = field(default_factory=lambda: [0.0] * 4)
+    """Each rotor's share of its full thrust, in the airframe's order."""
+
+    @staticmethod
+    def blank(rotors: int) -> "Command":
+        return Command(rotors=[0.0] * rotors)

@@ -34,7 +34,7 @@ def viewer(config: FlightConfig, ring: Ring, is_simulated: bool) -> Iterator[Non
     reach = np.array([*config.route.reach_m, 0.0]) if config.route else np.zeros(3)
     area = np.array([np.minimum(start, target - reach), np.maximum(start, target + reach)])
     floor_m = 0.0 if is_simulated else area[0, 2] - GRID_DROP_M
-    arguments = config.contract, ring.descriptor, config.airframe, area, floor_m
+    arguments = config.shape, ring.descriptor, config.airframe, area, floor_m
     renderer = RenderProcess("window", "glfw", *arguments, descriptors=(ring.descriptor,), python=_interpreter())
     with closing(renderer):
         if not renderer.read(1):

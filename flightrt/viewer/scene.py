@@ -1,7 +1,7 @@
-"""The picture of a flight: a quadcopter of the airframe's size, its goal, and a trail in its pilot's colour."""
+"""The picture of a flight: the airframe to scale, its goal, and a trail in its pilot's colour."""
 
 import math
-from itertools import pairwise, product
+from itertools import combinations, pairwise
 from typing import Any
 
 import mujoco
@@ -45,15 +45,15 @@ def _text(rgb: tuple[float, ...]) -> str:
     return " ".join(map(str, rgb))
 
 
-def _parts(x_m: float, y_m: float, disc_m: float) -> str:
+def _parts(places_m: list[tuple[float, float]], disc_m: float) -> str:
     unit = disc_m / 10
     parts = [
         f'<geom type="box" size="{5 * unit} {3.5 * unit} {1.5 * unit}"/>',
         f'<geom type="sphere" pos="{5 * unit} 0 0" size="{1.8 * unit}" rgba="{_text(NOSE_RGB)} 1"/>',  # the nose
     ]
-    for index, (x, y) in enumerate(product((x_m, -x_m), (y_m, -y_m))):
+    for index, (x, y) in enumerate(places_m):
         parts += [
-            f'<geom type="capsule" fromto="0 0 0 {x} {y} 0" size="{0.9 * unit}"/>',
+            f'<geom type="capsule" fromto="0 0 {-unit / 100} {x} {y} 0" size="{0.9 * unit}"/>',
             f'<geom type="cylinder" pos="{x} {y} {unit}" size="{1.6 * unit} {2.6 * unit}"/>',
             f'<geom name="disc{index}" type="cylinder" pos="{x} {y} {2.8 * unit}" size="{disc_m} {0.15 * unit}"/>',
         ]
@@ -63,9 +63,12 @@ def _parts(x_m: float, y_m: float, disc_m: float) -> str:
 class Scene:
     def __init__(self, airframe: Airframe, area: np.ndarray, floor_m: float, size: tuple[int, int] = (64, 64)) -> None:
         """`area` is the low and the high corner of where the flight goes. `size` is that of the largest frame."""
-        x_m, y_m = airframe.rotors.x_m, airframe.rotors.y_m
-        disc_m = 0.72 * min(x_m, y_m)  # an airframe file gives no propeller, and this is the usual proportion
-        self.radius_m = math.hypot(x_m, y_m) + disc_m
+        # Coaxial rotors are drawn as one.
+        places_m = list(dict.fromkeys((rotor.forward_m, rotor.left_m) for rotor in airframe.allocation.rotors))
+        arm_m = max(math.hypot(*place) for place in places_m)
+        # An airframe file gives no propeller, and this is the usual proportion.
+        disc_m = 0.36 * max(min(math.dist(*pair) for pair in combinations(places_m, 2)), 0.2 * arm_m)
+        self.radius_m = arm_m + disc_m
         extent_m = max(float(np.ptp(area, axis=0).max()), 10 * self.radius_m, 2.0)
         self.model = mujoco.MjModel.from_xml_string(
             _MODEL.format(
@@ -76,11 +79,11 @@ class Scene:
                 height=size[1],
                 ink=_text(INK_RGB),
                 paper=_text(PAPER_RGB),
-                parts=_parts(x_m, y_m, disc_m),
+                parts=_parts(places_m, disc_m),
             )
         )
         self.data = mujoco.MjData(self.model)
-        self._discs = [self.model.geom(f"disc{index}").id for index in range(4)]
+        self._discs = [self.model.geom(f"disc{index}").id for index in range(len(places_m))]
         self._floor_m = floor_m
         cell_m = 10.0 ** math.floor(math.log10(extent_m / 2))
         x, y = np.round(area.mean(axis=0)[:2] / cell_m) * cell_m

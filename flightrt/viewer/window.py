@@ -11,7 +11,7 @@ import mujoco
 import mujoco.viewer
 import numpy as np
 
-from flightrt.policies.contract import Contract
+from flightrt.control.law import LawShape
 from flightrt.runtime.ring import Ring
 from flightrt.tracing.records import Struct
 from flightrt.vehicle.airframe import Airframe
@@ -22,12 +22,12 @@ _FRAMES_PER_S = 30
 
 
 def paint(
-    pipe: int, contract: Contract, ring_descriptor: int, airframe: Airframe, area: np.ndarray, floor_m: float
+    pipe: int, shape: LawShape, ring_descriptor: int, airframe: Airframe, area: np.ndarray, floor_m: float
 ) -> None:
     """Writes a byte to `pipe` once the window is open."""
     if sys.platform != "darwin":  # there mjpython does this, on the thread that has to
         _require_window()
-    ring, scene = Ring(contract, ring_descriptor), Scene(airframe, area, floor_m)
+    ring, scene = Ring(shape, ring_descriptor), Scene(airframe, area, floor_m)
     shots = np.array([(0, area.mean(axis=0), (1, 0, 0, 0), area.mean(axis=0), 0)], SHOT)
     scene.place(shots[0])
     with mujoco.viewer.launch_passive(scene.model, scene.data, show_left_ui=False, show_right_ui=False) as viewer:

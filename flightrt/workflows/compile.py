@@ -7,6 +7,7 @@ from flightrt.compiler.c.network import emit_network
 from flightrt.compiler.c.text import check_name
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.graph import Graph
+from flightrt.control.law import LawShape
 from flightrt.control.law_config import LawConfig
 from flightrt.control.timing import Timing
 from flightrt.embedded.cycles import ENTRY, LINKER_SCRIPT
@@ -30,6 +31,8 @@ class Compiled:
     files: list[str]
     precision: str
     has_law: bool
+    inertia_estimated: bool
+    """The airframe's file gives none."""
     sizes_from: str
     """The cross-compiler that gave the sizes, or "estimate"."""
     fit: Fit
@@ -49,7 +52,8 @@ def compile_policy(
     sources = network_sources(graph, contract, name, board.c_core)
     if contract:
         Actor.load(policy, "native").contract.check_rate(timing.rate_hz)
-        sources |= law_sources(contract, bool(graph.state.size), airframe or contract.airframe, timing, name, law)
+        contract.check_airframe(flown := airframe or contract.airframe)
+        sources |= law_sources(LawShape(contract, flown.rotor_count), bool(graph.state.size), timing, name, flown, law)
     elif airframe or law:
         policy.require_contract()
     for path in (folder / file for file in (*sources, *law_files(name))):
@@ -68,6 +72,7 @@ def compile_policy(
         [str(folder / file) for file in sources],
         "int8" if graph.quantized else "fp32",
         contract is not None,
+        contract is not None and flown.inertia_kg_m2 is None,
         sizes_from,
         verdict,
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.graph import Graph
 from flightrt.control.compiled import STAGES
+from flightrt.control.law import LawShape
 from flightrt.embedded.image import Image
 from flightrt.embedded.timing import measure
 from flightrt.errors import InputError
@@ -28,6 +29,7 @@ from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.injection import SPELL_NS, Kind
 from flightrt.runtime.realtime import on_signals
+from flightrt.vehicle.airframe import Airframe
 
 MAX_DIFFERENCE = 1e-5
 _EMULATOR_START_S = 60.0
@@ -47,14 +49,15 @@ class BoardReport:
     """Of wall time."""
 
 
-def firmware_for(policy: Policy, board: Board) -> tuple[Graph, Image]:
+def firmware_for(policy: Policy, board: Board, airframe: Airframe) -> tuple[Graph, Image]:
     if not board.is_microcontroller:
         raise InputError(f"{board.name} is a Linux computer, and takes no firmware", "Use `flightrt run` on it")
-    graph = import_graph(policy.model)
-    return graph, build_firmware(policy.model, graph, policy.require_contract(), board)
+    graph, contract = import_graph(policy.model), policy.require_contract()
+    contract.check_airframe(airframe)
+    return graph, build_firmware(policy.model, graph, LawShape(contract, airframe.rotor_count), board)
 
 
-def write_image(policy: Policy, board: Board, path: Path) -> int:
+def write_image(policy: Policy, board: Board, airframe: Airframe, path: Path) -> int:
     """Gives its size."""
     if path.suffix not in (".bin", ".elf"):
         raise InputError(f"The image {path} does not end in .bin or .elf", "Give --write-image a name such as hil.bin")
@@ -62,7 +65,7 @@ def write_image(policy: Policy, board: Board, path: Path) -> int:
         raise InputError(
             f"There is no port for {board.name}, only for the STM32F405", "docs/embedded.md says how to add one"
         )
-    _, image = firmware_for(policy, board)
+    _, image = firmware_for(policy, board, airframe)
     write_file(path, image.elf if path.suffix == ".elf" else image.binary)
     return image.flash_bytes
 
@@ -95,13 +98,15 @@ def fly_on_board(
 
     with ExitStack() as stack:
         if port is None:
-            graph, image = firmware_for(policy, board)
+            graph, image = firmware_for(policy, board, config.airframe)
             emulated = stack.enter_context(
                 closing(EmulatedPort(image, core_for(board), modelled_costs_s(graph, image, board)))
             )
-            other_end = stack.enter_context(closing(BoardPort(emulated.port, policy, _EMULATOR_START_S)))
+            other_end = stack.enter_context(
+                closing(BoardPort(emulated.port, policy, config.airframe.rotor_count, _EMULATOR_START_S))
+            )
         else:
-            other_end = stack.enter_context(closing(BoardPort(port, policy)))
+            other_end = stack.enter_context(closing(BoardPort(port, policy, config.airframe.rotor_count)))
         clock = VirtualClock()
         simulator = config.simulator()
         checked = CrossCheckedBoard(simulator, other_end, config.actor.backend, clock, config.timing, late)

@@ -42,6 +42,7 @@ def replay_log(
     if is_own and contract is None:
         loaded = replace(loaded, contract=facts.contract)
     actor = Actor.load(loaded, backend or (facts.backend if is_own else "native"))
+    actor.contract.check_airframe(facts.airframe)
     if not actor.contract.suits(facts.rate_hz):
         raise InputError(
             f"{path} was flown at {facts.rate_hz:g} Hz, which cannot carry an actor "

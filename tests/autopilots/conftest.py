@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from flightrt.sim_bridge.sitl.parameters import Autopilot
+from flightrt.sim_bridge.sitl.motors import Autopilot
 from tests.autopilots.launch import PROGRAMS, Namespace, Sitl
 
 

@@ -15,8 +15,10 @@ import pytest
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
-from flightrt.sim_bridge.sitl.parameters import LINKS, Autopilot, parameter_file, parameters_for, shell_line
+from flightrt.sim_bridge.sitl.motors import Autopilot
+from flightrt.sim_bridge.sitl.parameters import LINKS, parameter_file, parameters_for, shell_line
 from flightrt.vehicle.airframe import find_airframe
+from tests.frames import FRAMES, saved
 
 FLIGHTRT = (sys.executable, "-m", "flightrt")
 PROGRAMS = {Autopilot.PX4: "FLIGHTRT_PX4", Autopilot.ARDUPILOT: "FLIGHTRT_ARDUCOPTER"}
@@ -75,6 +77,7 @@ class Sitl:
         self.link, self.pilot_link = LINKS[autopilot], PILOT_LINKS[autopilot]
         self.call, self.start, self.run = namespace.call, namespace.start, namespace.run
         self.folder, self.log = namespace.folder, namespace.folder / "autopilot.log"
+        self.airframe = airframe = str(saved(airframe, self.folder)) if airframe in FRAMES else airframe
         values = parameters_for(autopilot, find_airframe(airframe)) | (parameters or {})
         (self.folder / "parameters").write_text(parameter_file(autopilot, values))
         options = "--autopilot", autopilot, "--airframe", airframe, "--wind", wind, "--seed", seed, "--json"

@@ -25,7 +25,18 @@ HOLD = {"px4": 4 << 16 | 3 << 24, "ardupilot": 17}
 
 
 def command(sitl, *arguments):
-    return *FLIGHTRT, "run", "--policy", "sac.onnx", "--airframe", "x500", "--link", sitl.link, "--json", *arguments
+    return (
+        *FLIGHTRT,
+        "run",
+        "--policy",
+        "sac.onnx",
+        "--airframe",
+        sitl.airframe,
+        "--link",
+        sitl.link,
+        "--json",
+        *arguments,
+    )
 
 
 def fly(sitl, *arguments):
@@ -47,6 +58,17 @@ def test_it_arms_holds_position_and_lands(launch, wind, seed, limit_m):
     status, result = fly(sitl, "--arm", "--set-parameters")
     assert (status, result["completed"], result["link"]["landed"], result["latched"]) == (0, True, True, False)
     assert result["rmse_m"] <= limit_m
+
+
+@pytest.mark.parametrize(
+    ("frame", "policy"), [("hexa", "pid"), *((name, "sac.onnx") for name in ("hexa", "octo", "plus", "lopsided"))]
+)
+def test_other_frames_hold_position_in_wind(launch, frame, policy):
+    sitl = launch(wind="composite", airframe=frame)
+    sitl.pilot()
+    status, result = fly(sitl, "--arm", "--set-parameters", "--policy", policy)
+    assert (status, result["completed"], result["link"]["landed"], result["latched"]) == (0, True, True, False)
+    assert result["rmse_m"] <= 0.06
 
 
 @pytest.mark.parametrize(("wind", "limit_m"), [("none", 0.05), ("composite", 0.1)])

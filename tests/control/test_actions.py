@@ -4,8 +4,8 @@ import pytest
 from flightrt.control.actions import to_action, to_command
 from flightrt.policies.contract import Action, Thrust
 from flightrt.vehicle.airframe import find_airframe
+from flightrt.vehicle.allocation import CORNERS
 from flightrt.vehicle.geometry import Vec3
-from flightrt.vehicle.state import ROTORS
 
 X500 = find_airframe("x500").vehicle()
 HOVER_N = 2 * 9.81 / 4
@@ -28,7 +28,7 @@ def command(spec, action):
     ],
 )
 def test_the_map_to_a_rotor_is_monotonic_and_right_at_both_ends(thrust, newtons):
-    spec = Action(kind="rotors", outputs=ROTORS, thrust=thrust)
+    spec = Action(kind="rotors", outputs=CORNERS, thrust=thrust)
     got = np.array([command(spec, [a] * 4).rotors[0] for a in np.linspace(-2, 2, 41)]) * 8.55
     assert (np.diff(got) >= 0).all()
     np.testing.assert_allclose(got[[0, 10, 20, 30, 40]], [newtons[0], *newtons, newtons[2]], atol=1e-9)

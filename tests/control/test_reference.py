@@ -8,7 +8,7 @@ import pytest
 
 from flightrt.control import law
 from flightrt.control.compiled import CompiledLaw
-from flightrt.control.law import Exchange, Memory, Settings, hover_command
+from flightrt.control.law import LawShape, Settings, hover_command
 from flightrt.control.reference import AHEAD_S, Reference
 from flightrt.control.route import Progress, Route
 from flightrt.policies.contract_files import find_contract, preset_names
@@ -25,7 +25,7 @@ class PlainLaw:
     def __init__(self, contract, route=None):
         self.contract, self.progress = contract, Progress()
         self.settings = Settings(contract.airframe.vehicle(), HERE, 0.002, route=route or Route())
-        self.memory, self.exchange = Memory.for_contract(contract), Exchange.for_contract(contract)
+        self.memory, self.exchange = LawShape(contract, 4).memory(), LawShape(contract, 4).exchange()
         self.command = hover_command(self.settings.vehicle)
 
     def tick(self, state, reference=None, dt_s=0.002):

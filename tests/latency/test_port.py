@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from flightrt.compiler.frontend.importer import import_graph
+from flightrt.control.law import LawShape
 from flightrt.firmware_interface.hil.emulated import EmulatedPort
 from flightrt.firmware_interface.hil.firmware import build_firmware
 from flightrt.firmware_interface.hil.host import BoardTimes
@@ -12,7 +13,7 @@ from flightrt.latency import port
 
 
 def test_an_emulator_on_the_port_gives_estimates(cli, sac):
-    image = build_firmware(sac.model, import_graph(sac.model), sac.contract, find_board("crazyflie"))
+    image = build_firmware(sac.model, import_graph(sac.model), LawShape(sac.contract, 4), find_board("crazyflie"))
     with closing(EmulatedPort(image, "cortex-m4", {})) as board:
         status, out, _ = cli("profile", "--port", board.port, "--duration", 0.01, "--json")
     result = json.loads(out)

@@ -16,6 +16,7 @@ from flightrt.policies.contract_files import find_contract
 from flightrt.policies.policy import load_policy
 from flightrt.policies.provenance import stored_provenance
 from flightrt.runtime.log_reader import read_log
+from flightrt.training.folder import Run
 from flightrt.vehicle.airframe import find_airframe
 
 OURS = Path(__file__).with_name("files")
@@ -111,6 +112,8 @@ def test_a_log_is_reported_and_replayed(stored, cli):
 def test_a_finished_run_is_recognised_and_left_as_it_is(stored, cli):
     trained = answer(cli, "train", "--algo", "sac", "--settings", "settings.toml", "-o", "run")
     assert trained["resumed_from"] == tomllib.loads(Path("settings.toml").read_text())["steps"]
+    stored_config = Run.model_validate_json(Path("run/run.json").read_text()).recipe
+    assert stored_config.digest == stored_provenance(onnx.load("run/sac.onnx"), "").recipe  # so repeats still group
     assert contents(Path("run")) == contents(stored / "run")
 
 

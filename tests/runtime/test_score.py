@@ -8,8 +8,8 @@ from flightrt.vehicle.geometry import Vec3
 
 
 def scored(steps, place):
-    body = Body(0.002)
-    scorer = Scorer(body.pose, Vec3(), 1000, body.throttles, 0.002)
+    body = Body(4, 0.002)
+    scorer = Scorer.of_truth(body.pose, Vec3(), 1000, body.throttles, 0.002)
     for step in range(steps):
         place(body.data, step)
         scorer.add()

@@ -21,7 +21,7 @@ STILL = Spawn(Vec3(0, 0, 1.5), Vec3(), Quat())
 
 
 def started(airframe, per_rotor=True, mismatch=None, spawn=STILL):
-    plant = Plant(per_rotor, 0.002, airframe.rate_loop.delay_s)
+    plant = Plant(4, per_rotor, 0.002, airframe.rate_loop.delay_s)
     plant.reset(airframe, mismatch or ModelMismatch(), spawn)
     call = plant.step(draws := np.zeros(DRAWS, np.float32))
     random = np.random.default_rng(0)
@@ -59,6 +59,12 @@ def test_each_rotor_turns_the_body_as_its_place_says(crazyflie, rotor, signs):
     plant.command.rotors[rotor] += 0.1
     expected = np.array(signs) * 0.00875 * [0.0325 / 2.3951e-5, 0.0325 / 2.3951e-5, 0.006 / 3.2347e-5] * 0.002
     np.testing.assert_allclose(list(step().rotation.rates_b), expected, rtol=1e-4)
+
+
+def test_linear_drag_slows_it_in_proportion_to_its_speed(crazyflie):
+    airframe = crazyflie.model_copy(update={"drag_n_s2_m2": 0.0, "drag_per_s": 0.5})
+    state = started(airframe, spawn=replace(STILL, velocity_w=Vec3(3, 4, 0)))[1](500)
+    assert list(state.translation.velocity_w) == pytest.approx([3 * math.exp(-0.5), 4 * math.exp(-0.5), 0], abs=2e-3)
 
 
 def test_wind_is_a_share_of_the_weight_and_drag_is_quadratic(crazyflie):
@@ -118,7 +124,7 @@ def test_a_late_command_acts_for_only_the_time_that_is_left(crazyflie):
 
 @pytest.mark.parametrize("name", ["crazyflie", "x500"])
 def test_on_the_ground_it_rests_through_the_wind_and_lifts_off_with_thrust(name):
-    plant = Plant(True, 0.002, 0.0, ground=True)
+    plant = Plant(4, True, 0.002, 0.0, ground=True)
     plant.reset(find_airframe(name), ModelMismatch(), replace(STILL, position_w=Vec3(0, 0, RESTING_HEIGHT_M)))
     plant.blow(0.4, 0.0)
     step = plant.step(np.zeros(DRAWS, np.float32))

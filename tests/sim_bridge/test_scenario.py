@@ -56,7 +56,7 @@ def test_an_episode_ends_at_the_protocol_s_bounds(position, tilt_deg, out):
 
 @pytest.mark.parametrize("flown", [1000, 400])
 def test_the_score_is_over_the_second_half_of_what_was_flown(flown):
-    body = Body(0.002)
+    body = Body(4, 0.002)
     scorer = Scorer(body.pose, Vec3(0, 0, 1.5), 1000)
     for step in range(1, flown + 1):
         body.data.qpos[:3] = step / 1000, 0, 1.5

@@ -152,7 +152,7 @@ def test_a_folder_is_never_shared_with_another_run_or_another_command(cli, crazy
         (["--set", "algo=td3"], "--algo"),
         (["--action", "rotors", "--set", "vehicles=wide"], "one airframe"),
         (["--algo", "ddpg", "--preset", "study"], "no settings for ddpg"),
-        (["--airframe", "heavy.toml"], "a quadcopter needs 1.1"),
+        (["--airframe", "heavy.toml"], "a multirotor needs 1.1"),
     ],
 )
 def test_bad_input_is_refused_before_training(cli, arguments, words):

@@ -17,6 +17,7 @@ import numpy as np
 import onnx
 import pytest
 
+from flightrt.control.law import LawShape
 from flightrt.embedded.toolchain import GCC, find_toolchain
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import fly_lockstep
@@ -32,6 +33,7 @@ from flightrt.policies.policy import load_policy
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.workflows.hil import firmware_for, fly_on_board
 from tests.compiler.models import mlp, published
+from tests.frames import saved
 
 BOARD = find_board("crazyflie")
 
@@ -43,7 +45,7 @@ def policy():
 
 @pytest.fixture(scope="module")
 def built(policy):
-    return firmware_for(policy, BOARD)
+    return firmware_for(policy, BOARD, policy.contract.airframe)
 
 
 @pytest.fixture
@@ -93,6 +95,17 @@ def test_it_flies_in_wind_within_5_percent_of_the_host(cli, sac, precision):
     differences = result["board"]["differences"]
     assert differences["command"] == 0 and differences["action"] <= (1e-5 if precision == "fp32" else 0)
     assert result["board"]["basis"] == "estimated" and result["board"]["network_us"]["p50"] > 0
+
+
+def test_a_hexacopter_hovers_in_wind_within_6_cm(cli, tmp_path):
+    status, result = hil(cli, "--airframe", saved("hexa", tmp_path), "--wind", "composite", "--duration", 8)
+    assert status == 0 and result["rmse_m"] <= 0.06 and result["fallback_ticks"] == 0
+    assert result["board"]["differences"]["command"] == 0
+
+
+def test_an_image_for_another_number_of_rotors_is_refused(policy, built):
+    with wired(built[1]) as port, pytest.raises(InputError, match="has other rotors"):
+        host.BoardPort(port, policy, 6)
 
 
 def test_a_recurrent_per_rotor_actor_flies_on_an_emulated_m7(cli):
@@ -177,9 +190,9 @@ def test_a_board_whose_answers_are_wrong_fails_the_flight(policy, config, built)
 def test_the_handshake_refuses_another_policy_and_an_empty_line(policy, built):
     other = replace(policy, model=mlp((26, 8, 3)))
     with wired(built[1]) as port, pytest.raises(InputError, match="holds another policy"):
-        host.BoardPort(port, other)
+        host.BoardPort(port, other, 4)
     with wired(built[1], lambda *_: []) as port, pytest.raises(InputError, match="No board answers"):
-        host.BoardPort(port, policy, patience_s=0.1)
+        host.BoardPort(port, policy, 4, patience_s=0.1)
 
 
 def test_an_emulator_s_times_are_never_called_measured(policy, built):
@@ -203,7 +216,7 @@ def test_the_stm32f405_image_boots_in_qemu_and_flies(cli, policy, config, built,
         pytest.skip("this needs qemu-system-arm and arm-none-eabi-gcc")
     if compiler:
         Path("hil.bin").write_bytes(
-            build_firmware(policy.model, built[0], policy.contract, BOARD, find_toolchain(GCC)).binary
+            build_firmware(policy.model, built[0], LawShape(policy.contract, 4), BOARD, find_toolchain(GCC)).binary
         )
     else:
         assert cli("hil", "--write-image", "hil.bin")[0] == 0

@@ -21,6 +21,12 @@ extern "C" {
 
 /* If 1, only command.rotors can fly the vehicle: command.rates_b are then the measured rates, and no set-point. */
 #define ${NAME}_PER_ROTOR ${per_rotor}
+/* The length of command.rotors.
+${rotor_places}
+ */
+#define ${NAME}_ROTORS ${rotors}
+/* If 1, they are front right (anticlockwise), back right, back left and front left. */
+#define ${NAME}_IS_QUAD_X ${is_quad_x}
 #define ${NAME}_RATE_HZ ${rate_hz}
 /* How long after its start a tick may still use the network's action. */
 #define ${NAME}_CUTOFF_US ${cutoff_us}
@@ -49,7 +55,7 @@ typedef struct {
 void ${name}_start(${name}_controller *controller, ${name}_vec3 target_w);
 
 /* One tick, dt_s after the last, or 0 on the first. It leaves the command in controller->command:
- * each rotor's share of full thrust (front right, back right, back left, front left) and, unless ${NAME}_PER_ROTOR,
+ * each rotor's share of full thrust and, unless ${NAME}_PER_ROTOR,
  * thrust and body rates as the other way to fly it. It is finite for any state, target and dt_s.
  *
  * is_late says whether this tick's cut-off has passed. It is asked before the network and after, and if it has,

@@ -65,7 +65,13 @@ class CrossCheckedBoard:
     def start(self, now_ns: int) -> None:
         self._start_ns = self._last_ns = now_ns
         self._plant.start(now_ns)
-        self._first = allocate(Start(self._settings, load(self.command, Command()), self._timing.cutoff_ns / SECOND))
+        self._first = allocate(
+            Start(
+                self._settings,
+                load(self.command, Command.blank(len(self.command.rotors))),
+                self._timing.cutoff_ns / SECOND,
+            )
+        )
         self._is_started = False
 
     def warm_up(self, now_ns: int = 0) -> None:
@@ -97,7 +103,7 @@ class CrossCheckedBoard:
             self._backend.advance()
         if answer.verdict in (Fault.NONE, Fault.LATE):
             self._evaluate()
-            theirs = np.frombuffer(answer.action, np.float32)[: action.size]
+            theirs = np.frombuffer(answer.action, np.float32)
             self.differences.action = max(self.differences.action, _difference(action, theirs))
             action[:] = theirs
             self.network_time.add(self._board.nanoseconds(answer.network_cycles))

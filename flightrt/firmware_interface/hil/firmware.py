@@ -10,38 +10,42 @@ from onnx import ModelProto
 from flightrt.compiler.c.routines import emit_types
 from flightrt.compiler.c.text import indent
 from flightrt.compiler.graph import Graph
-from flightrt.control.law import Settings
+from flightrt.control.law import LawShape
 from flightrt.control.timing import Timing
 from flightrt.embedded.image import Image
 from flightrt.embedded.sources import law_sources, network_sources
 from flightrt.embedded.toolchain import Toolchain, build
 from flightrt.firmware_interface.hil import protocol
 from flightrt.hw_profiles.board import Board
-from flightrt.policies.contract import Contract
 from flightrt.tracing.records import struct_type
-from flightrt.vehicle.geometry import Vec3
 
 _C = Path(__file__).parent / "c"
 _NAME = "policy"
 
 
-def start_template(contract: Contract) -> protocol.Start:
-    return protocol.Start(Settings(contract.airframe.vehicle(), Vec3(), 0.0))
+def start_template(shape: LawShape) -> protocol.Start:
+    return protocol.Start(shape.settings(), shape.command())
 
 
-def _law_and_loop(contract: Contract, recurrent: bool) -> dict[str, str]:
-    """The host sends the airframe and the rate, so one image serves them all."""
-    law = law_sources(contract, recurrent, contract.airframe, Timing(500), _NAME)
-    records = protocol.Header(), protocol.Identity(), start_template(contract), protocol.Tick(), protocol.Answer()
+def _law_and_loop(shape: LawShape, recurrent: bool) -> dict[str, str]:
+    """The host sends the airframe and the rate, so one image serves all with as many rotors."""
+    law = law_sources(shape, recurrent, Timing(500), _NAME, None)
+    records = (
+        protocol.Header(),
+        protocol.Identity(),
+        start_template(shape),
+        protocol.Tick(),
+        protocol.Answer.blank(shape),
+    )
     kinds = "\n".join(indent(f"HIL_{kind.name} = {kind.value}," for kind in protocol.Kind))
     types = emit_types(map(struct_type, records), "hil", elsewhere=_NAME)
     messages = f'#include "{_NAME}_law.h"\n\nenum {{\n{kinds}\n}};\n\n{types}'
     return law | {"hil_messages.h": messages, "hil.c": (_C / "hil.c").read_text()}
 
 
-def fingerprint(model: ModelProto, contract: Contract, recurrent: bool) -> list[float]:
+def fingerprint(model: ModelProto, shape: LawShape, recurrent: bool) -> list[float]:
     digest = hashlib.sha256(model.graph.SerializeToString())
-    for text in _law_and_loop(contract, recurrent).values():
+    for text in _law_and_loop(shape, recurrent).values():
         digest.update(text.encode())
     return list(map(float, struct.unpack_from(f"<{protocol.FINGERPRINT_WORDS}H", digest.digest())))
 
@@ -52,11 +56,11 @@ def core_for(board: Board) -> str:
 
 
 def build_firmware(
-    model: ModelProto, graph: Graph, contract: Contract, board: Board, toolchain: Toolchain | None = None
+    model: ModelProto, graph: Graph, shape: LawShape, board: Board, toolchain: Toolchain | None = None
 ) -> Image:
     recurrent = bool(graph.state.size)
-    sources = network_sources(graph, contract, _NAME, board.c_core) | _law_and_loop(contract, recurrent)
-    words = ", ".join(f"{word:.0f}" for word in fingerprint(model, contract, recurrent))
+    sources = network_sources(graph, shape.contract, _NAME, board.c_core) | _law_and_loop(shape, recurrent)
+    words = ", ".join(f"{word:.0f}" for word in fingerprint(model, shape, recurrent))
     sources["hil_messages.h"] += f"\n#define HIL_FINGERPRINT {{{words}}}\n"
     sources |= {name: (_C / name).read_text() for name in ("board.h", "stm32f405.c")}
     script = Template((_C / "stm32f405.ld").read_text()).substitute(

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from flightrt.compiler.signature import find_signature
-from flightrt.control.law import Settings, hover_command
+from flightrt.control.law import LawShape, Settings, hover_command
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.firmware_interface.hil import protocol
@@ -21,7 +21,7 @@ from flightrt.vehicle.geometry import Vec3
 PATIENCE_S = 5.0
 RETRY_S = 0.05
 _CHIPS = {0x413: "STM32F405"}
-_REFLASH = "Flash the image from `flightrt hil --write-image`, made from this policy by this flightrt"
+_REFLASH = "Flash the image from `flightrt hil --write-image`, made from this policy and airframe by this flightrt"
 
 
 class Silent(Exception):
@@ -29,12 +29,13 @@ class Silent(Exception):
 
 
 class BoardPort:
-    def __init__(self, port: str, policy: Policy, patience_s: float = PATIENCE_S) -> None:
+    def __init__(self, port: str, policy: Policy, rotors: int, patience_s: float = PATIENCE_S) -> None:
         """`patience_s` is for the first answer."""
         if Address.parse(port).baud is None:
             raise InputError(f"{port} is not a serial port", f"Give DEVICE,BAUD, as in /dev/ttyUSB0,{protocol.BAUD}")
         recurrent = bool(find_signature(policy.model).states)
-        self._fingerprint = fingerprint(policy.model, policy.require_contract(), recurrent)
+        shape = LawShape(policy.require_contract(), rotors)
+        self._fingerprint, self._answer = fingerprint(policy.model, shape, recurrent), struct_type(Answer.blank(shape))
         self._port, self._transport, self._decoder = port, open_transport(port), Decoder()
         self._header = allocate(Header())
         self.repeats = self.resets = 0
@@ -69,7 +70,10 @@ class BoardPort:
     def _greet(self, patience_s: float = PATIENCE_S) -> Struct:
         identity = self._ask(Kind.HELLO, b"", struct_type(Identity()), patience_s)
         if identity is None or list(identity.fingerprint) != self._fingerprint:
-            raise InputError(f"The board on {self._port} holds another policy or another flight law", _REFLASH)
+            raise InputError(
+                f"The board on {self._port} holds another policy or another flight law, or has other rotors",
+                _REFLASH,
+            )
         if not identity.self_test_passed:
             raise InputError(f"The board on {self._port} fails its self-test", "Build the image again, and flash it")
         return identity
@@ -82,7 +86,7 @@ class BoardPort:
     def tick(self, tick: Struct) -> Struct:
         """The board's `Answer`. If it has been reset, it is started afresh and `resets` goes up."""
         give_up_s = time.monotonic() + PATIENCE_S
-        while (answer := self._ask(Kind.TICK, bytes(tick), _ANSWER)) is None:
+        while (answer := self._ask(Kind.TICK, bytes(tick), self._answer)) is None:
             if time.monotonic() > give_up_s:
                 raise Silent
             self.resets += 1
@@ -114,9 +118,6 @@ class BoardPort:
         self._transport.close()
 
 
-_ANSWER = struct_type(Answer())
-
-
 @dataclass(frozen=True)
 class BoardTimes:
     board: str
@@ -129,7 +130,7 @@ class BoardTimes:
 def time_on_board(port: str, policy: Policy, ticks: int) -> BoardTimes:
     """By the board's cycle counter, with the vehicle at rest a little off its target."""
     vehicle = policy.require_contract().airframe.vehicle()
-    with closing(BoardPort(port, policy)) as board:
+    with closing(BoardPort(port, policy, len(vehicle.rotors))) as board:
         try:
             board.start(allocate(Start(Settings(vehicle, Vec3(0.1, -0.1, 0.1), 0.002), hover_command(vehicle), 10.0)))
             answers = [board.tick(allocate(Tick(dt_s=0.002))) for _ in range(ticks)]

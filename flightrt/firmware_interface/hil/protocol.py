@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from flightrt.control.faults import Fault
-from flightrt.control.law import Settings
+from flightrt.control.law import LawShape, Settings
 from flightrt.tracing.scalar import Flag, Scalar
 from flightrt.vehicle.state import Command, State
 
@@ -48,7 +48,7 @@ class Identity:
 @dataclass
 class Start:
     settings: Settings
-    command: Command = field(default_factory=Command)
+    command: Command
     cutoff_s: Scalar = 0.0
 
 
@@ -62,12 +62,16 @@ class Tick:
 
 @dataclass
 class Answer:
-    command: Command = field(default_factory=Command)
-    action: list[Scalar] = field(default_factory=lambda: [0.0] * 4)
+    command: Command
+    action: list[Scalar]
     verdict: Fault = Fault.NONE
     cause: Fault = Fault.NONE
     network_cycles: Scalar = 0.0
     tick_cycles: Scalar = 0.0
+
+    @staticmethod
+    def blank(shape: LawShape) -> "Answer":
+        return Answer(shape.command(), shape.exchange().action)
 
 
 def encode(message: bytes) -> bytes:

@@ -56,6 +56,8 @@ def state_rate_hz(baud: int | None, signed: bool, loop_hz: float) -> int:
 
 
 HEARTBEAT_WAIT_S = 4.0
+FRAME_TYPES = {4: mavlink.MAV_TYPE_QUADROTOR, 6: mavlink.MAV_TYPE_HEXAROTOR, 8: mavlink.MAV_TYPE_OCTOROTOR}
+"""By the number of rotors."""
 PROFILES = {mavlink.MAV_AUTOPILOT_PX4: PX4, mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: ARDUPILOT}
 
 _WHERE_TO_LOOK = {
@@ -76,15 +78,20 @@ def connect(session: Session, address: Address) -> AutopilotProfile:
         raise InputError(
             f"No autopilot's heartbeat came on {address} in {HEARTBEAT_WAIT_S:g} s", _WHERE_TO_LOOK[address.kind]
         )
-    if vehicle.autopilot not in PROFILES or vehicle.frame_type != mavlink.MAV_TYPE_QUADROTOR:
+    if vehicle.autopilot not in PROFILES or vehicle.frame_type not in FRAME_TYPES.values():
         raise InputError(
-            f"System {vehicle.system} is not a quadcopter under PX4 or ArduPilot "
+            f"System {vehicle.system} is not a multirotor of 4 to 8 rotors under PX4 or ArduPilot "
             f"(autopilot {vehicle.autopilot}, type {vehicle.frame_type})",
             "Connect one, or choose it with --system",
         )
     if vehicle.system != 255:
         session.writer.system = vehicle.system  # a companion computer is part of its vehicle
     return PROFILES[vehicle.autopilot]
+
+
+def frame_type(rotors: int) -> int:
+    """MAVLink has no type for an odd number, so that goes as the next."""
+    return int(FRAME_TYPES[rotors + rotors % 2])
 
 
 def request_streams(session: Session, profile: AutopilotProfile, state_hz: int) -> list[str]:

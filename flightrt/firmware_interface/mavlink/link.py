@@ -20,11 +20,11 @@ class MavlinkLink:
 
     warm_up_ns = 100 * MICROSECOND
 
-    def __init__(self, session: Session, keeps_north: bool = False) -> None:
+    def __init__(self, session: Session, rotors: int, keeps_north: bool = False) -> None:
         """Its origin is where the vehicle is at `start`. With `keeps_north`, see `StateReceiver.heading_jump`."""
         self._keeps_north = keeps_north
         self._session, self._receiver = session, session.vehicle.receiver
-        self.state, self.command = self._receiver.state, allocate(Command())
+        self.state, self.command = self._receiver.state, allocate(Command.blank(rotors))
         self._rates_b = self.command.rates_b
         self.setpoints = Setpoints(session, self.command)
         self._rehearsal = Writer(0, 0), Reader(), Telemetry()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from flightrt.control.timing import SECOND
-from flightrt.firmware_interface.mavlink.connection import MIN_STATE_HZ
+from flightrt.firmware_interface.mavlink.connection import FRAME_TYPES, MIN_STATE_HZ
 from flightrt.firmware_interface.mavlink.parameters import Parameter, Parameters
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, MotorMap, Requirement, ThrustMap
 from flightrt.firmware_interface.mavlink.session import Session
@@ -67,11 +67,20 @@ def preflight(
     checks = [
         *link_checks,
         *parameter_checks,
+        *_frame_checks(session, airframe),
         *_thrust_checks(profile, airframe, thrust, values.get(profile.hover_parameter) if motors else None, unread),
         *_station_checks(session, profile, station),
         *_actor_checks(contract, airframe, delay_s),
     ]
     return PreflightResult(checks, thrust, values.get(profile.timeout_parameter, 0.0), station, delay_s)
+
+
+def _frame_checks(session: Session, airframe: Airframe) -> Iterator[Check]:
+    """MAVLink has no type for an odd number of rotors, so either neighbour will do for that."""
+    reported = next(count for count, kind in FRAME_TYPES.items() if kind == session.vehicle.frame_type)
+    if abs(reported - airframe.rotor_count) > 1:
+        found = f"it reports {reported} rotors, and {airframe.name} has {airframe.rotor_count}"
+        yield Check("Frame", False, found, "Give this vehicle's own --airframe, or on PX4 correct MAV_TYPE")
 
 
 def _measure_link(session: Session, profile: AutopilotProfile) -> tuple[list[Check], float]:
@@ -157,7 +166,7 @@ def _station_checks(session: Session, profile: AutopilotProfile, station: int | 
 def _actor_checks(contract: Contract, airframe: Airframe, delay_s: float) -> Iterator[Check]:
     """An actor that is told of the vehicle clips each figure to the range that it was trained on."""
     figures = {
-        "thrust_to_weight": (airframe.thrust_to_weight, 0),
+        "thrust_to_weight": (airframe.level_thrust_to_weight, 0),
         "max_angular_acceleration": (airframe.max_acceleration_rad_s2, 0),
         "rate_half_rise": (airframe.rate_half_rise_s + delay_s, 1),
     }

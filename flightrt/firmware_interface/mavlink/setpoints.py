@@ -50,18 +50,18 @@ def _pack(thrust: ThrustMap, command: Command, packed: _Packed) -> None:
 
 
 @cache
-def _compiled() -> Function:
-    return compile_routines(trace("pack", _pack, thrust=_UNKNOWN, command=Command(), packed=_Packed()))[0]
+def _compiled(rotors: int) -> Function:
+    return compile_routines(trace("pack", _pack, thrust=_UNKNOWN, command=Command.blank(rotors), packed=_Packed()))[0]
 
 
 class Setpoints:
     """`send` takes what is in the struct `command`. Nothing can be sent before `aim`."""
 
     def __init__(self, session: Session, command: Struct) -> None:
-        self._session, self._command = session, command
+        self._session, self._command, self._neutral = session, command, Command.blank(len(command.rotors))
         self._thrust, self._packed = allocate(_UNKNOWN), allocate(_Packed())
         self._wire = (ctypes.c_char * ctypes.sizeof(self._packed.wire)).from_buffer(self._packed)
-        self._pack = _compiled().bind(self._thrust, command, self._packed).run
+        self._pack = _compiled(len(command.rotors)).bind(self._thrust, command, self._packed).run
         self._address = b""
         self.sent_ns: int | None = None
         """When the last one left."""
@@ -79,11 +79,11 @@ class Setpoints:
 
     def send(self, now_ns: int) -> None:
         if (payload := self.payload(now_ns)) is None:
-            raise ValueError(f"a command was out of range: {load(self._command, Command())}")
+            raise ValueError(f"a command was out of range: {load(self._command, self._neutral)}")
         if self._session.send(_MESSAGE, payload):
             self.sent_ns = now_ns
 
     def send_neutral(self, now_ns: int) -> None:
         """Keep the attitude and hover: the least harmful thing to ask without a state to fly on."""
-        store(self._command, Command())
+        store(self._command, self._neutral)
         self.send(now_ns)

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic_core import from_json
 
 from flightrt.config import Config, validate
+from flightrt.control.law import LawShape
 from flightrt.control.timing import MAX_RATE_HZ, MIN_RATE_HZ, Timing
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
@@ -67,6 +68,10 @@ class LogMetadata(FlightStart):
     wind: str = ""
     seed: int | None = None
     degraded: bool = False
+
+    @property
+    def shape(self) -> LawShape:
+        return LawShape(self.contract, self.airframe.rotor_count)
 
     @property
     def timing(self) -> Timing:

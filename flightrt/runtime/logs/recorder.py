@@ -80,11 +80,11 @@ class Recorder:
 def _record(file: int, descriptor: int, metadata: LogMetadata) -> None:
     from flightrt.runtime.logs.writer import LogWriter
 
-    ring = Ring(metadata.contract, descriptor)
+    ring = Ring(metadata.shape, descriptor)
     shared, done = ring.shared, threading.Event()
     try:
         with os.fdopen(file, "wb") as stream:
-            writer = LogWriter(stream, tick_format.tick_type(metadata.contract), encode_metadata(metadata))
+            writer = LogWriter(stream, tick_format.tick_type(metadata.shape), encode_metadata(metadata))
             writer.flush()
             threading.Thread(target=_keep_synced, args=(file, shared, done), daemon=True).start()
             started_ns, is_last, shared.ready = 0, False, True

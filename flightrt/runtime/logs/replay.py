@@ -14,7 +14,6 @@ from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs import rerun
 from flightrt.runtime.logs.rerun import Batch, commands, is_alike, observations
 from flightrt.runtime.logs.tick_format import command_fields
-from flightrt.vehicle.state import ROTORS
 
 FIELDS = (*rerun.FIELDS, "action", "verdict", *command_fields("actor"), *command_fields("pid"))
 SETTLING_S = 1.0
@@ -23,7 +22,6 @@ SETTLING_S = 1.0
 _COLUMNS = (
     ("thrust", "m/s²"),
     *((f"{axis} rate", "rad/s") for axis in ("roll", "pitch", "yaw")),
-    *((f"{rotor.replace('_', ' ')} rotor", "of full thrust") for rotor in ROTORS),
 )
 _PLACES = 5
 
@@ -101,8 +99,9 @@ def replay(log: FlightLog, actor: Actor, start_s: float) -> tuple[Comparison, li
         return Signal(name, unit, np.where(usable, before, np.nan)[wanted], np.where(failing, np.nan, after)[wanted])
 
     per_rotor = actor.contract.action.per_rotor or flown.action.per_rotor
-    columns = (0, *range(4, len(_COLUMNS))) if per_rotor else (0, 1, 2, 3)
-    asked = [signal(*_COLUMNS[n], logged[:, n], replayed[:, n]) for n in columns]
+    headings = (*_COLUMNS, *((label, "of full thrust") for label in log.facts.airframe.allocation.labels))
+    columns = (0, *range(4, len(headings))) if per_rotor else (0, 1, 2, 3)
+    asked = [signal(*headings[n], logged[:, n], replayed[:, n]) for n in columns]
     outputs = [
         signal(name, "", ticks["action"][:, n], actions[:, n]) for n, name in enumerate(flown.action.outputs * alike)
     ]

@@ -12,7 +12,7 @@ from flightrt.compiler.routines import compile_routines
 from flightrt.control.actions import to_command
 from flightrt.control.estimator import Estimate
 from flightrt.control.faults import Fault
-from flightrt.control.law import Exchange, Memory, Settings, decide, hover_command, look
+from flightrt.control.law import Exchange, LawShape, Memory, Settings, decide, hover_command, look
 from flightrt.control.setpoint import Setpoint
 from flightrt.control.supervisor import Status
 from flightrt.errors import InputError
@@ -42,10 +42,10 @@ FIELDS = (*_PLACES, "observation", "advance", "pid_rates_b")
 class _Moment:
     """What the law had on one tick that owes nothing to the actor's contract."""
 
-    estimate: Estimate = field(default_factory=Estimate)
+    estimate: Estimate
+    acting: Command
+    chosen: Command
     setpoint: Setpoint = field(default_factory=Setpoint)
-    acting: Command = field(default_factory=Command)
-    chosen: Command = field(default_factory=Command)
     dt_s: Scalar = 0.0
 
 
@@ -77,11 +77,13 @@ def remade_observations(log: FlightLog, contract: Contract) -> Iterator[Batch]:
             "Use a policy with the contract that flew it",
         )
     vehicle, trim_w = _vehicle(log), np.zeros(3, np.float32)
+    contract.check_airframe(log.facts.airframe)
+    shape = LawShape(contract, log.facts.airframe.rotor_count)
     records = {
         "settings": Settings(vehicle, Vec3(), log.facts.timing.period_s),
-        "moment": _Moment(),
-        "memory": Memory.for_contract(contract),
-        "exchange": Exchange.for_contract(contract),
+        "moment": _Moment(shape.memory().estimate, shape.command(), shape.command()),
+        "memory": shape.memory(),
+        "exchange": shape.exchange(),
     }
     run, (_, moment, _, exchange) = _bound(partial(_tick, contract), records)
     acting = np.frombuffer(allocate(hover_command(vehicle)), np.dtype(type(moment.acting)))
@@ -105,11 +107,12 @@ def commands(log: FlightLog, contract: Contract, actions: np.ndarray) -> np.ndar
         wanted = to_command(contract.action, vehicle, answer.action, answer.rates_b, answer.yaw_rate)
         command.thrust_m_s2, command.rates_b, command.rotors = wanted.thrust_m_s2, wanted.rates_b, wanted.rotors
 
-    records = {"vehicle": _vehicle(log), "answer": _Answer([0.0] * contract.action_size), "command": Command()}
+    blank = log.facts.shape.command()
+    records = {"vehicle": _vehicle(log), "answer": _Answer([0.0] * contract.action_size), "command": blank}
     run, (_, answer, command) = _bound(convert, records)
     # An actor that gives no yaw rate is given the PID's.
     answers = np.column_stack([actions, log.ticks["rates_b"], log.ticks["pid_rates_b"][:, 2]])
-    return _for_each(answers, answer, run, command).view(np.float32).reshape(-1, len(list(leaves(Command()))))
+    return _for_each(answers, answer, run, command).view(np.float32).reshape(-1, len(list(leaves(blank))))
 
 
 def _tick(contract: Contract, settings: Settings, moment: _Moment, memory: Memory, exchange: Exchange) -> None:
@@ -117,7 +120,7 @@ def _tick(contract: Contract, settings: Settings, moment: _Moment, memory: Memor
     look(contract, settings.vehicle, moment.acting, memory, exchange)
     # To this actor, the whole flight is one that a fallback flew.
     memory.standby, memory.status = moment.chosen, Status(cause=Fault.NO_ACTOR, healthy_s=-math.inf)
-    decide(contract, settings, memory, exchange, Command())
+    decide(contract, settings, memory, exchange, replace(moment.chosen))
 
 
 def _vehicle(log: FlightLog) -> Vehicle:

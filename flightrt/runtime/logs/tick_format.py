@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
 
-from flightrt.policies.contract import Contract
+from flightrt.control.law import LawShape
 from flightrt.runtime.ring import row_type
 
 FORMAT = 2
@@ -88,8 +88,8 @@ def _part(rows: np.ndarray, path: str) -> np.ndarray:
     return reduce(lambda part, key: part[key], path.split("."), rows)
 
 
-def tick_type(contract: Contract) -> np.dtype:
-    return pack(np.zeros(0, row_type(contract))).dtype
+def tick_type(shape: LawShape) -> np.dtype:
+    return pack(np.zeros(0, row_type(shape))).dtype
 
 
 def schema(dtype: np.dtype) -> bytes:
@@ -109,8 +109,8 @@ def parse_schema(text: str) -> np.dtype:
     return dtype
 
 
-def check_type(stored: np.dtype, contract: Contract) -> None:
+def check_type(stored: np.dtype, shape: LawShape) -> None:
     """Raises `ValueError` unless `stored` has just the log's fields, each of the right kind."""
-    expected = tick_type(contract)
+    expected = tick_type(shape)
     if sorted(stored.names or ()) != sorted(SOURCES) or any(stored[name] != expected[name] for name in SOURCES):
-        raise ValueError(f"its ticks do not have the fields of format {FORMAT} and of its contract")
+        raise ValueError(f"its ticks do not have the fields of format {FORMAT} and of its contract and airframe")

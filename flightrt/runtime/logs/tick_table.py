@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from flightrt.control.faults import Abort, Fault
+from flightrt.control.law import LawShape
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
-from flightrt.policies.contract import Contract
 from flightrt.runtime.logs import tick_format
 
 MAX_BYTES = 2 * 2**30
@@ -64,10 +64,10 @@ class TickTable:
                 f"Give --to {ticks['flown_ns'][0] // SECOND} or less, to read a part",
             )
 
-    def finish(self, contract: Contract) -> tuple[np.ndarray, int]:
+    def finish(self, shape: LawShape) -> tuple[np.ndarray, int]:
         """The ticks, and how many are missing up to the last of them."""
         self._sift()
-        tick_format.check_type(self._stored, contract)
+        tick_format.check_type(self._stored, shape)
         ticks = np.frombuffer(self._kept, self._kept_type)
         for name in self._names:
             if self._kept_type[name] == np.bool_:

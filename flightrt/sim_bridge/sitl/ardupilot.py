@@ -8,6 +8,7 @@ from contextlib import suppress
 from flightrt.control.timing import MICROSECOND, SECOND
 from flightrt.sim_bridge.sitl.peer import LOOPBACK, listen
 from flightrt.tracing.records import Struct
+from flightrt.vehicle.allocation import MAX_ROTORS
 from flightrt.vehicle.frames import swap_attitude, swap_body, swap_world
 
 PORT = 9002
@@ -15,7 +16,7 @@ PWM_MIN_US, PWM_MAX_US = 1000, 2000
 # ArduCopter will not arm on a gyro slower than 1.8 times its 400 Hz loop, and a whole multiple keeps that loop even.
 STEP_NS = 1250 * MICROSECOND
 
-_REQUEST = struct.Struct("<HHI4H")  # magic, frame rate, frame count, and the first four outputs
+_REQUEST = struct.Struct(f"<HHI{MAX_ROTORS}H")  # magic, frame rate, frame count, and the first outputs
 _MAGIC_OF_LENGTH = {40: 18458, 72: 29569}  # 16 outputs, or 32
 # ArduPilot finds each value at a fixed distance from its key, so there can be no space after a colon.
 # Its own pacing is turned off: it sleeps in lumps, and would then run in bursts.

@@ -8,8 +8,8 @@ from pymavlink.dialects.v20 import common
 
 from flightrt.control.timing import MICROSECOND, MILLISECOND, SECOND
 from flightrt.sim_bridge.sitl import earth
-from flightrt.sim_bridge.sitl.vehicle import MOTORS
 from flightrt.tracing.records import Struct
+from flightrt.vehicle.allocation import MAX_ROTORS
 from flightrt.vehicle.frames import swap_body, swap_world
 from flightrt.vehicle.geometry import Quat, Vec3
 
@@ -30,7 +30,7 @@ class HilMessages:
         self._mavlink = common.MAVLink(None, _SYSTEM, _COMPONENT)
         self._mavlink.robust_parsing = True
         self._random = np.random.default_rng(seed)
-        self.signals = [0.0] * len(MOTORS)
+        self.signals = [0.0] * MAX_ROTORS
         self.stamp_us: int | None = None
         """The autopilot's time in the message that gave `signals`."""
 
@@ -40,7 +40,7 @@ class HilMessages:
         for message in self._mavlink.parse_buffer(data) or ():
             if message.get_type() == "HIL_ACTUATOR_CONTROLS":
                 armed = message.mode & common.MAV_MODE_FLAG_SAFETY_ARMED
-                self.signals = message.controls[: len(MOTORS)] if armed else [0.0] * len(MOTORS)
+                self.signals = message.controls[:MAX_ROTORS] if armed else [0.0] * MAX_ROTORS
                 self.stamp_us, fresh = message.time_usec, True
         return fresh
 

@@ -1,31 +1,22 @@
 """How each autopilot is started against this plant, and the parameters with which it flies an airframe there."""
 
-import math
-from enum import StrEnum
-from typing import cast
-
+from flightrt.firmware_interface.mavlink.connection import frame_type
 from flightrt.sim_bridge.sitl import ardupilot, earth
-from flightrt.sim_bridge.sitl.vehicle import MOTORS
+from flightrt.sim_bridge.sitl.motors import Autopilot, Motors, motors_of
 from flightrt.vehicle.airframe import Airframe
-from flightrt.vehicle.geometry import Vec3
-from flightrt.vehicle.mixer import TORQUE_SIGNS
-from flightrt.vehicle.state import ROTORS
 
 Parameters = dict[str, float]
 
 # The derivative term acts as this much more inertia, as both autopilots' stock gains do on a 2 kg vehicle.
 _ADDED_INERTIA = 0.5
-
-
-class Autopilot(StrEnum):
-    PX4 = "px4"
-    ARDUPILOT = "ardupilot"
+_PX4_FIRST_MOTOR = 101  # among its output functions
 
 
 def parameters_for(autopilot: Autopilot, airframe: Airframe, board: bool = False) -> Parameters:
+    motors = motors_of(autopilot, airframe)
     if autopilot is Autopilot.ARDUPILOT:
-        return _ardupilot(airframe) | _ARDUPILOT_SITL
-    return _px4(airframe) | ({} if board else _PX4_SITL)
+        return _ardupilot(airframe, motors) | _ARDUPILOT_SITL
+    return _px4(airframe, motors, "HIL_ACT" if board else "PWM_MAIN") | ({} if board else _PX4_SITL)
 
 
 def parameter_file(autopilot: Autopilot, parameters: Parameters, board: bool = False) -> str:
@@ -36,18 +27,12 @@ def parameter_file(autopilot: Autopilot, parameters: Parameters, board: bool = F
     )
 
 
-def _numbers(v: Vec3) -> list[float]:
-    return cast("list[float]", list(v))
-
-
-def _rate_gains(airframe: Airframe, prefixes: tuple[str, str, str], mix: Vec3) -> Parameters:
-    """Gains that give the airframe file's rate loop. `mix` is each rotor's change in thrust for a unit output."""
-    vehicle, gains = airframe.vehicle(), Parameters()
-    torques = vehicle.torque_arms_m.times(mix) * (len(ROTORS) * vehicle.rotor_thrust_n)
-    added = _ADDED_INERTIA, _ADDED_INERTIA, 0.0
-    for prefix, torque, inertia, gain, extra in zip(
-        prefixes, _numbers(torques), airframe.inertia_kg_m2, _numbers(vehicle.rate_gains_per_s), added, strict=True
-    ):
+def _rate_gains(airframe: Airframe, motors: Motors, prefixes: tuple[str, str, str]) -> Parameters:
+    """Gains that give the airframe file's rate loop."""
+    torques = (airframe.allocation.matrix[1:, motors.rotors] @ motors.mix).diagonal() * airframe.rotors.max_thrust_n
+    (tilt_gain, yaw_gain), gains = airframe.rate_gains_per_s, Parameters()
+    loops = (tilt_gain, _ADDED_INERTIA), (tilt_gain, _ADDED_INERTIA), (yaw_gain, 0.0)
+    for prefix, torque, inertia, (gain, extra) in zip(prefixes, torques.tolist(), airframe.inertia, loops, strict=True):
         output_per_acceleration = inertia / torque
         proportional = gain * (1 + extra) * output_per_acceleration
         gains |= {
@@ -58,21 +43,20 @@ def _rate_gains(airframe: Airframe, prefixes: tuple[str, str, str], mix: Vec3) -
     return gains
 
 
-def _px4(airframe: Airframe) -> Parameters:
-    rotors, geometry = airframe.rotors, Parameters()
-    for index, name in enumerate(MOTORS):
-        # A rotor that pitches the nose up is in front, and one that rolls the body left is on the right.
-        roll, pitch, yaw = _numbers(TORQUE_SIGNS[ROTORS.index(name)])
-        geometry[f"CA_ROTOR{index}_PX"] = -pitch * rotors.x_m
-        geometry[f"CA_ROTOR{index}_PY"] = -roll * rotors.y_m
-        geometry[f"CA_ROTOR{index}_KM"] = -yaw * rotors.yaw_torque_m
+def _px4(airframe: Airframe, motors: Motors, outputs: str) -> Parameters:
+    count = airframe.rotor_count
+    geometry: Parameters = {"MAV_TYPE": frame_type(count), "CA_ROTOR_COUNT": count}
+    for index, (_, roll_m, pitch_m, yaw_m) in enumerate(airframe.allocation.matrix.T[motors.rotors].tolist()):
+        # Its y is to the right, and its moment ratio is positive for a rotor that turns anticlockwise.
+        geometry |= {
+            f"CA_ROTOR{index}_{key}": 0.0 - arm_m for key, arm_m in (("PX", pitch_m), ("PY", roll_m), ("KM", yaw_m))
+        }
+        geometry[f"{outputs}_FUNC{index + 1}"] = _PX4_FIRST_MOTOR + index
     return {
         **geometry,
-        "THR_MDL_FAC": rotors.curve,
+        "THR_MDL_FAC": airframe.rotors.curve,
         "MPC_THR_HOVER": 1 / airframe.thrust_to_weight,
-        **_rate_gains(
-            airframe, ("MC_ROLLRATE", "MC_PITCHRATE", "MC_YAWRATE"), Vec3(math.sqrt(0.5), math.sqrt(0.5), 1.0)
-        ),
+        **_rate_gains(airframe, motors, ("MC_ROLLRATE", "MC_PITCHRATE", "MC_YAWRATE")),
         "SENS_GPS0_DELAY": 1,
     }
 
@@ -88,10 +72,9 @@ _PX4_SITL: Parameters = {
 }
 
 
-def _ardupilot(airframe: Airframe) -> Parameters:
+def _ardupilot(airframe: Airframe, motors: Motors) -> Parameters:
     return {
-        "FRAME_CLASS": 1,
-        "FRAME_TYPE": 1,
+        **dict(zip(("FRAME_CLASS", "FRAME_TYPE"), motors.frame or (), strict=True)),
         # The plant's thrust curve spans the whole pulse range, and its motors have no dead band.
         "MOT_PWM_MIN": ardupilot.PWM_MIN_US,
         "MOT_PWM_MAX": ardupilot.PWM_MAX_US,
@@ -100,7 +83,7 @@ def _ardupilot(airframe: Airframe) -> Parameters:
         "MOT_SPIN_MAX": 1,
         "MOT_THST_EXPO": airframe.rotors.curve,
         "MOT_THST_HOVER": 1 / airframe.thrust_to_weight,
-        **_rate_gains(airframe, ("ATC_RAT_RLL", "ATC_RAT_PIT", "ATC_RAT_YAW"), Vec3(0.5, 0.5, 0.5)),
+        **_rate_gains(airframe, motors, ("ATC_RAT_RLL", "ATC_RAT_PIT", "ATC_RAT_YAW")),
         # The stock filters are for a frame that vibrates, and would slow that rate loop.
         "INS_GYRO_FILTER": 40,
         "ATC_RAT_YAW_FLTE": 20,

@@ -11,7 +11,7 @@ from flightrt.errors import InputError
 from flightrt.runtime.realtime import PLANT_PRIORITY, raise_priority
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.sim_bridge.sitl import ardupilot, px4
-from flightrt.sim_bridge.sitl.parameters import Autopilot
+from flightrt.sim_bridge.sitl.motors import Autopilot, motors_of
 from flightrt.sim_bridge.sitl.peer import Peer
 from flightrt.sim_bridge.sitl.vehicle import SitlVehicle
 from flightrt.vehicle.airframe import Airframe
@@ -69,13 +69,15 @@ def open_peer(autopilot: Autopilot, port: str | None, seed: int) -> Peer:
 class Session:
     """It only ever sleeps between steps, as spinning would take a core from the autopilot or from the flight."""
 
-    def __init__(self, peer: Peer, airframe: Airframe, scenario: Scenario, duration_s: float | None = None) -> None:
+    def __init__(
+        self, autopilot: Autopilot, peer: Peer, airframe: Airframe, scenario: Scenario, duration_s: float | None = None
+    ) -> None:
         if duration_s is not None and not 0 < duration_s < math.inf:
             raise InputError(
                 f"A simulation cannot last {duration_s:g} s", "Give --duration above 0, or leave it out to run on"
             )
         self._peer, self._duration_s = peer, duration_s or math.inf
-        self._vehicle = SitlVehicle(airframe, scenario, peer.step_ns)
+        self._vehicle = SitlVehicle(airframe, scenario, peer.step_ns, motors_of(autopilot, airframe).rotors)
         self._stopped = False
 
     def stop(self) -> None:

@@ -1,4 +1,4 @@
-"""The vehicle as an autopilot meets it: standing on the ground, with four motor signals in and an IMU out."""
+"""The vehicle as an autopilot meets it: standing on the ground, with motor signals in and an IMU out."""
 
 import math
 from collections.abc import Sequence
@@ -7,30 +7,31 @@ import numpy as np
 
 from flightrt.control.timing import SECOND
 from flightrt.sim_bridge.body import RESTING_HEIGHT_M
-from flightrt.sim_bridge.plant import DRAWS, Plant
-from flightrt.sim_bridge.scenario import ModelMismatch, Noise, Scenario, Spawn, wind_spells
+from flightrt.sim_bridge.plant import DRAWS, Gusts, Plant
+from flightrt.sim_bridge.scenario import ModelMismatch, Noise, Scenario, Spawn
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.frames import swap_attitude
 from flightrt.vehicle.geometry import Quat, Vec3
-from flightrt.vehicle.state import ROTORS
 from flightrt.vehicle.thrust_curve import thrust_of
 
-MOTORS = ("front_right", "back_left", "front_left", "back_right")
-"""Both autopilots' order for a quad X."""
 IMU_NOISE = Noise(rates_rad_s=0.002, specific_force_m_s2=0.02)
 # The wind is up to 60% of the weight, and would slide or topple a vehicle that is landing or spooling up.
 CALM_BELOW_M, FULL_WIND_M = 0.5, 1.5
 
 _FACING_NORTH = Spawn(Vec3(0.0, 0.0, RESTING_HEIGHT_M), Vec3(), swap_attitude(Quat()))
-_ROTOR_OF_MOTOR = [ROTORS.index(name) for name in MOTORS]
 
 
 class SitlVehicle:
-    def __init__(self, airframe: Airframe, scenario: Scenario, step_ns: int, per_rotor: bool = True) -> None:
-        """Without `per_rotor`, it has the simulator's own rate loop: fill `plant.command`, and call `advance`."""
-        self._airframe, self._scenario, self._step_ns = airframe, scenario, step_ns
+    def __init__(self, airframe: Airframe, scenario: Scenario, step_ns: int, motors: Sequence[int] = ()) -> None:
+        """`motors` are the rotors on the autopilot's outputs.
+
+        With none, it has the simulator's own rate loop: fill `plant.command`, and call `advance`.
+        """
+        self._airframe, self._scenario, self._step_ns, self._motors = airframe, scenario, step_ns, motors
         # One physics step a sample, so that the IMU's readings add up to exactly the motion that took place.
-        self.plant = Plant(per_rotor=per_rotor, step_s=step_ns / SECOND, max_delay_s=0.0, ground=True)
+        self.plant = Plant(
+            airframe.rotor_count, per_rotor=bool(motors), step_s=step_ns / SECOND, max_delay_s=0.0, ground=True
+        )
         self.state = self.plant.state
         self._position_w, self._attitude = self.state.translation.position_w, self.state.rotation.attitude
         self._rotors = self.plant.command.rotors
@@ -43,14 +44,13 @@ class SitlVehicle:
         """Back to the ground and to time zero."""
         self.plant.reset(self._airframe, ModelMismatch(IMU_NOISE), _FACING_NORTH)
         _, wind_random, self._noise = self._scenario.generators()
-        self._spells = wind_spells(wind_random, self._scenario.wind)
-        self._spell = next(self._spells)
+        self._gusts = Gusts(self.plant, wind_random, self._scenario.wind, SECOND)
         self.time_ns = self._aloft_ns = 0
 
     def step(self, signals: Sequence[float]) -> None:
-        """`signals` run from 0 to 1, in the order of `MOTORS`. PX4 stops a motor with NaN."""
+        """`signals` run from 0 to 1, and may go on past the last motor. PX4 stops a motor with NaN."""
         curve = self._airframe.rotors.curve
-        for rotor, signal in zip(_ROTOR_OF_MOTOR, signals, strict=True):
+        for rotor, signal in zip(self._motors, signals, strict=False):
             self._rotors[rotor] = thrust_of(min(signal, 1.0), curve) if signal > 0 else 0.0
         self.advance()
 
@@ -71,6 +71,4 @@ class SitlVehicle:
         # The gusts keep their own time, so that a seed gives the same ones however long the autopilot took to arm.
         if share:
             self._aloft_ns += self._step_ns
-        if self._aloft_ns >= self._spell[2] * SECOND:
-            self._spell = next(self._spells)
-        self.plant.blow(self._spell[0] * share, self._spell[1] * share)
+        self._gusts.blow(self._aloft_ns, share)

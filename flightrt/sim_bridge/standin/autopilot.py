@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from pymavlink.dialects.v20 import all as mavlink
 
 from flightrt.control.timing import MILLISECOND, SECOND
+from flightrt.firmware_interface.mavlink.connection import frame_type
 from flightrt.firmware_interface.mavlink.profile import MotorMap
 from flightrt.sim_bridge.standin.vehicle import STEP_NS, StandInVehicle
 from flightrt.sim_bridge.standin.wires import Wire
@@ -175,7 +176,7 @@ class Autopilot(ABC):
     def send_heartbeat(self) -> None:
         flags = mavlink.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED | mavlink.MAV_MODE_FLAG_SAFETY_ARMED * self.armed
         state = mavlink.MAV_STATE_CRITICAL if self.in_failsafe else mavlink.MAV_STATE_ACTIVE
-        self.mav.heartbeat_send(mavlink.MAV_TYPE_QUADROTOR, self.KIND, flags, self.mode, state)
+        self.mav.heartbeat_send(frame_type(self.body.airframe.rotor_count), self.KIND, flags, self.mode, state)
 
     @property
     def _boot_ms(self) -> int:

@@ -25,7 +25,7 @@ class StandInVehicle:
 
     def __init__(self, airframe: Airframe, scenario: Scenario) -> None:
         self.airframe = airframe
-        self.vehicle = SitlVehicle(airframe, scenario, STEP_NS, per_rotor=False)
+        self.vehicle = SitlVehicle(airframe, scenario, STEP_NS)
         self.state, self._command = self.vehicle.state, self.vehicle.plant.command
         self._settings = Settings(airframe.vehicle(), Vec3(), STEP_NS / SECOND, _GENTLE)
         self._pilot = CompiledLaw(pid_contract(), self._settings, self.state, self._command)

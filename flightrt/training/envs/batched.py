@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from flightrt.compiler.calls import Function, chain
 from flightrt.compiler.routines import compile_routines
 from flightrt.control.compiled import CompiledLaw
-from flightrt.control.law import Exchange, Settings
+from flightrt.control.law import LawShape, Settings
 from flightrt.control.supervisor import Rules
 from flightrt.policies.contract import Contract
 from flightrt.sim_bridge.body import Motion
-from flightrt.sim_bridge.plant import DRAWS, Drive, Plant
-from flightrt.sim_bridge.scenario import TARGET_W, Wind, draw_spawn, wind_spells
+from flightrt.sim_bridge.plant import DRAWS, Drive, Gusts, Plant
+from flightrt.sim_bridge.scenario import TARGET_W, Wind, draw_spawn
 from flightrt.tracing.records import Struct, allocate, store, struct_type
 from flightrt.tracing.routine import trace
 from flightrt.training.config import Task
@@ -30,7 +30,8 @@ NEAR_SHARE = 0.6
 @lru_cache(maxsize=8)
 def _compiled(task: Task) -> list[Function]:
     shared: dict[str, Any] = {"step": Step.for_contract(task.contract)}
-    exchange, drive = Exchange.for_contract(task.contract), Drive(task.airframe.vehicle(), 0.0)
+    rotors = task.airframe.rotor_count
+    exchange, drive = LawShape(task.contract, rotors).exchange(), Drive.blank(rotors)
     moving: dict[str, Any] = {"pose": Pose(), "velocity": Motion(), "drive": drive}
     return compile_routines(
         trace("begin", begin, **shared, exchange=exchange),
@@ -42,9 +43,9 @@ class _Episode:
     """One vehicle. The law runs at the physics rate, as in flight, while an action is held for a training step."""
 
     def __init__(self, task: Task, contract: Contract, draws: np.ndarray, step: Struct) -> None:
-        self._task, self._step_s = task, 1 / task.physics_hz
+        self._task, self._step_s, self._steps_per_s = task, 1 / task.physics_hz, contract.rate_hz
         max_delay_s = max(task.airframe.rate_loop.delay_s, MAX_DELAY_S if task.vehicles == "wide" else 0.0)
-        self._plant = plant = Plant(contract.action.per_rotor, self._step_s, max_delay_s)
+        self._plant = plant = Plant(task.airframe.rotor_count, contract.action.per_rotor, self._step_s, max_delay_s)
         settings = Settings(task.airframe.vehicle(), TARGET_W, self._step_s)
         self._law = law = CompiledLaw(contract, settings, plant.state, plant.command)
         self._privileged = allocate(Privileged())
@@ -55,8 +56,8 @@ class _Episode:
         ticks = (chain([law.decide, plant.step(row), law.prepare]) for row in draws)
         self.step = chain([begin.bind(step, law.exchange), *ticks, self._reward])
 
-    def reset(self, random: np.random.Generator) -> float:
-        """Start again on a new vehicle, and give the time at which the wind first changes."""
+    def reset(self, random: np.random.Generator) -> None:
+        """Start again on a new vehicle."""
         airframe, mismatch = DRAW_VEHICLE[self._task.vehicles](random, self._task.airframe)
         self._plant.reset(airframe, mismatch, draw_spawn(random, 0.1 if random.random() < NEAR_SHARE else 1.0))
         lag_s = mismatch.rotor_lag_s or airframe.rotors.lag_s
@@ -64,8 +65,8 @@ class _Episode:
             self._privileged,
             Privileged(10 * (mismatch.mass_factor - 1), 60 * lag_s - 2, 50 * airframe.rate_loop.delay_s),
         )
-        self._wind = wind_spells(random, Wind.NONE if random.random() < CALM_SHARE else Wind.COMPOSITE)
-        changes_s = self.change_wind()
+        wind = Wind.NONE if random.random() < CALM_SHARE else Wind.COMPOSITE
+        self.gusts = Gusts(self._plant, random, wind, self._steps_per_s)
 
         law = self._law
         law.reset(Settings(airframe.vehicle(), TARGET_W, self._step_s, rules=Rules(fallback=False), trim_per_s=0.0))
@@ -75,12 +76,6 @@ class _Episode:
         law.prepare.run()
         self._reward.run()
         law.exchange.dt_s = self._step_s
-        return changes_s
-
-    def change_wind(self) -> float:
-        x, y, ends_s = next(self._wind)
-        self._plant.blow(x, y)
-        return ends_s
 
 
 class BatchedEnvironment:
@@ -97,12 +92,14 @@ class BatchedEnvironment:
         fields = np.frombuffer(steps, np.dtype(kind))
         self._actions, self._rewards, self._lost = fields["action"], fields["reward"], fields["lost"]
         self._seen = fields["seen"][:, : self.observation_size]
-        task = Task(**{key: getattr(task, key) for key in Task.model_fields})  # so that recipes share compiled code
+        task = Task(
+            **{key: getattr(task, key) for key in Task.model_fields}
+        )  # so that configurations share compiled code
         self._episodes = [_Episode(task, contract, *parts) for parts in zip(self._draws, steps, strict=True)]
         self._step_all = chain(episode.step for episode in self._episodes).run
         self._noisy = task.vehicles != "exact"
         self.steps, self._last_steps = np.zeros(count, int), np.zeros(count, int)
-        self._wind_changes_s = np.zeros(count)
+        self._wind_changes = np.zeros(count)
 
     def observations(self) -> NDArray[np.float32]:
         return self._seen.copy()
@@ -115,7 +112,8 @@ class BatchedEnvironment:
 
     def restart(self, index: int) -> None:
         self._actions[index], self.steps[index], self._last_steps[index] = 0.0, 0, EPISODE_S * self._steps_per_s
-        self._wind_changes_s[index] = self._episodes[index].reset(self.random)
+        self._episodes[index].reset(self.random)
+        self._wind_changes[index] = self._episodes[index].gusts.changes_step
 
     def step(self, actions: np.ndarray) -> tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_]]:
         """The rewards, which vehicles were lost, and which others ran out of time. Those need a `restart`."""
@@ -124,6 +122,8 @@ class BatchedEnvironment:
             self.random.standard_normal(out=self._draws, dtype=np.float32)
         self._step_all()
         self.steps += 1
-        for index in np.flatnonzero(self.steps >= self._wind_changes_s * self._steps_per_s):
-            self._wind_changes_s[index] = self._episodes[index].change_wind()
+        for index in np.flatnonzero(self.steps >= self._wind_changes):
+            gusts = self._episodes[index].gusts
+            gusts.blow(self.steps[index])
+            self._wind_changes[index] = gusts.changes_step
         return self._rewards.copy(), self._lost.copy(), (self.steps >= self._last_steps) & ~self._lost

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -10,9 +10,9 @@ import numpy as np
 from flightrt.policies.contract import Action, Contract, Term, Thrust
 from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Noise
 from flightrt.tracing.records import map_leaves
-from flightrt.vehicle.airframe import Airframe, RateLoop, find_airframe
+from flightrt.vehicle.airframe import Airframe, RateLoop, Rotors, find_airframe
+from flightrt.vehicle.allocation import CORNERS
 from flightrt.vehicle.geometry import GRAVITY
-from flightrt.vehicle.state import ROTORS
 
 ActionKind: TypeAlias = Literal["thrust_rates", "rotors"]
 Vehicles: TypeAlias = Literal["wide", "near", "exact"]
@@ -54,7 +54,7 @@ _ACTIONS = {
     ),
     "rotors": Action(
         kind="rotors",
-        outputs=ROTORS,  # type: ignore[arg-type]
+        outputs=CORNERS,  # type: ignore[arg-type]
         thrust=Thrust(unit="weight", range=(0.25, 1.75), fit_to_vehicle=True),
     ),
 }
@@ -62,12 +62,33 @@ _ACTIONS = {
 
 def make_contract(action: ActionKind, airframe: Airframe) -> Contract:
     """It needs only attitude, rates, position and velocity, which every autopilot sends."""
-    return Contract(rate_hz=RATE_HZ, airframe=airframe, observation=_OBSERVATIONS[action], action=_ACTIONS[action])
+    spec = _ACTIONS[action]
+    if spec.per_rotor:
+        spec = spec.model_copy(update={"outputs": airframe.allocation.names})
+    return Contract(rate_hz=RATE_HZ, airframe=airframe, observation=_OBSERVATIONS[action], action=spec)
 
 
-@cache
-def large_airframe() -> Airframe:
-    return find_airframe("x500")
+@lru_cache(maxsize=8)
+def large_airframe(home: Airframe) -> Airframe:
+    """The x500, with its rotors laid out as those of `home` are."""
+    x500 = find_airframe("x500")
+    ours, theirs = home.allocation, x500.allocation
+    if ours.is_like(theirs):
+        return x500
+    scale = math.sqrt((theirs.matrix[1:3] ** 2).mean() / (ours.matrix[1:3] ** 2).mean())
+    places = {
+        "x_m": None,
+        "y_m": None,
+        "positions_m": tuple((rotor.forward_m * scale, rotor.left_m * scale) for rotor in ours.rotors),
+        "spins": tuple(rotor.spin for rotor in ours.rotors),
+    }
+    large = x500.model_copy(update={"format": 2, "rotors": x500.rotors.model_copy(update=places)})
+    return large.model_copy(update={"rotors": _with_thrust(large, x500.thrust_to_weight)})
+
+
+def _with_thrust(airframe: Airframe, thrust_to_weight: float) -> Rotors:
+    rotors = airframe.rotor_count * airframe.allocation.level_share
+    return airframe.rotors.model_copy(update={"max_thrust_n": thrust_to_weight * airframe.mass_kg * GRAVITY / rotors})
 
 
 def _noise(random: np.random.Generator) -> Noise:
@@ -87,11 +108,9 @@ def _wide(random: np.random.Generator, home: Airframe) -> tuple[Airframe, ModelM
 
     if random.random() < HOME_SHARE:
         return _near(random, home)
-    base = large_airframe() if random.random() < 0.75 else home
+    base = large_airframe(home) if random.random() < 0.75 else home
     thrust_to_weight, lag_s = log_uniform(1.3, 3.5), random.uniform(0.015, 0.05)
-    rotors = base.rotors.model_copy(
-        update={"max_thrust_n": thrust_to_weight * base.mass_kg * GRAVITY / 4, "lag_s": lag_s}
-    )
+    rotors = _with_thrust(base, thrust_to_weight).model_copy(update={"lag_s": lag_s})
     rate_loop = RateLoop(
         gain_per_s=log_uniform(10, 44),
         max_acceleration_rad_s2=log_uniform(15, 120) if random.random() < 0.3 else None,

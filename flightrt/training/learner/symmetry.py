@@ -1,7 +1,7 @@
-"""The airframe's two mirror planes, and what they do to each value that a network sees or gives.
+"""The airframe's mirror planes, and what they do to each value that a network sees or gives.
 
-A network that respects them answers a mirrored situation with exactly the mirrored action. So it learns four cases
-from each one, and has no steady offset to either side.
+A network that respects them answers a mirrored situation with exactly the mirrored action. So it learns up to four
+cases from each one, and has no steady offset to either side.
 """
 
 from collections.abc import Iterable, Sequence
@@ -29,14 +29,12 @@ KINDS = {
     "vector": _signs(_X, _Y, _SAME),
     "turn": _signs(_Y, _X, _XY),
     "command": _signs(_SAME, _Y, _X, _XY),
-    "rotors": np.eye(4)[[(0, 1, 2, 3), (1, 0, 3, 2), (3, 2, 1, 0), (2, 3, 0, 1)], :],  # in the order of ROTORS
 }
 _QUANTITY_KINDS = {
     **dict.fromkeys(("position_error", "velocity", "up", "disturbance"), "vector"),
     **dict.fromkeys(("thrust_to_weight", "max_angular_acceleration", "rate_half_rise"), "scalar"),
     **dict.fromkeys(("rates", "euler"), "turn"),
     "command": "command",
-    "rotor_thrust": "rotors",
 }
 
 
@@ -49,31 +47,50 @@ def _only(mirrors: Mirrors, elements: Sequence[int] | None) -> Mirrors:
     return mirrors[:, elements][:, :, elements] if elements else mirrors
 
 
+def _rotor_orders(contract: Contract) -> list[list[int] | None]:
+    """A mirror reverses spins too. Behind a rate loop that holds the heading, an actor cannot tell them."""
+    allocation = contract.airframe.allocation
+    return [allocation.mirrored(*signs, with_spins=contract.action.per_rotor) for signs in zip(_X, _Y, strict=True)]
+
+
+def frame_symmetries(contract: Contract) -> list[int]:
+    """Which of the four the frame has: all, two or only the first. Both mirrors together are a half turn."""
+    found = [index for index, order in enumerate(_rotor_orders(contract)) if order]
+    return found[:2] if len(found) == 3 else found  # two near misses can add up to a miss
+
+
+def _rotors(contract: Contract) -> Mirrors:
+    """Only those of `frame_symmetries` mean anything."""
+    same = np.eye(contract.airframe.rotor_count)
+    return np.array([same[order] if order else same for order in _rotor_orders(contract)])
+
+
 def observation_mirrors(contract: Contract) -> Mirrors:
-    return joined(_only(KINDS[_QUANTITY_KINDS[term.quantity]], term.elements) for term in contract.observation)
+    def of(quantity: str) -> Mirrors:
+        return _rotors(contract) if quantity == "rotor_thrust" else KINDS[_QUANTITY_KINDS[quantity]]
+
+    return joined(_only(of(term.quantity), term.elements) for term in contract.observation)
 
 
 def action_mirrors(contract: Contract) -> Mirrors:
-    return _only(KINDS["rotors" if contract.action.per_rotor else "command"], range(contract.action_size))
+    return _rotors(contract) if contract.action.per_rotor else _only(KINDS["command"], range(contract.action_size))
 
 
 @dataclass(frozen=True)
 class Basis:
     """Orthonormal combinations of some values, sorted into classes by the sign that each mirror gives them.
 
-    A layer that respects the mirrors joins only values of one class. It is then four small layers, and a quarter
-    of the arithmetic. The first class is the one that no mirror changes.
+    A layer that respects the mirrors joins only values of one class. With all four it is four small layers, and
+    a quarter of the arithmetic. The first class is the one that no mirror changes.
     """
 
     classes: tuple[NDArray[np.float64], ...]
 
     @staticmethod
-    def of(mirrors: Mirrors, mirrored: bool = True) -> "Basis":
-        """Unless `mirrored`, there is one class, of the values as they are."""
-        if not mirrored:
-            return Basis((mirrors[0],))
+    def of(mirrors: Mirrors, symmetries: Sequence[int] = range(4)) -> "Basis":
+        """There is a class for each of `symmetries`. With only the first, it is of the values as they are."""
         classes = []
-        for projection in np.tensordot(hadamard(4), mirrors, 1):
+        for projection in np.tensordot(hadamard(len(symmetries)), mirrors[list(symmetries)], 1):
             # Values that the mirrors exchange give the same row, so only the first of them is kept.
             rows = projection[[row[i] > 0 and not row[:i].any() for i, row in enumerate(projection)] or slice(0)]
             classes.append(rows / np.linalg.norm(rows, axis=1, keepdims=True))

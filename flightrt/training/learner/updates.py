@@ -18,7 +18,15 @@ from flightrt.training.learner.kernels import COLUMNS, Floats, batch, each, flat
 from flightrt.training.learner.networks import Pass, Shape, from_basis, to_basis
 from flightrt.training.learner.optimizer import Adam, copy_of, polyak_update
 from flightrt.training.learner.replay import TransitionLayout, Transitions
-from flightrt.training.learner.symmetry import KINDS, Basis, Mirrors, action_mirrors, joined, observation_mirrors
+from flightrt.training.learner.symmetry import (
+    KINDS,
+    Basis,
+    Mirrors,
+    action_mirrors,
+    frame_symmetries,
+    joined,
+    observation_mirrors,
+)
 
 
 class ActorCritic(ABC):
@@ -30,7 +38,7 @@ class ActorCritic(ABC):
         self._config, self._combine = config, combine
         self.count = 0
         contract, size = config.contract, config.batch_size
-        basis = partial(Basis.of, mirrored=config.mirror)
+        basis = partial(Basis.of, symmetries=frame_symmetries(contract) if config.mirror else [0])
         acted, hints = action_mirrors(contract), joined(KINDS[kind] for kind in HINT_KINDS if config.hints)
         self.layout = layout = TransitionLayout(basis(observation_mirrors(contract)), basis(hints), basis(acted))
         self.transitions = Transitions(

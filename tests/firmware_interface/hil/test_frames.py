@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from flightrt.compiler.frontend.importer import import_graph
+from flightrt.control.law import LawShape
 from flightrt.firmware_interface.hil import firmware
 from flightrt.firmware_interface.hil.protocol import Answer, Decoder, Header, Kind, Tick, encode
 from flightrt.hw_profiles.board import find_board
@@ -58,7 +59,7 @@ def test_the_host_finds_every_intact_frame_and_no_other_whatever_lies_between():
 def build_for_this_machine(policy, folder):
     with patch.object(firmware, "build", lambda sources, *_, **__: sources):
         sources = firmware.build_firmware(
-            policy.model, import_graph(policy.model), policy.contract, find_board("esp32-s3")
+            policy.model, import_graph(policy.model), LawShape(policy.contract, 4), find_board("esp32-s3")
         )
     for name, text in (sources | {"stm32f405.c": BOARD_ON_STANDARD_STREAMS}).items():
         (folder / name).write_text(text)
@@ -69,7 +70,7 @@ def build_for_this_machine(policy, folder):
 
 def requests(random, contract, count, damaged_kinds):
     """Messages whose checksums will be right, though much else is wrong."""
-    start = allocate(firmware.start_template(contract))
+    start = allocate(firmware.start_template(LawShape(contract, 4)))
     bodies = {Kind.START: bytes(start), Kind.TICK: bytes(allocate(Tick()))}
     flags = [slot.offset for slot in slots(type(start), "") if slot.ctype is ctypes.c_bool]
     for sequence in range(count):
@@ -96,7 +97,9 @@ def answers_through_noise(program, contract, random, count, damaged_kinds):
     assert not decoder.damaged
     assert [reply[4:HEADER_BYTES] for reply in replies] == [message[4:HEADER_BYTES] for message in asked]
     ticks = [reply for reply in replies if reply[0] == Kind.TICK]
-    answers = [struct_type(Answer()).from_buffer_copy(reply, HEADER_BYTES) for reply in ticks]
+    answers = [
+        struct_type(Answer.blank(LawShape(contract, 4))).from_buffer_copy(reply, HEADER_BYTES) for reply in ticks
+    ]
     return np.array([np.frombuffer(answer.command, np.float32) for answer in answers])
 
 

@@ -16,6 +16,7 @@ from mcap.reader import make_reader
 
 from flightrt import InputError, load_actor
 from flightrt.control.faults import Fault
+from flightrt.control.law import LawShape
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.recording import flight_metadata
 from flightrt.policies.bundled import BUNDLED
@@ -87,7 +88,7 @@ def fill(ring, law, count):
 
 
 def test_a_reader_that_falls_behind_loses_the_oldest_ticks_and_holds_nothing_up(sac):
-    with closing(Ring(sac.contract)) as ring:
+    with closing(Ring(LawShape(sac.contract, 4))) as ring:
         fill(ring, Rig(contract=sac.contract).law, CAPACITY + 100)
         ring.shared.finished = True
         assert ring.take()["flown_ns"].tolist() == list(range(101, CAPACITY + 100))
@@ -95,7 +96,7 @@ def test_a_reader_that_falls_behind_loses_the_oldest_ticks_and_holds_nothing_up(
 
 def test_ticks_and_notes_leave_nothing_on_the_heap(sac):
     law = Rig(contract=sac.contract).law
-    with closing(Ring(sac.contract)) as ring:
+    with closing(Ring(LawShape(sac.contract, 4))) as ring:
         tracemalloc.start()
         try:
             fill(ring, law, 1000)
@@ -108,7 +109,7 @@ def test_ticks_and_notes_leave_nothing_on_the_heap(sac):
 
 
 def test_a_flood_of_events_loses_the_oldest_and_says_so(sac):
-    with closing(Ring(sac.contract)) as ring:
+    with closing(Ring(LawShape(sac.contract, 4))) as ring:
         for number in range(NOTES + 10):
             ring.note(number, 2, "autopilot", f"{number}\0" + "é" * 1000)
         lost, first, *rest = recorder._noted_events(ring)
@@ -121,7 +122,7 @@ needs_full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="the
 
 @needs_full_disk
 def test_a_full_disk_is_reported(sac, metadata):
-    with closing(Ring(sac.contract)) as ring:
+    with closing(Ring(LawShape(sac.contract, 4))) as ring:
         fill(ring, Rig(contract=sac.contract).law, 10)
         ring.shared.finished = True
         recorder._record(os.open("/dev/full", os.O_WRONLY), ring.descriptor, metadata)
@@ -132,14 +133,14 @@ def test_a_full_disk_is_reported(sac, metadata):
 def test_a_disk_that_is_full_from_the_start_is_refused_before_the_flight(sac, metadata, tmp_path, monkeypatch):
     (tmp_path / "a.mcap").symlink_to("/dev/full")
     monkeypatch.setattr(os, "O_EXCL", 0)
-    with closing(Ring(sac.contract)) as ring:
+    with closing(Ring(LawShape(sac.contract, 4))) as ring:
         started = recorder.Recorder(tmp_path / "a.mcap", ring, VirtualClock(), metadata)
         with closing(started), pytest.raises(InputError, match=r"a\.mcap: No space left"):
             started.await_ready()
 
 
 def test_a_recorder_that_dies_holds_nothing_up_and_is_reported(sac, metadata, tmp_path):
-    with closing(Ring(sac.contract)) as ring:
+    with closing(Ring(LawShape(sac.contract, 4))) as ring:
         with closing(recorder.Recorder(tmp_path / "a.mcap", ring, VirtualClock(), metadata)) as dead:
             dead._child.kill()
             with pytest.raises(InputError, match="recorder died"):
@@ -154,7 +155,7 @@ def test_a_card_that_loses_what_it_was_given_is_reported(sac, metadata, tmp_path
         raise OSError(raised, "")
 
     monkeypatch.setattr(os, "fsync", fail)
-    with closing(Ring(sac.contract)) as ring:
+    with closing(Ring(LawShape(sac.contract, 4))) as ring:
         ring.shared.finished = True
         recorder._record(os.open(tmp_path / "a.mcap", os.O_WRONLY | os.O_CREAT), ring.descriptor, metadata)
         assert ring.shared.error_number == reported

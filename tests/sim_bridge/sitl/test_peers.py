@@ -15,6 +15,7 @@ from pymavlink.dialects.v20 import common
 
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.sim_bridge.sitl import ardupilot, px4
+from flightrt.sim_bridge.sitl.motors import Autopilot
 from flightrt.sim_bridge.sitl.peer import LOOPBACK
 from flightrt.sim_bridge.sitl.session import Session
 from flightrt.vehicle.airframe import find_airframe
@@ -26,7 +27,7 @@ NOSE_DOWN = [0.90, 0.91, 0.90, 0.91]
 @contextmanager
 def serving(peer):
     with closing(peer), ThreadPoolExecutor(1) as thread:
-        session = Session(peer, find_airframe("x500"), Scenario())
+        session = Session(Autopilot.PX4, peer, find_airframe("x500"), Scenario())
         running = thread.submit(session.run)
         try:
             yield peer

@@ -5,7 +5,8 @@ import pytest
 
 from flightrt.control.timing import MILLISECOND
 from flightrt.sim_bridge.scenario import Scenario, Wind
-from flightrt.sim_bridge.sitl.parameters import Autopilot, parameter_file, parameters_for
+from flightrt.sim_bridge.sitl.motors import Autopilot, motors_of
+from flightrt.sim_bridge.sitl.parameters import parameter_file, parameters_for
 from flightrt.sim_bridge.sitl.session import MAX_ARREARS_NS, Pacer
 from flightrt.sim_bridge.sitl.vehicle import CALM_BELOW_M, FULL_WIND_M, SitlVehicle
 from flightrt.vehicle.airframe import find_airframe
@@ -29,7 +30,7 @@ def level_speed(vehicle):
 
 @pytest.mark.parametrize("signal", [0.0, -1.0, math.nan, HOVER * 0.99])
 def test_it_stands_still_in_wind_while_the_motors_cannot_lift_it(signal):
-    vehicle = SitlVehicle(X500, Scenario(Wind.COMPOSITE), STEP_NS)
+    vehicle = SitlVehicle(X500, Scenario(Wind.COMPOSITE), STEP_NS, motors_of(Autopilot.PX4, X500).rotors)
     run(vehicle, [signal] * 4, 500)
     assert vehicle.highest_m < 0.001
     assert level_speed(vehicle) < 1e-4
@@ -38,7 +39,7 @@ def test_it_stands_still_in_wind_while_the_motors_cannot_lift_it(signal):
 def test_the_wind_starts_clear_of_the_ground_and_is_the_same_however_late_the_take_off():
     speeds = []
     for wait in (100, 900):
-        vehicle = SitlVehicle(X500, Scenario(Wind.COMPOSITE, seed=3), STEP_NS)
+        vehicle = SitlVehicle(X500, Scenario(Wind.COMPOSITE, seed=3), STEP_NS, motors_of(Autopilot.PX4, X500).rotors)
         run(vehicle, [0.0] * 4, wait)
         while vehicle.highest_m < 10 * FULL_WIND_M:
             vehicle.step([HOVER * 1.1] * 4)
@@ -52,7 +53,7 @@ def test_the_wind_starts_clear_of_the_ground_and_is_the_same_however_late_the_ta
     ("motor", "forward", "right", "anticlockwise"), [(0, 1, 1, 1), (1, -1, -1, 1), (2, 1, -1, -1), (3, -1, 1, -1)]
 )
 def test_each_motor_is_where_the_autopilots_expect_it(motor, forward, right, anticlockwise):
-    vehicle = SitlVehicle(X500, Scenario(), STEP_NS)
+    vehicle = SitlVehicle(X500, Scenario(), STEP_NS, motors_of(Autopilot.PX4, X500).rotors)
     run(vehicle, [0.9] * 4, 100)
     run(vehicle, [0.9 + 0.1 * (index == motor) for index in range(4)], 25)
     signs = [math.copysign(1, rate) for rate in swap_body(vehicle.state.rotation.rates_b)]

@@ -4,13 +4,17 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from flightrt.errors import InputError
+from flightrt.sim_bridge import plant
 from flightrt.sim_bridge.scenario import Spawn
 from flightrt.training.config import make_task
 from flightrt.training.envs import batched
 from flightrt.training.envs.reward import HINT_KINDS
+from flightrt.training.envs.task import DRAW_VEHICLE
 from flightrt.training.envs.vec_env import HoverEnvironments
-from flightrt.training.learner.symmetry import KINDS, action_mirrors, joined, observation_mirrors
+from flightrt.training.learner.symmetry import KINDS, action_mirrors, frame_symmetries, joined, observation_mirrors
+from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.geometry import Quat, Vec3
+from tests.frames import FRAMES
 
 NAME = "flightrt.training:flightrt/Hover-v0"
 
@@ -64,19 +68,40 @@ def test_a_lost_vehicle_ends_its_episode_and_time_running_out_only_truncates_it(
     assert set(ends) == {(True, False), (False, True)}
 
 
-@pytest.mark.parametrize("action", ["thrust_rates", "rotors"])
-def test_a_mirrored_flight_is_observed_and_rewarded_as_the_mirrors_say(action, crazyflie, monkeypatch):
-    vehicles = batched.BatchedEnvironment(make_task(action, crazyflie, {"vehicles": "exact"}), 4)
+@pytest.mark.parametrize(
+    ("action", "frame", "symmetries"),
+    [
+        ("thrust_rates", "crazyflie", [0, 1, 2, 3]),
+        ("rotors", "crazyflie", [0, 1, 2, 3]),
+        ("rotors", "plus", [0, 3]),
+        ("rotors", "hexa", [0, 2]),
+        ("rotors", "octo", [0, 1, 2, 3]),
+        ("rotors", "coaxial", [0, 1, 2, 3]),
+        ("rotors", "lopsided", [0]),
+        ("thrust_rates", "lopsided", [0]),
+    ],
+)
+def test_a_mirrored_flight_is_observed_and_rewarded_as_the_mirrors_say(action, frame, symmetries, monkeypatch):
+    airframe = FRAMES.get(frame) or find_airframe(frame)
+    vehicles = batched.BatchedEnvironment(make_task(action, airframe, {"vehicles": "exact"}), 4)
+    assert frame_symmetries(vehicles.contract) == symmetries
     for index, (x, y) in enumerate([(1, 1), (-1, 1), (1, -1), (-1, -1)]):
         spawn = Spawn(
             Vec3(0.3 * x, 0.2 * y, 1.4), Vec3(0.1 * x, -0.2 * y, 0.1), Quat(1.0, 0.05 * y, 0.02 * x).normalized()
         )
         monkeypatch.setattr(batched, "draw_spawn", lambda *_, spawn=spawn: spawn)
-        monkeypatch.setattr(batched, "wind_spells", lambda *_, x=x, y=y: iter([(0.1 * x, 0.3 * y, np.inf)]))
+        monkeypatch.setattr(plant, "wind_spells", lambda *_, x=x, y=y: iter([(0.1 * x, 0.3 * y, np.inf)]))
         vehicles.restart(index)
     for chosen in np.random.default_rng(0).uniform(0, 0.5, (8, vehicles.contract.action_size)):
         rewards, _, _ = vehicles.step(action_mirrors(vehicles.contract) @ chosen)
     mirrors = joined([observation_mirrors(vehicles.contract), *(KINDS[kind] for kind in HINT_KINDS)])
     seen = vehicles.observations()
-    np.testing.assert_allclose(seen, mirrors @ seen[0], atol=1e-4)
-    np.testing.assert_allclose(rewards, rewards[0], atol=1e-6)
+    np.testing.assert_allclose(seen[symmetries], mirrors[symmetries] @ seen[0], atol=1e-4)
+    np.testing.assert_allclose(rewards[symmetries], rewards[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("frame", ["hexa", "lopsided"])
+def test_the_wide_range_of_vehicles_keeps_the_frame_and_can_fly(frame):
+    random, home = np.random.default_rng(0), FRAMES[frame]
+    for airframe, _ in (DRAW_VEHICLE["wide"](random, home) for _ in range(30)):
+        assert airframe.allocation.is_like(home.allocation) and 1.3 <= airframe.level_thrust_to_weight <= 3.5

@@ -4,8 +4,8 @@ import pytest
 from flightrt.training.learner.replay import TransitionLayout, Transitions
 from flightrt.training.learner.symmetry import KINDS, Basis, joined
 
-ONE = Basis.of(KINDS["scalar"], mirrored=False)
-FRAME = TransitionLayout(ONE, Basis.of(joined([]), mirrored=False), ONE)
+ONE = Basis.of(KINDS["scalar"], symmetries=[0])
+FRAME = TransitionLayout(ONE, Basis.of(joined([]), symmetries=[0]), ONE)
 
 
 def fill(transitions, ends):

@@ -1,0 +1,77 @@
+"""How each autopilot drives an airframe's rotors: which output goes to which, and by what mix."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flightrt.errors import InputError
+from flightrt.vehicle.airframe import Airframe
+from flightrt.vehicle.allocation import Allocation, Rotor, on_a_circle
+
+
+class Autopilot(StrEnum):
+    PX4 = "px4"
+    ARDUPILOT = "ardupilot"
+
+
+# By FRAME_CLASS and FRAME_TYPE: each motor's bearing in degrees, and "a" if it turns anticlockwise.
+# From AP_MotorsMatrix.cpp of ArduCopter 4.6.
+_ARDUCOPTER_FRAMES = {
+    (1, 1): ((45, -135, -45, 135), "aacc"),
+    (1, 0): ((90, -90, 0, 180), "aacc"),
+    (1, 3): ((45, -135, -45, 135), "ccaa"),
+    (1, 6): ((90, -90, 0, 180), "ccaa"),
+    (2, 1): ((90, -90, -30, 150, 30, -150), "cacaac"),
+    (2, 0): ((0, 180, -120, 60, -60, 120), "cacaac"),
+    (3, 1): ((22.5, -157.5, 67.5, 157.5, -22.5, -112.5, -67.5, 112.5), "ccaaaacc"),
+    (3, 0): ((0, 180, 45, 135, -45, -135, -90, 90), "ccaaaacc"),
+}
+
+
+@dataclass(frozen=True)
+class Motors:
+    rotors: list[int]
+    """The airframe's rotor on each of the autopilot's outputs."""
+    mix: NDArray[np.float64]
+    """A row for each output: its change in thrust for a unit of roll, pitch and yaw from the rate loop."""
+    frame: tuple[int, int] | None = None
+    """ArduCopter's FRAME_CLASS and FRAME_TYPE."""
+
+
+def motors_of(autopilot: Autopilot, airframe: Airframe) -> Motors:
+    return _px4(airframe.allocation) if autopilot is Autopilot.PX4 else _arducopter(airframe)
+
+
+def _px4(allocation: Allocation) -> Motors:
+    """It inverts the geometry that it is given, and scales the result as ControlAllocationPseudoInverse.cpp does."""
+    rotors = [0, 2, 3, 1] if allocation.is_quad_x else list(range(len(allocation.rotors)))  # its own order for an X
+    mix = allocation.inverse[rotors, 1:]
+    tilting = max(np.sqrt(2 * np.mean(axis[abs(axis) > 1e-3 * abs(axis).max()] ** 2)) for axis in mix.T[:2])
+    return Motors(rotors, mix / (tilting, tilting, abs(mix[:, 2]).max()))
+
+
+def _arducopter(airframe: Airframe) -> Motors:
+    """Its frames are compiled in. It flies the nearest, and its integrators take up what that gets wrong."""
+    rotors, fits = airframe.allocation.rotors, []
+    for frame, (bearings_deg, spins) in _ARDUCOPTER_FRAMES.items():
+        places = zip(bearings_deg, spins, strict=True)
+        motors = tuple(on_a_circle(1.0, bearing, "ccw" if spin == "a" else "cw") for bearing, spin in places)
+        gaps_deg = np.array([[_gap_deg(motor, rotor) for rotor in rotors] for motor in motors])
+        order, worst_deg = gaps_deg.argmin(axis=1).tolist(), gaps_deg.min(axis=1).max()
+        # A stretched X is still an X, however far its arms are from 45 degrees.
+        is_x = frame == (1, 1) and airframe.allocation.is_quad_x
+        if is_x or (sorted(order) == list(range(len(rotors))) and worst_deg < 120 / len(rotors)):
+            mix = Allocation(motors, 1.0).matrix[1:].T
+            fits.append((0.0 if is_x else worst_deg, Motors(order, 0.5 * mix / abs(mix).max(axis=0), frame)))
+    if not fits:
+        raise InputError(
+            f"ArduCopter has no frame with rotors like those of {airframe.name} ({airframe.allocation})",
+            "Give --autopilot px4, which takes any geometry, or a frame near a regular X or plus",
+        )
+    return min(fits, key=lambda fit: fit[0])[1]
+
+
+def _gap_deg(motor: Rotor, rotor: Rotor) -> float:
+    return abs((motor.bearing_deg - rotor.bearing_deg + 180) % 360 - 180) if motor.spin == rotor.spin else 360.0

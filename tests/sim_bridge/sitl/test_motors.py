@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from flightrt.errors import InputError
+from flightrt.sim_bridge.scenario import Scenario
+from flightrt.sim_bridge.sitl.motors import Autopilot, motors_of
+from flightrt.sim_bridge.sitl.parameters import parameters_for
+from flightrt.sim_bridge.sitl.vehicle import SitlVehicle
+from flightrt.vehicle.airframe import find_airframe
+from flightrt.vehicle.frames import swap_body
+from tests.frames import FRAMES
+
+
+@pytest.mark.parametrize("name", FRAMES)
+def test_each_output_turns_the_plant_as_px4_is_told(name):
+    airframe, told = FRAMES[name], parameters_for(Autopilot.PX4, FRAMES[name])
+    vehicle = SitlVehicle(airframe, Scenario(), 4_000_000, motors_of(Autopilot.PX4, airframe).rotors)
+    assert told["CA_ROTOR_COUNT"] == airframe.rotor_count
+    for motor in range(airframe.rotor_count):
+        vehicle.reset()
+        vehicle.plant.body.data.qpos[2] = 5
+        vehicle.step(np.eye(8)[motor])
+        torque_frd = np.multiply(list(swap_body(vehicle.plant.body.acceleration.angular_b)), airframe.inertia)
+        forward, right, moment = (told[f"CA_ROTOR{motor}_{part}"] for part in ("PX", "PY", "KM"))
+        np.testing.assert_allclose(torque_frd / abs(torque_frd[2]) * 0.016, [-right, forward, moment], atol=1e-6)
+        assert told[f"PWM_MAIN_FUNC{motor + 1}"] == 101 + motor
+
+
+@pytest.mark.parametrize(
+    ("name", "frame", "bearings_deg"),
+    [
+        ("plus", (1, 0), [90, -90, 0, 180]),
+        ("lopsided", (1, 3), [54, -138, -62, 146]),
+        ("hexa", (2, 1), [90, -90, -30, 150, 30, -150]),
+        ("octo", (3, 1), [22.5, -157.5, 67.5, 157.5, -22.5, -112.5, -67.5, 112.5]),
+    ],
+)
+def test_arducopter_gets_its_nearest_frame_and_its_own_order_of_motors(name, frame, bearings_deg):
+    airframe, told = FRAMES[name], parameters_for(Autopilot.ARDUPILOT, FRAMES[name])
+    found = [airframe.allocation.rotors[index].bearing_deg for index in motors_of(Autopilot.ARDUPILOT, airframe).rotors]
+    assert (told["FRAME_CLASS"], told["FRAME_TYPE"]) == frame
+    np.testing.assert_allclose(np.mod(found, 360), np.mod(bearings_deg, 360), atol=1)
+
+
+def test_a_frame_that_arducopter_lacks_is_refused():
+    with pytest.raises(InputError, match="Give --autopilot px4"):
+        parameters_for(Autopilot.ARDUPILOT, FRAMES["coaxial"])
+
+
+def test_the_x500_s_rate_gains_are_those_of_the_manual():
+    px4, ardupilot = (parameters_for(autopilot, find_airframe("x500")) for autopilot in Autopilot)
+    gains = px4["MC_ROLLRATE_P"], px4["MC_YAWRATE_P"], ardupilot["ATC_RAT_PIT_P"], ardupilot["ATC_RAT_YAW_P"]
+    assert gains == pytest.approx((0.155, 0.585, 0.219, 1.17), rel=0.003)
