@@ -1,4 +1,4 @@
-"""A mission against the stand-in, over a real UDP socket or pty, with both on one virtual clock."""
+"""An offboard flight against the stand-in, over a real UDP socket or pty, with both on one virtual clock."""
 
 import socket
 from contextlib import ExitStack, closing

@@ -68,16 +68,16 @@ def sim(
 def _directions(autopilot: str, airframe: str, board: bool, parameters: Path | None) -> str:
     """As plain lines, since a command that is wrapped to the terminal cannot be pasted."""
     from flightrt.cli.output import printable
-    from flightrt.sim_bridge.sitl import parameters as launching
     from flightrt.sim_bridge.sitl.motors import Autopilot
+    from flightrt.sim_bridge.sitl.parameters import LINKS, shell_line
 
     kind = Autopilot(autopilot)
     file = printable(shlex.quote(str(parameters.resolve()))) if parameters else "FILE"
     if board:
         lines = [f"The board needs airframe 1001 (SYS_HITL=1), and the lines of {file} in its MAVLink console."]
     else:
-        lines = ["Start the autopilot in an empty folder:", f"  {launching.shell_line(kind, file)}"]
-        flight = "flightrt", "run", "--link", launching.LINKS[kind], "--airframe", airframe, "--arm", "--set-parameters"
+        lines = ["Start the autopilot in an empty folder:", f"  {shell_line(kind, file)}"]
+        flight = "flightrt", "run", "--link", LINKS[kind], "--airframe", airframe, "--arm", "--set-parameters"
         lines += ["Then fly it:", f"  {printable(shlex.join(flight))}"]
     if not parameters:
         lines.append("`flightrt sim --parameters FILE` writes FILE. See docs/sitl.md.")

@@ -1,4 +1,4 @@
-"""A rival controller as an actor, so that it flies through the same law, set-point and plant as any other."""
+"""A baseline controller as an actor, so that it flies through the same law, set-point and plant as any other."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,7 +21,7 @@ from flightrt.vehicle.airframe import Airframe, Vehicle
 
 
 def baseline_config(baseline: Baseline, airframe: Airframe) -> FlightConfig:
-    """The set-point's trim is off: it is an integral term, and each rival has its own."""
+    """The set-point's trim is off: it is an integral term, and each baseline has its own."""
     actor = Actor(ModelProto(), baseline_contract(airframe), _BaselineBackend(baseline, airframe.vehicle()))
     return replace(solo_config(actor), trim_per_s=0.0)
 

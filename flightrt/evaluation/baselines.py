@@ -1,6 +1,6 @@
 """The two classical controllers that actors are compared with. Each stands where a per-rotor actor's network would.
 
-benchmarks/tune_rivals.py found their gains, on validation seeds.
+benchmarks/tune_baselines.py found their gains, on validation seeds.
 """
 
 from dataclasses import dataclass, field, replace

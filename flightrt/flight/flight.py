@@ -34,7 +34,7 @@ def is_success(completed: bool, score: Score) -> bool:
 
 @dataclass(frozen=True)
 class Tracking:
-    """How a trip went. The errors are from the moving goal, over the whole flight."""
+    """How a route went. The errors are from the moving goal, over the whole flight."""
 
     target: tuple[Scalar, ...]
     figure: FigureEight | None

@@ -1,6 +1,5 @@
 """A logged flight's plots."""
 
-from flightrt.runtime.logs.tick_format import command_fields
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -14,6 +13,7 @@ from flightrt.reports.plots import Series, Spans, Timeline, Track, histogram, pa
 from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs import analysis
 from flightrt.runtime.logs.analysis import ENVELOPE, attitude, error_w, latency_ns, stretches
+from flightrt.runtime.logs.tick_format import command_fields
 
 FIELDS = (
     *analysis.FIELDS,

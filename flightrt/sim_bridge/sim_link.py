@@ -25,7 +25,7 @@ _CLEARANCE_M = 0.25
 
 
 def check_room(route: RouteConfig) -> None:
-    """Refuse a trip that leaves the simulator's bounds, or that a gust would push out of them."""
+    """Refuse a route that leaves the simulator's bounds, or that a gust would push out of them."""
     (x, y, z), (along_m, across_m) = route.goto or tuple(TARGET_W), route.reach_m
     side_m, low_m, high_m = MAX_OFFSET_M - _CLEARANCE_M, MIN_HEIGHT_M + _CLEARANCE_M, MAX_HEIGHT_M - _CLEARANCE_M
     if not (absolute(x) + along_m <= side_m and absolute(y) + across_m <= side_m and low_m <= z <= high_m):

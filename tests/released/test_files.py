@@ -112,7 +112,7 @@ def test_a_log_is_reported_and_replayed(stored, cli):
 def test_a_finished_run_is_recognised_and_left_as_it_is(stored, cli):
     trained = answer(cli, "train", "--algo", "sac", "--settings", "settings.toml", "-o", "run")
     assert trained["resumed_from"] == tomllib.loads(Path("settings.toml").read_text())["steps"]
-    stored_config = Run.model_validate_json(Path("run/run.json").read_text()).recipe
+    stored_config = Run.model_validate_json(Path("run/run.json").read_text()).config
     assert stored_config.digest == stored_provenance(onnx.load("run/sac.onnx"), "").recipe  # so repeats still group
     assert contents(Path("run")) == contents(stored / "run")
 

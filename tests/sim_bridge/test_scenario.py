@@ -57,7 +57,7 @@ def test_an_episode_ends_at_the_protocol_s_bounds(position, tilt_deg, out):
 @pytest.mark.parametrize("flown", [1000, 400])
 def test_the_score_is_over_the_second_half_of_what_was_flown(flown):
     body = Body(4, 0.002)
-    scorer = Scorer(body.pose, Vec3(0, 0, 1.5), 1000)
+    scorer = Scorer.of_truth(body.pose, Vec3(0, 0, 1.5), 1000, body.throttles, 0.002)
     for step in range(1, flown + 1):
         body.data.qpos[:3] = step / 1000, 0, 1.5
         scorer.add()

@@ -20,7 +20,7 @@ HINTS = 9
 
 @dataclass
 class Privileged:
-    """The episode's flaws, scaled to about one."""
+    """The episode's mismatch, scaled to about one."""
 
     mass: Scalar = 0.0
     lag: Scalar = 0.0

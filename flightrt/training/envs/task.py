@@ -127,4 +127,4 @@ DRAW_VEHICLE: dict[Vehicles, Callable[[np.random.Generator, Airframe], tuple[Air
     "near": _near,
     "exact": lambda _, home: (home, ModelMismatch()),
 }
-"""Each gives an airframe, which the actor is told of, and flaws, which it is not."""
+"""Each gives an airframe, which the actor is told of, and a mismatch, which it is not."""

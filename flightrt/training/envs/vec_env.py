@@ -1,4 +1,4 @@
-"""The fleet as stable-baselines3's vectorised environment."""
+"""The batched environment as stable-baselines3's vectorised environment."""
 
 from typing import Any
 
