@@ -14,6 +14,7 @@ from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 from tests.fakes import turning_bad
+from tests.frames import FRAMES
 
 SEEDS = range(10_000, 10_200)
 SCENARIOS = {
@@ -41,6 +42,17 @@ def test_hover(candidate, scenario, record):
         assert results.completion == 1 if candidate == "pid" else results.success >= 0.99
     else:
         assert results.completion >= 0.99
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_other_frames(frame, record):
+    pilots = {"sac.onnx": Actor.load(load_policy("sac.onnx"), "native"), "pid": None}
+    results = {
+        name: evaluate(FlightConfig(actor, FRAMES[frame], SCENARIOS["wind"]), SEEDS) for name, actor in pilots.items()
+    }
+    figures = {name: f"{result.rmse_m:.4f} ({result.completion:.0%})" for name, result in results.items()}
+    record("Other frames in wind, 200 episodes: RMSE in m (completion)", {"frame": frame} | figures)
+    assert all(result.completion == 1 and result.rmse_m <= 0.06 for result in results.values())
 
 
 @pytest.mark.parametrize("scenario", ["wind", "wind, degraded"])
