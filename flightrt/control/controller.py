@@ -67,7 +67,7 @@ class Controller:
             self._law.settings.target_w,
             self._law.settings.route,
         )
-        self._inlet, outlet = StatePort(flown, state, command), CommandPort(command, self._law.memory.status)
+        self._inlet, outlet = StatePort(flown, state), CommandPort(command, self._law.memory.status)
         self._take, self._copy = self._inlet.take, outlet.values.copy
         self._tick = chain([self._inlet.accept, self._law.tick(self._network), outlet.publish]).run
         self._setpoint: Setpoint | None = None

@@ -3,7 +3,7 @@
 import ctypes
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 from flightrt.compiler.calls import Call, Function
 from flightrt.compiler.gather import gatherer
 from flightrt.compiler.routines import compile_routines
+from flightrt.control.estimator import is_bounded
 from flightrt.control.faults import Abort, Fault
 from flightrt.control.supervisor import Status
 from flightrt.errors import InputError, one_line
 from flightrt.policies.contract import Contract
-from flightrt.tracing.records import Struct, allocate
+from flightrt.tracing.records import Struct, allocate, choose
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle import state as records
@@ -104,10 +105,13 @@ class _Doubles:
     values: list[Scalar]
 
 
-def _accept(given: _Doubles, state: records.State) -> None:
+def _accept(needs_force: bool, given: _Doubles, state: records.State) -> None:
     values, age_s = given.values, given.values[16]
+    force_b = Vec3(*values[13:16])
+    if not needs_force:  # the law would drop the attitude along with a bad reading that nothing uses
+        force_b = choose(is_bounded(force_b), force_b, Vec3(*_AT_REST))
     state.translation = records.Translation(Vec3(*values[0:3]), Vec3(*values[3:6]), age_s)
-    state.rotation = records.Rotation(Quat(*values[6:10]), Vec3(*values[10:13]), Vec3(*values[13:16]), age_s)
+    state.rotation = records.Rotation(Quat(*values[6:10]), Vec3(*values[10:13]), force_b, age_s)
 
 
 def _publish(command: records.Command, status: Status, published: _Doubles) -> None:
@@ -115,22 +119,25 @@ def _publish(command: records.Command, status: Status, published: _Doubles) -> N
 
 
 @cache
-def _compiled(rotors: int) -> list[Function]:
-    command = records.Command.blank(rotors)
-    return compile_routines(
-        trace("accept", _accept, given=_Doubles([0.0] * sum(_SIZES)), state=records.State()),
-        trace("publish", _publish, command=command, status=Status(), published=_Doubles([0.0] * (6 + rotors))),
-    )
+def _compiled_accept(needs_force: bool) -> Function:
+    given = _Doubles([0.0] * sum(_SIZES))
+    return compile_routines(trace("accept", partial(_accept, needs_force), given=given, state=records.State()))[0]
+
+
+@cache
+def _compiled_publish(rotors: int) -> Function:
+    command, published = records.Command.blank(rotors), _Doubles([0.0] * (6 + rotors))
+    return compile_routines(trace("publish", _publish, command=command, status=Status(), published=published))[0]
 
 
 class StatePort:
     """`take(state)`, or `take_slowly` if that gives False, and then `accept` put a user's state in a struct."""
 
-    def __init__(self, contract: Contract, state: Struct, command: Struct) -> None:
+    def __init__(self, contract: Contract, state: Struct) -> None:
         given = allocate(_Doubles([0.0] * sum(_SIZES)))
         self._values = np.frombuffer(given, np.float64)
         self._needs_force = any(term.quantity == "specific_force" for term in contract.observation)
-        self.accept: Call = _compiled(len(command.rotors))[0].bind(given, state)
+        self.accept: Call = _compiled_accept(self._needs_force).bind(given, state)
         self.take = gatherer(State, _SIZES, self._values, {} if self._needs_force else {4: _AT_REST})
 
     def take_slowly(self, state: State | None) -> None:
@@ -154,7 +161,7 @@ class CommandPort:
     def __init__(self, command: Struct, status: Struct) -> None:
         published = allocate(_Doubles([0.0] * (6 + len(command.rotors))))
         self.values = np.frombuffer(published, np.float64)
-        self.publish: Call = _compiled(len(command.rotors))[1].bind(command, status, published)
+        self.publish: Call = _compiled_publish(len(command.rotors)).bind(command, status, published)
 
 
 def _numbers(name: str, given: Any, size: int) -> list[float]:

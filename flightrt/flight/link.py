@@ -1,10 +1,12 @@
 """A link of the user's own."""
 
+from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 from flightrt.control.interface import Command, CommandPort, State, StatePort
 from flightrt.control.law import LawShape
 from flightrt.errors import Refused
+from flightrt.runtime.link import Authority
 from flightrt.tracing.records import Struct, allocate
 from flightrt.vehicle import state as records
 
@@ -31,7 +33,7 @@ class LinkAdapter:
     def __init__(self, link: Link, shape: LawShape) -> None:
         self._link = link
         self.state, self.command = allocate(records.State()), allocate(shape.command())
-        self._inlet = StatePort(shape.contract, self.state, self.command)
+        self._inlet = StatePort(shape.contract, self.state)
         self._accept = self._inlet.accept.run
 
     def show(self, status: Struct) -> None:
@@ -67,3 +69,28 @@ class LinkAdapter:
 
     def _end(self, refusal: Refused) -> None:
         self.ending = str(refusal) or "the link ended the flight"
+
+
+class AuthorityAdapter:
+    """A user's `Authority`, whose `keep_flying` never raises: a broken link must not cut the hand-over short."""
+
+    def __init__(self, authority: Authority, link: LinkAdapter) -> None:
+        self._authority, self._link = authority, link
+
+    def take(self) -> None:
+        self._authority.take()
+
+    def give_back(self, keep_flying: Callable[[], bool]) -> None:
+        failure = ""
+
+        def try_to_keep_flying() -> bool:
+            nonlocal failure
+            try:
+                return keep_flying() and not self._link.ending
+            except Exception as error:
+                failure = failure or f"the link failed while the vehicle was given back: {error!r}"
+                return False
+
+        self._authority.give_back(try_to_keep_flying)
+        if failure:
+            raise Refused(failure)

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from flightrt.firmware_interface.transport import open_transport
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Flight
-from flightrt.flight.link import Link, LinkAdapter
+from flightrt.flight.link import AuthorityAdapter, Link, LinkAdapter
 from flightrt.flight.offboard_options import Announcer, OffboardOptions
 from flightrt.flight.recording import LoggedAnnouncer, flight_metadata, note_ending
 from flightrt.flight.summary import FlightSummary, summarize
@@ -87,7 +87,7 @@ def run_flight(
             adapter = LinkAdapter(link, config.shape)
             flight = Flight(config, clock, ring, adapter)
             adapter.show(flight.law.memory.status)
-            go = partial(flight.fly, link if isinstance(link, Authority) else None)
+            go = partial(flight.fly, AuthorityAdapter(link, adapter) if isinstance(link, Authority) else None)
         else:
             flight = Flight(config, clock, ring)
             go = flight.fly

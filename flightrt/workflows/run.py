@@ -78,6 +78,8 @@ def run(
     """
     if signals not in ("defer", "stop", None):
         raise InputError(f"signals is {signals!r}", 'Give "defer", "stop" or None')
+    if not (stop is None or isinstance(stop, Stop)):
+        raise InputError(f"stop is a {type(stop).__name__}", "Give a flightrt.Stop(), and call it to end the flight")
     if view:
         from flightrt.viewer.live import require_display
 

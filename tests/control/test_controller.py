@@ -178,6 +178,15 @@ def test_an_actor_that_observes_the_accelerometer_needs_it(sac, tmp_path):
     with pytest.raises(InputError, match="observes the accelerometer"):
         controller.step(AT_REST)
     assert controller.step(AT_REST._replace(specific_force_b=[0, 0, 9.81])).ok
+    assert not controller.step(AT_REST._replace(specific_force_b=[math.nan] * 3), dt_s=0.2).ok
+
+
+@pytest.mark.parametrize("reading", [math.nan, math.inf, 1e7])
+def test_a_broken_accelerometer_that_nothing_reads_changes_nothing(controller, reading):
+    expected = [row(controller.step(MOVING)) for _ in range(100)]
+    controller.reset()
+    commands = [controller.step(MOVING._replace(specific_force_b=[0.0, reading, 9.81])) for _ in range(100)]
+    assert commands[-1].ok and list(map(row, commands)) == expected
 
 
 def test_a_step_keeps_no_reference_to_its_state(controller):

@@ -114,6 +114,28 @@ def test_an_exception_reaches_the_caller_after_the_vehicle_is_given_back_and_the
     assert log.closed and len(log.ticks) == 100 and log.events[-1].text == f"Flight failed: {error!r}"
 
 
+class Broken(Scripted):
+    """From its `after`th command on, every call of `method` raises `error`."""
+
+    def __init__(self, method, error, after):
+        super().__init__(holds=3)
+        working = getattr(self, method)
+        setattr(self, method, lambda *given: raising(error)() if len(self.commands) >= after else working(*given))
+
+
+@pytest.mark.parametrize("method", ["read", "send"])
+def test_a_link_that_stays_broken_cannot_cut_the_hand_over_short(method):
+    with pytest.raises(OSError, match="radio unplugged"):
+        flown(link := Broken(method, OSError("radio unplugged"), 100))
+    assert link.held == [False] * 3
+
+
+def test_a_link_that_breaks_in_the_hand_over_fails_the_flight_and_one_that_refuses_there_does_not():
+    broken, refusing = Broken("send", OSError("radio unplugged"), 501), Broken("send", Refused("it has it now"), 501)
+    assert flown(broken).failure == "the link failed while the vehicle was given back: OSError('radio unplugged')"
+    assert flown(refusing).completed and broken.held == refusing.held == [True, False, False]
+
+
 def test_a_link_that_goes_quiet_ends_the_flight_and_is_sent_nothing_blind():
     link = Scripted(holds=3)
     link.read = lambda: AT_REST if len(link.commands) < 20 else None
@@ -131,6 +153,12 @@ def test_ctrl_c_ends_the_flight_in_order_and_then_reaches_the_program():
         flown(link)
     assert link.events[-1] == ("give_back", 101) and signal.getsignal(signal.SIGINT) is before
     assert flown(Scripted({100: interrupt}), signals="stop").stopped
+
+
+def test_a_take_that_waits_can_see_ctrl_c_in_its_stop():
+    stop, seen = flightrt.Stop(), []
+    link = Scripted({"take": lambda: (interrupt(), seen.append(stop.requested))})
+    assert flown(link, stop=stop, signals="stop").stopped and seen == [True] and not link.commands
 
 
 def test_signals_can_be_left_alone():
@@ -175,6 +203,7 @@ class HalfAnAuthority(PlantLink):
         ({"goto": (1, 2)}, "not X,Y,Z"),
         ({"duration": -1}, "Give duration= from"),
         ({"signals": True}, '"defer", "stop" or None'),
+        ({"stop": lambda: False}, r"Give a flightrt\.Stop"),
     ],
 )
 def test_bad_input_is_refused_in_python_s_words(options, words):
