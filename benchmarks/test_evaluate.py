@@ -9,7 +9,8 @@ import pytest
 
 from flightrt.evaluation.episodes import evaluate, fly_lockstep
 from flightrt.evaluation.pilots import load_pilots
-from flightrt.sim_bridge.scenario import DEGRADED, EPISODE_S, ModelMismatch, Scenario, Wind
+from flightrt.sim_bridge.mismatch import DEGRADED, ModelMismatch
+from flightrt.sim_bridge.scenario import EPISODE_S, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 
 

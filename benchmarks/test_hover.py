@@ -11,7 +11,8 @@ from flightrt.evaluation.pilots import CLASSICAL, load_pilots
 from flightrt.flight.config import FlightConfig
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
-from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
+from flightrt.sim_bridge.mismatch import DEGRADED
+from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 from tests.fakes import turning_bad
 from tests.frames import FRAMES

@@ -10,7 +10,8 @@ from flightrt.control.pid import Gains
 from flightrt.evaluation.baseline_actor import baseline_config
 from flightrt.evaluation.baselines import SharpPid, SoftPid
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate
-from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
+from flightrt.sim_bridge.mismatch import DEGRADED
+from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 
 STILL, WIND, WORN = Scenario(), Scenario(Wind.COMPOSITE), Scenario(Wind.COMPOSITE, mismatch=DEGRADED)

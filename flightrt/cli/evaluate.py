@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from flightrt.cli.options import AirframeName, ClusterAddress, ContractName, Jobs, Json
+from flightrt.cli.options import AirframeName, ClusterAddress, ContractName, Jobs, Json, Realistic
 
 if TYPE_CHECKING:
     from flightrt.evaluation.results import Evaluation
@@ -29,6 +29,7 @@ def evaluate(
     degraded: Annotated[
         bool, Option("--degraded", help="Fly only with noise, slow rotors and 5% more mass, by default in wind.")
     ] = False,
+    realistic: Realistic = False,
     episodes: Annotated[int, Option(metavar="N", help="Of 20 s, for each policy in each condition.")] = 100,
     seed: Annotated[int, Option(metavar="N", help="The first episode's seed. The others follow it.")] = 0,
     airframe: AirframeName = None,
@@ -59,7 +60,7 @@ def evaluate(
     if report:
         check_destination(report)
     candidates = load_pilots(_as_typed([*(policy or []), *(more or [])]) or _USUAL, contract)
-    conditions = workflow.choose_conditions(wind, degraded)
+    conditions = workflow.choose_conditions(wind, degraded, realistic)
     request = workflow.EvaluationRequest(
         candidates, shared_airframe(candidates, airframe), conditions, seeds, sweep_seeds
     )

@@ -68,9 +68,13 @@ def print_config(
 ) -> None:
     scenario = config.simulated
     backend = f", {backend or config.actor.backend.name} {config.actor.backend.precision}" if config.actor else ""
-    air = "still air" if scenario.wind is Wind.NONE else f"{scenario.wind} wind"
-    degraded = ", degraded" if scenario.is_degraded else ""
-    where = f"in MuJoCo{degraded}, {air}, seed {scenario.seed}"
+    air = (
+        "still air"
+        if scenario.wind is Wind.NONE
+        else f"{scenario.wind} wind" + " at half strength" * scenario.realistic
+    )
+    flaws = ", degraded" * scenario.is_degraded + ", realistic" * scenario.realistic
+    where = f"in MuJoCo{flaws}, {air}, seed {scenario.seed}"
     pace = "lockstep" if lockstep else "real time"
     if options:
         where = f"on {options.address}, {_ROLES[options.role]}"

@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Exit, Option
 
-from flightrt.cli.options import AirframeName, ContractName, FigureEight, Goto, Json, LawFile, Period, Rate, Size
+from flightrt.cli.options import (
+    AirframeName,
+    ContractName,
+    FigureEight,
+    Goto,
+    Json,
+    LawFile,
+    Period,
+    Rate,
+    Realistic,
+    Size,
+)
 
 if TYPE_CHECKING:
     from flightrt.flight.summary import FlightSummary
@@ -25,7 +36,8 @@ def hil(
     airframe: AirframeName = None,
     contract: ContractName = None,
     law: LawFile = None,
-    wind: Annotated[Literal["none", "composite"], Option(help="composite is gusty.")] = "none",
+    wind: Annotated[Literal["none", "composite"] | None, Option(help="composite is gusty.  [default: none]")] = None,
+    realistic: Realistic = False,
     duration: Annotated[float, Option(metavar="S", help="Seconds to fly.")] = 20,
     goto: Goto = None,
     figure_eight: FigureEight = False,
@@ -48,7 +60,7 @@ def hil(
     from flightrt.policies.policy import load_policy
     from flightrt.runtime.actor import Actor
     from flightrt.runtime.injection import Injection
-    from flightrt.sim_bridge.scenario import Scenario, Wind
+    from flightrt.sim_bridge.scenario import choose_scenario
     from flightrt.vehicle.airframe import find_airframe
     from flightrt.workflows import hil as workflow
 
@@ -66,8 +78,8 @@ def hil(
         return
 
     injections = () if inject is None else (Injection.parse(inject),)
-    scenario, route = Scenario(Wind(wind), seed, spawn), RouteConfig.parse(goto, figure_eight, size, period)
-    tuned = read_law(law)
+    scenario = choose_scenario(wind, degraded=False, realistic=realistic, seed=seed, spawn_m=spawn)
+    route, tuned = RouteConfig.parse(goto, figure_eight, size, period), read_law(law)
     config = FlightConfig(
         actor,
         vehicle,

@@ -15,9 +15,20 @@ ContractName = Annotated[
 ]
 AirframeName = Annotated[
     str | None,
-    Option("--airframe", metavar="NAME|FILE", help="crazyflie, x500 or a TOML file.  [default: the contract's]"),
+    Option(
+        "--airframe",
+        metavar="NAME|FILE",
+        help="A built-in one, such as x500, or a TOML file.  [default: the contract's]",
+    ),
 ]
 LawFile = Annotated[Path | None, Option("--law", metavar="FILE.toml", help="Your own PID gains and envelopes.")]
+Realistic = Annotated[
+    bool,
+    Option(
+        "--realistic",
+        help="Simulator: a real vehicle's imbalance, delay and noise, drawn from the seed, in wind of half strength.",
+    ),
+]
 PolicyFile = Annotated[str, Argument(metavar="FILE.onnx", help="An ONNX file, or a bundled actor's name.")]
 OutputFile = Annotated[Path, Option("--output", "-o", metavar="OUT.onnx", help="The file to write.")]
 

@@ -5,7 +5,18 @@ from typing import Annotated, Literal
 
 from typer import Exit, Option
 
-from flightrt.cli.options import AirframeName, ContractName, FigureEight, Goto, Json, LawFile, Period, Rate, Size
+from flightrt.cli.options import (
+    AirframeName,
+    ContractName,
+    FigureEight,
+    Goto,
+    Json,
+    LawFile,
+    Period,
+    Rate,
+    Realistic,
+    Size,
+)
 
 
 def run(
@@ -43,6 +54,7 @@ def run(
         float | None, Option(metavar="METRES", help="Simulator: start up to this far off along x and y.  [default: 1]")
     ] = None,
     degraded: Annotated[bool, Option("--degraded", help="Simulator: add noise, slow rotors and 5% of mass.")] = False,
+    realistic: Realistic = False,
     lockstep: Annotated[bool, Option("--lockstep", help="Simulator: a virtual clock, deterministic and fast.")] = False,
     no_fallback: Annotated[
         bool, Option("--no-fallback", help="Simulator: a fault of the actor ends the flight.")

@@ -21,8 +21,8 @@ from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Flight
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.score import Score
-from flightrt.sim_bridge.plant import DRAWS
-from flightrt.tracing.records import allocate, struct_type
+from flightrt.sim_bridge.sensors import DRAWS
+from flightrt.tracing.records import allocate
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import equal, negate
 
@@ -51,9 +51,8 @@ class ChainedFlight:
         self._flight = Flight(config, VirtualClock(), simulator=link)
         law = self._flight.law
         self._halt = allocate(Halt())
-        out_of_bounds = struct_type(Halt()).from_buffer(plant.sensors, type(plant.sensors).out_of_bounds.offset)
         watch_law = _compiled().bind(self._halt, allocate(Halt()), law.memory.status)
-        watch_plant = _compiled().bind(self._halt, out_of_bounds, law.memory.status)
+        watch_plant = _compiled().bind(self._halt, plant.out_of_bounds, law.memory.status)
         tick = chain([law.tick(cast(NativeActor, config.actor.backend) if config.actor else None), watch_law])
 
         self._draws = np.zeros((_TICKS_PER_BLOCK * link.steps_per_tick, DRAWS), np.float32)

@@ -19,7 +19,8 @@ from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import Backend
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs import rerun
-from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
+from flightrt.sim_bridge.mismatch import DEGRADED, ModelMismatch
+from flightrt.sim_bridge.scenario import Scenario, Wind
 
 MAX_FILE_BYTES = 256 * 2**20
 MIN_OBSERVATIONS = 20

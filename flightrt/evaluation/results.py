@@ -3,25 +3,27 @@
 The JSON's word for a training config is `recipe`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from flightrt.policies.provenance import Provenance
-from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
+from flightrt.sim_bridge.scenario import Scenario, Wind, choose_scenario
 
 
 @dataclass(frozen=True)
 class Condition:
     wind: Wind
     degraded: bool
+    realistic: bool = field(default=False, kw_only=True)
 
     @property
     def scenario(self) -> Scenario:
-        return Scenario(self.wind, mismatch=DEGRADED if self.degraded else ModelMismatch())
+        return choose_scenario(self.wind, self.degraded, self.realistic)
 
     @property
     def name(self) -> str:
-        return ("still air" if self.wind is Wind.NONE else "wind") + (", degraded" if self.degraded else "")
+        air = "still air" if self.wind is Wind.NONE else "half wind" if self.realistic else "wind"
+        return air + ", degraded" * self.degraded + ", realistic" * self.realistic
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions 
     if link is None:
         scenario = config.simulated
         simulated = {"wind": scenario.wind.value, "seed": scenario.seed, "degraded": scenario.is_degraded}
+        simulated |= {"realistic": scenario.realistic}
     return LogMetadata(
         format=FORMAT,
         version=__version__,

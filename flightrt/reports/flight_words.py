@@ -27,7 +27,11 @@ def circumstances(log: FlightLog) -> Iterator[Row]:
     if facts.link == "sim":
         air = {"": "", "none": "still air"}.get(facts.wind, f"{facts.wind} wind")
         where = _listed(
-            "in MuJoCo", "degraded" * facts.degraded, air, "" if facts.seed is None else f"seed {facts.seed}"
+            "in MuJoCo",
+            "degraded" * facts.degraded,
+            "realistic" * facts.realistic,
+            air,
+            "" if facts.seed is None else f"seed {facts.seed}",
         )
     else:
         where = _listed(f"on {facts.link}", _ROLES.get(facts.role, facts.role))

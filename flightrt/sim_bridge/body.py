@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from flightrt.compiler.calls import Function
-from flightrt.sim_bridge.scenario import ModelMismatch, Spawn
+from flightrt.sim_bridge.mismatch import ModelMismatch
+from flightrt.sim_bridge.scenario import Spawn
 from flightrt.tracing.records import Struct, struct_type
 from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle.airframe import Airframe
@@ -54,6 +56,18 @@ class Throttles:
     shares: list[Scalar]
 
 
+@dataclass
+class Strengths:
+    """MuJoCo's gain parameters, a row a rotor. The first is its full thrust."""
+
+    REAL = ctypes.c_double
+    rows: list[list[Scalar]]
+
+    @staticmethod
+    def blank(rotors: int) -> "Strengths":
+        return Strengths([[0.0] * mujoco.mjNGAIN for _ in range(rotors)])
+
+
 @cache
 def _mj_step() -> Function:
     """MuJoCo's own C function, so that a step can run between traced routines with no return to Python."""
@@ -81,6 +95,7 @@ class Body:
         self.acceleration = _view(Motion(), data.qacc)
         self.force = _view(Motion(), data.qfrc_applied)
         self.throttles = _view(Throttles([0.0] * rotors), data.ctrl)
+        self.strengths = _view(Strengths.blank(rotors), self.model.actuator_gainprm)
         self.step = _mj_step().bind(*(ctypes.c_char.from_address(part._address) for part in (self.model, data)))
 
     def reset(self, airframe: Airframe, mismatch: ModelMismatch, spawn: Spawn) -> None:
@@ -88,10 +103,12 @@ class Body:
         model, data, rotors, allocation = self.model, self.data, airframe.rotors, airframe.allocation
         mass_kg = airframe.mass_kg * mismatch.mass_factor
         model.body("airframe").mass = mass_kg
-        model.body("airframe").inertia = airframe.inertia
+        model.body("airframe").inertia = np.multiply(airframe.inertia, mismatch.inertia_factors)
         # Each rotor acts at the hub with the torque of its real place, which is the same to a rigid body.
         model.actuator_gear = 0.0
-        model.actuator_gear[:, 2:] = allocation.matrix.T
+        forward_m, left_m = np.multiply(mismatch.centre_of_mass, allocation.arm_m)
+        model.actuator_gear[:, 2:] = allocation.matrix.T + np.array([0.0, -left_m, forward_m, 0.0])
+        model.actuator_gear *= np.array(mismatch.rotor_factors or [1.0])[:, None]
         model.actuator_gainprm[:, 0] = rotors.max_thrust_n
         # MuJoCo applies each step's final thrust throughout the step. This constant gives back the half step
         # of lag that would be lost so, at any step length.

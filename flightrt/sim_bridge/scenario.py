@@ -1,17 +1,19 @@
-"""The hover benchmark's conditions: target, spawn, wind, and the degraded variant.
+"""The hover benchmark's conditions: target, spawn and wind.
 
 These figures are the protocol in docs/simulator.md. Results are comparable only while they stay as they are.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 import numpy as np
 
 from flightrt.errors import InputError
-from flightrt.tracing.scalar import Flag, Scalar, absolute, negate
+from flightrt.sim_bridge.mismatch import DEGRADED, MAX_REALISTIC_DELAY_S, REALISTIC_WIND, ModelMismatch, draw_realistic
+from flightrt.tracing.scalar import Flag, absolute, negate
+from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.state import Pose
 
@@ -27,31 +29,6 @@ class Wind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Noise:
-    """Standard deviations."""
-
-    position_m: Scalar = 0.0
-    velocity_m_s: Scalar = 0.0
-    attitude_rad: Scalar = 0.0
-    rates_rad_s: Scalar = 0.0
-    specific_force_m_s2: Scalar = 0.0
-
-
-@dataclass(frozen=True)
-class ModelMismatch:
-    """How the plant differs from its airframe file. No controller is told."""
-
-    noise: Noise = field(default_factory=Noise)
-    mass_factor: float = 1.0
-    rotor_lag_s: float | None = None
-    delay_s: float = 0.0
-    """By which the state reaches the controller late, on top of the airframe's own delay."""
-
-
-DEGRADED = ModelMismatch(Noise(0.002, 0.02, math.radians(0.3), 0.02, 0.5), mass_factor=1.05, rotor_lag_s=0.05)
-
-
-@dataclass(frozen=True)
 class Spawn:
     position_w: Vec3
     velocity_w: Vec3
@@ -64,6 +41,8 @@ class Scenario:
     seed: int = 0
     spawn_m: float = 1.0
     mismatch: ModelMismatch = field(default_factory=ModelMismatch)
+    realistic: bool = False
+    """Each seed draws the realistic protocol's flaws, to which only the mass and the delay of `mismatch` are added."""
 
     def __post_init__(self) -> None:
         if self.seed < 0:
@@ -79,8 +58,36 @@ class Scenario:
         return self.mismatch != ModelMismatch()
 
     def generators(self) -> list[np.random.Generator]:
-        """For spawn, wind and noise: separate, so that one seed gives every controller the same episode."""
-        return np.random.default_rng(self.seed).spawn(3)
+        """For spawn, wind, noise and flaws: separate, so that one seed gives every controller the same episode."""
+        return np.random.default_rng(self.seed).spawn(4)
+
+    @property
+    def wind_strength(self) -> float:
+        return REALISTIC_WIND if self.realistic else 1.0
+
+    @property
+    def max_delay_s(self) -> float:
+        return self.mismatch.delay_s + MAX_REALISTIC_DELAY_S * self.realistic
+
+    def draw_mismatch(self, random: np.random.Generator, airframe: Airframe, episode_s: float) -> ModelMismatch:
+        given = self.mismatch
+        if not self.realistic:
+            return given
+        drawn = draw_realistic(random, airframe.rotor_count, airframe.rotors.lag_s, episode_s)
+        return replace(drawn, mass_factor=drawn.mass_factor * given.mass_factor, delay_s=drawn.delay_s + given.delay_s)
+
+
+def choose_scenario(
+    wind: str | None, degraded: bool, realistic: bool, seed: int | None = None, spawn_m: float | None = None
+) -> Scenario:
+    """From a user's options. The realistic protocol has wind unless it is told otherwise."""
+    if wind not in (None, *Wind):
+        raise InputError(f"There is no wind named {wind!r}", f"Choose one of: {', '.join(Wind)}")
+    if degraded and realistic:
+        raise InputError("--degraded and --realistic are two different sets of flaws", "Give one of them")
+    blowing = Wind(wind or (Wind.COMPOSITE if realistic else Wind.NONE))
+    mismatch = DEGRADED if degraded else ModelMismatch()
+    return Scenario(blowing, seed or 0, 1.0 if spawn_m is None else spawn_m, mismatch, realistic)
 
 
 def out_of_bounds(pose: Pose) -> Flag:

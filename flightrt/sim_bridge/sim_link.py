@@ -8,16 +8,10 @@ from flightrt.control.route_config import RouteConfig
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.runtime.score import Scorer
-from flightrt.sim_bridge.plant import DRAWS, MAX_STEP_S, Gusts, Plant
-from flightrt.sim_bridge.scenario import (
-    MAX_HEIGHT_M,
-    MAX_OFFSET_M,
-    MIN_HEIGHT_M,
-    TARGET_W,
-    Noise,
-    Scenario,
-    draw_spawn,
-)
+from flightrt.sim_bridge.mismatch import Noise
+from flightrt.sim_bridge.plant import MAX_STEP_S, Gusts, Plant
+from flightrt.sim_bridge.scenario import MAX_HEIGHT_M, MAX_OFFSET_M, MIN_HEIGHT_M, TARGET_W, Scenario, draw_spawn
+from flightrt.sim_bridge.sensors import DRAWS
 from flightrt.tracing.scalar import absolute
 from flightrt.vehicle.airframe import Airframe
 
@@ -45,10 +39,9 @@ class SimLink:
         # Steps divide the period, so that a tick which starts on time finds a fresh state.
         self._period_ns, self.steps_per_tick = period_ns, math.ceil(period_ns / (MAX_STEP_S * SECOND))
         self._step_s = period_ns / self.steps_per_tick / SECOND
-        self._airframe = airframe
-        self.plant = plant = Plant(
-            airframe.rotor_count, per_rotor, self._step_s, airframe.rate_loop.delay_s + scenario.mismatch.delay_s
-        )
+        self._airframe, self._per_rotor, self._episode_s = airframe, per_rotor, ticks * period_ns / SECOND
+        max_delay_s = airframe.rate_loop.delay_s + scenario.max_delay_s
+        self.plant = plant = Plant(airframe.rotor_count, self._step_s, max_delay_s)
         self.state, self.command = plant.state, plant.command
         self.scorer = Scorer.of_truth(
             plant.body.pose, TARGET_W, ticks * self.steps_per_tick, plant.body.throttles, self._step_s
@@ -59,12 +52,14 @@ class SimLink:
         self.restart(scenario)
 
     def restart(self, scenario: Scenario) -> None:
-        """Begin another episode, whose mismatch must be the first one's."""
-        spawn_random, wind_random, noise_random = scenario.generators()
-        self.plant.reset(self._airframe, scenario.mismatch, draw_spawn(spawn_random, scenario.spawn_m))
+        """Begin another episode, which may differ from the first only in its seed."""
+        spawn_random, wind_random, noise_random, flaw_random = scenario.generators()
+        mismatch = scenario.draw_mismatch(flaw_random, self._airframe, self._episode_s)
+        spawn = draw_spawn(spawn_random, scenario.spawn_m)
+        self.plant.reset(self._airframe, mismatch, spawn, on_rotors=self._per_rotor or scenario.realistic)
         self.scorer.restart()
-        self.gusts = Gusts(self.plant, wind_random, scenario.wind, 1 / self._step_s)
-        self.noise = None if scenario.mismatch.noise == Noise() else noise_random
+        self.gusts = Gusts(self.plant, wind_random, scenario.wind, 1 / self._step_s, scenario.wind_strength)
+        self.noise = None if mismatch.noise == Noise() else noise_random
         self._start_ns = self._steps = 0
 
     def start(self, now_ns: int) -> None:
@@ -83,7 +78,7 @@ class SimLink:
             self._step()
             self._steps += 1
             self.scorer.add()
-            if self.plant.sensors.out_of_bounds:
+            if self.plant.out_of_bounds.raised:
                 return False
         self._translation.age_s = self._rotation.age_s = self._since_step_s(now_ns)
         return True

@@ -17,7 +17,8 @@ from flightrt.export.writing import stamp
 from flightrt.policies.policy import Policy
 from flightrt.policies.provenance import Point, Provenance, store_provenance
 from flightrt.runtime.actor import Actor
-from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
+from flightrt.sim_bridge.mismatch import DEGRADED, ModelMismatch
+from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.training.config import ROUND, TrainConfig
 from flightrt.training.envs.task import large_airframe
 from flightrt.training.learner.algorithms import ALGORITHMS, Compiled

@@ -100,6 +100,11 @@ class Allocation:
         return tuple(float(f"{arm:.12g}") for arm in (self.matrix[1:] * self.factors.T).mean(axis=1))
 
     @cached_property
+    def arm_m(self) -> float:
+        """The rotors' mean distance from the centre of mass."""
+        return float(np.hypot(*self.matrix[1:3]).mean())
+
+    @cached_property
     def level_share(self) -> float:
         """The share of all the rotors' thrust that can be had with no torque. It is 1 on a balanced frame."""
         return float(1 / self.loads.max())

@@ -13,7 +13,7 @@ from flightrt.evaluation.pilots import Candidate, find_repeats
 from flightrt.evaluation.results import CandidateRow, Condition, Evaluation
 from flightrt.evaluation.sweeps import sweep_axes
 from flightrt.evaluation.trials import Trial, fly_trials
-from flightrt.sim_bridge.scenario import Wind
+from flightrt.sim_bridge.scenario import Wind, choose_scenario
 from flightrt.vehicle.airframe import Airframe
 
 PROTOCOL = (Condition(Wind.NONE, False), Condition(Wind.COMPOSITE, False), Condition(Wind.COMPOSITE, True))
@@ -21,8 +21,10 @@ SWEEP_EPISODES = 20
 MAX_TRAJECTORIES = 8
 
 
-def choose_conditions(wind: str | None, degraded: bool) -> Sequence[Condition]:
-    return PROTOCOL if wind is None and not degraded else [Condition(Wind(wind or Wind.COMPOSITE), degraded)]
+def choose_conditions(wind: str | None, degraded: bool, realistic: bool) -> Sequence[Condition]:
+    if wind is None and not degraded and not realistic:
+        return PROTOCOL
+    return [Condition(choose_scenario(wind or Wind.COMPOSITE, degraded, realistic).wind, degraded, realistic=realistic)]
 
 
 def choose_seeds(first: int, episodes: int, option: str = "--episodes") -> range:

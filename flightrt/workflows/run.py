@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from flightrt.control.law_config import LawSource, read_law
 from flightrt.control.route_config import RouteConfig
@@ -53,6 +53,7 @@ def run(
     seed: int | None = None,
     spawn: float | None = None,
     degraded: bool = False,
+    realistic: bool = False,
     lockstep: bool = False,
     no_fallback: bool = False,
     engage: bool = False,
@@ -108,14 +109,14 @@ def run(
             if injections and not confirm_inject:
                 raise InputError("--inject on your own link may reach a real vehicle", "Pass confirm_inject=True")
     if not is_simulated:
-        _refuse_any("the simulator", wind=wind, seed=seed, spawn=spawn, degraded=degraded)
+        _refuse_any("the simulator", wind=wind, seed=seed, spawn=spawn, degraded=degraded, realistic=realistic)
 
     loaded = None if policy == PID else load_policy(policy, contract)
     actor = Actor.load(loaded, backend) if loaded else None
     config = FlightConfig(
         actor,
         (actor.contract if actor else pid_contract()).airframe if airframe is None else find_airframe(airframe),
-        _scenario(wind, seed, spawn, degraded) if is_simulated else None,
+        _scenario(wind, degraded, realistic, seed, spawn) if is_simulated else None,
         timing,
         duration,
         tuned.rules(fallback=not no_fallback),
@@ -158,13 +159,10 @@ def run(
 fly = python_spelling()(run)
 
 
-def _scenario(wind: str | None, seed: int | None, spawn_m: float | None, degraded: bool) -> Scenario:
-    from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
+def _scenario(*options: Any) -> Scenario:
+    from flightrt.sim_bridge.scenario import choose_scenario
 
-    if wind not in (None, *Wind):
-        raise InputError(f"There is no wind named {wind!r}", f"Choose one of: {', '.join(Wind)}")
-    mismatch = DEGRADED if degraded else ModelMismatch()
-    return Scenario(Wind(wind or "none"), seed or 0, 1.0 if spawn_m is None else spawn_m, mismatch)
+    return choose_scenario(*options)
 
 
 def _checked(link: object) -> Link:

@@ -16,7 +16,8 @@ from flightrt.policies.contract_files import find_contract, preset_names
 from flightrt.policies.policy import Policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
-from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
+from flightrt.sim_bridge.mismatch import DEGRADED
+from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import RateLoop, find_airframe
 from tests.compiler.models import mlp
 from tests.fakes import turning_bad

@@ -4,7 +4,8 @@ import pytest
 
 from flightrt.evaluation.episodes import evaluate, fly_episodes, fly_lockstep
 from flightrt.evaluation.pilots import Candidate
-from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
+from flightrt.sim_bridge.mismatch import DEGRADED, ModelMismatch
+from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 
 WINDY = Scenario(Wind.COMPOSITE)

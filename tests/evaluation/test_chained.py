@@ -12,7 +12,8 @@ from flightrt.policies.contract import Term
 from flightrt.policies.contract_files import find_contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import make_backend
-from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Wind
+from flightrt.sim_bridge.mismatch import DEGRADED, ModelMismatch
+from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 from tests.compiler.models import recurrent_actor
 

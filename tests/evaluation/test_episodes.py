@@ -6,7 +6,8 @@ from flightrt.control.supervisor import Rules
 from flightrt.control.timing import Timing
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import evaluate, fly_lockstep, solo_config
-from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
+from flightrt.sim_bridge.mismatch import DEGRADED
+from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 from tests.fakes import turning_bad
 

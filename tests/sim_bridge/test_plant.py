@@ -9,8 +9,10 @@ import pytest
 from flightrt.compiler.calls import chain
 from flightrt.control.timing import MILLISECOND
 from flightrt.sim_bridge.body import RESTING_HEIGHT_M
-from flightrt.sim_bridge.plant import DRAWS, Plant
-from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Scenario, Spawn
+from flightrt.sim_bridge.mismatch import DEGRADED, ModelMismatch
+from flightrt.sim_bridge.plant import Plant
+from flightrt.sim_bridge.scenario import Scenario, Spawn
+from flightrt.sim_bridge.sensors import DRAWS
 from flightrt.sim_bridge.sim_link import SimLink
 from flightrt.tracing.records import leaves, load
 from flightrt.vehicle.airframe import RateLoop, find_airframe
@@ -21,8 +23,8 @@ STILL = Spawn(Vec3(0, 0, 1.5), Vec3(), Quat())
 
 
 def started(airframe, per_rotor=True, mismatch=None, spawn=STILL):
-    plant = Plant(4, per_rotor, 0.002, airframe.rate_loop.delay_s)
-    plant.reset(airframe, mismatch or ModelMismatch(), spawn)
+    plant = Plant(4, 0.002, airframe.rate_loop.delay_s)
+    plant.reset(airframe, mismatch or ModelMismatch(), spawn, per_rotor)
     call = plant.step(draws := np.zeros(DRAWS, np.float32))
     random = np.random.default_rng(0)
 
@@ -124,8 +126,8 @@ def test_a_late_command_acts_for_only_the_time_that_is_left(crazyflie):
 
 @pytest.mark.parametrize("name", ["crazyflie", "x500"])
 def test_on_the_ground_it_rests_through_the_wind_and_lifts_off_with_thrust(name):
-    plant = Plant(4, True, 0.002, 0.0, ground=True)
-    plant.reset(find_airframe(name), ModelMismatch(), replace(STILL, position_w=Vec3(0, 0, RESTING_HEIGHT_M)))
+    plant = Plant(4, 0.002, 0.0, ground=True)
+    plant.reset(find_airframe(name), ModelMismatch(), replace(STILL, position_w=Vec3(0, 0, RESTING_HEIGHT_M)), True)
     plant.blow(0.4, 0.0)
     step = plant.step(np.zeros(DRAWS, np.float32))
     chain([step] * 1000).run()

@@ -31,7 +31,7 @@ def test_the_spawn_fills_the_protocol_s_ranges(spawn_m):
 
 
 def test_drawing_noise_does_not_change_a_seed_s_wind():
-    (_, quiet, _), (_, noisy, noise) = Scenario(seed=7).generators(), Scenario(seed=7).generators()
+    (_, quiet, *_), (_, noisy, noise, _) = Scenario(seed=7).generators(), Scenario(seed=7).generators()
     noise.normal(size=10)
     assert next(wind_spells(quiet, Wind.COMPOSITE)) == next(wind_spells(noisy, Wind.COMPOSITE))
 

@@ -16,7 +16,8 @@ from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs.rerun import commands, remade_observations
-from flightrt.sim_bridge.scenario import DEGRADED, Scenario, Wind
+from flightrt.sim_bridge.mismatch import DEGRADED
+from flightrt.sim_bridge.scenario import Scenario, Wind
 from tests.compiler.models import mlp, recurrent_actor
 from tests.logs import flown
 

@@ -68,6 +68,7 @@ class LogMetadata(FlightStart):
     wind: str = ""
     seed: int | None = None
     degraded: bool = False
+    realistic: bool = False
 
     @property
     def shape(self) -> LawShape:

@@ -7,8 +7,10 @@ import numpy as np
 
 from flightrt.control.timing import SECOND
 from flightrt.sim_bridge.body import RESTING_HEIGHT_M
-from flightrt.sim_bridge.plant import DRAWS, Gusts, Plant
-from flightrt.sim_bridge.scenario import ModelMismatch, Noise, Scenario, Spawn
+from flightrt.sim_bridge.mismatch import ModelMismatch, Noise
+from flightrt.sim_bridge.plant import Gusts, Plant
+from flightrt.sim_bridge.scenario import Scenario, Spawn
+from flightrt.sim_bridge.sensors import DRAWS
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.frames import swap_attitude
 from flightrt.vehicle.geometry import Quat, Vec3
@@ -29,9 +31,7 @@ class SitlVehicle:
         """
         self._airframe, self._scenario, self._step_ns, self._motors = airframe, scenario, step_ns, motors
         # One physics step a sample, so that the IMU's readings add up to exactly the motion that took place.
-        self.plant = Plant(
-            airframe.rotor_count, per_rotor=bool(motors), step_s=step_ns / SECOND, max_delay_s=0.0, ground=True
-        )
+        self.plant = Plant(airframe.rotor_count, step_ns / SECOND, max_delay_s=0.0, ground=True)
         self.state = self.plant.state
         self._position_w, self._attitude = self.state.translation.position_w, self.state.rotation.attitude
         self._rotors = self.plant.command.rotors
@@ -42,8 +42,8 @@ class SitlVehicle:
 
     def reset(self) -> None:
         """Back to the ground and to time zero."""
-        self.plant.reset(self._airframe, ModelMismatch(IMU_NOISE), _FACING_NORTH)
-        _, wind_random, self._noise = self._scenario.generators()
+        self.plant.reset(self._airframe, ModelMismatch(IMU_NOISE), _FACING_NORTH, on_rotors=bool(self._motors))
+        _, wind_random, self._noise, _ = self._scenario.generators()
         self._gusts = Gusts(self.plant, wind_random, self._scenario.wind, SECOND)
         self.time_ns = self._aloft_ns = 0
 

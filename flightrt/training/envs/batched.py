@@ -13,8 +13,9 @@ from flightrt.control.law import LawShape, Settings
 from flightrt.control.supervisor import Rules
 from flightrt.policies.contract import Contract
 from flightrt.sim_bridge.body import Motion
-from flightrt.sim_bridge.plant import DRAWS, Drive, Gusts, Plant
+from flightrt.sim_bridge.plant import Drive, Gusts, Plant
 from flightrt.sim_bridge.scenario import TARGET_W, Wind, draw_spawn
+from flightrt.sim_bridge.sensors import DRAWS
 from flightrt.tracing.records import Struct, allocate, store, struct_type
 from flightrt.tracing.routine import trace
 from flightrt.training.config import Task
@@ -45,7 +46,7 @@ class _Episode:
     def __init__(self, task: Task, contract: Contract, draws: np.ndarray, step: Struct) -> None:
         self._task, self._step_s, self._steps_per_s = task, 1 / task.physics_hz, contract.rate_hz
         max_delay_s = max(task.airframe.rate_loop.delay_s, MAX_DELAY_S if task.vehicles == "wide" else 0.0)
-        self._plant = plant = Plant(task.airframe.rotor_count, contract.action.per_rotor, self._step_s, max_delay_s)
+        self._plant = plant = Plant(task.airframe.rotor_count, self._step_s, max_delay_s)
         settings = Settings(task.airframe.vehicle(), TARGET_W, self._step_s)
         self._law = law = CompiledLaw(contract, settings, plant.state, plant.command)
         self._privileged = allocate(Privileged())
@@ -59,7 +60,12 @@ class _Episode:
     def reset(self, random: np.random.Generator) -> None:
         """Start again on a new vehicle."""
         airframe, mismatch = DRAW_VEHICLE[self._task.vehicles](random, self._task.airframe)
-        self._plant.reset(airframe, mismatch, draw_spawn(random, 0.1 if random.random() < NEAR_SHARE else 1.0))
+        self._plant.reset(
+            airframe,
+            mismatch,
+            draw_spawn(random, 0.1 if random.random() < NEAR_SHARE else 1.0),
+            self._task.action == "rotors",
+        )
         lag_s = mismatch.rotor_lag_s or airframe.rotors.lag_s
         store(
             self._privileged,

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from flightrt.policies.contract import Action, Contract, Term, Thrust
-from flightrt.sim_bridge.scenario import DEGRADED, ModelMismatch, Noise
+from flightrt.sim_bridge.mismatch import DEGRADED, ModelMismatch, Noise
 from flightrt.tracing.records import map_leaves
 from flightrt.vehicle.airframe import Airframe, RateLoop, Rotors, find_airframe
 from flightrt.vehicle.allocation import CORNERS
