@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from flightrt.cli import status_line
-from flightrt.cli.output import console, describe_realtime, micros, print_rows, print_verdict, printable
+from flightrt.cli.output import STYLES, console, describe_realtime, micros, print_rows, print_verdict, printable
 from flightrt.control.faults import Fault
 from flightrt.control.route_config import RouteConfig
 from flightrt.control.timing import MILLISECOND
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role
 from flightrt.flight.summary import FlightSummary
+from flightrt.runtime.assessment import STOPPED
 from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.score import SUCCESS_RADIUS_M
 from flightrt.sim_bridge.scenario import Wind
@@ -109,19 +110,20 @@ def print_summary(
 ) -> None:
     """`timing_rows` take the place of the host's own."""
     console.print()
-    if summary.failure:
-        what = f"Flight failed after {summary.flown_s:.2f} s" if summary.ticks else "Not flown"
-        print_verdict(f"{what}: {summary.failure}", "red")
-    elif summary.link and summary.link.role is Role.WATCH:
-        print_verdict(f"Watched for {summary.flown_s:.1f} s; what follows is what would have been commanded", "green")
-    elif summary.stopped:
-        print_verdict(f"Flight stopped on request after {summary.flown_s:.1f} s", "yellow")
-    elif summary.switches and summary.switches[-1].cause >= Fault.LATE:
-        print_verdict("Flight completed by the PID, after the actor failed", "yellow")
-    else:
-        print_verdict("Flight completed", "green")
+    faulted = any(switch.cause >= Fault.LATE for switch in summary.switches)
+    tone = summary.tone(bool(summary.failure), faulted or summary.stopped, config.actor is not None)
+    print_verdict(f"{_ending(summary)}. {summary.sentences}".rstrip(), STYLES[tone])
     flown = [*_rows(summary, config), *(timing_rows or _timing_rows(summary, config))] if summary.ticks else []
     print_rows([*_link_rows(summary), *flown])
+
+
+def _ending(summary: FlightSummary) -> str:
+    if summary.failure:
+        what = f"Flight failed after {summary.flown_s:.2f} s" if summary.ticks else "Not flown"
+        return f"{what}: {summary.failure}"
+    if summary.link and summary.link.role is Role.WATCH:
+        return f"Watched for {summary.flown_s:.1f} s; what follows is what would have been commanded"
+    return f"{STOPPED} after {summary.flown_s:.1f} s" if summary.stopped else "Flight completed"
 
 
 def _link_rows(summary: FlightSummary) -> Iterator[tuple[str, str | Text]]:
@@ -142,11 +144,13 @@ def _rows(summary: FlightSummary, config: FlightConfig) -> Iterator[tuple[str, s
         yield (
             "Position",
             f"{summary.rmse_m:.4f} m RMSE, {summary.max_error_m:.3f} m at worst, "
-            f"{summary.max_tilt_deg:.0f} deg of tilt (second half{', as estimated' if summary.link else ''})",
+            f"{summary.max_tilt_deg:.0f} deg of tilt "
+            f"(second half{', as estimated' if summary.link else ''}{summary.scored_pilot})",
         )
     if route := summary.route:
         left = "" if route.remaining_m is None else f"; it ended {route.remaining_m:.3f} m from the target"
-        words = f"{route.rmse_m:.4f} m RMSE, {route.max_error_m:.3f} m at worst (whole flight){left}"
+        whole = "whole flight" + ", with the PID's ticks" * bool(config.actor and summary.fallback_ticks)
+        words = f"{route.rmse_m:.4f} m RMSE, {route.max_error_m:.3f} m at worst ({whole}){left}"
         yield "Tracking", Text(words, "yellow" if (route.remaining_m or 0.0) > SUCCESS_RADIUS_M else "")
     if config.actor:
         flown = summary.ticks - summary.fallback_ticks

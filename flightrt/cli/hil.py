@@ -100,7 +100,7 @@ def hil(
         output.print_json(summary, board=report)
     else:
         flight_report.print_summary(summary, config, _rows(summary, report))
-    raise Exit(1 if summary.failure else 0)
+    raise Exit(0 if summary.ok else 1)
 
 
 def _rows(summary: FlightSummary, report: BoardReport) -> list[tuple[str, str]]:

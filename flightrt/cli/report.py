@@ -32,7 +32,7 @@ def report(
     if json:
         print_json(analysis, report=str(output), events=flown.events)
         return
-    words, tone = analysis.verdict
+    words, tone = analysis.verdict(flown)
     print_verdict(words, STYLES[tone])
     spells = [spell_row(spell) for spell in analysis.spells[:_MAX_SPELLS_SHOWN]]
     more = [("", f"and {hidden:,} more")] if (hidden := analysis.failures - len(spells)) else []

@@ -90,4 +90,4 @@ def run(
         output.print_json(summary)
     else:
         flight_report.print_summary(summary, announcer.config)
-    raise Exit(1 if summary.failure else 0)
+    raise Exit(0 if summary.ok else 1)

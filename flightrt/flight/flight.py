@@ -89,8 +89,8 @@ class Flight:
         self.settings = replace(settings, trim_per_s=config.trim_per_s)
         self.law = law = CompiledLaw(config.contract, self.settings, link.state, link.command)
         self._scorer = simulator.scorer if simulator else Scorer.of_estimate(law.memory, config.ticks)
-        if simulator and config.route:
-            self._scorer.follow(law.memory.setpoint, config.timing.period_s)
+        if simulator:
+            self._scorer.follow(law.memory, config.timing.period_s, on_route=config.route is not None)
         self.statistics = TickStatistics(law, config.timing, ring)
         self.runner: Runner = runner or (
             config.actor.runner(law, clock, config.timing, config.injections) if config.actor else NoActor()

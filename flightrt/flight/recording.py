@@ -14,6 +14,8 @@ from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Outcome
 from flightrt.flight.link import Link
 from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions
+from flightrt.flight.summary import assess_flight
+from flightrt.runtime.assessment import STOPPED
 from flightrt.runtime.logs.events import Level
 from flightrt.runtime.logs.metadata import LogMetadata
 from flightrt.runtime.logs.recorder import Recorder
@@ -64,11 +66,14 @@ def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions 
     )
 
 
-def note_ending(recorder: Recorder, outcome: Outcome, link: LinkReport | None) -> None:
+def note_ending(recorder: Recorder, config: FlightConfig, outcome: Outcome, link: LinkReport | None) -> None:
     """A landing may have come since, so the flight's end and its hand-over are dated from the last tick."""
-    words = "Flight stopped on request" if outcome.ending is Ending.STOPPED else "Flight completed"
-    words, level = (f"Flight failed: {outcome.failure}", Level.ERROR) if outcome.failure else (words, Level.INFO)
-    recorder.note("end", words, level, outcome.statistics.flown_ns)
+    assessment = assess_flight(config, outcome, link)
+    words = STOPPED if outcome.ending is Ending.STOPPED else "Flight completed"
+    level = Level.WARNING if assessment.falls_short else Level.INFO
+    if outcome.failure:
+        words, level = f"Flight failed: {' '.join(outcome.failure.splitlines())}", Level.ERROR
+    recorder.note("end", f"{words}\n{assessment.sentences}".rstrip(), level, outcome.statistics.flown_ns)
     if not link:
         return
     if link.estimator_jumps:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -17,8 +18,8 @@ from flightrt.flight.summary import FlightSummary, summarize
 from flightrt.runtime.child import Child
 from flightrt.runtime.clock import MonotonicClock, VirtualClock
 from flightrt.runtime.link import Authority
-from flightrt.runtime.logs.events import Level
 from flightrt.runtime.logs.recorder import Recorder
+from flightrt.runtime.loop import Ending
 from flightrt.runtime.realtime import on_signals, realtime
 from flightrt.runtime.ring import Ring
 
@@ -102,9 +103,9 @@ def run_flight(
             outcome = go()
         except BaseException as error:
             if recorder:
-                recorder.note("end", f"Flight failed: {error!r}", Level.ERROR, flight.statistics.flown_ns)
+                note_ending(recorder, config, replace(flight.outcome(Ending.LINK), failure=repr(error)), report)
             raise
         if recorder:
-            note_ending(recorder, outcome, report)
+            note_ending(recorder, config, outcome, report)
     kept = recorder.log() if recorder else None
     return summarize(config, outcome, flight.runner.place, lockstep, features, report, kept)

@@ -1,11 +1,12 @@
 """How a flight went. Its fields are the keys of `flightrt run --json`."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Outcome, Tracking
-from flightrt.flight.offboard_options import LinkReport
+from flightrt.flight.offboard_options import LinkReport, Role
+from flightrt.runtime.assessment import Assessment, assess
 from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.logs.recorder import Log
 from flightrt.runtime.loop import Ending
@@ -13,13 +14,16 @@ from flightrt.runtime.tick_statistics import Switch
 
 
 @dataclass(frozen=True)
-class FlightSummary:
+class FlightSummary(Assessment):
+    ok: bool
+    """It did what was asked, or was stopped, and the command's status is 0."""
     completed: bool
     stopped: bool
     """On request, by a signal or a `Stop`."""
     failure: str | None
     flown_s: float
     rmse_m: float | None
+    """Over the second half, whoever flew."""
     max_error_m: float | None
     max_tilt_deg: float | None
     route: Tracking | None
@@ -52,6 +56,23 @@ class FlightSummary:
     """These two are the simulator's."""
 
 
+def assess_flight(config: FlightConfig, outcome: Outcome, link: LinkReport | None) -> Assessment:
+    if link and link.role is Role.WATCH:
+        return Assessment()
+    statistics, score = outcome.statistics, outcome.score
+    remaining_m = outcome.tracking.remaining_m if outcome.tracking else None
+    return assess(
+        ticks=statistics.ticks,
+        fallback_ticks=statistics.fallback_ticks,
+        actor_rmse_m=score.actor_rmse_m,
+        latch=statistics.latch,
+        injections=config.injections,
+        failed=bool(outcome.failure),
+        finished=outcome.completed,
+        goal_error_m=score.setpoint_rmse_m if remaining_m is None else remaining_m,
+    )
+
+
 def summarize(
     config: FlightConfig,
     outcome: Outcome,
@@ -62,9 +83,12 @@ def summarize(
     log: Log | None = None,
 ) -> FlightSummary:
     statistics, score = outcome.statistics, outcome.score
+    assessment, stopped = assess_flight(config, outcome, link), outcome.ending is Ending.STOPPED
     return FlightSummary(
+        **asdict(assessment),
+        ok=not outcome.failure and (stopped or not assessment.falls_short),
         completed=outcome.completed,
-        stopped=outcome.ending is Ending.STOPPED,
+        stopped=stopped,
         failure=outcome.failure,
         flown_s=statistics.flown_ns / SECOND,
         rmse_m=score.rmse_m,
@@ -85,7 +109,7 @@ def summarize(
         lockstep=lockstep,
         realtime=features or {},
         takeovers={cause.name.lower(): count for cause, count in statistics.takeovers.items()},
-        latched=any(switch.latched for switch in statistics.switches),
+        latched=statistics.latch is not None,
         switches=statistics.switches,
         link=link,
         log=log,

@@ -34,7 +34,7 @@ def report_flight(path: Path, output: Path, start_s: float, end_s: float) -> tup
 def flight_page(log: FlightLog, analysis: FlightAnalysis) -> Html:
     return page.page(
         f"Flight log {log.path.name}",
-        page.verdict(*analysis.verdict),
+        page.verdict(*analysis.verdict(log)),
         page.facts([*circumstances(log), *figures(log, analysis)]),
         page.section("Missing from the log", page.bullets(analysis.losses)),
         page.section("Why the PID took over", *_takeovers(log, analysis)),

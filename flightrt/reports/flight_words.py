@@ -57,10 +57,11 @@ def figures(log: FlightLog, analysis: FlightAnalysis) -> Iterator[Row]:
         yield (
             "Position",
             f"{analysis.rmse_m:.4f} m RMSE, {analysis.max_error_m:.3f} m at worst, "
-            f"{analysis.max_tilt_deg:.0f} deg of tilt (second half, as estimated)",
+            f"{analysis.max_tilt_deg:.0f} deg of tilt (second half, as estimated{analysis.scored_pilot})",
         )
     if (log.facts.goto or log.facts.figure) and analysis.whole_rmse_m is not None:
-        yield "Tracking", f"{analysis.whole_rmse_m:.4f} m RMSE from the moving goal, over all these ticks"
+        whose = ", the PID's included" * bool(log.facts.policy_sha256 and analysis.fallback_ticks)
+        yield "Tracking", f"{analysis.whole_rmse_m:.4f} m RMSE from the moving goal, over all these ticks{whose}"
     if log.facts.policy_sha256 and analysis.ticks:
         stalls = analysis.takeovers.get(Fault.HOST_STALL.name.lower())
         shares = f"actor {analysis.ticks - analysis.fallback_ticks:,} ticks, PID {analysis.fallback_ticks:,}"

@@ -10,11 +10,13 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from flightrt.control.faults import Fault
 from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.errors import InputError
 
 SPELL_NS = 200 * MILLISECOND
 """How long a stall, or a run of NaN, lasts."""
+_EARLY_S, _LINGERS_S = 0.1, 2.0  # the worker keeps its own time, and stalls that overlap follow one another
 
 
 class Kind(StrEnum):
@@ -43,6 +45,12 @@ class Injection:
                 f"Write one of {', '.join(Kind)}, then @ and the seconds into the flight, as in hang@2",
             )
         return injection
+
+    def explains(self, cause: Fault, time_s: float) -> bool:
+        """Whether this can be why the actor had the fault `cause`, that far into the flight."""
+        causes = (Fault.NOT_FINITE,) if self.kind is Kind.NAN else (Fault.LATE, Fault.LOST)
+        lasts_s = _LINGERS_S if self.kind in (Kind.STALL, Kind.NAN) else math.inf
+        return cause in causes and -_EARLY_S <= time_s - self.at_ns / SECOND <= lasts_s
 
 
 class FaultInjector:

@@ -12,15 +12,19 @@ import numpy as np
 from flightrt.compiler.calls import Function
 from flightrt.compiler.routines import compile_routines
 from flightrt.control.estimator import Estimate
+from flightrt.control.faults import Fault
 from flightrt.control.setpoint import Setpoint
+from flightrt.control.supervisor import Status
 from flightrt.tracing.records import Struct, allocate, choose, struct_type
 from flightrt.tracing.routine import trace
-from flightrt.tracing.scalar import Scalar, absolute, maximum, minimum, where
+from flightrt.tracing.scalar import Scalar, absolute, equal, maximum, minimum, where
 from flightrt.vehicle.geometry import Vec3, tilt
 from flightrt.vehicle.state import Pose
 
 SECTIONS = 200
 SUCCESS_RADIUS_M, TIGHT_TOLERANCE_M = 0.3, 0.05
+LAST_PART = 0.25
+"""Of a flight: where a hover or a figure must keep with its set-point."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,10 @@ class Score:
     whole_rmse_m: float | None = None
     whole_max_error_m: float | None = None
     """These two are over all that was flown."""
+    actor_rmse_m: float | None = None
+    """As `rmse_m`, over only the steps that the actor commanded."""
+    setpoint_rmse_m: float | None = None
+    """From the set-point, which eases its way to the target, over the `LAST_PART` of what was flown."""
 
 
 @dataclass
@@ -52,6 +60,9 @@ class _Section:
     variation: Scalar = 0.0
     steps_within_wide: Scalar = 0.0
     steps_within_tight: Scalar = 0.0
+    actor_steps: Scalar = 0.0
+    actor_squared_error_m2: Scalar = 0.0
+    squared_setpoint_error_m2: Scalar = 0.0
 
 
 @dataclass
@@ -68,7 +79,7 @@ class _Totals:
     target_w: Vec3 = field(default_factory=Vec3)
 
 
-def _tally(totals: _Totals, rotors: _Rotors, pose: Pose) -> None:
+def _tally(totals: _Totals, rotors: _Rotors, status: Status, setpoint: Setpoint, pose: Pose) -> None:
     section = totals.section
     error_m, tilt_rad = (pose.position_w - totals.target_w).norm(), tilt(pose.attitude.thrust_axis())
     section.steps += 1
@@ -79,6 +90,10 @@ def _tally(totals: _Totals, rotors: _Rotors, pose: Pose) -> None:
     section.variation += sum(absolute(now - last) for now, last in zip(rotors.shares, totals.last.shares, strict=True))
     section.steps_within_wide += where(error_m <= SUCCESS_RADIUS_M, 1.0, 0.0)
     section.steps_within_tight += where(error_m <= TIGHT_TOLERANCE_M, 1.0, 0.0)
+    actor_flies, astray_w = equal(status.cause, Fault.NONE), pose.position_w - setpoint.position_w
+    section.actor_steps += where(actor_flies, 1.0, 0.0)
+    section.actor_squared_error_m2 += where(actor_flies, error_m * error_m, 0.0)
+    section.squared_setpoint_error_m2 += where(setpoint.placed, astray_w.dot(astray_w), 0.0)
     totals.last = rotors
 
 
@@ -91,19 +106,21 @@ class _Pursuit:
     age_s: Scalar = 0.0
 
 
-def _tally_on_route(totals: _Totals, rotors: _Rotors, pose: Pose, pursuit: _Pursuit, setpoint: Setpoint) -> None:
+def _tally_on_route(
+    totals: _Totals, rotors: _Rotors, status: Status, setpoint: Setpoint, pose: Pose, pursuit: _Pursuit
+) -> None:
     """The goal is the last tick's, and has moved on by the time of the pose."""
     is_new = (setpoint.goal_w - pursuit.seen_w).norm() > 0
     pursuit.age_s = minimum(where(is_new, 0.0, pursuit.age_s) + pursuit.step_s, pursuit.period_s)
     pursuit.seen_w = setpoint.goal_w
     totals.target_w = choose(setpoint.placed, setpoint.goal_w + setpoint.velocity_w * pursuit.age_s, pose.position_w)
-    _tally(totals, rotors, pose)
+    _tally(totals, rotors, status, setpoint, pose)
 
 
-def _tally_estimate(totals: _Totals, rotors: _Rotors, estimate: Estimate, setpoint: Setpoint) -> None:
+def _tally_estimate(totals: _Totals, rotors: _Rotors, status: Status, setpoint: Setpoint, estimate: Estimate) -> None:
     position_w = estimate.translation.position_w
     totals.target_w = choose(setpoint.placed, setpoint.goal_w, position_w)
-    _tally(totals, rotors, Pose(position_w, estimate.rotation.attitude))
+    _tally(totals, rotors, status, setpoint, Pose(position_w, estimate.rotation.attitude))
 
 
 @cache
@@ -111,12 +128,11 @@ def _compiled(tally: Callable[..., None], rotors: int) -> Function:
     seen = _Rotors([0.0] * rotors)
     records: Any = {
         _tally: {"pose": Pose()},
-        _tally_on_route: {"pose": Pose(), "pursuit": _Pursuit(), "setpoint": Setpoint()},
-        _tally_estimate: {"estimate": Estimate(rotors_g=[1.0] * rotors), "setpoint": Setpoint()},
+        _tally_on_route: {"pose": Pose(), "pursuit": _Pursuit()},
+        _tally_estimate: {"estimate": Estimate(rotors_g=[1.0] * rotors)},
     }[tally]
-    return compile_routines(trace("tally", tally, real=ctypes.c_double, totals=_Totals(seen), rotors=seen, **records))[
-        0
-    ]
+    records = {"totals": _Totals(seen), "rotors": seen, "status": Status(), "setpoint": Setpoint(), **records}
+    return compile_routines(trace("tally", tally, real=ctypes.c_double, **records))[0]
 
 
 class Scorer:
@@ -138,19 +154,23 @@ class Scorer:
     def of_truth(pose: Struct, target_w: Vec3, planned_steps: int, rotors: Struct, step_s: float) -> "Scorer":
         scorer = Scorer(target_w, planned_steps, rotors, step_s)
         scorer._pose = pose
-        scorer._count_with(_tally, pose)
+        scorer._count_with(_tally, allocate(Status()), allocate(Setpoint()), pose)
         return scorer
 
     @staticmethod
     def of_estimate(memory: Struct, planned_ticks: int) -> "Scorer":
         """For a vehicle whose truth is unknown: after each tick, the estimate in `memory` against the goal."""
         scorer = Scorer(Vec3(), planned_ticks, allocate(_Rotors([0.0] * len(memory.estimate.rotors_g))), 0.0)
-        scorer._count_with(_tally_estimate, memory.estimate, memory.setpoint)
+        scorer._count_with(_tally_estimate, memory.status, memory.setpoint, memory.estimate)
         return scorer
 
-    def follow(self, setpoint: Struct, period_s: float) -> None:
-        """Measure the truth against the law's goal, which moves once in `period_s`, and not against a fixed target."""
-        self._count_with(_tally_on_route, self._pose, allocate(_Pursuit(self._step_s, period_s)), setpoint)
+    def follow(self, memory: Struct, period_s: float, on_route: bool) -> None:
+        """See who flies in the law's `memory`. `on_route`, the target is the law's goal, which moves each period."""
+        seen = memory.status, memory.setpoint, self._pose
+        if on_route:
+            self._count_with(_tally_on_route, *seen, allocate(_Pursuit(self._step_s, period_s)))
+        else:
+            self._count_with(_tally, *seen)
 
     def _count_with(self, tally: Callable[..., None], *structs: Struct) -> None:
         self.tally = _compiled(tally, self._count).bind(self._totals, self._rotors, *structs)
@@ -186,11 +206,12 @@ class Scorer:
         self._sections[self._closed] = self._open
         sections = self._sections[: self._closed + 1]
         whole: Any = _Section(*sections.T)
-        is_late = np.cumsum(whole.steps) > whole.steps.sum() // 2
+        flown = np.cumsum(whole.steps)
+        is_late, is_last = flown > flown[-1] // 2, flown > flown[-1] * (1 - LAST_PART)
         if not (is_late.any() and np.isfinite(whole.squared_error_m2).all()):
             return Score()
         late: Any = _Section(*sections[is_late].T)
-        steps = late.steps.sum()
+        steps, actor_steps = late.steps.sum(), late.actor_steps.sum()
         return Score(
             rmse_m=math.sqrt(late.squared_error_m2.sum() / steps),
             max_error_m=float(late.max_error_m.max()),
@@ -203,4 +224,6 @@ class Scorer:
             within_tight=float(whole.steps_within_tight.sum() / max(self._planned_steps, self.steps)),
             whole_rmse_m=math.sqrt(whole.squared_error_m2.sum() / whole.steps.sum()),
             whole_max_error_m=float(whole.max_error_m.max()),
+            actor_rmse_m=math.sqrt(late.actor_squared_error_m2.sum() / actor_steps) if actor_steps else None,
+            setpoint_rmse_m=math.sqrt(whole.squared_setpoint_error_m2[is_last].sum() / whole.steps[is_last].sum()),
         )

@@ -36,6 +36,11 @@ class TickStatistics:
         self.takeovers: Counter[Fault] = Counter()
 
     @property
+    def latch(self) -> tuple[Fault, float] | None:
+        """Why the actor was latched out, and when."""
+        return next(((switch.cause, switch.time_s) for switch in self.switches if switch.latched), None)
+
+    @property
     def deadline_misses(self) -> int:
         return self.skipped_ticks + self.late_ticks
 

@@ -70,8 +70,8 @@ def run(
 ) -> FlightSummary:
     """Fly as `flightrt run` does. The arguments are its options, and the summary's fields are its JSON keys.
 
-    `link` may also be a `flightrt.Link` of your own. A flight that fails gives a summary with a `failure`, and bad
-    input raises `InputError` before anything is commanded.
+    `link` may also be a `flightrt.Link` of your own. The summary's `ok` says whether the flight did what was asked,
+    and bad input raises `InputError` before anything is commanded.
 
     Ctrl-C and SIGTERM end the flight in good order, and are then passed on to the program. `signals="stop"` keeps
     them, and `signals=None` leaves the handlers alone. Calling `stop` ends the flight too. `realtime=False` leaves

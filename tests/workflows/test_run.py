@@ -111,7 +111,8 @@ def test_an_exception_reaches_the_caller_after_the_vehicle_is_given_back_and_the
         flown(link, log=tmp_path / "a.mcap")
     log = read_log(tmp_path / "a.mcap")
     assert link.events[-1] == ("give_back", 100) and all(link.held)
-    assert log.closed and len(log.ticks) == 100 and log.events[-1].text == f"Flight failed: {error!r}"
+    assert log.closed and len(log.ticks) == 100
+    assert log.events[-1].text.startswith(f"Flight failed: {error!r}\nThe actor flew it all")
 
 
 class Broken(Scripted):

@@ -1,18 +1,23 @@
 """What happened in a logged flight: how it ended, how well it held its goal, and each time that the PID took over."""
 
 import math
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from flightrt.control.faults import Abort, Fault
 from flightrt.control.timing import MICROSECOND, MILLISECOND, SECOND
+from flightrt.errors import InputError
+from flightrt.runtime.assessment import STOPPED, Assessment, assess
 from flightrt.runtime.histogram import Percentiles
+from flightrt.runtime.injection import Injection
 from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs.events import Level
+from flightrt.runtime.score import LAST_PART
 from flightrt.vehicle.geometry import Quat
 
-FIELDS = ("position_w", "goal_w", "attitude", "reached", "abort", "wake_ns", "tick_ns", "sent_ns")
+FIELDS = ("position_w", "goal_w", "setpoint_w", "attitude", "reached", "abort", "wake_ns", "tick_ns", "sent_ns")
 """What `analyze` needs of each tick."""
 ENVELOPE = {
     Fault.TILT: ("deg", math.degrees(1)),
@@ -36,7 +41,7 @@ class Spell:
 
 
 @dataclass(frozen=True)
-class FlightAnalysis:
+class FlightAnalysis(Assessment):
     ending: str
     failed: bool | None
     """None if the log does not say."""
@@ -65,14 +70,16 @@ class FlightAnalysis:
         """How many times the actor was to blame."""
         return sum(count for name, count in self.takeovers.items() if Fault[name.upper()] >= Fault.LATE)
 
-    @property
-    def verdict(self) -> tuple[str, str]:
+    def verdict(self, log: FlightLog) -> tuple[str, str]:
         """In words, and as good, doubtful or bad."""
-        words = self.ending + "."
+        scope = "In these ticks only: " * bool(log.is_part and self.pilot)
+        words = f"{self.ending}. {scope}{self.sentences}".rstrip()
         if self.spells:
             first, often = self.spells[0], f"{self.failures:,} times, first " if self.failures > 1 else ""
             words += f" The PID took over {often}at {first.start_s:,.3f} s, because {first.cause}."
-        return words, "bad" if self.failed else "doubtful" if self.spells or self.failed is None else "good"
+        return words, self.tone(
+            bool(self.failed), bool(self.spells) or self.failed is None, bool(log.facts.policy_sha256)
+        )
 
 
 @np.errstate(all="ignore")
@@ -93,8 +100,13 @@ def analyze(log: FlightLog) -> FlightAnalysis:
     ]
     late, error_m = slice(len(ticks) // 2, None), np.linalg.norm(error_w(ticks), axis=1)
     is_timed = bool(len(ticks)) and not log.facts.lockstep
+    ending, failed = _ending(log)
+    finished = failed is False and ending != STOPPED and not log.is_part
+    actor_rmse_m = _rms(error_m[late][ticks["cause"][late] == Fault.NONE])
     return FlightAnalysis(
-        *_ending(log),
+        ending,
+        failed,
+        **asdict(_assess(log, bool(failed), finished, actor_rmse_m)),
         start_s=float(start_s[0]) if len(ticks) else 0.0,
         end_s=float(end_s[-1]) if len(ticks) else 0.0,
         ticks=len(ticks),
@@ -112,6 +124,35 @@ def analyze(log: FlightLog) -> FlightAnalysis:
         tick_us=_spread(ticks["tick_ns"]) if is_timed else None,
         losses=log.losses,
     )
+
+
+def _assess(log: FlightLog, failed: bool, finished: bool, actor_rmse_m: float | None) -> Assessment:
+    ticks, injections = log.ticks, []
+    if log.facts.role == "watch":
+        return Assessment()
+    with suppress(InputError):
+        injections = [Injection.parse(text) for text in log.facts.injections.split()]
+    # A part that begins after the latch does not show what caused it.
+    latches = np.flatnonzero(np.diff(ticks["latched"], prepend=log.is_part and ticks["latched"][:1].any()))
+    return assess(
+        ticks=len(ticks),
+        fallback_ticks=int(np.count_nonzero(ticks["cause"])),
+        actor_rmse_m=actor_rmse_m,
+        latch=next(((Fault(ticks["cause"][at]), ticks["flown_ns"][at] / SECOND) for at in latches), None),
+        injections=injections,
+        failed=failed,
+        finished=finished,
+        goal_error_m=_goal_error_m(log),
+    )
+
+
+def _goal_error_m(log: FlightLog) -> float | None:
+    if log.facts.goto and not log.facts.figure:
+        off_w = log.ticks["position_w"][-1:] - np.array(log.facts.goto)
+    else:
+        last = log.ticks[int(len(log.ticks) * (1 - LAST_PART)) :]
+        off_w = last["position_w"].astype(np.float64) - last["setpoint_w"]
+    return _rms(np.linalg.norm(off_w, axis=1))
 
 
 def stretches(log: FlightLog) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -145,7 +186,7 @@ def latency_ns(log: FlightLog) -> np.ndarray:
 def _ending(log: FlightLog) -> tuple[str, bool | None]:
     for event in log.events:
         if event.kind == "end":
-            return event.text, event.level is Level.ERROR
+            return event.text.partition("\n")[0], event.level is Level.ERROR
     if len(log.ticks) and (abort := log.ticks["abort"][-1]):
         return f"Flight failed: {Abort(abort)}", True
     if log.is_part:
