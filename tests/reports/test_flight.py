@@ -16,6 +16,7 @@ from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs.events import Event, Level
 from tests.fakes import turning_bad
+from tests.frames import FRAMES
 from tests.logs import flown
 from tests.pages import Parsed
 
@@ -120,7 +121,9 @@ def test_each_rotor_in_the_ticks_has_a_plot(upset, tmp_path):
     ]
     ticks = np.zeros(10, fields)
     ticks["command_rotors"] = np.arange(6)
-    facts = log.facts.model_copy(update={"contract": load_policy("sac-rotors.onnx").contract})
+    facts = log.facts.model_copy(
+        update={"contract": load_policy("sac-rotors.onnx").contract, "airframe": FRAMES["hexa"]}
+    )
     _, *rotors = Parsed("".join(FlightPlots(replace(log, facts=facts, ticks=ticks)).commands())).data
     assert [plot["curves"][-1]["low"][0] for plot in rotors] == [0, 1, 2, 3, 4, 5]
 
