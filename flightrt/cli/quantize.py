@@ -41,15 +41,15 @@ def _print_verdict(verdict: Verdict, label: str, has_contract: bool, output: Pat
     from rich.table import Table
 
     from flightrt.cli.output import console, micros, print_rows, print_verdict
-    from flightrt.export.quantize.calibration import STRETCH
+    from flightrt.workflows.quantize import ERROR_ROWS
 
     print_rows([("Policy", f"{label}, calibrated on {verdict.calibrated_on:,} observations")])
     sides = verdict.fp32, verdict.int8
     table = Table("", "fp32", "int8", box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_row("Size", *(f"{side.size_bytes / 1000:,.1f} kB" for side in sides))
     table.add_row("One action, every 2 ms (measured, p50)", *(f"{micros(side.latency_us)} us" for side in sides))
-    table.add_row("Worst action error, of its range", "", f"{verdict.action_error:.2%}")
-    table.add_row(f"The same, {STRETCH:g}x past the calibration", "", f"{verdict.stretched_error:.2%}")
+    for row, error in zip(ERROR_ROWS, (verdict.action_error, verdict.stretched_error), strict=True):
+        table.add_row(row, "", f"{error:.2%} of its range")
     if flights := [side.flights for side in sides if side.flights]:
         table.add_row(f"{flights[0].episodes} flights in {verdict.trial}", style="dim")
         table.add_row("  Completion", *(f"{results.completion:.0%}" for results in flights))
@@ -60,11 +60,16 @@ def _print_verdict(verdict: Verdict, label: str, has_contract: bool, output: Pat
         reason = "the float actor cannot hover in the simulator" if has_contract else "it has no contract"
         print_rows([("Not flown", reason)])
 
-    objections = "; ".join(verdict.objections)
+    print_rows(("Failed", objection) for objection in verdict.objections)
     if not verdict.written:
-        print_verdict(f"Keep float. Nothing was written, because {objections}. --force writes it anyway.", "red")
-    elif objections:
-        print_verdict(f"Wrote {output} as forced, although {objections}.", "yellow")
+        advice = (
+            "It passes on observations like the calibration's, so if your flights stay that calm, --force writes it"
+            if verdict.fails_only_stretched
+            else "--force writes it anyway"
+        )
+        print_verdict(f"Keep float: nothing was written. {advice}.", "red")
+    elif verdict.objections:
+        print_verdict(f"Wrote {output} as forced, although it failed.", "yellow")
     elif verdict.faster:
         print_verdict(
             f"Wrote {output}: {verdict.fp32.latency_us / verdict.int8.latency_us:.1f}x as fast here.", "green"

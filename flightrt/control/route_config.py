@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -17,6 +18,24 @@ from flightrt.vehicle.geometry import GRAVITY, Vec3
 MIN_SIZE_M, MAX_PERIOD_S = 0.1, 600.0
 _SHARE = 0.4  # of what the airframe can do: the rest is for wind, model error and the guard's braking
 _BRAKING_S, _SETTLING_S = 1.5, 3.0  # the set-point's, from its full speed
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a figure asks of one limit."""
+
+    name: str
+    unit: str
+    need: float
+    limit: float
+    reason: str
+
+    @property
+    def load(self) -> float:
+        return self.need / self.limit if self.limit else math.inf
+
+    def __str__(self) -> str:
+        return f"its {self.name} reaches {self.need:.4g} {self.unit}, and the limit is {self.limit:.4g} {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -41,8 +60,8 @@ class FigureEight:
         """At the crossing."""
         return math.sqrt(2) * math.pi * self.size_m / self.period_s
 
-    def load(self, airframe: Airframe) -> float:
-        """The most that it asks of `airframe`, over what it may. It can be told to slow down anywhere in a lap."""
+    def demands(self, airframe: Airframe, max_speed_m_s: float = math.inf) -> list[Demand]:
+        """The most that it asks of each limit. It can be told to slow down anywhere in a lap."""
         force_m_s2 = jerk_m_s3 = 0.0
         for step, ramp, halted in product(range(24), (0.5, 0.75, 0.9, 1.0), (False, True)):
             lap = Lap(math.cos(step * math.pi / 24), math.sin(step * math.pi / 24), ramp)
@@ -56,21 +75,54 @@ class FigureEight:
             jerk_m_s3 = max(jerk_m_s3, motion.jerk_w.norm() * scale)
         rate_rad_s = jerk_m_s3 / GRAVITY
         turning_rad_s2 = rate_rad_s * 2 * math.tau / self.period_s  # it leans from side to side twice in a lap
-        most: Any = sideways_m_s2(airframe.vehicle()), HAND_BACK.rate_rad_s, airframe.max_acceleration_rad_s2
-        needs = force_m_s2, rate_rad_s, turning_rad_s2
-        return float(max(need / (_SHARE * limit) for need, limit in zip(needs, most, strict=True)))
-
-    def check(self, airframe: Airframe) -> None:
-        if (load := self.load(airframe)) <= 1:
-            return
-        slower = self
-        while slower.load(airframe) > 1 and slower.period_s < MAX_PERIOD_S:
-            slower = replace(self, period_s=min(math.ceil(slower.period_s * 10.5) / 10, MAX_PERIOD_S))
-        raise InputError(
-            f"A figure of {self.size_m:g} m in {self.period_s:g} s is too fast for {airframe.name}: "
-            f"it asks {load:.2f} times what that can spare",
-            f"Give --period {slower.period_s:g} or more, or a smaller --size",
+        vehicle: Any = airframe.vehicle()
+        level_m_s2: Any = sideways_m_s2(vehicle)
+        has_more_thrust = math.hypot(level_m_s2, GRAVITY) < 0.999 * vehicle.level_thrust_m_s2
+        source = "the guard counts on, whatever the thrust" if has_more_thrust else "its thrust gives"
+        limits: Any = (
+            ("level acceleration (drag included)", "m/s^2", force_m_s2, level_m_s2, source),
+            ("body rate", "rad/s", rate_rad_s, HAND_BACK.rate_rad_s, "the hand-back envelope allows any vehicle"),
+            ("angular acceleration", "rad/s^2", turning_rad_s2, airframe.max_acceleration_rad_s2, "it can give"),
         )
+        return [
+            *(
+                Demand(name, unit, need, _SHARE * most, f"({_SHARE:.0%} of what {whose})")
+                for name, unit, need, most, whose in limits
+            ),
+            Demand("speed", "m/s", self.top_speed_m_s, max_speed_m_s, "through an autopilot"),
+        ]
+
+    def check(self, airframe: Airframe, max_speed_m_s: float = math.inf) -> None:
+        """Make this a route's last check, so that nothing else refuses the figure that it advises."""
+
+        def load(size_m: float, period_s: float) -> float:
+            return max(demand.load for demand in FigureEight(size_m, period_s).demands(airframe, max_speed_m_s))
+
+        if load(self.size_m, self.period_s) <= 1:
+            return
+        advised = FigureEight(MIN_SIZE_M, MAX_PERIOD_S)
+        remedy = "Leave out --figure-eight: this airframe can fly none"
+        if period_s := _first(_tenths(self.period_s, MAX_PERIOD_S), lambda s: load(self.size_m, s) <= 1):
+            advised = replace(self, period_s=period_s)
+            remedy = f"Give --period {period_s:g} or more, or a smaller --size"
+        elif size_m := _first(_tenths(MIN_SIZE_M, self.size_m)[::-1], lambda m: load(m, MAX_PERIOD_S) <= 1):
+            advised = replace(advised, size_m=size_m)
+            remedy = f"Give --period {MAX_PERIOD_S:g} and --size {size_m:g} or less"
+        # Of the limits that it passes, the one that binds is the last to be met.
+        pairs = zip(self.demands(airframe, max_speed_m_s), advised.demands(airframe, max_speed_m_s), strict=True)
+        binding, _ = max(pairs, key=lambda pair: (pair[0].load > 1, pair[1].load))
+        raise InputError(
+            f"A figure of {self.size_m:g} m in {self.period_s:g} s is too fast for {airframe.name}: {binding}", remedy
+        )
+
+
+def _tenths(low: float, high: float) -> list[float]:
+    return [tenths / 10 for tenths in range(math.ceil(10 * low), math.floor(10 * high) + 1)]
+
+
+def _first(values: list[float], works: Callable[[float], bool]) -> float | None:
+    at = bisect_left(values, True, key=works)
+    return values[at] if at < len(values) else None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -48,8 +49,6 @@ class FlightConfig:
                 f"A flight cannot last {self.duration_s:g} s",
                 f"Give --duration from {MIN_DURATION_S:g} to {MAX_DURATION_S} seconds",
             )
-        if self.route and self.route.figure:
-            self.route.figure.check(self.airframe)
         if self.actor:
             self.actor.contract.check_rate(self.timing.rate_hz)
             self.actor.contract.check_airframe(self.airframe)
@@ -83,11 +82,16 @@ class FlightConfig:
     def seeded(self, seed: int) -> FlightConfig:
         return replace(self, scenario=replace(self.simulated, seed=seed))
 
+    def check_figure(self, max_speed_m_s: float = math.inf) -> None:
+        if self.route and self.route.figure:
+            self.route.figure.check(self.airframe, max_speed_m_s)
+
     def check_simulator(self) -> None:
         from flightrt.sim_bridge.sim_link import check_room
 
         if self.route:
             check_room(self.route)
+        self.check_figure()
 
     def simulator(self) -> SimLink:
         from flightrt.sim_bridge.sim_link import SimLink

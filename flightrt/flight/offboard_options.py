@@ -87,6 +87,7 @@ class OffboardOptions:
         if config.route:
             self._check_route(config.route, config.duration_s, least_m)
         self.state_hz(config)
+        config.check_figure(MAX_SPEED_M_S)
 
     def _check_route(self, route: RouteConfig, duration_s: float, least_m: float) -> None:
         if self.role is Role.WATCH:
@@ -101,12 +102,6 @@ class OffboardOptions:
             raise InputError(
                 f"--goto would go down {-up_m:g} m from {self.height_m:g} m, to under {least_m:g} m",
                 "Raise Z, which counts up from where flightrt takes over, or raise --height",
-            )
-        if route.figure and (speed_m_s := route.figure.top_speed_m_s) > MAX_SPEED_M_S:
-            period_s = math.ceil(10 * route.figure.period_s * speed_m_s / MAX_SPEED_M_S) / 10
-            raise InputError(
-                f"The figure reaches {speed_m_s:.2f} m/s, and the limit through an autopilot is {MAX_SPEED_M_S:g} m/s",
-                f"Give --period {period_s:g} or more, or a smaller --size",
             )
         # It would otherwise be left, or landed, at a place that nobody chose.
         if duration_s < (needed_s := math.ceil(route.arriving_s + route.halting_s + (RAMP_S if route.figure else 0.0))):

@@ -25,6 +25,7 @@ from flightrt.workflows.export import check_output
 EPISODES = 20
 MAX_ACTION_ERROR = 0.1
 """Of the action's range."""
+ERROR_ROWS = "Worst action error", f"Worst action error, {STRETCH:g}x past the calibration"
 _MAX_RMSE_RATIO, _RMSE_SLACK_M = 1.1, 0.002
 _MAX_SHARE_LOST = 0.075  # two episodes, since one can turn on a last bit
 _MAX_COMPARED = 4000
@@ -57,6 +58,10 @@ class Verdict:
     trial: str | None
     objections: list[str]
     written: bool
+
+    @property
+    def fails_only_stretched(self) -> bool:
+        return len(self.objections) == 1 and self.stretched_error > MAX_ACTION_ERROR
 
     @property
     def faster(self) -> bool:
@@ -96,7 +101,7 @@ def quantize_policy(policy: Policy, output: Path, calibration: Path | None, forc
     errors = [_action_error(before, after, rows, bounds) for rows in (sample, mean + STRETCH * (sample - mean))]
     trial, flights = _fly_both(solo_config(actor), narrow) if actor and narrow else (None, (None, None))
 
-    objections = _objections(max(errors), *flights)
+    objections = _objections(errors, *flights)
     latencies = _latencies(before, after, sample)
     if written := force or not objections:
         write_file(output, model.SerializeToString())
@@ -122,19 +127,20 @@ def _fly_both(config: FlightConfig, narrow: Actor) -> tuple[str | None, tuple[Re
     return None, (None, None)
 
 
-def _objections(action_error: float, before: Results | None, after: Results | None) -> list[str]:
-    objections = []
-    if action_error > MAX_ACTION_ERROR:
-        objections.append(
-            f"an action is off by {action_error:.0%} of its range, and the limit is {MAX_ACTION_ERROR:.0%}"
-        )
+def _objections(errors: list[float], before: Results | None, after: Results | None) -> list[str]:
+    """Each begins with the name of its row in the verdict's table."""
+    objections = [
+        f"{row}: {error:.2%} of the range, and the limit is {MAX_ACTION_ERROR:.0%}"
+        for row, error in zip(ERROR_ROWS, errors, strict=True)
+        if error > MAX_ACTION_ERROR
+    ]
     if before and after:
         if before.completion - after.completion > _MAX_SHARE_LOST:
-            objections.append(f"it completes {after.completion:.0%} of flights, against {before.completion:.0%}")
+            objections.append(f"Completion: {after.completion:.0%}, against {before.completion:.0%}")
         elif before.success - after.success > _MAX_SHARE_LOST:
-            objections.append(f"it succeeds in {after.success:.0%} of flights, against {before.success:.0%}")
+            objections.append(f"Success: {after.success:.0%}, against {before.success:.0%}")
         if before.rmse_m and after.rmse_m and after.rmse_m > before.rmse_m * _MAX_RMSE_RATIO + _RMSE_SLACK_M:
-            objections.append(f"its RMSE is {after.rmse_m:.3f} m, against {before.rmse_m:.3f} m")
+            objections.append(f"RMSE: {after.rmse_m:.4f} m, against {before.rmse_m:.4f} m")
     return objections
 
 

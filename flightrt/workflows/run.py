@@ -130,6 +130,8 @@ def run(
         options.check(config)
     elif is_simulated:
         config.check_simulator()
+    else:
+        config.check_figure()
     announcer = announcer or Announcer()
     announcer.begin(config, options, lockstep)
     if actor and not lockstep and actor.worst_ns > timing.cutoff_ns:

@@ -9,7 +9,6 @@ from flightrt.control.compiled import CompiledLaw
 from flightrt.control.law import Settings
 from flightrt.control.route import MAX_ACCELERATION_M_S2, MAX_SPEED_M_S, RAMP_S, Route
 from flightrt.control.route_config import FigureEight, RouteConfig
-from flightrt.errors import InputError
 from flightrt.policies.policy import pid_contract
 from flightrt.tracing.records import allocate, store
 from flightrt.vehicle.geometry import Vec3
@@ -115,12 +114,3 @@ def test_a_figure_that_turns_to_nonsense_in_flight_is_left_gently_for_the_target
     goals, velocities = law.run(8, "goal_w", "velocity_w")
     assert np.linalg.norm(np.diff(velocities, axis=0), axis=1).max() <= MAX_ACCELERATION_M_S2 * 0.01001
     assert np.linalg.norm(goals[-1]) < 0.01
-
-
-@pytest.mark.parametrize(
-    "figure", [FigureEight(2, 3), FigureEight(0.2, 2), FigureEight(100, 30)], ids=["thrust", "rate", "drag"]
-)
-def test_a_figure_too_fast_for_the_airframe_is_refused_with_a_period_that_is_not(crazyflie, figure):
-    with pytest.raises(InputError, match="too fast for crazyflie") as refusal:
-        figure.check(crazyflie)
-    assert 0.8 < FigureEight(figure.size_m, float(refusal.value.remedy.split()[2])).load(crazyflie) <= 1

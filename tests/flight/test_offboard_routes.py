@@ -134,6 +134,7 @@ def test_a_descent_from_too_low_is_refused_and_the_vehicle_left_alone(bench, sac
         (Role.ENGAGE, RouteConfig((49, 0, 0), FigureEight(4, 8)), "limit is 50 m"),
         (Role.ARM, RouteConfig((0, 0, -1.5)), "to under 2 m"),
         (Role.ARM, RouteConfig(figure=FigureEight(20, 20)), "--period 29.7 or more"),
+        (Role.ARM, RouteConfig(figure=FigureEight(20, 3)), "--period 29.7 or more"),
         (Role.ARM, RouteConfig((20, 0, 0)), "--duration 30 or more"),
     ],
 )

@@ -65,6 +65,22 @@ def test_with_no_contract_the_user_s_observations_calibrate_and_the_action_error
     assert cli("quantize", "bare.onnx", "-o", "other.onnx", "--calibration", "seen.npy")[0] == 1
 
 
+@pytest.mark.parametrize(
+    ("errors", "row", "advice"),
+    [
+        ([0.04, 0.1004], "Worst action error, 3x past the calibration: 10.04%", "if your flights stay that calm"),
+        ([0.2, 0.05], "Worst action error: 20.00%", "--force writes it anyway"),
+    ],
+)
+def test_a_failure_names_its_row_and_its_advice_works(cli, bare, monkeypatch, errors, row, advice):
+    measured = iter(errors * 2)
+    monkeypatch.setattr(quantization, "_action_error", lambda *_: next(measured))
+    command = "quantize", "bare.onnx", "-o", "int8.onnx", "--calibration", "seen.npy"
+    status, out, _ = cli(*command)
+    assert status == 1 and out.count("Failed") == 1 and all(words in " ".join(out.split()) for words in (row, advice))
+    assert cli(*command, "--force")[0] == 0 and load_actor("int8.onnx").precision == "int8"
+
+
 @pytest.mark.parametrize("shape", [(300, 1, 12), (75, 4, 12), (300, 3, 4)])
 def test_observations_may_keep_their_environment_s_shape(cli, bare, shape):
     np.save("seen.npy", np.load("seen.npy").reshape(shape).astype(np.float64))

@@ -200,6 +200,7 @@ class HalfAnAuthority(PlantLink):
         ({"link": PlantLink(), "airframe": "x500", "inject": "hang@1"}, "may reach a real vehicle"),
         ({"link": PlantLink(), "airframe": "x500", "wind": "composite"}, "wind= belongs to the simulator"),
         ({"link": PlantLink(), "airframe": "x500", "arm": True}, "arm= belongs to an autopilot"),
+        ({"link": PlantLink(), "airframe": "x500", "figure_eight": True, "period": 2}, "too fast.*Give period="),
         ({"wind": "gale"}, "Choose one of: none, composite"),
         ({"goto": (1, 2)}, "not X,Y,Z"),
         ({"duration": -1}, "Give duration= from"),
