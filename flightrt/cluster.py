@@ -112,6 +112,8 @@ def connect(address: str | None = None, jobs: int | None = None) -> Iterator[Clu
 def _local(jobs: int | None, undo: ExitStack) -> tuple[int, _Submit | None]:
     if jobs == 1:
         return 1, None
+    from multiprocessing import resource_tracker
+
     from joblib.externals import loky
 
     cores = loky.cpu_count()  # heeds affinity and a container's quota
@@ -121,9 +123,19 @@ def _local(jobs: int | None, undo: ExitStack) -> tuple[int, _Submit | None]:
     def pool() -> Any:
         started = loky.ProcessPoolExecutor(workers, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD)
         undo.callback(started.shutdown, kill_workers=True)
+        resource_tracker.ensure_running()  # loky would do so later, and that unblocks Ctrl-C
         return started
 
-    return workers, lambda parcel: pool().submit(_run, parcel, _release())
+    def submit(parcel: bytes) -> Any:
+        started = pool()
+        # A new worker inherits the mask, which keeps Ctrl-C from its imports until `_follow` ignores it.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            return started.submit(_run, parcel, _release())
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    return workers, submit
 
 
 def _remote(address: str, undo: ExitStack) -> tuple[int, _Submit]:

@@ -1,5 +1,6 @@
 """The errors that users are meant to see."""
 
+import errno
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,12 @@ def python_spelling() -> Iterator[None]:
             re.sub(r"(?<!\S)--([a-z][a-z-]*)(?: (?=\d))?", keyword, text) for text in (error.cause, error.remedy)
         )
         raise
+
+
+def disk_remedy(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return "Make room on the disk"
+    return "Check the path and its permissions"
 
 
 def one_line(error: Exception) -> str:

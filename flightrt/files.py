@@ -1,10 +1,14 @@
 """Reading users' files within a size limit, and writing ours whole or not at all."""
 
+import errno
 import os
+import stat
 import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from flightrt.errors import InputError
+from flightrt.errors import InputError, disk_remedy
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
@@ -32,29 +36,79 @@ def read_file(path: Path, kind: str, limit_bytes: int) -> bytes:
     return content
 
 
+def check_writable(path: Path) -> Path:
+    """Refuse a place that cannot be written, before the work starts. Gives the file behind any links."""
+    with _writing(path):
+        with suppress(FileNotFoundError):
+            if not stat.S_ISREG(path.stat().st_mode):
+                raise InputError(f"{path} is not a regular file", "Give the name of a file to write")
+        target = Path(os.path.realpath(path))  # `resolve` raises RuntimeError for a loop of links
+        if not os.access(next(folder for folder in target.parents if folder.exists()), os.W_OK | os.X_OK):
+            raise OSError(errno.EACCES, "Its folder cannot be written to")
+    return target
+
+
 def write_file(path: Path, content: bytes) -> None:
     """Put `content` at `path` in one step, so that a failure leaves what was there."""
-    target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise InputError(f"{path} is not a regular file", "Give the name of a file to write")
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("xb") as stream:
-                stream.write(content)
-                stream.flush()
-                os.fsync(stream.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}", "Choose another place, or make room") from None
+    write_files({path: content})
 
 
-def remove_file(path: Path) -> None:
+def write_files(contents: Mapping[Path, bytes | None]) -> None:
+    """Replace a set of files that belong together, all or none. None removes one."""
+    targets = {path: check_writable(path) for path in contents}
+    with ExitStack() as tidy, ExitStack() as undo:
+        staged = {}
+        for path, content in contents.items():
+            if content is not None:
+                with _writing(path):
+                    targets[path].parent.mkdir(parents=True, exist_ok=True)
+                    staged[path] = _spare_name(targets[path])
+                    tidy.callback(_discard, staged[path])
+                    _write_through(staged[path], content)
+        # Every old file steps aside first, so that not even a power cut leaves old beside new.
+        aside = []
+        for path, target in targets.items() if len(targets) > 1 or not staged else ():
+            with _writing(path):
+                if target.exists():
+                    aside.append(_spare_name(target))
+                    undo.callback(_put_back, aside[-1], target)
+                    target.replace(aside[-1])
+                else:
+                    undo.callback(_discard, target)
+        for path, partial in staged.items():
+            with _writing(path):
+                partial.replace(targets[path])
+        undo.pop_all()
+        for old in aside:
+            _discard(old)
+
+
+def _spare_name(target: Path) -> Path:
+    return target.with_name(f".{uuid.uuid4().hex}.partial")
+
+
+def _write_through(path: Path, content: bytes) -> None:
+    with path.open("xb") as stream:
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def _put_back(old: Path, target: Path) -> None:
+    with suppress(FileNotFoundError):  # it never left
+        old.replace(target)
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
-        if path.is_file():
-            path.resolve().unlink()
+        yield
     except OSError as error:
-        raise InputError(f"Cannot replace {path}: {error.strerror}", "Choose another place") from None
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}", f"{disk_remedy(error)}, or choose another place"
+        ) from None

@@ -79,6 +79,16 @@ def test_one_worker_or_one_job_runs_in_this_process(workers, jobs):
         assert [process for _, process in local.map(clusters.process, range(jobs))] == [os.getpid()] * jobs
 
 
+def test_a_worker_is_deaf_to_ctrl_c_from_its_first_import():
+    script = (
+        "import functools, signal; from flightrt.cluster import connect\n"
+        "with connect(jobs=2) as cores:\n"
+        "    masks = cores.map(functools.partial(signal.pthread_sigmask, signal.SIG_BLOCK), [(), ()])\n"
+        "    assert all(signal.SIGINT in mask for _, mask in masks)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_worker_that_dies_is_reported():
     with connect(jobs=2) as local, pytest.raises(InputError, match="A worker process died"):
         list(local.map(os._exit, [1, 1]))

@@ -1,5 +1,6 @@
 """An ONNX file as a self-contained model."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -98,7 +99,7 @@ def _read_weights(path: Path, location: str) -> bytes:
     folders = (path.parent.resolve(), path.resolve().parent)
     places = [] if "\0" in location else [folder / location for folder in folders]
     found = next((place for place in places if place.exists()), None)
-    if not places or not any((found or places[0]).resolve().is_relative_to(folder) for folder in folders):
+    if not places or not any(Path(os.path.realpath(found or places[0])).is_relative_to(folder) for folder in folders):
         raise InputError(
             f"{path} takes weights from {location!r}, outside its own folder",
             "Export it again as one file, or with its weights beside it",

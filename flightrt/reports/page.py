@@ -6,6 +6,7 @@ Every function takes text as text. Only what comes back as `Html` goes into a pa
 import base64
 import hashlib
 import html
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -14,7 +15,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from flightrt.errors import InputError
-from flightrt.files import write_file
+from flightrt.files import check_writable, write_file
 
 PLOT_DATA = '<script type="application/json">'
 """How the description of a plot starts. A page with none needs no script."""
@@ -129,7 +130,8 @@ def check_destination(path: Path, source: Path | None = None) -> None:
     """Before the work starts, and so that a slip cannot overwrite a policy or a log."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is a web page, and {path} is not named as one", "Give a name that ends in .html")
-    if source and path.resolve() == source.resolve():
+    target = check_writable(path)
+    if source and target == Path(os.path.realpath(source)):
         raise InputError(f"The report would replace {source}, which it is made from", "Give it another name")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from stable_baselines3.common.callbacks import BaseCallback
 
 from flightrt.errors import InputError
-from flightrt.files import write_file
+from flightrt.files import write_files
 from flightrt.policies.provenance import Point
 from flightrt.training.config import TrainConfig
 from flightrt.training.folder import Folder, Run
@@ -95,5 +95,5 @@ def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
 def _publish(job: Job, folder: Folder, run: Run, learner: Compiled, weights: Floats) -> None:
     config = job.config
     chosen = export(learner, config, run.best.steps, weights)
-    write_file(folder.archive, chosen.archive)
-    write_file(folder.policy, chosen.policy_file(config, job.seed, job.command, run.curve))
+    policy = chosen.policy_file(config, job.seed, job.command, run.curve)
+    write_files({folder.archive: chosen.archive, folder.policy: policy})

@@ -14,7 +14,7 @@ from flightrt.embedded.cycles import ENTRY, LINKER_SCRIPT
 from flightrt.embedded.sources import BANNER, law_files, law_sources, network_sources
 from flightrt.embedded.toolchain import build, find_toolchain
 from flightrt.errors import InputError
-from flightrt.files import remove_file, write_file
+from flightrt.files import check_writable, write_files
 from flightrt.hw_profiles.board import Board
 from flightrt.latency.fit import Fit, fit
 from flightrt.policies.policy import Policy
@@ -57,16 +57,14 @@ def compile_policy(
     elif airframe or law:
         policy.require_contract()
     for path in (folder / file for file in (*sources, *law_files(name))):
-        if path.is_file() and path.read_bytes()[: len(BANNER)] != BANNER.encode():
+        if check_writable(path).exists() and path.read_bytes()[: len(BANNER)] != BANNER.encode():
             raise InputError(
                 f"{path} exists, and flightrt did not write it", "Give -o another folder, or --name another name"
             )
     sizes_from, flash_bytes, ram_bytes = _sizes(graph, sources, name, board, contract is not None)
-    # The old law goes first, so that nothing can leave it beside another network.
-    for file in law_files(name):
-        remove_file(folder / file)
-    for file, text in sources.items():
-        write_file(folder / file, text.encode())
+    # An earlier law is removed, so that it is never left beside another network.
+    removed = {folder / file: None for file in law_files(name)}
+    write_files(removed | {folder / file: text.encode() for file, text in sources.items()})
     verdict = fit(graph, board, flash_bytes, ram_bytes, timing.rate_hz)
     return Compiled(
         [str(folder / file) for file in sources],

@@ -7,6 +7,7 @@ from flightrt.compiler.onnx_file import read_model
 from flightrt.errors import InputError
 from flightrt.export.checkpoints.conversion import convert_checkpoint
 from flightrt.export.writing import write_policy
+from flightrt.files import check_writable
 from flightrt.policies.contract_files import find_contract, parse_contract, stored_contract
 
 
@@ -23,6 +24,7 @@ def check_output(output: Path) -> None:
     """Above all, this keeps a slip of the hand from replacing a checkpoint."""
     if output.suffix.lower() != ".onnx":
         raise InputError(f"The output {output} does not end in .onnx", "Give -o a name such as policy.onnx")
+    check_writable(output)
 
 
 def export_policy(source: Path, output: Path, vecnormalize: Path | None, contract_name: str | None) -> Exported:

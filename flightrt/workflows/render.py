@@ -13,7 +13,7 @@ import numpy as np
 
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
-from flightrt.files import write_file
+from flightrt.files import check_writable, write_file
 from flightrt.runtime.log_reader import FlightLog, read_log
 from flightrt.viewer.render_process import RenderProcess
 from flightrt.viewer.shots import GRID_DROP_M, SHOT, TRAIL_S
@@ -92,9 +92,7 @@ def render(
 def _check(path: Path, speed: float, width: int | None) -> tuple[_Kind, tuple[int, int]]:
     if not (kind := _KINDS.get(path.suffix.lower())):
         raise InputError(f"{path} does not end in {' or '.join(_KINDS)}", "Give -o a name such as flight.gif")
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"Cannot write {path}", "Give -o a file in a folder that you may write to")
+    check_writable(path)
     if not MIN_SPEED <= speed <= MAX_SPEED:
         raise InputError(f"A film cannot run at {speed:g} times", f"Give --speed from {MIN_SPEED:g} to {MAX_SPEED:g}")
     width = kind.width if width is None else width

@@ -107,7 +107,7 @@ def test_a_run_killed_at_any_write_loses_one_interval_at_most_and_ends_as_it_wou
         write(path, content)
 
     monkeypatch.setattr(folder, "write_file", failing)
-    monkeypatch.setattr(job, "write_file", failing)
+    monkeypatch.setattr(job, "write_files", lambda files: [failing(*file) for file in files.items()])
     monkeypatch.setattr(storage, "write_file", failing)
     while True:
         curve = named("cut").progress().curve
