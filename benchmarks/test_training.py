@@ -48,7 +48,7 @@ def peer(library, algo, width):
     delay = {} if (library, algo) == (stable_baselines3, "sac") else {"policy_delay": 2}
     model = getattr(library, algo.upper())(
         "MlpPolicy",
-        gymnasium.make("flightrt/Hover-v0"),
+        gymnasium.make("flightrt/Hover-v1"),
         learning_starts=FILLED_STEPS,
         buffer_size=FILLED_STEPS,
         policy_kwargs={"net_arch": [width, width]},

@@ -23,7 +23,7 @@ def fly(baseline, scenario, first_seed, episodes):
 
 
 def sharp(overdrive, rate_gain_share, observer_lag_s, *gains):
-    return SharpPid(Gains(Gains.half_rise_s, *gains), overdrive, rate_gain_share, observer_lag_s)
+    return SharpPid(Gains(SharpPid.gains.half_rise_s, *gains), overdrive, rate_gain_share, observer_lag_s)
 
 
 def sharp_cost(baseline, seed):
@@ -54,21 +54,23 @@ def fit_soft():
     return min((SoftPid(*gains, 15, lean) for gains in loops for lean in (0.5, 0.53, 0.56)), key=soft_cost)
 
 
-def tune_sharp(generations=10, population=20):
-    """The cross-entropy method on the gains' logarithms. Each generation flies fresh seeds."""
-    start = [2.5, 0.43, 0.004, 2.6, 13, 3.8, 6.9, 9.7, 1.6, 13, 1.7, 0.2, 0.27, 0.74]
+def cross_entropy(cost, start, spread, generations=10, population=20):
+    """The cross-entropy method on the gains' logarithms. `cost(gains, seed)` flies fresh seeds in each generation."""
     random = np.random.default_rng(0)
-    mean, spread = np.log(start), np.full(len(start), 0.15)
+    mean, spread = np.log(start), np.full(len(start), spread)
     for generation in range(generations):
         steps = random.normal(size=(population // 2, len(mean))) * spread
         trials = mean + np.vstack([steps, -steps])
-        costs = [sharp_cost(sharp(*np.exp(trial)), VALIDATION_SEEDS + 100 * generation) for trial in trials]
+        costs = [cost(np.exp(trial).tolist(), VALIDATION_SEEDS + 100 * generation) for trial in trials]
         best = trials[np.argsort(costs)[: population // 4]]
         spread = np.sqrt(0.7 * spread**2 + 0.3 * np.mean((best - mean) ** 2, axis=0))
         mean = best.mean(axis=0)
-        gains = [float(f"{gain:.3g}") for gain in np.exp(mean)]
-        print(f"median cost {np.median(costs):.4f}", gains, flush=True)
-    return sharp(*gains)
+    return [float(f"{gain:.3g}") for gain in np.exp(mean)]
+
+
+def tune_sharp():
+    start = [2.5, 0.43, 0.004, 2.6, 13, 3.8, 6.9, 9.7, 1.6, 13, 1.7, 0.2, 0.27, 0.74]
+    return sharp(*cross_entropy(lambda gains, seed: sharp_cost(sharp(*gains), seed), start, 0.15))
 
 
 if __name__ == "__main__":

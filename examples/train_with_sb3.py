@@ -13,7 +13,7 @@ from stable_baselines3.common.env_util import make_vec_env
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000
 torch.set_num_threads(1)  # a network this small only loses time to more
 
-env = make_vec_env(lambda: gymnasium.make("flightrt.training:flightrt/Hover-v0"), n_envs=32, seed=0)
+env = make_vec_env(lambda: gymnasium.make("flightrt.training:flightrt/Hover-v1"), n_envs=32, seed=0)
 model = PPO(
     "MlpPolicy",
     env,

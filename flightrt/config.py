@@ -7,7 +7,7 @@ import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
@@ -37,6 +37,8 @@ Number = Annotated[float, Field(strict=True), AfterValidator(_fits_float32)]
 Positive = Annotated[Number, Field(ge=1e-6)]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME), AfterValidator(_shows_as_it_is)]
 Sentence = Annotated[str, Field(min_length=1, max_length=400), AfterValidator(_shows_as_it_is)]
+UNSET: Any = Field(default=None, exclude_if=lambda value: value is None)
+"""The default of a later format's key. It is left out when stored, so an earlier format is written as it was read."""
 
 
 class Config(BaseModel):
@@ -86,7 +88,8 @@ def brief(value: object, limit: int = 300) -> str:
 
 def validate(model: type[C], content: Any, source: str, manual: str) -> C:
     """`content` as a `model`. `source` says where it came from, and `manual` which page describes it."""
-    newest = model.model_fields["format"].default
+    formats = model.model_fields["format"]
+    newest = max(get_args(formats.annotation), default=formats.default)
     written = content.get("format") if isinstance(content, dict) else None
     if isinstance(written, int) and written > newest:
         raise InputError(

@@ -27,13 +27,14 @@ def python_spelling() -> Iterator[None]:
     """For a Python entry point: a remedy names its keyword arguments, and not the command's options."""
 
     def keyword(option: re.Match[str]) -> str:
-        return option[1].replace("-", "_") + "="
+        return option[1].replace("-", "_") + "=" if option[1] else option[0]  # a quoted command stays one
 
     try:
         yield
     except InputError as error:
         error.args = error.cause, error.remedy = tuple(
-            re.sub(r"(?<!\S)--([a-z][a-z-]*)(?: (?=\d))?", keyword, text) for text in (error.cause, error.remedy)
+            re.sub(r"`[^`]*`|(?<!\S)--([a-z][a-z-]*)(?: (?=\d))?", keyword, text)
+            for text in (error.cause, error.remedy)
         )
         raise
 

@@ -1,13 +1,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
-from flightrt.cli.options import AirframeName, ContractName, Json, LawFile, PolicyFile, Rate
+from flightrt.cli.options import AirframeName, ContractName, Json, LawFile, Rate
+from flightrt.errors import InputError
 
 
 def compile(
-    policy: PolicyFile,
+    policy: Annotated[
+        str, Argument(metavar="FILE.onnx|pid", help="An ONNX file, a bundled actor's name, or pid for the PID alone.")
+    ],
     target: Annotated[str, Option(metavar="BOARD|FILE", help="A built-in board, such as crazyflie, or a TOML file.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the C files.")],
     name: Annotated[str, Option("--name", metavar="NAME", help="Begins the names of files and functions.")] = "policy",
@@ -22,20 +25,23 @@ def compile(
     from flightrt.control.law_config import read_law
     from flightrt.control.timing import Timing
     from flightrt.hw_profiles.board import find_board
-    from flightrt.policies.policy import load_policy
+    from flightrt.policies.policy import PID, load_policy
     from flightrt.vehicle.airframe import find_airframe
-    from flightrt.workflows.compile import compile_policy
+    from flightrt.workflows.compile import compile_pid, compile_policy
 
-    board, loaded = find_board(target), load_policy(policy, contract)
-    compiled = compile_policy(
-        loaded,
-        board,
-        output,
-        name,
-        Timing(rate),
-        None if airframe is None else find_airframe(airframe),
-        None if law is None else read_law(law),
-    )
+    board, timing, tuned = find_board(target), Timing(rate), None if law is None else read_law(law)
+    vehicle = None if airframe is None else find_airframe(airframe)
+    if policy == PID:
+        if vehicle is None:
+            raise InputError("The PID alone has no contract to name its vehicle", "Give --airframe")
+        files = compile_pid(output, name, timing, vehicle, tuned)
+        if json:
+            print_json({"files": files, "has_law": True, "policy": PID, "target": board.name})
+        else:
+            print_rows([("Policy", f"the PID alone, for {vehicle.label}"), ("Wrote", ", ".join(files))])
+        return
+    loaded = load_policy(policy, contract)
+    compiled = compile_policy(loaded, board, output, name, timing, vehicle, tuned)
     verdict = compiled.fit
     if json:
         print_json(compiled, policy=loaded.label, target=board.name, fits=verdict.fits)

@@ -46,6 +46,7 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Compare policies and PIDs on shared simulated episodes, with the fallback off."""
+    from flightrt.cli.flight_report import warn
     from flightrt.cli.output import print_json, print_rows
     from flightrt.cluster import connect
     from flightrt.evaluation.pilots import load_pilots, shared_airframe
@@ -65,6 +66,8 @@ def evaluate(
         candidates, shared_airframe(candidates, airframe), conditions, seeds, sweep_seeds
     )
 
+    for words in request.cautions():
+        warn(words)
     with connect(cluster, jobs) as workers, _progress_bar() as show:
         evaluation = workflow.run_evaluation(request, workers, show)
     if json:

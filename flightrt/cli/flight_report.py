@@ -32,6 +32,10 @@ _ROLES = {
 }
 
 
+def warn(words: str) -> None:
+    print(f"flightrt: {printable(words)}", file=sys.stderr)
+
+
 class TerminalAnnouncer(Announcer):
     def __init__(self, quiet: bool) -> None:
         """`quiet` leaves standard output to the JSON."""
@@ -44,7 +48,7 @@ class TerminalAnnouncer(Announcer):
             print_config(config, lockstep, options)
 
     def warn(self, words: str) -> None:
-        print(f"flightrt: {words}", file=sys.stderr)
+        warn(words)
 
     def say(self, words: str) -> None:
         if self._quiet:

@@ -1,44 +1,50 @@
 """An actor's outputs as a command, and back, as its contract says."""
 
+from typing import cast
+
+from flightrt.control.estimator import Estimate
+from flightrt.control.rate_loop import balance, drive_rotors
 from flightrt.policies.contract import Action, Thrust
-from flightrt.tracing.scalar import Scalar, clip, maximum, minimum, sqrt
-from flightrt.vehicle.airframe import RotorMix, Vehicle
+from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, maximum, minimum, sqrt, where
 from flightrt.vehicle.geometry import GRAVITY, TINY, Vec3
-from flightrt.vehicle.mixer import rotors_command, track_rates
+from flightrt.vehicle.mixer import rotors_command
+from flightrt.vehicle.model import RotorMix, Vehicle
 from flightrt.vehicle.state import Command
 
 AXES = ("roll", "pitch", "yaw")
 
 
-def to_command(spec: Action, vehicle: Vehicle, action: list[Scalar], rates_b: Vec3, yaw_rate: Scalar) -> Command:
-    """`rates_b` are the measured rates, and `yaw_rate` serves an actor that gives none."""
+def to_command(
+    spec: Action, vehicle: Vehicle, estimate: Estimate, action: list[Scalar], yaw_rate: Scalar, pace: Scalar = 1.0
+) -> Command:
+    """`yaw_rate` serves an actor that gives none."""
     low, high = spec.range
     levels: dict[str, Scalar] = {
         name: (clip(a, low, high) - low) / (high - low) for name, a in zip(spec.outputs, action, strict=True)
     }
     if spec.per_rotor:
         outputs = dict(zip(spec.rotor_indices, levels.values(), strict=True))
-        shares = [
-            _ThrustScale(spec, vehicle, rotor).share(outputs[index]) for index, rotor in enumerate(vehicle.rotors)
-        ]
-        return rotors_command(vehicle, shares, rates_b)
-    wanted = [(2 * levels[axis] - 1) * top for axis, top in zip(AXES, spec.rates_rad_s, strict=False)]
+        scales = _rotor_scales(spec, vehicle, estimate)
+        shares = [scale.share(outputs[index]) for index, scale in enumerate(scales)]
+        return rotors_command(vehicle, shares, estimate.now.rates_b)
+    wanted = [(2 * levels[axis] - 1) * top * pace for axis, top in zip(AXES, spec.rates_rad_s, strict=False)]
     thrust_m_s2 = _ThrustScale(spec, vehicle).share(levels["thrust"]) * vehicle.max_thrust_m_s2
     wanted_b = Vec3(*[*wanted, yaw_rate][:3])
-    return Command(thrust_m_s2, wanted_b, track_rates(vehicle, thrust_m_s2, wanted_b, rates_b))
+    return Command(thrust_m_s2, wanted_b, drive_rotors(vehicle, estimate, thrust_m_s2, wanted_b))
 
 
-def to_action(spec: Action, vehicle: Vehicle, command: Command) -> list[Scalar]:
+def to_action(spec: Action, vehicle: Vehicle, estimate: Estimate, command: Command, pace: Scalar = 1.0) -> list[Scalar]:
     """The action within the actor's range that comes nearest to `command`."""
     if spec.per_rotor:
+        scales = _rotor_scales(spec, vehicle, estimate)
         levels: dict[str, Scalar] = {
-            name: _ThrustScale(spec, vehicle, vehicle.rotors[index]).level(command.rotors[index])
+            name: scales[index].level(command.rotors[index])
             for name, index in zip(spec.outputs, spec.rotor_indices, strict=True)
         }
     else:
         levels = {"thrust": _ThrustScale(spec, vehicle).level(command.thrust_m_s2 / vehicle.max_thrust_m_s2)}
     for axis, rate, top in zip(AXES, command.rates_b, spec.rates_rad_s, strict=False):
-        levels[axis] = (rate / top + 1) / 2
+        levels[axis] = (rate / (top * pace) + 1) / 2
     low, high = spec.range
     return [low + (high - low) * clip(levels[name], 0.0, 1.0) for name in spec.outputs]
 
@@ -46,7 +52,7 @@ def to_action(spec: Action, vehicle: Vehicle, command: Command) -> list[Scalar]:
 class _ThrustScale:
     """Between an output's level in its range (0 to 1) and a share of full thrust: of one `rotor`, or of them all."""
 
-    def __init__(self, spec: Action, vehicle: Vehicle, rotor: RotorMix | None = None) -> None:
+    def __init__(self, spec: Action, vehicle: Vehicle, rotor: RotorMix | None = None, factor: Scalar = 1.0) -> None:
         thrust: Thrust = spec.thrust
         hover = GRAVITY / vehicle.max_thrust_m_s2 * (rotor.load if rotor else 1.0)
         full_n = vehicle.rotor_thrust_n * (1 if rotor else len(vehicle.rotors))
@@ -59,14 +65,36 @@ class _ThrustScale:
             "full_speed": (0.0, 1.0),
         }
         origin, unit = units[thrust.unit]
-        self._is_speed = thrust.unit.endswith("speed")
+        self._is_speed, self._factor = thrust.unit.endswith("speed"), factor
         self._bottom, top = (origin + unit * end for end in thrust.range)
         most = 1.0 if rotor else sqrt(vehicle.level_share) if self._is_speed else vehicle.level_share
         self._span = maximum((minimum(top, most) if thrust.fit_to_vehicle else top) - self._bottom, TINY)
+        self._slope = None if thrust.slope is None else minimum(thrust.slope * hover, self._span / 2)
+        if self._slope is not None:
+            self._middle = clip(hover, self._bottom + self._slope, self._bottom + self._span - self._slope)
+
+    def _bend(self, is_above: Flag) -> Scalar:
+        """What the slope alone would leave of the way from the middle to that end."""
+        below = self._middle - self._bottom
+        return maximum(where(is_above, self._span - below, below) - cast(Scalar, self._slope), 0.0)
 
     def share(self, level: Scalar) -> Scalar:
-        value = clip(self._bottom + self._span * level, 0.0, 1.0)
-        return value * value if self._is_speed else value
+        if self._slope is None:
+            value = self._bottom + self._span * level
+        else:
+            stick = 2 * level - 1
+            value = self._middle + stick * (self._slope + self._bend(stick > 0) * absolute(stick))
+        value = maximum(value, 0.0)
+        return minimum((value * value if self._is_speed else value) * self._factor, 1.0)
 
     def level(self, share: Scalar) -> Scalar:
-        return ((sqrt(share) if self._is_speed else share) - self._bottom) / self._span
+        value = sqrt(share / self._factor) if self._is_speed else share / self._factor
+        if self._slope is None:
+            return (value - self._bottom) / self._span
+        rise = value - self._middle
+        return 0.5 + rise / (self._slope + sqrt(self._slope * self._slope + 4 * self._bend(rise > 0) * absolute(rise)))
+
+
+def _rotor_scales(spec: Action, vehicle: Vehicle, estimate: Estimate) -> list[_ThrustScale]:
+    factors: list[Scalar] = balance(vehicle, estimate) if spec.balanced else [1.0] * len(vehicle.rotors)
+    return [_ThrustScale(spec, vehicle, rotor, factor) for rotor, factor in zip(vehicle.rotors, factors, strict=True)]

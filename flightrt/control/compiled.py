@@ -37,7 +37,7 @@ def trace_law(shape: LawShape) -> list[Routine]:
     contract, settings, command = shape.contract, shape.settings(), shape.command()
     shared: dict[str, Any] = {"memory": shape.memory(), "exchange": shape.exchange()}
     stages: tuple[tuple[Any, dict[str, Any]], ...] = (
-        (law.screen, {"state": State(), "acting": command, **shared}),
+        (partial(law.screen, contract), {"state": State(), "acting": command, **shared}),
         (law.route, {**shared, "progress": Progress(), "reference": Reference()}),
         (partial(law.prepare, contract), {"reference": Reference(), "acting": command, **shared}),
         (partial(law.decide, contract), {**shared, "command": command}),
@@ -63,11 +63,12 @@ class CompiledLaw:
 
     def __init__(self, contract: Contract, settings: Settings, state: Struct, command: Struct) -> None:
         shape = LawShape(contract.model_copy(update={"examples": ()}), len(settings.vehicle.rotors))
-        self._shape, self._command = shape, command
+        self._command = command
         store(command, hover_command(settings.vehicle))
         self.settings, self.progress, self.reference = allocate(settings), allocate(Progress()), allocate(Reference())
         self.memory = allocate(shape.memory())
         self.exchange = allocate(shape.exchange())
+        self._fresh = [(struct, bytes(struct)) for struct in (self.progress, self.memory, self.exchange)]
         self.observation = np.frombuffer(self.exchange.observation, np.float32)
         self.action = np.frombuffer(self.exchange.action, np.float32)
         screen, route, prepare, decide, keep_time = _compiled(shape)
@@ -104,7 +105,6 @@ class CompiledLaw:
     def reset(self, settings: Settings) -> None:
         store(self.settings, settings)
         store(self._command, hover_command(settings.vehicle))
-        store(self.progress, Progress())
-        store(self.memory, self._shape.memory())
-        store(self.exchange, self._shape.exchange())
+        for struct, fresh in self._fresh:
+            ctypes.memmove(ctypes.addressof(struct), fresh, len(fresh))
         self.exchange.verdict = self._verdict

@@ -12,6 +12,7 @@ from flightrt.control.interface import Command, CommandPort, Setpoint, State, St
 from flightrt.control.law import make_settings
 from flightrt.control.law_config import LawSource, read_law
 from flightrt.control.route_config import RouteConfig
+from flightrt.control.suitability import require_suitable
 from flightrt.control.timing import Timing
 from flightrt.errors import InputError, python_spelling
 from flightrt.policies.examples import check_network
@@ -55,9 +56,11 @@ class Controller:
         flown.check_airframe(self.airframe)
         if route and route.figure:
             route.figure.check(self.airframe)
-        self._network = NativeNetwork(import_graph(loaded.model)) if loaded else None
+        graph = import_graph(loaded.model) if loaded else None
+        self._network = NativeNetwork(graph) if graph else None
         if self._network:
             check_network(flown, self._network)
+        require_suitable(self.contract, self.airframe, adapts=bool(graph and graph.state.size))
 
         self._settings = make_settings(self.airframe, timing, tuned.gains, tuned.rules(), route, home_w=None)
         state, command = allocate(records.State()), allocate(records.Command.blank(self.airframe.rotor_count))

@@ -1,46 +1,90 @@
-"""The last good state, and the one disturbance observer that both controllers share."""
+"""What both controllers fly on: the state, filtered and brought up to now, and the force and torque that upset it.
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+It never reads the accelerometer, which many links lack and which vibration often clips.
+"""
 
+import math
+from dataclasses import dataclass, field
+from functools import reduce
+
+from flightrt.control.filters import MIN_GAP_S, Observer, Smoother, Tuning, observe, smooth
+from flightrt.control.screening import Samples, aged, screen_sample
 from flightrt.tracing.functions import exp
-from flightrt.tracing.records import choose, leaves
-from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, maximum, negate, where
-from flightrt.vehicle.airframe import Vehicle
+from flightrt.tracing.records import choose
+from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, maximum, minimum, where
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Quat, Vec3
-from flightrt.vehicle.state import Command, Rotation, State, Translation
+from flightrt.vehicle.model import Vehicle
+from flightrt.vehicle.state import Command, State
 
-OBSERVER_LAG_S = 0.02
 MAX_DISTURBANCE_M_S2 = 2 * GRAVITY
 
-# No vehicle reports more than these, and below them no later arithmetic can overflow.
-_MAX_VALUE = 1e6
-_MAX_SPEED_M_S = 200.0
-MAX_REAL_RATE_RAD_S = 100.0
-_MAX_NORM_ERROR = 0.1
-_MIN_SAMPLE_GAP_S = 1e-4
-_STAMP_SLACK_S, _MAX_FIRST_AGE_S = 0.01, 0.1
-_JUMP_M, _TRUSTED_AFTER_S, _MAX_START_S = 0.4, 0.08, 0.25
+_VELOCITY = Tuning(intensity=6.0, widest_rad_s=250.0, most_noise=0.3, alertness=0.3)
+_RATES = Tuning(intensity=700.0, widest_rad_s=150.0, most_noise=0.5)
+_GYRO = Tuning(intensity=1e4, widest_rad_s=400.0, most_noise=0.5)
+# Along the thrust, and about each axis, an observer closes a loop through the rotors, so unknown delay limits it.
+_LIFT_RAD_S, _TORQUE_RAD_S, _YAW_TORQUE_RAD_S = 12.0, 3.5, 3.0
+_FIRST_TORQUE_RAD_S, _FIRST_TORQUE_S, _HARD_TURN = 15.0, 0.2, 0.15
+_POSITION_RAD_S, _ATTITUDE_RAD_S = 6.0, 10.0
+_VELOCITY_BIAS_SHARE, _VELOCITY_BIAS_RAD_S = 0.7, 25.0
+_MOST_POSITION_NOISE_M, _MOST_ATTITUDE_NOISE_RAD = 0.02, 0.02
+_WEIGHING_S = 3.0  # long beside a turn, in which the mixer may give up thrust for torque
+_MAX_IMBALANCE = 0.5  # of a rotor's thrust in a hover
+_MAX_LEAD_S = 0.06
+_MAX_REPEAT_S = 0.025
 
 
 @dataclass
-class Estimate:
-    translation: Translation = field(default_factory=Translation)
-    rotation: Rotation = field(default_factory=Rotation)
-    has_translation: Flag = False
-    has_rotation: Flag = False
+class Present:
+    position_w: Vec3 = field(default_factory=Vec3)
+    velocity_w: Vec3 = field(default_factory=Vec3)
+    attitude: Quat = field(default_factory=Quat)
+    rates_b: Vec3 = field(default_factory=Vec3)
+
+
+@dataclass
+class Filters:
+    """Each starts by expecting noise, and learns within a second how much there is."""
+
+    position: Smoother = field(default_factory=lambda: Smoother(0.005**2))
+    attitude: Smoother = field(default_factory=lambda: Smoother(0.01**2))
+    velocity: Observer = field(default_factory=lambda: Observer(0.02**2))
+    rates: Observer = field(default_factory=lambda: Observer(0.05**2))
+    """It relies on the law's own rotor commands, which are not the ones obeyed behind an autopilot's rate loop."""
+    gyro: Observer = field(default_factory=lambda: Observer(0.05**2))
+    """The same with no model, and so right either way."""
+    gyro_change_b: Vec3 = field(default_factory=Vec3)
+    velocity_bias_w: Vec3 = field(default_factory=Vec3)
+    sensed_thrust_m_s2: Scalar = GRAVITY
+    sensed_turning_b: Vec3 = field(default_factory=Vec3)
+    """What the rotors should have been giving when the latest sample was taken."""
+    modelled_gain_w: Vec3 = field(default_factory=Vec3)
+    """The velocity that thrust and gravity have added in the last `modelled_s`, since the last new sample."""
+    modelled_s: Scalar = 0.0
+    repeated_s: Scalar = 0.0
+    """How long one velocity has been given again and again, as by an estimator that is slower than the loop."""
+
+
+@dataclass
+class Estimate(Samples):
+    now: Present = field(default_factory=Present)
+    seen: Present = field(default_factory=Present)
+    """For an actor, which has learnt to allow for delay itself: only its position is brought up to now."""
     thrust_m_s2: Scalar = GRAVITY
     """What the rotors should be giving by now, from the commands sent and the airframe's lag."""
     rotors_g: list[Scalar] = field(default_factory=lambda: [1.0] * 4)
     """The same for each rotor, over its thrust at hover."""
+    turning_b: Vec3 = field(default_factory=Vec3)
+    """The angular acceleration that those rotors would give a balanced vehicle."""
     disturbance_w: Vec3 = field(default_factory=Vec3)
     """The acceleration that thrust and gravity do not explain: wind, drag and model error."""
-    modelled_gain_w: Vec3 = field(default_factory=Vec3)
-    """The velocity that thrust and gravity have added in the last `modelled_s`, since the last new sample."""
-    modelled_s: Scalar = 0.0
-    running_s: Scalar = 0.0
-    steady_s: Scalar = 0.0
-    """Since the start, or since the position last jumped near it."""
+    weight_m_s2: Scalar = GRAVITY
+    """The lift that a hover has lately been taking."""
+    imbalance_b: Vec3 = field(default_factory=Vec3)
+    """The same for angular acceleration, at the thrust of a hover. A weak rotor or a shifted load makes it."""
+    angular_acceleration_b: Vec3 = field(default_factory=Vec3)
+    rates_on_rotors_b: Vec3 = field(default_factory=Vec3)
+    """These two hold only while the vehicle obeys the law's rotors."""
+    filters: Filters = field(default_factory=Filters)
 
 
 def smoothing(dt_s: Scalar, lag_s: Scalar) -> Scalar:
@@ -48,83 +92,126 @@ def smoothing(dt_s: Scalar, lag_s: Scalar) -> Scalar:
     return 1 - exp(-dt_s / maximum(lag_s, 1e-6))
 
 
-def update_estimate(estimate: Estimate, vehicle: Vehicle, sample: State, sent: Command, dt_s: Scalar) -> None:
-    """Take in `sample`, `dt_s` after `sent` went out. A half of it that cannot be real counts as missing."""
-    held = replace(estimate.rotation, age_s=estimate.rotation.age_s + dt_s)
-    rotation_is_good = (
-        is_bounded(sample.rotation)
-        & is_real_rotation(sample.rotation.attitude, sample.rotation.rates_b)
-        & _is_timely(sample.rotation.age_s, held.age_s, estimate.has_rotation)
+def lead_s(vehicle: Vehicle, age_s: Scalar) -> Scalar:
+    """How far behind the present a sample of that age is known to be."""
+    return clip(vehicle.delay_s + age_s, 0.0, _MAX_LEAD_S)
+
+
+def update_estimate(
+    estimate: Estimate,
+    vehicle: Vehicle,
+    sample: State,
+    sent: Command,
+    dt_s: Scalar,
+    reads_accelerometer: bool = False,
+    turning_b: Vec3 | None = None,
+) -> None:
+    """Take in `sample`, `dt_s` after `sent` went out. A rate loop, if one is flying, is giving `turning_b`."""
+    before = aged(estimate, dt_s)
+    screen_sample(estimate, sample, dt_s, reads_accelerometer)
+    _model_rotors(estimate, vehicle, sent, dt_s, turning_b)
+    _follow_rotation(estimate, vehicle, before, per_rotor=turning_b is None)
+    _follow_translation(estimate, vehicle, before, dt_s)
+
+
+def _model_rotors(estimate: Estimate, vehicle: Vehicle, sent: Command, dt_s: Scalar, turning_b: Vec3 | None) -> None:
+    filters, share = estimate.filters, dt_s / (vehicle.rotor_lag_s + dt_s + TINY)
+    estimate.thrust_m_s2 += (sent.thrust_m_s2 - estimate.thrust_m_s2) * share
+    if turning_b:  # a mixer gives torque first, and thrust from what is left
+        swing_m_s2 = GRAVITY * reduce(
+            maximum, (absolute(rotor.per_turning.horizontal().dot(turning_b)) for rotor in vehicle.rotors)
+        )
+        estimate.thrust_m_s2 = minimum(
+            maximum(estimate.thrust_m_s2, swing_m_s2),
+            maximum(vehicle.level_thrust_m_s2 - swing_m_s2, vehicle.level_thrust_m_s2 / 2),
+        )
+    rotors_g = zip(estimate.rotors_g, vehicle.in_hovers(sent.rotors), strict=True)
+    estimate.rotors_g = [rotor + (wanted - rotor) * share for rotor, wanted in rotors_g]
+    estimate.turning_b = vehicle.turning_b(estimate.rotors_g)
+
+    share = dt_s / (lead_s(vehicle, estimate.rotation.age_s) + dt_s + TINY)
+    filters.sensed_thrust_m_s2 += (estimate.thrust_m_s2 - filters.sensed_thrust_m_s2) * share
+    filters.sensed_turning_b += (estimate.turning_b - filters.sensed_turning_b) * share
+
+
+def _new_gap_s(before_age_s: Scalar, age_s: Scalar, had_one: Flag) -> Scalar:
+    """Between the last sample and this one, or 0 if it is not new: a link may bring fewer samples than ticks."""
+    return where(had_one & (before_age_s - age_s > MIN_GAP_S), before_age_s - age_s, 0.0)
+
+
+def _imbalance_width_rad_s(estimate: Estimate, vehicle: Vehicle) -> Vec3:
+    """Wide at first, when nothing is known. Narrow in a hard turn, where an error in lag would pass for imbalance."""
+    turn_b = (estimate.filters.sensed_turning_b + estimate.imbalance_b).horizontal()
+    hardness = turn_b.dot(turn_b) / (_HARD_TURN**2 * vehicle.hover_turning_b.x * vehicle.hover_turning_b.y)
+    first = _FIRST_TORQUE_RAD_S / (1 + estimate.running_s / _FIRST_TORQUE_S)
+    width = maximum(first, _TORQUE_RAD_S) / (1 + hardness)
+    return Vec3(width, width, _YAW_TORQUE_RAD_S)
+
+
+def _follow_rotation(estimate: Estimate, vehicle: Vehicle, before: Samples, per_rotor: bool) -> None:
+    filters, old, new = estimate.filters, before.rotation, estimate.rotation
+    gap_s = _new_gap_s(old.age_s, new.age_s, before.has_rotation)
+    roll, pitch, yaw = old.rates_b + filters.rates.residual
+    gyroscopic_b = vehicle.coupling.times(Vec3(pitch * yaw, yaw * roll, roll * pitch))
+    # An imbalance grows with the thrust. The observer itself allows for as much as a hover has.
+    beyond_hover_b = estimate.imbalance_b * (filters.sensed_thrust_m_s2 / GRAVITY - 1)
+    change_b = choose(gap_s > 0, new.rates_b - old.rates_b, Vec3())
+    roughness_b = (change_b - filters.gyro_change_b) / math.sqrt(6)  # as large as white noise, and blind to motion
+    filters.gyro_change_b = choose(gap_s > 0, change_b, filters.gyro_change_b)
+    miss_b = (filters.sensed_turning_b + gyroscopic_b + beyond_hover_b) * gap_s - change_b
+    observe(filters.rates, miss_b, gap_s, _RATES, _imbalance_width_rad_s(estimate, vehicle), roughness_b)
+    most_b = vehicle.hover_turning_b * _MAX_IMBALANCE
+    estimate.imbalance_b = filters.rates.disturbance = filters.rates.disturbance.clipped(most_b)
+    estimate.angular_acceleration_b = (
+        estimate.turning_b + gyroscopic_b + estimate.imbalance_b * (estimate.thrust_m_s2 / GRAVITY)
     )
-    estimate.rotation = choose(
-        rotation_is_good, replace(sample.rotation, attitude=sample.rotation.attitude.normalized()), held
+
+    turn = old.attitude.inverse() * new.attitude
+    miss_b = (old.rates_b + new.rates_b) * (gap_s / 2) - turn.vector() * where(turn.w < 0, -2.0, 2.0)
+    smooth(filters.attitude, choose(gap_s > 0, miss_b, Vec3()), gap_s, _ATTITUDE_RAD_S, _MOST_ATTITUDE_NOISE_RAD)
+
+    now = estimate.now
+    now.rates_b = estimate.rates_on_rotors_b = new.rates_b + filters.rates.correction()
+    if not per_rotor:
+        observe(filters.gyro, Vec3() - change_b, gap_s, _GYRO, Vec3(*[_GYRO.widest_rad_s] * 3), roughness_b)
+        now.rates_b = new.rates_b + filters.gyro.correction()
+    ahead_b = filters.attitude.residual + now.rates_b * lead_s(vehicle, new.age_s)
+    now.attitude = (new.attitude * Quat(1.0, *(ahead_b / 2))).normalized()
+    estimate.seen.attitude = (new.attitude * Quat(1.0, *(filters.attitude.residual / 2))).normalized()
+    estimate.seen.rates_b = now.rates_b
+
+
+def _follow_translation(estimate: Estimate, vehicle: Vehicle, before: Samples, dt_s: Scalar) -> None:
+    filters, old, new = estimate.filters, before.translation, estimate.translation
+    axis_w = (before.rotation.attitude.thrust_axis() + estimate.rotation.attitude.thrust_axis()) / 2
+    axis_w = choose(before.has_rotation, axis_w, UP)
+    modelled_w = axis_w * filters.sensed_thrust_m_s2 - UP * GRAVITY
+    filters.modelled_gain_w += modelled_w * dt_s
+    filters.modelled_s += dt_s
+
+    gap_s = _new_gap_s(old.age_s, new.age_s, before.has_translation & estimate.has_translation)
+    miss_w = (old.velocity_w + new.velocity_w) * (gap_s / 2) - (new.position_w - old.position_w)
+    smooth(filters.position, choose(gap_s > 0, miss_w, Vec3()), gap_s, _POSITION_RAD_S, _MOST_POSITION_NOISE_M)
+
+    change_w, span_s = new.velocity_w - old.velocity_w, filters.repeated_s + gap_s
+    is_new = (gap_s > 0) & ((change_w.dot(change_w) > 0) | (span_s > _MAX_REPEAT_S))
+    miss_w = filters.modelled_gain_w * (span_s / maximum(filters.modelled_s, TINY)) - change_w
+    widths_rad_s = Vec3(_VELOCITY.widest_rad_s, _VELOCITY.widest_rad_s, _LIFT_RAD_S)
+    observe(filters.velocity, choose(is_new, miss_w, Vec3()), where(is_new, span_s, 0.0), _VELOCITY, widths_rad_s)
+    estimate.disturbance_w = filters.velocity.disturbance = filters.velocity.disturbance.limited(MAX_DISTURBANCE_M_S2)
+    estimate.weight_m_s2 += (GRAVITY - estimate.disturbance_w.z - estimate.weight_m_s2) * minimum(
+        dt_s / _WEIGHING_S, 1.0
     )
-    estimate.has_rotation |= rotation_is_good
+    filters.modelled_gain_w = choose(is_new, Vec3(), filters.modelled_gain_w)
+    filters.modelled_s, filters.repeated_s = where(is_new, 0.0, filters.modelled_s), where(is_new, 0.0, span_s)
 
-    before = replace(estimate.translation, age_s=estimate.translation.age_s + dt_s)
-    translation_is_good = (
-        is_bounded(sample.translation)
-        & is_real_velocity(sample.translation.velocity_w)
-        & _is_timely(sample.translation.age_s, before.age_s, estimate.has_translation)
+    # A velocity that keeps outrunning the position has a bias, which the position's residual measures.
+    bias_w = filters.position.residual * (_VELOCITY_BIAS_SHARE * _POSITION_RAD_S)
+    filters.velocity_bias_w += (bias_w - filters.velocity_bias_w) * minimum(dt_s * _VELOCITY_BIAS_RAD_S, 1.0)
+    now, ahead_s = estimate.now, lead_s(vehicle, new.age_s)
+    gain_w = (modelled_w + estimate.disturbance_w) * ahead_s
+    estimate.seen.velocity_w = new.velocity_w + filters.velocity.correction() - filters.velocity_bias_w
+    now.velocity_w = estimate.seen.velocity_w + gain_w
+    now.position_w = estimate.seen.position_w = (
+        new.position_w + filters.position.residual + (now.velocity_w - gain_w / 2) * ahead_s
     )
-    estimate.translation = choose(translation_is_good, sample.translation, before)
-
-    _model_thrust(estimate, vehicle, sent, dt_s)
-    _observe_disturbance(estimate, before)
-    starts_again = _starts_again(estimate, before, dt_s)
-    estimate.has_translation = (estimate.has_translation | translation_is_good) & negate(starts_again)
-
-
-def is_bounded(record: Any) -> Flag:
-    return all_of(absolute(value) < _MAX_VALUE for value in leaves(record))  # false for NaN
-
-
-def is_real_rotation(attitude: Quat, rates_b: Vec3) -> Flag:
-    return (absolute(attitude.norm() - 1) < _MAX_NORM_ERROR) & (rates_b.norm() < MAX_REAL_RATE_RAD_S)
-
-
-def is_real_velocity(velocity: Vec3) -> Flag:
-    return velocity.norm() < _MAX_SPEED_M_S
-
-
-def _is_timely(age_s: Scalar, held_age_s: Scalar, holds_one: Flag) -> Flag:
-    """Neither from the future nor older than the sample in hand, as one with a damaged stamp would seem."""
-    return (age_s > -_STAMP_SLACK_S) & (age_s < held_age_s + where(holds_one, _STAMP_SLACK_S, _MAX_FIRST_AGE_S))
-
-
-def _starts_again(estimate: Estimate, before: Translation, dt_s: Scalar) -> Flag:
-    """The set-point starts at the first position, which nothing has vouched for. An early jump casts doubt on it."""
-    gap_s = before.age_s - estimate.translation.age_s
-    surprise_w = estimate.translation.position_w - before.position_w - before.velocity_w * gap_s
-    is_early = (estimate.steady_s < _TRUSTED_AFTER_S) & (estimate.running_s < _MAX_START_S)
-    jumped = is_early & estimate.has_translation & (surprise_w.dot(surprise_w) > _JUMP_M**2)
-    estimate.steady_s = where(jumped, 0.0, estimate.steady_s + dt_s)
-    estimate.running_s += dt_s
-    return jumped
-
-
-def _model_thrust(estimate: Estimate, vehicle: Vehicle, sent: Command, dt_s: Scalar) -> None:
-    share = smoothing(dt_s, vehicle.rotor_lag_s)
-    shortfall = sent.thrust_m_s2 - estimate.thrust_m_s2
-    impulse = sent.thrust_m_s2 * dt_s - shortfall * vehicle.rotor_lag_s * share
-    estimate.modelled_gain_w += estimate.rotation.attitude.thrust_axis() * impulse - UP * (GRAVITY * dt_s)
-    estimate.modelled_s += dt_s
-    estimate.thrust_m_s2 += shortfall * share
-    thrust_to_weight = vehicle.max_thrust_m_s2 / GRAVITY
-    estimate.rotors_g = [
-        rotor + (wanted * thrust_to_weight * mix.per_load - rotor) * share
-        for rotor, wanted, mix in zip(estimate.rotors_g, sent.rotors, vehicle.rotors, strict=True)
-    ]
-
-
-def _observe_disturbance(estimate: Estimate, before: Translation) -> None:
-    # Only a new sample says anything about acceleration, and a link may bring fewer of those than ticks.
-    gap_s = before.age_s - estimate.translation.age_s
-    is_new = gap_s > _MIN_SAMPLE_GAP_S
-    measured_w = (estimate.translation.velocity_w - before.velocity_w) / maximum(gap_s, _MIN_SAMPLE_GAP_S)
-    modelled_w = estimate.modelled_gain_w / maximum(estimate.modelled_s, TINY)
-    share = where(is_new & estimate.has_translation, smoothing(gap_s, OBSERVER_LAG_S), 0.0)
-    disturbance_w = estimate.disturbance_w + (measured_w - modelled_w - estimate.disturbance_w) * share
-    estimate.disturbance_w = disturbance_w.limited(MAX_DISTURBANCE_M_S2)
-    estimate.modelled_gain_w = choose(is_new, Vec3(), estimate.modelled_gain_w)
-    estimate.modelled_s = where(is_new, 0.0, estimate.modelled_s)

@@ -15,6 +15,8 @@ class Fault(IntEnum):
     RATE = 7
     HEIGHT = 8
     DISTANCE = 9
+    SPIN = 10
+    OSCILLATION = 11
 
     def __str__(self) -> str:
         return _FAULTS[self]
@@ -26,6 +28,7 @@ class Abort(IntEnum):
     OUTER_ENVELOPE = 2
     ACTOR_FAILED = 3
     NO_COMMAND = 4
+    UNREST = 5
 
     def __str__(self) -> str:
         return _ABORTS[self]
@@ -42,6 +45,8 @@ _FAULTS = {
     Fault.RATE: "body rate left the envelope",
     Fault.HEIGHT: "height left the envelope",
     Fault.DISTANCE: "distance left the envelope",
+    Fault.SPIN: "the vehicle kept spinning",
+    Fault.OSCILLATION: "the vehicle kept oscillating",
 }
 _ABORTS = {
     Abort.NONE: "nothing went wrong",
@@ -49,4 +54,5 @@ _ABORTS = {
     Abort.OUTER_ENVELOPE: "the PID passed the outer envelope",
     Abort.ACTOR_FAILED: "the actor failed with the fallback off",
     Abort.NO_COMMAND: "the PID's command was not finite",
+    Abort.UNREST: "the PID could not calm a spin or an oscillation",
 }

@@ -1,17 +1,28 @@
-"""Envelopes: a state goes in, and a fault comes out."""
+"""Envelopes: a state and a proposed command go in, and a fault comes out."""
 
 import math
 from dataclasses import dataclass
 
 from flightrt.control.estimator import Estimate
 from flightrt.control.faults import Fault
+from flightrt.control.rate_loop import Response
 from flightrt.control.setpoint import Setpoint, apparent_disturbance
+from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Scalar, absolute, maximum, minimum, sqrt, where
-from flightrt.vehicle.airframe import Vehicle
-from flightrt.vehicle.geometry import GRAVITY, UP, tilt
+from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Vec3, tilt
+from flightrt.vehicle.model import Vehicle
+from flightrt.vehicle.state import Command
 
+# These were fitted to the PID's recoveries from wrong actors, with slower rotors and more mass than it was told of.
+_ACTING_S = 0.02  # how long a command may stay in force before the PID's can replace it
+_SPOOLING = 0.8  # of the rotors' lag, for which their present torque goes on
 _RECOVERY_RAD_S = 7.0
-_BRAKING_SHARE = 0.5  # of the spare thrust: wind and model error may take the rest
+_LEAN_SHARE = 0.7  # of the way to its furthest lean, which stands for the whole turn
+_TORQUE_COST = 0.3  # of the thrust, in a hard turn
+_RETURNING_PER_S, _KEPT_SHARE = 3.0, 0.6
+_BRAKING_SHARE = 0.5  # of the spare thrust: model error and the next gust may take the rest
+_LEAST_SPARE_SHARE = 0.3
+_WIND_ON_LIFT, _WIND_ON_BRAKING = 0.8, 0.5
 
 
 @dataclass(frozen=True)
@@ -41,39 +52,71 @@ def sideways_m_s2(vehicle: Vehicle) -> Scalar:
     return sqrt(most * most - GRAVITY * GRAVITY)
 
 
-def excursion(vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint) -> Envelope:
-    """The smallest envelope that the vehicle is inside."""
-    attitude, rates_b = estimate.rotation.attitude, estimate.rotation.rates_b
-    axis_w = attitude.thrust_axis()
-    leaning_w = attitude.rotate(rates_b).cross(axis_w)
-    # How fast the tilt grows. The floor keeps it defined when upright, where tilt is no concern.
-    growth = maximum(-leaning_w.z / maximum(axis_w.horizontal().norm(), 0.1), 0.0)
-    turn_stops_in_s = vehicle.rate_half_rise_s + rates_b.horizontal().norm() / (2 * vehicle.max_acceleration_rad_s2)
-    tilt_rad = tilt(axis_w) + growth * turn_stops_in_s
+def committed(
+    vehicle: Vehicle, estimate: Estimate, response: Response, per_rotor: bool, command: Command
+) -> tuple[Scalar, Vec3]:
+    """The thrust and the body rates that the vehicle will reach if `command` goes out, whatever is sent after it."""
+    rates_b, half_rise_s = estimate.now.rates_b, response.half_rise_s
+    thrust_m_s2 = estimate.thrust_m_s2 + (command.thrust_m_s2 - estimate.thrust_m_s2) * (
+        _ACTING_S / (_ACTING_S + vehicle.rotor_lag_s)
+    )
+    if per_rotor:
+        asked_b = vehicle.turning_b(vehicle.in_hovers(command.rotors))
+        asked_b += estimate.imbalance_b * (command.thrust_m_s2 / GRAVITY)
+        spooling_s = _SPOOLING * vehicle.rotor_lag_s / vehicle.own_loop.overdrive
+        return thrust_m_s2, rates_b + estimate.angular_acceleration_b * spooling_s + asked_b * _ACTING_S
+    asked_b = (command.rates_b - rates_b) * (_ACTING_S / (_ACTING_S + half_rise_s))
+    return thrust_m_s2, rates_b + response.acceleration_b * (_SPOOLING * half_rise_s / 2) + asked_b
 
-    # The present acceleration goes on until the PID has turned the thrust round. Only then does braking start.
-    offset_w = estimate.translation.position_w - setpoint.position_w
-    drift_w = estimate.translation.velocity_w - setpoint.velocity_w
-    acceleration_w = axis_w * estimate.thrust_m_s2 + apparent_disturbance(estimate, setpoint) - UP * GRAVITY
-    turning_s = vehicle.rate_half_rise_s + tilt_rad / _RECOVERY_RAD_S
+
+def excursion(
+    vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint, half_rise_s: Scalar, thrust_m_s2: Scalar, rates_b: Vec3
+) -> Envelope:
+    """The smallest envelope in which the PID could stop a vehicle that is `committed` to that thrust and rates."""
+    now, disturbance_w = estimate.now, apparent_disturbance(estimate, setpoint)
+    turn_stops_in_s = half_rise_s + rates_b.horizontal().norm() / (2 * vehicle.max_acceleration_rad_s2)
+    turn_b = rates_b.horizontal() * turn_stops_in_s
+    # The thrust axis once the turn has been stopped. The form is exact to third order in the turn.
+    leant_w = now.attitude.rotate(Vec3(turn_b.y, -turn_b.x, 1 - turn_b.dot(turn_b) / 3))
+    axis_w, leant_w = now.attitude.thrust_axis(), leant_w / maximum(leant_w.norm(), TINY)
+
+    # That lean goes on until the PID has turned the thrust against the wind. Only then does braking start.
+    offset_w, drift_w = now.position_w - setpoint.position_w, now.velocity_w - setpoint.velocity_w
+    upright_w = UP * GRAVITY - disturbance_w
+    wrong_rad = (leant_w - upright_w / maximum(upright_w.norm(), TINY)).norm()
+    turning_s = turn_stops_in_s + half_rise_s + wrong_rad / _RECOVERY_RAD_S
+    lifting_m_s2 = minimum(thrust_m_s2, vehicle.level_thrust_m_s2 * (1 - _TORQUE_COST * minimum(wrong_rad, 1.0)))
+    leaning_w = axis_w + (leant_w - axis_w) * _LEAN_SHARE
+    pushing_w = leaning_w.horizontal() * maximum(thrust_m_s2, GRAVITY) + UP * (leaning_w.z * lifting_m_s2)
+    acceleration_w = pushing_w - upright_w
+    # The PID would keep much of a lean that is bringing the vehicle back, and end it in time.
+    is_helping = acceleration_w.horizontal().dot(drift_w + offset_w * _RETURNING_PER_S) < 0
+    acceleration_w -= acceleration_w.horizontal() * where(is_helping, _KEPT_SHARE, 0.0)
     turned_w = offset_w + (drift_w + acceleration_w * (turning_s / 2)) * turning_s
-    drift_w += acceleration_w * turning_s
-
-    vertical = _BRAKING_SHARE * where(drift_w.z < 0, _usable_m_s2(vehicle) - GRAVITY, GRAVITY)
-    sideways = _BRAKING_SHARE * sideways_m_s2(vehicle)
-    stopped_z = turned_w.z + drift_w.z * absolute(drift_w.z) / (2 * vertical)
-    stopped_w = turned_w + drift_w * (drift_w.horizontal().norm() / (2 * sideways))
+    stopped_w = turned_w + _braking_w(vehicle, estimate, disturbance_w, drift_w + acceleration_w * turning_s)
     return Envelope(
-        tilt_rad=tilt_rad,
-        rate_rad_s=rates_b.norm(),
-        height_m=maximum(absolute(offset_w.z), absolute(stopped_z)),
+        tilt_rad=tilt(choose(leant_w.z < axis_w.z, leant_w, axis_w)),
+        rate_rad_s=sqrt(maximum(now.rates_b.dot(now.rates_b), rates_b.dot(rates_b))),
+        height_m=maximum(absolute(offset_w.z), absolute(stopped_w.z)),
         distance_m=maximum(offset_w.horizontal().norm(), stopped_w.horizontal().norm()),
     )
 
 
-def breach(reached: Envelope, limits: Envelope) -> Scalar:
+def _braking_w(vehicle: Vehicle, estimate: Estimate, disturbance_w: Vec3, drift_w: Vec3) -> Vec3:
+    """How far the vehicle goes while it brakes. Wind takes some of the thrust that it has to spare."""
+    usable_m_s2, wind_w = _usable_m_s2(vehicle), disturbance_w.horizontal()
+    spare_m_s2 = usable_m_s2 - (UP * estimate.weight_m_s2 - wind_w * _WIND_ON_LIFT).norm()
+    vertical = where(drift_w.z < 0, maximum(spare_m_s2, _LEAST_SPARE_SHARE * (usable_m_s2 - GRAVITY)), GRAVITY)
+    speed_m_s, calm_m_s2 = drift_w.horizontal().norm(), sideways_m_s2(vehicle)
+    downwind_m_s2 = wind_w.dot(drift_w) / maximum(speed_m_s, TINY)
+    sideways = maximum(calm_m_s2 - _WIND_ON_BRAKING * downwind_m_s2, _LEAST_SPARE_SHARE * calm_m_s2)
+    level_s, vertical_s = speed_m_s / (_BRAKING_SHARE * sideways), absolute(drift_w.z) / (_BRAKING_SHARE * vertical)
+    return drift_w.times(Vec3(level_s, level_s, vertical_s)) / 2
+
+
+def breach(reached: Envelope, limits: Envelope, otherwise: Scalar = Fault.NONE) -> Scalar:
     """The first limit that is passed, as a `Fault`. A NaN passes its limit."""
-    fault: Scalar = Fault.NONE
+    fault = otherwise
     for value, limit, name in (
         (reached.distance_m, limits.distance_m, Fault.DISTANCE),
         (reached.height_m, limits.height_m, Fault.HEIGHT),

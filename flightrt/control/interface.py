@@ -3,7 +3,7 @@
 import ctypes
 import math
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,16 +12,15 @@ from numpy.typing import ArrayLike, NDArray
 from flightrt.compiler.calls import Call, Function
 from flightrt.compiler.gather import gatherer
 from flightrt.compiler.routines import compile_routines
-from flightrt.control.estimator import is_bounded
 from flightrt.control.faults import Abort, Fault
 from flightrt.control.supervisor import Status
 from flightrt.errors import InputError, one_line
 from flightrt.policies.contract import Contract
-from flightrt.tracing.records import Struct, allocate, choose
+from flightrt.tracing.records import Struct, allocate
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle import state as records
-from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
+from flightrt.vehicle.geometry import Quat, Vec3
 
 
 class State(NamedTuple):
@@ -96,7 +95,7 @@ class Command:
 
 
 _SIZES = (3, 3, 4, 3, 3, 1)  # of the fields of `State`
-_AT_REST = (0.0, 0.0, GRAVITY)
+_UNMEASURED = (math.nan,) * 3
 
 
 @dataclass
@@ -105,13 +104,10 @@ class _Doubles:
     values: list[Scalar]
 
 
-def _accept(needs_force: bool, given: _Doubles, state: records.State) -> None:
+def _accept(given: _Doubles, state: records.State) -> None:
     values, age_s = given.values, given.values[16]
-    force_b = Vec3(*values[13:16])
-    if not needs_force:  # the law would drop the attitude along with a bad reading that nothing uses
-        force_b = choose(is_bounded(force_b), force_b, Vec3(*_AT_REST))
     state.translation = records.Translation(Vec3(*values[0:3]), Vec3(*values[3:6]), age_s)
-    state.rotation = records.Rotation(Quat(*values[6:10]), Vec3(*values[10:13]), force_b, age_s)
+    state.rotation = records.Rotation(Quat(*values[6:10]), Vec3(*values[10:13]), Vec3(*values[13:16]), age_s)
 
 
 def _publish(command: records.Command, status: Status, published: _Doubles) -> None:
@@ -119,9 +115,9 @@ def _publish(command: records.Command, status: Status, published: _Doubles) -> N
 
 
 @cache
-def _compiled_accept(needs_force: bool) -> Function:
+def _compiled_accept() -> Function:
     given = _Doubles([0.0] * sum(_SIZES))
-    return compile_routines(trace("accept", partial(_accept, needs_force), given=given, state=records.State()))[0]
+    return compile_routines(trace("accept", _accept, given=given, state=records.State()))[0]
 
 
 @cache
@@ -136,9 +132,9 @@ class StatePort:
     def __init__(self, contract: Contract, state: Struct) -> None:
         given = allocate(_Doubles([0.0] * sum(_SIZES)))
         self._values = np.frombuffer(given, np.float64)
-        self._needs_force = any(term.quantity == "specific_force" for term in contract.observation)
-        self.accept: Call = _compiled_accept(self._needs_force).bind(given, state)
-        self.take = gatherer(State, _SIZES, self._values, {} if self._needs_force else {4: _AT_REST})
+        self._needs_force = contract.observes("specific_force")
+        self.accept: Call = _compiled_accept().bind(given, state)
+        self.take = gatherer(State, _SIZES, self._values, {} if self._needs_force else {4: _UNMEASURED})
 
     def take_slowly(self, state: State | None) -> None:
         """Any other form of numbers. None stands for a missing sample."""
@@ -150,7 +146,7 @@ class StatePort:
         if state.specific_force_b is None:
             if self._needs_force:
                 raise InputError("This actor observes the accelerometer", "Give the State a specific_force_b")
-            state = state._replace(specific_force_b=_AT_REST)
+            state = state._replace(specific_force_b=_UNMEASURED)
         parts = zip(State._fields, state, _SIZES, strict=True)
         self._values[:] = [value for name, part, size in parts for value in _numbers(f"State.{name}", part, size)]
 

@@ -7,23 +7,31 @@ until its cut-off, and calls `decide`. This one source is traced for the host, f
 from dataclasses import dataclass, field, replace
 
 from flightrt.control.actions import to_action, to_command
-from flightrt.control.estimator import Estimate, is_bounded, update_estimate
+from flightrt.control.conduct import Shadow, Unrest, judge_shadow, watch_unrest
+from flightrt.control.estimator import Estimate, update_estimate
 from flightrt.control.faults import Abort, Fault
-from flightrt.control.guard import Envelope, excursion
-from flightrt.control.observation import ObservationMemory, observe, quantities
-from flightrt.control.pid import Gains, hold_heading, standby_command
+from flightrt.control.guard import Envelope, committed, excursion
+from flightrt.control.observation import ObservationMemory, actor_pace, observe, quantities
+from flightrt.control.pid import Gains, cascade
+from flightrt.control.rate_loop import Response, drive_rotors, fit_response, pace
 from flightrt.control.reference import Reference
 from flightrt.control.route import Progress, Route, follow_route
 from flightrt.control.route_config import RouteConfig
-from flightrt.control.setpoint import Setpoint, as_hover, take_reference, trim_setpoint
-from flightrt.control.supervisor import Rules, Status, supervise
+from flightrt.control.screening import is_bounded
+from flightrt.control.setpoint import MAX_STEP_S, Setpoint, as_hover, take_reference, trim_setpoint
+from flightrt.control.supervisor import Evidence, Rules, Status, blames_actor, supervise
 from flightrt.control.timing import Timing
 from flightrt.policies.contract import Contract
 from flightrt.tracing.records import choose, leaves, overwrite
 from flightrt.tracing.scalar import Flag, Scalar, all_of, clip, equal, is_finite, maximum, minimum, negate, where
-from flightrt.vehicle.airframe import Airframe, Vehicle
+from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY, Vec3
+from flightrt.vehicle.mixer import rotors_command
+from flightrt.vehicle.model import Vehicle
 from flightrt.vehicle.state import Command, State
+
+_TRIM_PER_S = 0.5
+_MADE_UP_SHARE = 0.6  # of a known delay, for the PID, by carrying the state forward
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,6 @@ class Settings:
     period_s: Scalar
     gains: Gains = field(default_factory=Gains)
     rules: Rules = field(default_factory=Rules)
-    trim_per_s: Scalar = 0.5
     route: Route = field(default_factory=Route)
 
 
@@ -45,7 +52,7 @@ def make_settings(
     """With nowhere else to go, the target is `home_w`, or failing that where the vehicle starts."""
     target_w = Vec3(*route.goto) if route and route.goto else home_w
     record = replace(route.record if route else Route(), from_start=target_w is None)
-    return Settings(airframe.vehicle(), target_w or Vec3(), timing.period_s, gains, rules, route=record)
+    return Settings(airframe.vehicle(), target_w or Vec3(), timing.period_s, gains, rules.on(airframe), route=record)
 
 
 @dataclass
@@ -70,7 +77,10 @@ class Memory:
     chosen: Command
     standby: Command
     estimate: Estimate
+    response: Response = field(default_factory=Response)
     setpoint: Setpoint = field(default_factory=Setpoint)
+    unrest: Unrest = field(default_factory=Unrest)
+    shadow: Shadow = field(default_factory=Shadow)
     reached: Envelope = field(default_factory=lambda: Envelope(0.0, 0.0, 0.0, 0.0))
     status: Status = field(default_factory=Status)
     step_s: Scalar = 0.0
@@ -103,10 +113,17 @@ def hover_command(vehicle: Vehicle) -> Command:
     return Command(rotors=[GRAVITY / vehicle.max_thrust_m_s2 * rotor.load for rotor in vehicle.rotors])
 
 
-def screen(settings: Settings, state: State, acting: Command, memory: Memory, exchange: Exchange) -> None:
+def screen(
+    contract: Contract, settings: Settings, state: State, acting: Command, memory: Memory, exchange: Exchange
+) -> None:
     """Take in the state and the time. `acting` is the command in force since the last tick."""
     exchange.dt_s = where(is_bounded([exchange.dt_s]) & (exchange.dt_s >= 0), exchange.dt_s, settings.period_s)
-    update_estimate(memory.estimate, settings.vehicle, state, acting, exchange.dt_s)
+    estimate, per_rotor = memory.estimate, contract.action.per_rotor
+    turning_b, reads_force = None if per_rotor else memory.response.acceleration_b, contract.observes("specific_force")
+    update_estimate(estimate, settings.vehicle, state, acting, exchange.dt_s, reads_force, turning_b)
+    # A per-rotor actor asks for no rates.
+    was_asked = negate(equal(memory.status.cause, Fault.NONE) & per_rotor)
+    fit_response(memory.response, settings.vehicle, per_rotor, acting.rates_b, was_asked, estimate, exchange.dt_s)
 
 
 def route(settings: Settings, memory: Memory, exchange: Exchange, progress: Progress, reference: Reference) -> None:
@@ -122,34 +139,42 @@ def prepare(
 ) -> None:
     """Make the observation and the PID's command."""
     vehicle, estimate, setpoint = settings.vehicle, memory.estimate, memory.setpoint
-    take_reference(setpoint, reference, estimate, vehicle)
-    memory.standby = standby_command(settings.gains, vehicle, estimate, setpoint, contract.action.per_rotor)
+    take_reference(setpoint, reference, estimate, memory.response.half_rise_s)
+    felt_s = memory.response.half_rise_s - _MADE_UP_SHARE * vehicle.delay_s
+    slowed = pace(vehicle, felt_s, settings.gains.half_rise_s)
+    thrust_m_s2, rates_b = cascade(settings.gains, vehicle, estimate, setpoint, slowed)
+    rotors = drive_rotors(vehicle, estimate, thrust_m_s2, rates_b)
+    per_rotor = contract.action.per_rotor
+    memory.standby = rotors_command(vehicle, rotors, rates_b) if per_rotor else Command(thrust_m_s2, rates_b, rotors)
     look(contract, vehicle, acting, memory, exchange)
 
 
 def look(contract: Contract, vehicle: Vehicle, acting: Command, memory: Memory, exchange: Exchange) -> None:
     """Make the observation from the estimate and the set-point in `memory`."""
-    setpoint = memory.setpoint
-    seen = as_hover(memory.estimate, setpoint, any(term.quantity == "disturbance" for term in contract.observation))
-    available = quantities(vehicle, seen, setpoint, acting, memory.observation.last_action)
-    exchange.observation = observe(contract, memory.observation, available, exchange.dt_s, memory.step_ended)
-    memory.observation.started = setpoint.placed
+    setpoint, response, past = memory.setpoint, memory.response, memory.observation
+    seen = as_hover(memory.estimate, setpoint, contract.observes("disturbance"))
+    available = quantities(contract, vehicle, seen, response, setpoint, acting, past.last_action)
+    dt_s = exchange.dt_s * actor_pace(contract, vehicle, response)
+    exchange.observation = observe(contract, past, available, dt_s, memory.step_ended)
+    past.started = setpoint.placed
+
+
+def propose(contract: Contract, vehicle: Vehicle, memory: Memory, action: list[Scalar]) -> Command:
+    """An actor that gives no yaw rate is given the PID's."""
+    slowed = actor_pace(contract, vehicle, memory.response)
+    return to_command(contract.action, vehicle, memory.estimate, action, memory.standby.rates_b.z, slowed)
 
 
 def decide(contract: Contract, settings: Settings, memory: Memory, exchange: Exchange, command: Command) -> None:
     """Put the actor's command or the PID's in `command`."""
     vehicle, estimate, setpoint = settings.vehicle, memory.estimate, memory.setpoint
     exchange.verdict = where(memory.status.latched, Fault.NO_ACTOR, exchange.verdict)
-    yaw_rate = hold_heading(estimate, setpoint)
-    memory.proposed = wanted = to_command(
-        contract.action, vehicle, exchange.action, estimate.rotation.rates_b, yaw_rate
-    )
+    memory.proposed = wanted = propose(contract, vehicle, memory, exchange.action)
     # Each stage is checked, since a network or a limit can turn what is not finite into something plausible.
     finite = _all_finite([exchange.observation, exchange.action, wanted])
     fault = where(equal(exchange.verdict, Fault.NONE) & negate(finite), Fault.NOT_FINITE, exchange.verdict)
-    age_s = maximum(estimate.translation.age_s, estimate.rotation.age_s)
-    memory.reached = excursion(vehicle, estimate, setpoint)
-    supervise(memory.status, settings.rules, fault, memory.reached, age_s, exchange.dt_s)
+    evidence = _weigh(contract.action.per_rotor, vehicle, memory, fault, exchange.dt_s)
+    supervise(memory.status, settings.rules, evidence, exchange.dt_s)
 
     actor_flies = equal(memory.status.cause, Fault.NONE)
     chosen = choose(actor_flies, wanted, memory.standby)
@@ -157,17 +182,41 @@ def decide(contract: Contract, settings: Settings, memory: Memory, exchange: Exc
     memory.status.abort = where(broken & equal(memory.status.abort, Abort.NONE), Abort.NO_COMMAND, memory.status.abort)
     memory.chosen = choose(setpoint.placed & negate(broken), chosen, hover_command(vehicle))
     overwrite(command, memory.chosen)
-    trim_setpoint(setpoint, estimate, where(actor_flies, settings.trim_per_s, 0.0), exchange.dt_s)
+    # With the fallback off the actor is being scored, so it gets no help.
+    trim_setpoint(setpoint, estimate, where(actor_flies & settings.rules.fallback, _TRIM_PER_S, 0.0), exchange.dt_s)
+    keep_history(contract, settings, memory, exchange, actor_flies)
+    exchange.advance = memory.step_ended & equal(fault, Fault.NONE)
 
+
+def _weigh(per_rotor: bool, vehicle: Vehicle, memory: Memory, fault: Scalar, dt_s: Scalar) -> Evidence:
+    """The guard judges the command that would go out: the actor's, unless that has first to prove itself in shadow."""
+    estimate, setpoint, response = memory.estimate, memory.setpoint, memory.response
+    answered, in_shadow, step_s = equal(fault, Fault.NONE), blames_actor(memory.status.cause), minimum(dt_s, MAX_STEP_S)
+    judged = choose(answered & negate(in_shadow), memory.proposed, memory.standby)
+    coming = committed(vehicle, estimate, response, per_rotor, judged)
+    memory.reached = excursion(vehicle, estimate, setpoint, response.half_rise_s, *coming)
+    watch_unrest(memory.unrest, estimate, setpoint, step_s)
+    # An actor that was only late has given no cause to doubt which way it pushes.
+    flew_badly = memory.status.cause >= Fault.TILT
+    memory.shadow = choose(flew_badly, memory.shadow, Shadow())
+    commands = memory.proposed, memory.standby
+    is_right = judge_shadow(memory.shadow, vehicle, estimate, per_rotor, *commands, answered & flew_badly, step_s)
+    age_s = maximum(estimate.translation.age_s, estimate.rotation.age_s)
+    return Evidence(fault, memory.reached, age_s, memory.unrest, is_right)
+
+
+def keep_history(contract: Contract, settings: Settings, memory: Memory, exchange: Exchange, actor_flies: Flag) -> None:
     # A training step ends with the last tick that starts inside it. History then takes what was really sent.
     step_s = 1 / contract.rate_hz
     elapsed_s = memory.step_s + exchange.dt_s
     memory.step_ended = elapsed_s + 1.5 * settings.period_s > step_s
     memory.step_s = where(memory.step_ended, minimum(elapsed_s - step_s, 0.0), elapsed_s)
     own = [clip(value, *contract.action.range) for value in exchange.action]
-    flown = choose(actor_flies, own, to_action(contract.action, vehicle, memory.standby))
+    slowed = actor_pace(contract, settings.vehicle, memory.response)
+    flown = choose(
+        actor_flies, own, to_action(contract.action, settings.vehicle, memory.estimate, memory.standby, slowed)
+    )
     memory.observation.last_action = choose(memory.step_ended, flown, memory.observation.last_action)
-    exchange.advance = memory.step_ended & equal(fault, Fault.NONE)
 
 
 def _all_finite(record: object) -> Flag:

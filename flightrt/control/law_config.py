@@ -38,6 +38,7 @@ class _Pid(Config):
     climb_share: _Share = None
     urgency_per_g: Number | None = Field(default=None, ge=0, le=5)
     braking_share: _Share = None
+    height_weight: Number | None = Field(default=None, ge=1, le=100)
 
 
 class _Limits(Config):

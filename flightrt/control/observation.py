@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from itertools import islice
 
 from flightrt.control.estimator import Estimate, smoothing
+from flightrt.control.rate_loop import Response, balance, pace
 from flightrt.control.setpoint import Setpoint
 from flightrt.policies.contract import Contract, Term
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, clip, negate, sqrt, where
-from flightrt.vehicle.airframe import Vehicle
 from flightrt.vehicle.geometry import GRAVITY, UP
+from flightrt.vehicle.model import Vehicle
 from flightrt.vehicle.state import Command
 
 
@@ -37,36 +38,52 @@ class ObservationMemory:
 
 
 def quantities(
-    vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint, sent: Command, last_action: list[Scalar]
+    contract: Contract,
+    vehicle: Vehicle,
+    estimate: Estimate,
+    response: Response,
+    setpoint: Setpoint,
+    sent: Command,
+    last_action: list[Scalar],
 ) -> dict[tuple[str, str | None], Iterable[Scalar]]:
     """Everything that a term can ask for, by quantity and frame. Tracing keeps only what is used."""
-    attitude = estimate.rotation.attitude
+    seen, pace = estimate.seen, actor_pace(contract, vehicle, response)
+    attitude = seen.attitude
     # An actor's "world" has x along the held heading, so that it can take over a vehicle facing any way.
     relative = setpoint.heading.inverse() * attitude
+    rotors_g = estimate.rotors_g
+    if contract.action.balanced:
+        rotors_g = [rotor / factor for rotor, factor in zip(rotors_g, balance(vehicle, estimate), strict=True)]
     found: dict[tuple[str, str | None], Iterable[Scalar]] = {
         ("up", None): attitude.rows()[2] - UP,
         ("rotation_matrix", None): [value for row in relative.rows() for value in row],
         ("quaternion", None): [where(relative.w < 0, -part, part) for part in relative],
         ("euler", None): relative.euler(),
         ("action", None): last_action,
-        ("command", None): [sent.thrust_m_s2 / GRAVITY - 1, *sent.rates_b],
-        ("rotor_thrust", None): [rotor - 1 for rotor in estimate.rotors_g],
+        ("command", None): [sent.thrust_m_s2 / GRAVITY - 1, *(sent.rates_b / pace)],
+        ("thrust", None): [estimate.thrust_m_s2 / GRAVITY - 1],
+        ("rotor_thrust", None): [rotor - 1 for rotor in rotors_g],
+        ("angular_acceleration", None): [*(response.acceleration_b / (pace * pace))][:2],
         ("thrust_to_weight", None): [vehicle.level_thrust_m_s2 / GRAVITY],
-        ("max_angular_acceleration", None): [vehicle.max_acceleration_rad_s2],
-        ("rate_half_rise", None): [vehicle.rate_half_rise_s],
+        ("max_angular_acceleration", None): [vehicle.max_acceleration_rad_s2 / (pace * pace)],
+        ("rate_half_rise", None): [response.half_rise_s * pace],
+        ("rotor_lag", None): [vehicle.rotor_lag_s * pace],
+        ("observer_lag", None): [2 * pace / estimate.filters.velocity.width_rad_s],
     }
     for name, vector_w in (
-        ("position_error", estimate.translation.position_w - setpoint.position_w - setpoint.trim_w),
-        ("velocity", estimate.translation.velocity_w - setpoint.velocity_w),
+        ("position_error", (seen.position_w - setpoint.position_w - setpoint.trim_w) * (pace * pace)),
+        ("velocity", (seen.velocity_w - setpoint.velocity_w) * pace),
         ("disturbance", estimate.disturbance_w),
     ):
         found[name, "world"], found[name, "body"] = (setpoint.heading.unrotate(vector_w), attitude.unrotate(vector_w))
-    for name, vector_b in (
-        ("rates", estimate.rotation.rates_b),
-        ("specific_force", estimate.rotation.specific_force_b),
-    ):
+    for name, vector_b in (("rates", seen.rates_b / pace), ("specific_force", estimate.rotation.specific_force_b)):
         found[name, "world"], found[name, "body"] = relative.rotate(vector_b), vector_b
     return found
+
+
+def actor_pace(contract: Contract, vehicle: Vehicle, response: Response) -> Scalar:
+    """The actor's seconds in one of ours. A slow vehicle moves as a quick one does, on a larger scale."""
+    return pace(vehicle, response.half_rise_s, contract.paced_half_rise_s) if contract.paced_half_rise_s else 1.0
 
 
 def observe(

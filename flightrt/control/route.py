@@ -6,8 +6,9 @@ It starts with the vehicle, and moves to the target at a pace that either contro
 import math
 from dataclasses import dataclass, field, replace
 
-from flightrt.control.estimator import Estimate, is_bounded
+from flightrt.control.estimator import Estimate
 from flightrt.control.reference import Reference, extrapolate
+from flightrt.control.screening import is_bounded
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, clip, equal, maximum, minimum, negate, where

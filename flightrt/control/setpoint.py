@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
-from flightrt.control.estimator import Estimate, is_bounded
+from flightrt.control.estimator import Estimate
 from flightrt.control.reference import Reference
+from flightrt.control.screening import is_bounded
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, absolute, maximum, minimum, negate, where
-from flightrt.vehicle.airframe import Vehicle
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Quat, Vec3
 
 MAX_TRIM_M = 0.05
@@ -35,10 +35,10 @@ class Setpoint:
     """The acceleration to feed forward: the set-point's own, by the time that the vehicle has leant into it."""
 
 
-def take_reference(setpoint: Setpoint, reference: Reference, estimate: Estimate, vehicle: Vehicle) -> None:
+def take_reference(setpoint: Setpoint, reference: Reference, estimate: Estimate, half_rise_s: Scalar) -> None:
     """A reference that is stale or cannot be real counts as missing, as a sample does."""
     position_w = reference.position_w + reference.velocity_w * reference.age_s
-    lead_w = reference.acceleration_w + reference.jerk_w * (_LEANING_RISES * vehicle.rate_half_rise_s)
+    lead_w = reference.acceleration_w + reference.jerk_w * (_LEANING_RISES * half_rise_s)
     heading = reference.heading
     is_good = (
         is_bounded([position_w, reference.velocity_w, lead_w, reference.goal_w, reference.heading_rate_rad_s])
@@ -74,9 +74,9 @@ def as_hover(estimate: Estimate, setpoint: Setpoint, sees_disturbance: bool) -> 
         return replace(estimate, disturbance_w=apparent_disturbance(estimate, setpoint))
     force_w = setpoint.lead_w + UP * GRAVITY
     levelling = Quat(1.0, *(force_w.cross(UP) / maximum(force_w.norm() + force_w.z, TINY))).normalized()
-    return replace(estimate, rotation=replace(estimate.rotation, attitude=levelling * estimate.rotation.attitude))
+    return replace(estimate, seen=replace(estimate.seen, attitude=levelling * estimate.seen.attitude))
 
 
 def trim_setpoint(setpoint: Setpoint, estimate: Estimate, gain_per_s: Scalar, dt_s: Scalar) -> None:
-    error_w = (setpoint.position_w - estimate.translation.position_w).limited(_TRIMMED_ERROR_M)
+    error_w = (setpoint.position_w - estimate.now.position_w).limited(_TRIMMED_ERROR_M)
     setpoint.trim_w = (setpoint.trim_w + error_w * (gain_per_s * minimum(dt_s, MAX_STEP_S))).limited(MAX_TRIM_M)

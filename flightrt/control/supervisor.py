@@ -1,15 +1,19 @@
 """Who flies: take-over, hand-back, latching, and giving up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from flightrt.control import guard
+from flightrt.control.conduct import Unrest
 from flightrt.control.faults import Abort, Fault
 from flightrt.control.guard import Envelope, breach
 from flightrt.tracing.scalar import Flag, Scalar, equal, maximum, minimum, negate, where
+from flightrt.vehicle.airframe import Airframe
 
 _MAX_CREDIT_S = 0.02  # of one tick's time, so that a stall never counts as a healthy spell
 # After a stall this long, leaving the envelope is for a while the host's doing, and no strike.
 _UPSETTING_STALL_S, _EXCUSED_S = 0.05, 1.0
+_QUICK_S = 0.07  # a half-rise time
+_CALM = 0.5  # of the unrest that is a fault of the actor
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,15 @@ class Rules:
     stale_s: Scalar = 0.1
     outer_s: Scalar = 0.05
     """How long the outer envelope must be passed, so that one wild sample does not end a flight."""
+    unrest_to_abort: Scalar = 5.0
+    """Times the spin or oscillation that is a fault of the actor."""
+
+    def on(self, airframe: Airframe) -> "Rules":
+        """A gust takes a slow vehicle further, whoever flies. So the actor's default distance grows."""
+        room = min(max(airframe.own_half_rise_s, airframe.least_half_rise_s, _QUICK_S) / _QUICK_S, 2.0)
+        if self.actor.distance_m != guard.ACTOR.distance_m or self.outer.distance_m <= room * guard.ACTOR.distance_m:
+            return self
+        return replace(self, actor=replace(self.actor, distance_m=room * guard.ACTOR.distance_m))
 
 
 @dataclass
@@ -42,45 +55,66 @@ class Status:
     failing_s: Scalar = 0.0
     excused_s: Scalar = 0.0
     outside_s: Scalar = 0.0
+    takeovers: Scalar = 0.0
+    """For a fault of the actor."""
 
 
-def supervise(status: Status, rules: Rules, fault: Scalar, reached: Envelope, age_s: Scalar, dt_s: Scalar) -> None:
-    """Decide one tick. `fault` is what is wrong with this tick's action, and `age_s` is the state's age."""
+@dataclass(frozen=True)
+class Evidence:
+    """What one tick shows."""
+
+    fault: Scalar
+    """What is wrong with the action, whatever it would do."""
+    reached: Envelope
+    age_s: Scalar
+    """Of the state."""
+    unrest: Unrest = field(default_factory=Unrest)
+    is_right: Flag = True
+    """The actor, in shadow."""
+
+
+def supervise(status: Status, rules: Rules, evidence: Evidence, dt_s: Scalar) -> None:
+    fault, reached, unrest = evidence.fault, evidence.reached, evidence.unrest
     status.excused_s = where(dt_s > _UPSETTING_STALL_S, _EXCUSED_S, maximum(status.excused_s - dt_s, 0.0))
     dt_s = minimum(dt_s, _MAX_CREDIT_S)
     was_flying = equal(status.cause, Fault.NONE)
     answered = equal(fault, Fault.NONE)
-    fault = where(answered & was_flying & rules.fallback, breach(reached, rules.actor), fault)
-    is_healthy = equal(fault, Fault.NONE)
+    misconduct = breach(reached, rules.actor, otherwise=unrest.fault())
+    fault = where(answered & was_flying & rules.fallback, misconduct, fault)
+    is_wrong = answered & blames_actor(status.cause) & rules.fallback & negate(evidence.is_right)
+    is_healthy = equal(fault, Fault.NONE) & negate(is_wrong)
 
     # One strike for each spell of the PID that the actor is to blame for, however long the spell lasts.
-    newly_failed = _blames_actor(fault) & negate(_blames_actor(status.cause))
+    newly_failed = blames_actor(fault) & negate(blames_actor(status.cause))
+    status.takeovers += where(newly_failed, 1.0, 0.0)
     strike = newly_failed & negate(answered & (status.excused_s > 0))
     status.since_strike_s = where(strike, 0.0, minimum(status.since_strike_s + dt_s, rules.strike_lasts_s))
     status.strikes = where(status.since_strike_s < rules.strike_lasts_s, status.strikes, 0.0) + where(strike, 1.0, 0.0)
     is_lost = equal(fault, Fault.LOST)
-    status.failing_s = where(was_flying, 0.0, status.failing_s + where(_blames_actor(fault), dt_s, 0.0))
+    status.failing_s = where(was_flying, 0.0, status.failing_s + where(blames_actor(fault) | is_wrong, dt_s, 0.0))
     status.latched |= (
         is_lost | (status.strikes >= rules.strikes_to_latch) | (status.failing_s > rules.failing_to_latch_s)
     )
 
     # A stall says nothing about the actor: it delays a hand-back that the actor has to earn, but does not undo it.
-    paused = equal(fault, Fault.HOST_STALL) & _blames_actor(status.cause)
-    is_calm = equal(breach(reached, rules.hand_back), Fault.NONE) | negate(rules.fallback)
+    paused = equal(fault, Fault.HOST_STALL) & blames_actor(status.cause)
+    is_calm = equal(breach(reached, rules.hand_back, unrest.fault(_CALM)), Fault.NONE) | negate(rules.fallback)
     status.healthy_s = where(
         is_healthy & negate(was_flying), status.healthy_s + dt_s, where(paused, status.healthy_s, 0.0)
     )
-    needed_s = where(_blames_actor(status.cause), rules.healthy_after_fault_s, rules.healthy_after_stall_s)
+    needed_s = where(blames_actor(status.cause), rules.healthy_after_fault_s, rules.healthy_after_stall_s)
     returns = is_healthy & is_calm & (status.healthy_s >= needed_s) & negate(status.latched)
     status.cause = where(returns, Fault.NONE, where(was_flying | newly_failed | is_lost, fault, status.cause))
 
     is_outside = negate(equal(breach(reached, rules.outer), Fault.NONE) | equal(status.cause, Fault.NONE))
     status.outside_s = where(is_outside, status.outside_s + dt_s, maximum(status.outside_s - dt_s, 0.0))
-    abort: Scalar = where(_blames_actor(fault) & negate(rules.fallback), Abort.ACTOR_FAILED, Abort.NONE)
+    abort: Scalar = where(blames_actor(fault) & negate(rules.fallback), Abort.ACTOR_FAILED, Abort.NONE)
     abort = where(status.outside_s > rules.outer_s, Abort.OUTER_ENVELOPE, abort)
-    abort = where(age_s <= rules.stale_s, abort, Abort.STALE_STATE)
+    is_restless = negate(equal(unrest.fault(rules.unrest_to_abort, ahead_s=0.0), Fault.NONE)) & rules.fallback
+    abort = where(is_restless, Abort.UNREST, abort)
+    abort = where(evidence.age_s <= rules.stale_s, abort, Abort.STALE_STATE)
     status.abort = where(equal(status.abort, Abort.NONE), abort, status.abort)
 
 
-def _blames_actor(fault: Scalar) -> Flag:
+def blames_actor(fault: Scalar) -> Flag:
     return fault >= Fault.LATE

@@ -1,6 +1,7 @@
 """A policy as C files: the network, its self-test, and the flight law around it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
 from string import Template
@@ -18,9 +19,11 @@ from flightrt.control.faults import Abort, Fault
 from flightrt.control.law import LawShape, Settings, hover_command
 from flightrt.control.law_config import LawConfig
 from flightrt.control.route import Progress
+from flightrt.control.supervisor import Status
 from flightrt.control.timing import MICROSECOND, Timing
 from flightrt.policies.contract import Contract, Example
 from flightrt.policies.examples import record_examples, tolerance
+from flightrt.policies.policy import pid_contract
 from flightrt.runtime.backends.native import NativeBackend
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import Vec3
@@ -49,12 +52,11 @@ def network_sources(graph: Graph, contract: Contract | None, name: str, core: st
         state=f"\n    float state[{name.upper()}_STATE_SIZE] = {{0}};" if recurrent else "",
         state_arguments=", state, state" if recurrent else "",
     )
-    return {
-        f"{name}.h": network.header,
-        f"{name}.c": network.source,
-        f"{name}_test.h": _fill("test.h", name),
-        f"{name}_test.c": test,
-    }
+    return dict(zip(network_files(name), (network.header, network.source, _fill("test.h", name), test), strict=True))
+
+
+def network_files(name: str) -> tuple[str, ...]:
+    return f"{name}.h", f"{name}.c", f"{name}_test.h", f"{name}_test.c"
 
 
 def law_sources(
@@ -66,8 +68,10 @@ def law_sources(
         law or LawConfig(),
         airframe.vehicle() if airframe else shape.settings().vehicle,
     )
-    settings = Settings(vehicle, Vec3(), timing.period_s, law.gains, law.rules())
+    settings = Settings(vehicle, Vec3(), timing.period_s, law.gains, law.rules().on(airframe or contract.airframe))
     routines, size = trace_law(shape), f"{name.upper()}_STATE_SIZE"
+    has_actor = contract != pid_contract()
+    sizes = {"observation_size": contract.observation_size, "action_size": contract.action_size}
     header = _fill(
         "law.h",
         name,
@@ -81,19 +85,20 @@ def law_sources(
         rotor_places=_describe_rotors(airframe),
         is_quad_x=int(airframe is not None and airframe.allocation.is_quad_x),
         per_rotor=int(contract.action.per_rotor),
-        observation_size=contract.observation_size,
-        action_size=contract.action_size,
+        network=_fill("network.h", name, **sizes) if has_actor else "/* This is the PID alone, with no network. */\n",
     )
     code = "\n".join(emit_routine(routine, name) for routine in routines)
     initial = {
         "settings": settings,
-        "memory": shape.memory(),
+        "memory": replace(shape.memory(), status=Status() if has_actor else Status(Fault.NO_ACTOR, latched=True)),
         "exchange": shape.exchange(),
         "progress": Progress(),
         "command": hover_command(settings.vehicle),
     }
     advance = f"\n    for (int i = 0; exchange->advance && i < {size}; i++) {{"
     advance += "\n        controller->state[i] = controller->next_state[i];\n    }"
+    arguments = "controller->exchange.observation, controller->exchange.action"
+    arguments += ", controller->state, controller->next_state" * recurrent
     source = _fill(
         "law.c",
         name,
@@ -103,7 +108,7 @@ def law_sources(
             indent(line for path, template in initial.items() for line in initializers(path, template))
         ),
         advance=advance if recurrent else "",
-        state_arguments=", controller->state, controller->next_state" if recurrent else "",
+        act=f"{name}_infer({arguments});" if has_actor else "(void)controller;",
         routines=code,
     )
     return dict(zip(law_files(name), (header, source), strict=True))

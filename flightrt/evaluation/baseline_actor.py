@@ -1,7 +1,6 @@
 """A baseline controller as an actor, so that it flies through the same law, set-point and plant as any other."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -17,13 +16,15 @@ from flightrt.runtime.actor import Actor
 from flightrt.tracing.records import allocate, leaves, store, struct_type
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Scalar
-from flightrt.vehicle.airframe import Airframe, Vehicle
+from flightrt.vehicle.airframe import Airframe
+from flightrt.vehicle.model import Vehicle
 
 
 def baseline_config(baseline: Baseline, airframe: Airframe) -> FlightConfig:
-    """The set-point's trim is off: it is an integral term, and each baseline has its own."""
-    actor = Actor(ModelProto(), baseline_contract(airframe), _BaselineBackend(baseline, airframe.vehicle()))
-    return replace(solo_config(actor), trim_per_s=0.0)
+    actor = Actor(
+        ModelProto(), baseline_contract(airframe, baseline.BALANCED), _BaselineBackend(baseline, airframe.vehicle())
+    )
+    return solo_config(actor)
 
 
 def _steer(baseline: Baseline, vehicle: Vehicle, sight: Sight, action: list[Scalar]) -> None:

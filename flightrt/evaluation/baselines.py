@@ -4,16 +4,18 @@ benchmarks/tune_baselines.py found their gains, on validation seeds.
 """
 
 from dataclasses import dataclass, field, replace
+from typing import ClassVar, Protocol
 
-from flightrt.control.estimator import Estimate, smoothing
-from flightrt.control.pid import Gains, hold_heading, standby_command
+from flightrt.control.estimator import Estimate, Present, smoothing
+from flightrt.control.law import hover_command
+from flightrt.control.pid import Gains, cascade, hold_heading
 from flightrt.control.setpoint import Setpoint
 from flightrt.policies.contract import Action, Contract, Term, Thrust
-from flightrt.tracing.scalar import Scalar, maximum
-from flightrt.vehicle.airframe import Airframe, Vehicle
+from flightrt.tracing.scalar import Scalar, clip, maximum, minimum
+from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3
 from flightrt.vehicle.mixer import track_rates
-from flightrt.vehicle.state import Rotation, Translation
+from flightrt.vehicle.model import OwnLoop, Vehicle
 
 RATE_HZ = 500.0
 
@@ -27,15 +29,25 @@ class Sight:
     attitude: Quat = field(default_factory=Quat)
     rates_b: Vec3 = field(default_factory=Vec3)
     specific_force_b: Vec3 = field(default_factory=Vec3)
+    disturbance_w: Vec3 = field(default_factory=Vec3)
     rotors_g: list[Scalar] = field(default_factory=list)
 
     def estimate(self) -> Estimate:
-        translation, rotation = Translation(self.position_w, self.velocity_w), Rotation(self.attitude, self.rates_b)
-        return Estimate(translation, rotation, rotors_g=self.rotors_g)
+        return Estimate(now=Present(self.position_w, self.velocity_w, self.attitude, self.rates_b))
 
 
-def baseline_contract(airframe: Airframe) -> Contract:
+class Baseline(Protocol):
+    """A dataclass of its gains and its memory."""
+
+    BALANCED: ClassVar[bool]
+    """It has the law's observer of imbalance."""
+
+    def rotors(self, vehicle: Vehicle, sight: Sight) -> list[Scalar]: ...
+
+
+def baseline_contract(airframe: Airframe, balanced: bool) -> Contract:
     return Contract(
+        format=2,
         rate_hz=RATE_HZ,
         airframe=airframe,
         observation=(
@@ -44,6 +56,7 @@ def baseline_contract(airframe: Airframe) -> Contract:
             Term(quantity="quaternion"),
             Term(quantity="rates", frame="body"),
             Term(quantity="specific_force", frame="body"),
+            Term(quantity="disturbance", frame="world"),
             Term(quantity="rotor_thrust", offset=1.0),
         ),
         action=Action(
@@ -51,22 +64,25 @@ def baseline_contract(airframe: Airframe) -> Contract:
             outputs=airframe.allocation.names,  # type: ignore[arg-type]
             range=(0.0, 1.0),
             thrust=Thrust(unit="full_thrust", range=(0.0, 1.0)),
+            balanced=balanced or None,
         ),
     )
 
 
+_QUICK_ROTOR_LAG_S = 0.03
 _SHARP_GAINS = Gains(
-    position_per_s=2.61,
-    velocity_per_s=11.7,
-    height_per_s=4.01,
-    climb_per_s=8.34,
-    attitude_per_s=10.3,
-    max_speed_m_s=1.28,
-    max_rate_rad_s=15.2,
-    max_lean=1.7,
-    climb_share=0.127,
-    urgency_per_g=0.211,
-    braking_share=0.922,
+    half_rise_s=0.06,
+    position_per_s=2.5,
+    velocity_per_s=13.0,
+    height_per_s=4.02,
+    climb_per_s=8.28,
+    attitude_per_s=9.57,
+    max_speed_m_s=1.5,
+    max_rate_rad_s=15.1,
+    max_lean=2.03,
+    climb_share=0.15,
+    urgency_per_g=0.282,
+    braking_share=0.908,
 )
 
 
@@ -74,12 +90,13 @@ _SHARP_GAINS = Gains(
 class SharpPid:
     """The fallback's own cascade, tuned to score, with the rotors in its hands and an observer on the accelerometer."""
 
-    cascade: Gains = _SHARP_GAINS
-    overdrive: Scalar = 2.84
-    """How many times harder than the fallback it drives the rotors against their lag."""
-    rate_gain_share: Scalar = 0.354
+    BALANCED: ClassVar[bool] = True
+    gains: Gains = _SHARP_GAINS
+    overdrive: Scalar = 2.79
+    """It drives the rotors against their lag until they seem this many times quicker than `_QUICK_ROTOR_LAG_S`."""
+    rate_gain_share: Scalar = 0.402
     """Of the gain that rotors so quickened would have."""
-    observer_lag_s: Scalar = 0.00406
+    observer_lag_s: Scalar = 0.00441
     disturbance_w: Vec3 = field(default_factory=Vec3)
 
     def rotors(self, vehicle: Vehicle, sight: Sight) -> list[Scalar]:
@@ -91,15 +108,23 @@ class SharpPid:
         unexplained_w = sight.attitude.rotate(sight.specific_force_b - UP * thrust_m_s2)
         self.disturbance_w += (unexplained_w - self.disturbance_w) * smoothing(1 / RATE_HZ, self.observer_lag_s)
         estimate = replace(sight.estimate(), disturbance_w=self.disturbance_w)
-        # The cascade overdrives rotors in proportion to the lag that it is told of.
-        told = replace(vehicle.quickened(self.rate_gain_share), rotor_lag_s=vehicle.rotor_lag_s * self.overdrive)
-        return standby_command(self.cascade, told, estimate, Setpoint(), per_rotor=True).rotors
+        boost = maximum(vehicle.rotor_lag_s * self.overdrive / _QUICK_ROTOR_LAG_S, 1.0)
+        quicker = self.rate_gain_share * boost
+        told = replace(vehicle, own_loop=OwnLoop(), rate_gains_per_s=vehicle.rate_gains_per_s * quicker)
+        pace = minimum(self.gains.half_rise_s * quicker / vehicle.rate_half_rise_s, 1.0)
+        wanted = track_rates(told, *cascade(self.gains, told, estimate, Setpoint(), pace), sight.rates_b)
+        hovers = hover_command(vehicle).rotors
+        return [
+            clip(now * hover + (share - now * hover) * boost, 0.0, 1.0)
+            for share, now, hover in zip(wanted, sight.rotors_g, hovers, strict=True)
+        ]
 
 
 @dataclass
 class SoftPid:
     """A textbook P-I-D on position over proportional attitude and rate loops, with no observer."""
 
+    BALANCED: ClassVar[bool] = False
     proportional_per_s2: Scalar = 14.0
     derivative_per_s: Scalar = 3.6
     integral_per_s3: Scalar = 1.0
@@ -118,10 +143,9 @@ class SoftPid:
         )
         force_b = sight.attitude.unrotate(force_w.horizontal().limited(self.max_lean * GRAVITY) + UP * force_w.z)
         turn_b = UP.cross(force_b) / maximum(force_b.norm(), 0.1 * GRAVITY)
-        rates_b = turn_b * self.attitude_per_s + UP * hold_heading(sight.estimate(), Setpoint())
+        rates_b = turn_b * self.attitude_per_s + UP * hold_heading(vehicle, sight.estimate(), Setpoint())
         gains = Vec3(self.rate_per_s, self.rate_per_s, vehicle.rate_gains_per_s.z)
         return track_rates(replace(vehicle, rate_gains_per_s=gains), force_b.z, rates_b, sight.rates_b)
 
 
-Baseline = SharpPid | SoftPid
 BASELINES: dict[str, Baseline] = {"pid-sharp": SharpPid(), "pid-soft": SoftPid()}

@@ -62,8 +62,8 @@ class ChainedFlight:
             self._halt,
         )
 
-    def fly(self, seed: int) -> tuple[bool, Score]:
-        """Whether the episode was completed, and its score."""
+    def fly(self, seed: int) -> tuple[bool, Score, bool]:
+        """Whether the episode was completed, its score, and whether the PID took over."""
         config, link, law, halt = self._config, self._link, self._flight.law, self._halt
         scorer, block = link.scorer, len(self._draws)
         link.restart(replace(config.simulated, seed=seed))
@@ -81,4 +81,4 @@ class ChainedFlight:
             end = min(scorer.section_end, link.gusts.changes_step, done - done % block + block)
             self._steps.run(done % block, math.ceil(end) - done)
             scorer.catch_up()
-        return not halt.raised, scorer.score()
+        return not halt.raised, scorer.score(), law.memory.status.takeovers > 0

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flightrt.control.faults import Fault
 from flightrt.control.supervisor import Rules
 from flightrt.control.timing import MILLISECOND, Timing
 from flightrt.evaluation.chained import ChainedFlight, can_chain
@@ -30,6 +31,8 @@ class Episode:
     seed: int
     completed: bool
     score: Score
+    taken_over: bool = False
+    """For a fault of the actor."""
 
     @property
     def success(self) -> bool:
@@ -85,7 +88,9 @@ def fly_episodes(config: FlightConfig, seeds: Iterable[int]) -> Iterator[Episode
     else:
         for seed in seeds:
             outcome = fly_lockstep(config.seeded(seed))
-            yield Episode(seed, outcome.completed, outcome.score)
+            yield Episode(
+                seed, outcome.completed, outcome.score, max(outcome.statistics.takeovers, default=0) >= Fault.LATE
+            )
 
 
 def evaluate(config: FlightConfig, seeds: Iterable[int]) -> Results:

@@ -4,23 +4,25 @@ import io
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from flightrt.control.suitability import shortfalls
 from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, fly_lockstep, solo_config
 from flightrt.export.quantize.calibration import check_observations
 from flightrt.files import read_file
-from flightrt.policies.contract import Contract
+from flightrt.policies.contract import Constant, Contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import Backend
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs import rerun
-from flightrt.sim_bridge.mismatch import DEGRADED, ModelMismatch
+from flightrt.sim_bridge.mismatch import DEGRADED, REAL_VEHICLES, ModelMismatch
 from flightrt.sim_bridge.scenario import Scenario, Wind
+from flightrt.vehicle.airframe import Airframe, find_airframe
 
 MAX_FILE_BYTES = 256 * 2**20
 MIN_OBSERVATIONS = 20
@@ -89,9 +91,18 @@ def fly_for_observations(actor: Actor) -> NDArray[np.float32]:
             (Wind.COMPOSITE, DEGRADED),
         ):
             fly_lockstep(replace(config, scenario=Scenario(wind, seed, mismatch=mismatch)))
+    for seed, airframe in enumerate(_other_vehicles(actor.contract), _SEEDS.stop):
+        fly_lockstep(replace(config, airframe=airframe, scenario=Scenario(Wind.COMPOSITE, seed, realistic=True)))
     if len(tap.seen) < MIN_OBSERVATIONS:
         raise InputError("The actor gave no usable action in the simulator", "Check it with `flightrt inspect`")
     return np.array(tap.seen)
+
+
+def _other_vehicles(contract: Contract) -> list[Airframe]:
+    """An actor that is told of its vehicle flies many, and on one alone those inputs would never move."""
+    if contract.action.per_rotor or contract.observes("rotor_thrust") or not contract.observes(*get_args(Constant)):
+        return [contract.airframe]
+    return [airframe for airframe in map(find_airframe, REAL_VEHICLES) if not shortfalls(contract, airframe)]
 
 
 class _Tap:

@@ -6,9 +6,10 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from flightrt.control.law import LawShape, Settings
+from flightrt.control.law import LawShape
 from flightrt.control.pid import Gains
 from flightrt.control.route_config import RouteConfig
+from flightrt.control.suitability import Shortfall, describe, shortfalls
 from flightrt.control.supervisor import Rules
 from flightrt.control.timing import SECOND, Timing
 from flightrt.errors import InputError
@@ -16,7 +17,6 @@ from flightrt.policies.contract import Contract
 from flightrt.policies.policy import pid_contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection
-from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle.airframe import Airframe
 
 if TYPE_CHECKING:
@@ -38,7 +38,6 @@ class FlightConfig:
     rules: Rules = field(default_factory=Rules)
     gains: Gains = field(default_factory=Gains)
     injections: tuple[Injection, ...] = ()
-    trim_per_s: Scalar = Settings.trim_per_s
     route: RouteConfig | None = None
     label: str = ""
     """The policy's name, for the log and the summary."""
@@ -78,6 +77,16 @@ class FlightConfig:
         from flightrt.sim_bridge.scenario import Scenario
 
         return self.scenario or Scenario()
+
+    def shortfalls(self, on_rotors: bool) -> list[Shortfall]:
+        actor = self.actor
+        adapts = bool(actor and actor.backend.recurrent)
+        return shortfalls(actor.contract if actor else None, self.airframe, adapts=adapts, on_rotors=on_rotors)
+
+    def cautions(self) -> list[str]:
+        """The simulator flies a vehicle that any other route would refuse, and says this."""
+        found = self.shortfalls(on_rotors=self.contract.action.per_rotor or self.simulated.realistic)
+        return [f"{describe(shortfall, self.airframe)}. {shortfall.remedy}." for shortfall in found]
 
     def seeded(self, seed: int) -> FlightConfig:
         return replace(self, scenario=replace(self.simulated, seed=seed))

@@ -85,8 +85,7 @@ class Flight:
             link = simulator = simulator or config.simulator()
         self._config, self._clock, self._heading_jump, self.link = config, clock, heading_jump, link
         home_w = simulator.target_w if simulator else home_w
-        settings = make_settings(config.airframe, config.timing, config.gains, config.rules, config.route, home_w)
-        self.settings = replace(settings, trim_per_s=config.trim_per_s)
+        self.settings = make_settings(config.airframe, config.timing, config.gains, config.rules, config.route, home_w)
         self.law = law = CompiledLaw(config.contract, self.settings, link.state, link.command)
         self._scorer = simulator.scorer if simulator else Scorer.of_estimate(law.memory, config.ticks)
         if simulator:

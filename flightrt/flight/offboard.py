@@ -100,7 +100,7 @@ class OffboardFlight:
             self._say("Waiting for its estimator to find a position")
             session.wait(lambda: vehicle.receiver.position.count, _POSITION_WAIT_S)
 
-        checked = preflight(session, profile, config.airframe, config.contract, self._options.set_parameters)
+        checked = preflight(session, profile, config.airframe, config.actor, self._options.set_parameters)
         if refused:
             checked.checks.insert(0, Check("Streams", False, f"it refused {', '.join(refused)}", "Update its firmware"))
         if vehicle.other_vehicles and self._options.system is None:
@@ -162,5 +162,5 @@ class OffboardFlight:
                     self._say("Landing" if is_landing else f"Staying while it is in {mode}: leaving would brake it")
                 session.wait(may_leave, _LONGEST_STAY_S)
             if is_landing:
-                session.wait(lambda: not vehicle.armed, 1.1)
+                session.wait(lambda: not vehicle.armed, 3.1)  # only the heartbeat tells, and one may be lost
         self.report.landed = not vehicle.armed if is_landing else None

@@ -70,7 +70,7 @@ class OffboardOptions:
                 "This actor commands each rotor, and MAVLink carries nothing below thrust and body rates",
                 "Fly it in the simulator, or on the board itself by way of `flightrt compile`",
             )
-        if any(term.quantity == "specific_force" for term in config.contract.observation):
+        if config.contract.observes("specific_force"):
             raise InputError(
                 "This actor reads the accelerometer, which the MAVLink link does not carry", "Fly it in the simulator"
             )

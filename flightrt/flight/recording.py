@@ -58,7 +58,7 @@ def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions 
         goto=route.goto if route else None,
         figure=(route.figure.size_m, route.figure.period_s) if route and route.figure else None,
         fallback=bool(config.rules.fallback),
-        envelope=astuple(config.rules.actor),
+        envelope=astuple(config.rules.on(config.airframe).actor),
         hand_back_envelope=astuple(config.rules.hand_back),
         outer_envelope=astuple(config.rules.outer),
         gains=asdict(config.gains),

@@ -6,6 +6,7 @@ from pathlib import Path
 from flightrt.errors import InputError
 
 BUNDLED = Path(__file__).parent / "actors"
+"""Its folders hold the actors of earlier releases, which their logs need for a replay."""
 
 
 def find_policy(name: str | os.PathLike[str]) -> Path:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self, TypeAlias, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
-from flightrt.config import Config, Number, Positive
+from flightrt.config import UNSET, Config, Number, Positive
 from flightrt.errors import InputError
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.allocation import CORNERS, NUMBERED
@@ -14,11 +14,25 @@ MAX_OBSERVATION_SIZE = 1024
 _MIN_TICKS_PER_HELD_STEP = 5
 
 Vector: TypeAlias = Literal["position_error", "velocity", "rates", "disturbance", "specific_force"]
-Constant: TypeAlias = Literal["thrust_to_weight", "max_angular_acceleration", "rate_half_rise"]
+Constant: TypeAlias = Literal["thrust_to_weight", "max_angular_acceleration", "rate_half_rise", "rotor_lag"]
 Quantity: TypeAlias = Literal[
-    Vector, "up", "rotation_matrix", "quaternion", "euler", "action", "command", "rotor_thrust", Constant
+    Vector,
+    "up",
+    "rotation_matrix",
+    "quaternion",
+    "euler",
+    "action",
+    "command",
+    "thrust",
+    "rotor_thrust",
+    "angular_acceleration",
+    "observer_lag",
+    Constant,
 ]
-_SIZES = {"rotation_matrix": 9, "quaternion": 4, "command": 4} | dict.fromkeys(get_args(Constant), 1)
+_SIZES = {"rotation_matrix": 9, "quaternion": 4, "command": 4, "angular_acceleration": 2} | dict.fromkeys(
+    ("thrust", "observer_lag", *get_args(Constant)), 1
+)
+_QUANTITIES_SINCE_FORMAT_2 = ("thrust", "angular_acceleration", "observer_lag", "rotor_lag")
 
 
 def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -60,11 +74,15 @@ class Thrust(Config):
     range: Range
     fit_to_vehicle: bool = False
     """Lower the top of the range to what the vehicle has, so that none of the action's range is dead."""
+    slope: Positive | None = UNSET
+    """Bend the scale as a transmitter's expo does. Its middle is a hover, with this slope in weights a half-range."""
 
     @model_validator(mode="after")
     def _speed_is_positive(self) -> Self:
         if self.unit.endswith("speed") and self.range[0] < 0:
             raise ValueError("a range of rotor speeds cannot start below 0")
+        if self.slope and self.unit != "weight":
+            raise ValueError('slope needs unit = "weight"')
         return self
 
 
@@ -95,6 +113,8 @@ class Action(Config):
     thrust: Thrust
     rates_rad_s: tuple[Number, ...] = ()
     """The roll, pitch and perhaps yaw rate at the top of the range. A negative one reverses that axis."""
+    balanced: Literal[True] | None = UNSET
+    """The law scales each rotor against the imbalance that it observes, so that the actor meets a balanced vehicle."""
 
     @property
     def per_rotor(self) -> bool:
@@ -114,6 +134,8 @@ class Action(Config):
                     f"a per-rotor action lists each of {', '.join(CORNERS)} once, or each of rotor_1, rotor_2 "
                     "and so on, and no rates"
                 )
+        elif self.balanced:
+            raise ValueError("balanced is for a per-rotor action: the rate loop already balances any other")
         elif sorted(self.outputs) not in (["pitch", "roll", "thrust"], ["pitch", "roll", "thrust", "yaw"]):
             raise ValueError("a thrust_rates action lists thrust, roll, pitch and perhaps yaw, once each")
         elif len(self.rates_rad_s) != len(self.outputs) - 1 or not all(0 < abs(r) <= 35 for r in self.rates_rad_s):
@@ -127,11 +149,13 @@ class Example(Config):
 
 
 class Contract(Config):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     rate_hz: Number = Field(ge=1, le=2000)
     """The rate that the actor was trained at."""
     hold: bool = Field(default=False, strict=True)
     """Hold each observation, and so each action, for a whole training step, for an actor that relies on that."""
+    paced_half_rise_s: Annotated[Number, Field(ge=0.005, le=0.5)] | None = UNSET
+    """On a slower rate loop than this, the actor is shown the vehicle on a clock that is slowed to match."""
     airframe: Airframe
     observation: tuple[Term, ...] = Field(min_length=1)
     action: Action
@@ -157,6 +181,20 @@ class Contract(Config):
             raise ValueError("the examples do not have the sizes of the observation and the action")
         return self
 
+    @model_validator(mode="after")
+    def _has_the_keys_of_its_format(self) -> Self:
+        later: list[str] = [term.quantity for term in self.observation if term.quantity in _QUANTITIES_SINCE_FORMAT_2]
+        keys = {"slope": self.action.thrust.slope, "balanced": self.action.balanced}
+        later += [key for key, value in (keys | {"paced_half_rise_s": self.paced_half_rise_s}).items() if value]
+        if later and self.format == 1:
+            raise ValueError(f"{later[0]} needs format = 2")
+        if self.paced_half_rise_s and self.action.per_rotor:
+            raise ValueError("paced_half_rise_s is for a thrust_rates action, since rotors cannot be slowed down")
+        return self
+
+    def observes(self, *quantities: Quantity) -> bool:
+        return any(term.quantity in quantities for term in self.observation)
+
     def _size(self, quantity: Quantity) -> int:
         return ({"action": self.action_size, "rotor_thrust": self.airframe.rotor_count} | _SIZES).get(quantity, 3)
 
@@ -175,8 +213,7 @@ class Contract(Config):
     def check_airframe(self, airframe: Airframe) -> None:
         """An actor that commands or observes single rotors knows them by their places and spins."""
         own, other = self.airframe.allocation, airframe.allocation
-        observes_rotors = any(term.quantity == "rotor_thrust" for term in self.observation)
-        if (self.action.per_rotor or observes_rotors) and not own.is_like(other):
+        if (self.action.per_rotor or self.observes("rotor_thrust")) and not own.is_like(other):
             raise InputError(
                 f"This actor {'commands' if self.action.per_rotor else 'observes'} each rotor of the frame that it was "
                 f"trained on ({own}, clockwise from the nose), and {airframe.name} is another frame ({other})",

@@ -16,6 +16,10 @@ _QUANTITIES = {
     "euler": "roll, pitch, yaw",
     "action": "previous action",
     "command": "last command (thrust in g less 1, rates)",
+    "thrust": "modelled thrust in g, less 1",
+    "angular_acceleration": "modelled roll and pitch acceleration",
+    "observer_lag": "the disturbance observer's lag",
+    "rotor_lag": "the airframe's rotor lag",
     "rotor_thrust": "modelled rotor thrusts over hover, less 1",
     "thrust_to_weight": "the airframe's thrust to weight",
     "max_angular_acceleration": "the airframe's angular acceleration limit",
@@ -34,7 +38,10 @@ _UNITS = {
 def describe_contract(contract: Contract) -> str:
     terms = (f"  {indices:>7}  {words}" for indices, words in describe_observation(contract))
     heading = f"Trained at {contract.rate_hz:g} Hz on {contract.airframe.label}. It observes:"
-    return "\n".join([heading, *terms, f"It gives {describe_action(contract.action)}."])
+    lines = [heading, *terms, f"It gives {describe_action(contract.action)}."]
+    if contract.paced_half_rise_s:
+        lines.append(f"Its clock slows to match a rate loop that takes over {contract.paced_half_rise_s * 1000:g} ms.")
+    return "\n".join(lines)
 
 
 def describe_observation(contract: Contract) -> Iterator[tuple[str, str]]:
@@ -74,6 +81,10 @@ def describe_action(action: Action) -> str:
     )
     if action.thrust.fit_to_vehicle:
         text += " (or the vehicle's limit)"
+    if action.thrust.slope:
+        text += f", on a curve whose middle has a slope of {action.thrust.slope:g}"
+    if action.balanced:
+        text += ", which the law balances"
     if action.rates_rad_s:
         text += f", and rates up to {_numbers(action.rates_rad_s)} rad/s"
     return text

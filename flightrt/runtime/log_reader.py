@@ -134,7 +134,7 @@ class _Reading:
         if not self._table:
             cause = "is damaged at its start" if scan.damaged_chunks else "ends before its first tick"
             raise InputError(f"{self._path} {cause}", "Copy the log again, or record another flight")
-        ticks, dropped = self._table.finish(facts.shape)
+        ticks, dropped = self._table.finish(facts)
         events = [decode_event(message, facts.started_ns) for message in self._events]
         start_ns, end_ns = self._window_ns
         events = sorted((e for e in events if start_ns <= e.flown_ns <= end_ns), key=lambda event: event.flown_ns)

@@ -10,6 +10,7 @@ import numpy as np
 
 from flightrt.tracing.scalar import Scalar
 
+REAL_VEHICLES = ("crazyflie-brushed", "crazyflie-brushless", "x500-ordinary", "racer", "hexacopter", "heavy")
 DRIFT_S = 0.2
 TONE_HZ = 137.0
 MAX_REALISTIC_DELAY_S = 0.012

@@ -18,9 +18,10 @@ from flightrt.sim_bridge.sensors import DelayStage, Draws, Estimator, Imu
 from flightrt.tracing.records import Struct, allocate, choose, map_leaves, store, struct_type
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Flag, Scalar, clip, maximum
-from flightrt.vehicle.airframe import Airframe, Vehicle
+from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY, Vec3
 from flightrt.vehicle.mixer import rotors_command, track_rates
+from flightrt.vehicle.model import Vehicle
 from flightrt.vehicle.state import Command, Pose, State
 
 MAX_STEP_S = 0.002

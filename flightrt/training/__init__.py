@@ -2,6 +2,10 @@
 
 import gymnasium
 
-gymnasium.register(
-    "flightrt/Hover-v0", "flightrt.training.envs.gym:Hover", vector_entry_point="flightrt.training.envs.gym:HoverVector"
-)
+for _name, _version in (("flightrt/Hover-v0", 1), ("flightrt/Hover-v1", 2)):
+    gymnasium.register(
+        _name,
+        "flightrt.training.envs.gym:Hover",
+        vector_entry_point="flightrt.training.envs.gym:HoverVector",
+        kwargs={"version": _version},
+    )

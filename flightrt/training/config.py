@@ -9,10 +9,12 @@ from pydantic import Field, model_validator
 from flightrt.config import Config, Number, validate
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
-from flightrt.training.envs.task import ActionKind, Vehicles, make_contract
+from flightrt.training.envs.contracts import ActionKind, Version, make_contract
+from flightrt.training.envs.vehicles import Vehicles
 from flightrt.vehicle.airframe import Airframe
 
 MANUAL = "docs/training.md"
+MAX_WIDTH = 1024
 ROUND = 4
 """Steps of every environment between spells of learning. Longer spells of each keep the caches warm."""
 
@@ -27,12 +29,14 @@ class Task(Config):
     """The episodes, and what earns reward in them."""
 
     format: Literal[1] = 1
+    version: Version = 2
+    """Of the observation and the action."""
     action: ActionKind
     airframe: Airframe
     vehicles: Vehicles = "wide"
     physics_hz: Literal[100, 150, 200, 250, 500] = 250
-    change_penalty: _Weight = 0.2
-    rate_penalty: _Weight = 0.003
+    change_penalty: _Weight = 0.1
+    rate_penalty: _Weight = 0.0
     hints: bool = Field(default=True, strict=True)
 
     @model_validator(mode="after")
@@ -43,7 +47,7 @@ class Task(Config):
 
     @property
     def contract(self) -> Contract:
-        return make_contract(self.action, self.airframe)
+        return make_contract(self.action, self.airframe, self.version)
 
 
 class TrainConfig(Task):
@@ -51,16 +55,18 @@ class TrainConfig(Task):
     steps: Count = Field(default=1_280_000, le=10**9)
     checkpoints: Count = Field(default=10, le=1000)
     environments: Count = Field(default=64, le=1024)
-    gradient_steps: Count = Field(default=2, le=1024)
+    gradient_steps: Count = Field(default=4, le=1024)
     learning_starts: int = Field(default=5_000, ge=0, strict=True)
     buffer_size: Count = Field(default=1_000_000, ge=1024, le=20_000_000)
 
-    hidden: tuple[Annotated[Count, Field(le=1024, multiple_of=4)], ...] = Field(
+    hidden: tuple[Annotated[Count, Field(le=MAX_WIDTH, multiple_of=4)], ...] = Field(
         default=(64, 64), min_length=1, max_length=4
     )
+    critic_scale: Count = Field(default=1, le=8, exclude_if=lambda scale: scale == 1)
+    """How many times as wide as the actor's the critics' layers are."""
     mirror: bool = Field(default=True, strict=True)
     batch_size: Count = Field(default=256, le=4096, multiple_of=32)
-    learning_rate: _Share = 4e-3
+    learning_rate: _Share = 3e-3
     final_rate_share: _Share = 0.025
     actor_rate_share: _Share = 1.0
     gamma: Number = Field(default=0.975, gt=0, lt=1)
@@ -73,7 +79,7 @@ class TrainConfig(Task):
     noise: Literal["normal", "ou"] = "normal"
     noise_scale: _Weight = 0.0
     entropy: _Share = 0.01
-    target_entropy: Number | Literal["fixed"] = -2.0
+    target_entropy: Number | Literal["fixed"] = -6.0
     target_noise: _Weight = 0.1
     target_noise_clip: _Weight = 0.25
     restraint: _Weight = 1e-3
@@ -87,28 +93,32 @@ class TrainConfig(Task):
         return self
 
     @property
+    def critic_hidden(self) -> list[int]:
+        return [min(width * self.critic_scale, MAX_WIDTH) for width in self.hidden]
+
+    @property
     def name(self) -> str:
         return f"{self.algo}-rotors" if self.action == "rotors" else self.algo
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+        return hashlib.sha256(
+            self.model_dump_json(exclude={"version"} if self.version == 1 else None).encode()
+        ).hexdigest()[:12]
 
 
 _BY_ACTION: dict[ActionKind, dict[str, Any]] = {
-    "thrust_rates": {},
+    "thrust_rates": {"critic_scale": 2},
     "rotors": {
+        "critic_scale": 2,
         "vehicles": "near",
         "change_penalty": 0.0,
-        "rate_penalty": 3e-4,
         "steps": 2_560_000,
-        "learning_rate": 8e-3,
-        "gamma": 0.95,
-        "n_steps": 2,
-        "target_entropy": -4.0,
+        "learning_rate": 4e-3,
+        "target_entropy": -8.0,
     },
 }
-_DETERMINISTIC = {"noise_scale": 0.2}
+_DETERMINISTIC = {"noise_scale": 0.1}
 _BY_ALGO: dict[Algo, dict[str, Any]] = {
     "sac": {},
     "td3": _DETERMINISTIC,
@@ -125,6 +135,7 @@ _PLAIN = {
     "hidden": (256, 256),
     "vehicles": "exact",
     "mirror": False,
+    "critic_scale": 1,
     "hints": False,
     "n_steps": 1,
     "huber": 0.0,
@@ -140,6 +151,12 @@ _STUDY: dict[Algo, tuple[Any, ...]] = {
     "sac": (1.49e-4, 0.9768, 0.0181, 128, "normal", 0.359, 1, 0.0, 0.0),
     "td3": (1.18e-3, 0.9771, 0.0152, 512, "ou", 0.051, 3, 0.266, 0.393),
     "tad3": (2.31e-3, 0.9771, 0.0195, 512, "ou", 0.152, 3, 0.153, 0.337),
+}
+# Those that are no longer the defaults. Repeating a command of that time must still carry its work on.
+_FIRST_SHARED = {"gradient_steps": 2, "critic_scale": 1, "noise_scale": 0.2}
+_FIRST_DEFAULTS: dict[ActionKind, dict[str, Any]] = {
+    "thrust_rates": {"change_penalty": 0.2, "rate_penalty": 3e-3, "learning_rate": 4e-3, "target_entropy": -2.0},
+    "rotors": {"rate_penalty": 3e-4, "learning_rate": 8e-3, "target_entropy": -4.0, "gamma": 0.95, "n_steps": 2},
 }
 _SAC_ONLY = ("entropy", "target_entropy")
 _NOT_SAC = ("target_noise", "target_noise_clip", "restraint")
@@ -167,6 +184,14 @@ def make_config(
         if key in (_NOT_SAC if algo == "sac" else _SAC_ONLY):
             raise InputError(f"{source}: {key} has no effect on {algo}", "Leave it out")
     return config
+
+
+def as_first_version(wanted: Mapping[str, Any], found: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that the command behind `wanted` gave in version 1, as far as the work `found` bears that out."""
+    first = _FIRST_SHARED | _FIRST_DEFAULTS[wanted["action"]]
+    now = make_config(wanted["algo"], wanted["action"], wanted["airframe"])
+    kept = {key: found[key] for key in first if found[key] == first[key] and wanted[key] == getattr(now, key)}
+    return {**wanted, **kept, "version": 1}
 
 
 def make_task(action: ActionKind, airframe: Airframe, changes: Mapping[str, Any]) -> Task:

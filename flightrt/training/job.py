@@ -64,7 +64,7 @@ def train(job: Job, on_progress: OnProgress = lambda steps, best: None) -> Train
 
 
 def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
-    config = job.config
+    config = run.config
     folder.record(run)
     learner = new_learner(config, job.seed)
     latest = learner.updates.averaged_actor
@@ -93,7 +93,7 @@ def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
 
 
 def _publish(job: Job, folder: Folder, run: Run, learner: Compiled, weights: Floats) -> None:
-    config = job.config
+    config = run.config
     chosen = export(learner, config, run.best.steps, weights)
     policy = chosen.policy_file(config, job.seed, job.command, run.curve)
     write_files({folder.archive: chosen.archive, folder.policy: policy})

@@ -17,16 +17,17 @@ from flightrt.export.writing import stamp
 from flightrt.policies.policy import Policy
 from flightrt.policies.provenance import Point, Provenance, store_provenance
 from flightrt.runtime.actor import Actor
-from flightrt.sim_bridge.mismatch import DEGRADED, ModelMismatch
+from flightrt.sim_bridge.mismatch import DEGRADED
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.training.config import ROUND, TrainConfig
-from flightrt.training.envs.task import large_airframe
 from flightrt.training.learner.algorithms import ALGORITHMS, Compiled
 from flightrt.training.learner.kernels import Floats
-from flightrt.vehicle.airframe import Airframe, RateLoop
+from flightrt.vehicle.airframe import RateLoop, find_airframe
 
 VALIDATION_EPISODES = 8
 """In wind on the airframe itself. Each other case has fewer, and counts for less in proportion."""
+_REALISTIC_THRUST = 1.4  # times the weight. With less, some draws of the realistic flaws cannot fly.
+_NEGLIGIBLE_M = 0.01
 _CHATTER_M_S = 0.005
 """The cost of rotors that never settle in still air, for each full swing a second. It hardly shows in the error."""
 
@@ -89,29 +90,40 @@ def learn(config: TrainConfig, seed: int) -> Iterator[Checkpoint]:
 class Validation:
     point: Point
     cost: float
-    """Lower is better: a weighted sum of errors in metres, in which a lost flight counts as one."""
+    """Lower is better: a weighted geometric mean of errors in metres, in which a lost flight counts as one."""
 
 
 def validate_checkpoint(checkpoint: Checkpoint, config: TrainConfig) -> Validation:
     """On winds that are used neither for learning nor for any reported figure."""
     actor = checkpoint.actor(config)
-    cases: list[tuple[Airframe, Wind, ModelMismatch, float]] = [(config.airframe, Wind.COMPOSITE, ModelMismatch(), 1.0)]
+    home, windy, real = config.airframe, Scenario(Wind.COMPOSITE), Scenario(Wind.COMPOSITE, realistic=True)
+    cases = [(home, windy, 1.0)]
     if config.vehicles != "exact":
-        cases.append((config.airframe, Wind.COMPOSITE, DEGRADED, 0.4))
-    if config.vehicles == "wide":  # like an autopilot's rate loop behind a link
-        rate_loop = RateLoop(gain_per_s=16.0, delay_s=0.012)
-        slow = large_airframe(config.airframe).model_copy(update={"rate_loop": rate_loop})
-        cases.append((slow, Wind.COMPOSITE, ModelMismatch(), 0.4))
-    cases.append((config.airframe, Wind.NONE, ModelMismatch(), 1.0))
+        cases.append(
+            (home, real, 0.5)
+            if home.level_thrust_to_weight > _REALISTIC_THRUST
+            else (home, replace(windy, mismatch=DEGRADED), 0.4)
+        )
+    if config.vehicles == "wide":
+        stock = find_airframe("x500-ordinary").model_copy(
+            update={"rate_loop": RateLoop(gain_per_s=16.0, delay_s=0.012)}
+        )
+        cases += [
+            (stock, windy, 0.25),
+            (find_airframe("crazyflie-brushless"), real, 0.5),
+            (find_airframe("heavy"), real, 0.5),
+        ]
+    cases.append((home, Scenario(), 0.5))
 
     results, cost = [], 0.0
-    for airframe, wind, mismatch, weight in cases:
-        episodes = 1 if wind is Wind.NONE else math.ceil(weight * VALIDATION_EPISODES)
-        flight = replace(solo_config(actor), airframe=airframe, scenario=Scenario(wind, mismatch=mismatch))
+    for airframe, scenario, weight in cases:
+        episodes = 1 if scenario.wind is Wind.NONE else math.ceil(weight * VALIDATION_EPISODES)
+        flight = replace(solo_config(actor), airframe=airframe, scenario=scenario)
         results.append(result := evaluate(flight, range(VALIDATION_SEEDS, VALIDATION_SEEDS + episodes)))
-        cost += weight * ((result.rmse_m or 0.0) * result.completion + 1 - result.completion)
-    home, *_, still = results
-    cost += _CHATTER_M_S * (still.smoothness_per_s or 0.0)
+        error_m = (result.rmse_m or 0.0) * result.completion + 1 - result.completion
+        cost += weight * math.log(error_m + _NEGLIGIBLE_M)
+    first, *_, still = results
+    cost = math.exp(cost / sum(weight for *_, weight in cases)) + _CHATTER_M_S * (still.smoothness_per_s or 0.0)
     return Validation(
-        Point(steps=checkpoint.steps, success=home.success, completion=home.completion, rmse_m=home.rmse_m), cost
+        Point(steps=checkpoint.steps, success=first.success, completion=first.completion, rmse_m=first.rmse_m), cost
     )

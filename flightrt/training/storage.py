@@ -8,19 +8,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from flightrt.config import Config, validate
 from flightrt.errors import InputError
 from flightrt.files import read_file, write_file
-from flightrt.training.config import TrainConfig
+from flightrt.training.config import TrainConfig, as_first_version
 
 ELSEWHERE = "Give -o another folder"
 
 
 class Record(Config):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     config: TrainConfig = Field(alias="recipe")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _format_1_is_of_the_first_task(cls, content: Any) -> Any:
+        if isinstance(content, dict) and content.get("format") == 1 and isinstance(content.get("recipe"), dict):
+            return content | {"recipe": content["recipe"] | {"version": 1}}
+        return content
 
     def write(self, path: Path, indent: int | None = None) -> None:
         write_file(path, self.model_dump_json(indent=indent, by_alias=True, exclude_none=True).encode())
@@ -50,6 +57,7 @@ def has_record(path: Path, outputs: Iterable[Path]) -> bool:
 
 def check_same(folder: Path, kind: str, found: Mapping[str, Any], wanted: Mapping[str, Any], to_resume: str) -> None:
     """Refuse to carry on the work in `folder` under other settings than it began with."""
+    wanted = as_first_version(wanted, found) if found["version"] == 1 else wanted
     if changed := [key for key in wanted if wanted[key] != found[key]]:
         raise InputError(f"{folder} holds a {kind} with another {', '.join(changed)}", f"{ELSEWHERE}, or {to_resume}")
 

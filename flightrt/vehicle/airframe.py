@@ -1,15 +1,16 @@
-"""Airframe files, and the constants that the flight law takes from them."""
+"""Airframe files, and the figures that follow from them."""
 
 import math
 import os
-from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
+import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from flightrt.config import Config, Name, Number, find_toml, name_after, read_toml, validate
-from flightrt.tracing.scalar import Scalar
+from flightrt.config import UNSET, Config, Name, Number, find_toml, name_after, read_toml, validate
+from flightrt.errors import InputError
 from flightrt.vehicle.allocation import (
     MAX_ROTORS,
     MIN_ROTORS,
@@ -17,12 +18,13 @@ from flightrt.vehicle.allocation import (
     Layout,
     Rotor,
     Spin,
-    allocation_of,
     named_layout,
     stretched_x,
 )
 from flightrt.vehicle.geometry import GRAVITY, Vec3
+from flightrt.vehicle.model import MAX_SWING_G, OwnLoop, RotorMix, Vehicle
 
+MANUAL = "docs/simulator.md"
 BUILT_IN = Path(__file__).parent / "airframes"
 MIN_THRUST_TO_WEIGHT, MAX_THRUST_TO_WEIGHT = 1.1, 30.0
 
@@ -35,21 +37,27 @@ _Position = Annotated[Number, Field(ge=-3, le=3)]
 # Published vehicles have 0.35 to 0.85 of the roll and pitch inertia that all their mass would have at the rotors,
 # and 0.7 to 0.95 of the sum of those two in yaw.
 _INERTIA_SHARE, _YAW_INERTIA_SHARE = 0.45, 0.85
+# The law's own rate loop. It stays well damped with 20 ms of delay that it is not told of, or with twice the lag.
+_QUICKEST_LAG_S, _OWN_DAMPING, _HIDDEN_DELAY_S, _MAX_OVERDRIVE = 0.028, 0.75, 0.013, 5.0
+_OVERDRIVEN_RAD = 0.05  # about the lean that it can ask of overdriven rotors before they saturate
+_LEANING_RAD = 0.25
+_MEASURING_SLACK = (
+    1.15  # a flat vehicle lies on the limit of the triangle inequality, so measurements fall on both sides
+)
+_MOST_INERTIA_SHARE = 1.5
 _WAYS = (("x_m", "y_m"), ("positions_m", "spins"), ("layout", "arm_m"))
 _SINCE_FORMAT_2 = ("positions_m", "spins", "layout", "arm_m", "drag_per_s")
-# Left out when stored, so that an airframe in format 1 is written just as it was read.
-_UNSET: Any = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Rotors(Config):
     """All alike. Their places are given in one of `_WAYS`."""
 
-    x_m: _Offset | None = _UNSET
-    y_m: _Offset | None = _UNSET
-    positions_m: tuple[tuple[_Position, _Position], ...] | None = _UNSET
-    spins: tuple[Spin, ...] | None = _UNSET
-    layout: Layout | None = _UNSET
-    arm_m: _Offset | None = _UNSET
+    x_m: _Offset | None = UNSET
+    y_m: _Offset | None = UNSET
+    positions_m: tuple[tuple[_Position, _Position], ...] | None = UNSET
+    spins: tuple[Spin, ...] | None = UNSET
+    layout: Layout | None = UNSET
+    arm_m: _Offset | None = UNSET
     max_thrust_n: Number = Field(gt=0)
     yaw_torque_m: Number = Field(ge=1e-4, le=0.5)
     lag_s: Number = Field(ge=0, le=0.5)
@@ -81,14 +89,25 @@ class Rotors(Config):
 
     @property
     def allocation(self) -> Allocation:
-        if self.layout and self.arm_m:
-            rotors = named_layout(self.layout, self.arm_m)
-        elif self.x_m and self.y_m:
-            rotors = stretched_x(self.x_m, self.y_m)
-        else:
-            places = zip(self.positions_m or (), self.spins or (), strict=True)
-            rotors = tuple(Rotor(*position_m, spin) for position_m, spin in places)
-        return allocation_of(rotors, self.yaw_torque_m)
+        return _allocation(self.layout, self.arm_m, self.x_m, self.y_m, self.positions_m, self.spins, self.yaw_torque_m)
+
+
+@lru_cache(maxsize=64)  # training makes a vehicle for every episode, out of very few frames
+def _allocation(
+    layout: Layout | None,
+    arm_m: float | None,
+    x_m: float | None,
+    y_m: float | None,
+    positions_m: tuple[tuple[float, float], ...] | None,
+    spins: tuple[Spin, ...] | None,
+    yaw_torque_m: float,
+) -> Allocation:
+    if layout and arm_m:
+        return Allocation(named_layout(layout, arm_m), yaw_torque_m)
+    if x_m and y_m:
+        return Allocation(stretched_x(x_m, y_m), yaw_torque_m)
+    places = zip(positions_m or (), spins or (), strict=True)
+    return Allocation(tuple(Rotor(*position_m, spin) for position_m, spin in places), yaw_torque_m)
 
 
 class RateLoop(Config):
@@ -100,59 +119,6 @@ class RateLoop(Config):
     delay_s: Number = Field(default=0.0, ge=0, le=0.05)
 
 
-@dataclass(frozen=True)
-class RotorMix:
-    """One rotor's row of the mixer, with the reciprocals that would otherwise be divisions on every tick."""
-
-    load: Scalar = 1.0
-    """Its thrust in a hover, over the mean."""
-    per_load: Scalar = 1.0
-    roll: Scalar = 0.0
-    pitch: Scalar = 0.0
-    """These two are over `load`."""
-    yaw: Scalar = 0.0
-    per_yaw: Scalar = 0.0
-    """One over the size of `yaw`."""
-
-
-@dataclass(frozen=True)
-class Vehicle:
-    """An airframe as a record, which traced code reads."""
-
-    mass_kg: Scalar
-    inertia_kg_m2: Vec3
-    torque_arms_m: Vec3
-    """`Allocation.arms_m`."""
-    rotor_thrust_n: Scalar
-    max_thrust_m_s2: Scalar
-    """With every rotor at full thrust."""
-    rotor_lag_s: Scalar
-    drag_n_s2_m2: Scalar
-    rate_gains_per_s: Vec3
-    max_acceleration_rad_s2: Scalar
-    rate_half_rise_s: Scalar
-    drag_per_s: Scalar
-    level_share: Scalar
-    """Of `max_thrust_m_s2`, which can be had with no torque."""
-    rotors: list[RotorMix]
-
-    @staticmethod
-    def blank(rotors: int) -> "Vehicle":
-        """To trace with: only its shape means anything."""
-        ones = Vec3(1.0, 1.0, 1.0)
-        return Vehicle(1.0, ones, ones, 1.0, 1.0, 1.0, 1.0, ones, 1.0, 1.0, 1.0, 1.0, [RotorMix()] * rotors)
-
-    @property
-    def level_thrust_m_s2(self) -> Scalar:
-        return self.max_thrust_m_s2 * self.level_share
-
-    def quickened(self, factor: Scalar) -> "Vehicle":
-        """The vehicle as its rate loop would see it, with rotors `factor` times as quick."""
-        return replace(
-            self, rate_gains_per_s=self.rate_gains_per_s * factor, rate_half_rise_s=self.rate_half_rise_s / factor
-        )
-
-
 class Airframe(Config):
     format: Literal[1, 2] = 2
     name: Name
@@ -160,7 +126,7 @@ class Airframe(Config):
     inertia_kg_m2: tuple[_Inertia, _Inertia, _Inertia] | None = None
     """As given. `inertia` is the one to use."""
     drag_n_s2_m2: Number = Field(default=0.0, ge=0, le=10)
-    drag_per_s: Annotated[Number, Field(ge=0, le=5)] | None = _UNSET
+    drag_per_s: Annotated[Number, Field(ge=0, le=5)] | None = UNSET
     rotors: Rotors
     rate_loop: RateLoop = Field(default_factory=RateLoop)
 
@@ -186,7 +152,7 @@ class Airframe(Config):
                 f"{self.level_thrust_to_weight:.3g} times mass_kg = {self.mass_kg:g}, and a multirotor needs "
                 f"{MIN_THRUST_TO_WEIGHT:g} to {MAX_THRUST_TO_WEIGHT:g} times"
             )
-        if 2 * max(self.inertia) > sum(self.inertia):
+        if max(self.inertia) > _MEASURING_SLACK * (sum(self.inertia) - max(self.inertia)):
             raise ValueError("one inertia_kg_m2 is larger than the other two together, which no body can have")
         return self
 
@@ -222,11 +188,13 @@ class Airframe(Config):
 
     @property
     def max_acceleration_rad_s2(self) -> float:
-        """In roll and pitch: what the rotors can give, or the rate loop's limit if that is lower."""
+        """In roll and pitch: what the rotors can give near a hover, or the rate loop's limit if that is lower."""
         allocation = self.allocation
         axes = zip(allocation.swings, allocation.arms_m, self.inertia, strict=False)
         per_newton = min(swing * len(allocation.rotors) * arm_m / inertia for swing, arm_m, inertia in axes)
-        return min(self.rotors.max_thrust_n * per_newton, self.rate_loop.max_acceleration_rad_s2 or math.inf)
+        # More torque than this would take so much thrust from one side that the vehicle would shoot up.
+        usable_n = self.rotors.max_thrust_n * min(MAX_SWING_G * 2 / self.level_thrust_to_weight, 1.0)
+        return min(usable_n * per_newton, self.rate_loop.max_acceleration_rad_s2 or math.inf)
 
     @property
     def rate_gains_per_s(self) -> tuple[float, float]:
@@ -237,35 +205,78 @@ class Airframe(Config):
     @property
     def rate_half_rise_s(self) -> float:
         """How long a small step in roll or pitch rate takes to be half done, as the controller sees it."""
-        # A proportional loop around a lag is second order. This is the usual quadratic fit of its delay time
-        # in the damping ratio, up to critical damping; past that it tends to the first-order ln 2 / gain.
-        (gain, _), lag = self.rate_gains_per_s, self.rotors.lag_s
-        if 4 * gain * lag < 1:
-            return self.rate_loop.delay_s + math.log(2) / gain + 0.73 * lag
-        frequency, damping = math.sqrt(gain / lag), 1 / (2 * math.sqrt(gain * lag))
-        return self.rate_loop.delay_s + (1 + 0.6 * damping + 0.15 * damping**2) / frequency
+        return self.rate_loop.delay_s + _half_rise_s(self.rate_gains_per_s[0], self.rotors.lag_s)
+
+    @property
+    def least_half_rise_s(self) -> float:
+        return math.sqrt(_LEANING_RAD / self.max_acceleration_rad_s2)
+
+    @property
+    def max_yaw_acceleration_rad_s2(self) -> float:
+        """In a hover, from the thrust that each rotor has to spare or to give up."""
+        room_n = self.mass_kg * GRAVITY * min(self.level_thrust_to_weight - 1, 1.0) * self.allocation.loads.min()
+        return float(room_n * self.allocation.arms_m[2] / self.inertia[2])
+
+    @property
+    def own_loop(self) -> OwnLoop:
+        """It overdrives slow rotors as far as their torque allows, and is no brisker than a gain in the file asks."""
+        lag_s, (gain, yaw_gain) = self.rotors.lag_s, self.rate_gains_per_s
+        seeming_s = max(math.cbrt(_OVERDRIVEN_RAD * lag_s / self.max_acceleration_rad_s2), _QUICKEST_LAG_S)
+        overdrive = min(max(lag_s / seeming_s, 1.0), _MAX_OVERDRIVE)
+        gain = min(gain * overdrive, _OWN_DAMPING / (max(lag_s / overdrive, _QUICKEST_LAG_S) + _HIDDEN_DELAY_S))
+        half_rise_s = _half_rise_s(gain, lag_s / overdrive)
+        return OwnLoop(
+            Vec3(gain, gain, min(yaw_gain, 0.7 / max(lag_s, 0.02))), overdrive, self.rate_loop.delay_s + half_rise_s
+        )
+
+    @property
+    def own_half_rise_s(self) -> float:
+        return cast(float, self.own_loop.half_rise_s)
 
     def vehicle(self) -> Vehicle:
         rotors, allocation, (gain, yaw_gain) = self.rotors, self.allocation, self.rate_gains_per_s
-        rows = zip(allocation.loads.tolist(), allocation.factors.tolist(), strict=True)
+        inertia, own_loop = np.array(self.inertia), self.own_loop
+        hover_n = allocation.loads[:, None] * self.mass_kg * GRAVITY / self.rotor_count
+        turning, per_turning = (
+            allocation.matrix[1:].T * hover_n / inertia,
+            allocation.inverse[:, 1:] * inertia / hover_n,
+        )
+        rows = zip(
+            *(part.tolist() for part in (allocation.loads, allocation.factors, turning, per_turning)), strict=True
+        )
         return Vehicle(
             mass_kg=self.mass_kg,
             inertia_kg_m2=Vec3(*self.inertia),
+            coupling=Vec3(*((inertia[[1, 2, 0]] - inertia[[2, 0, 1]]) / inertia).tolist()),
             torque_arms_m=Vec3(*allocation.arms_m),
+            hover_turning_b=Vec3(*(1 / abs(per_turning).max(axis=0)).tolist()),
+            rate_gains_per_s=Vec3(gain, gain, yaw_gain),
+            rotors=[
+                RotorMix(load, 1 / load, roll / load, pitch / load, yaw, 1 / max(abs(yaw), 1e-6), Vec3(*to), Vec3(*per))
+                for load, (roll, pitch, yaw), to, per in rows
+            ],
+            own_loop=own_loop,
             rotor_thrust_n=rotors.max_thrust_n,
             max_thrust_m_s2=self.thrust_to_weight * GRAVITY,
+            level_share=allocation.level_share,
             rotor_lag_s=rotors.lag_s,
             drag_n_s2_m2=self.drag_n_s2_m2,
-            rate_gains_per_s=Vec3(gain, gain, yaw_gain),
-            max_acceleration_rad_s2=self.max_acceleration_rad_s2,
-            rate_half_rise_s=self.rate_half_rise_s,
             drag_per_s=self.drag_per_s or 0.0,
-            level_share=allocation.level_share,
-            rotors=[
-                RotorMix(load, 1 / load, roll / load, pitch / load, yaw, 1 / max(abs(yaw), 1e-6))
-                for load, (roll, pitch, yaw) in rows
-            ],
+            max_acceleration_rad_s2=self.max_acceleration_rad_s2,
+            heading_per_s=min(0.4 * own_loop.gains_per_s.z, math.sqrt(self.max_yaw_acceleration_rad_s2), 3.0),
+            rate_half_rise_s=self.rate_half_rise_s,
+            least_half_rise_s=self.least_half_rise_s,
+            delay_s=self.rate_loop.delay_s,
         )
+
+
+def _half_rise_s(gain_per_s: float, lag_s: float) -> float:
+    # A proportional loop around a lag is second order. This is the usual quadratic fit of its delay time
+    # in the damping ratio, up to critical damping; past that it tends to the first-order ln 2 / gain.
+    if 4 * gain_per_s * lag_s < 1:
+        return math.log(2) / gain_per_s + 0.73 * lag_s
+    frequency, damping = math.sqrt(gain_per_s / lag_s), 1 / (2 * math.sqrt(gain_per_s * lag_s))
+    return (1 + 0.6 * damping + 0.15 * damping**2) / frequency
 
 
 def find_airframe(name: str | os.PathLike[str] | Airframe) -> Airframe:
@@ -273,4 +284,13 @@ def find_airframe(name: str | os.PathLike[str] | Airframe) -> Airframe:
     if isinstance(name, Airframe):
         return name
     path = find_toml(name, BUILT_IN, "airframe")
-    return validate(Airframe, {"name": name_after(path), **read_toml(path, "airframe")}, str(path), "docs/simulator.md")
+    airframe = validate(Airframe, {"name": name_after(path), **read_toml(path, "airframe")}, str(path), MANUAL)
+    # This is not the model's own check, since a policy or a log that holds such an airframe must still open.
+    at_rotors = airframe.mass_kg * max(rotor.forward_m**2 + rotor.left_m**2 for rotor in airframe.allocation.rotors)
+    if max(airframe.inertia) > _MOST_INERTIA_SHARE * at_rotors:
+        raise InputError(
+            f"{path}: inertia_kg_m2 has {max(airframe.inertia):.3g}, which is {max(airframe.inertia) / at_rotors:.1f} "
+            "times what the vehicle would have with all of its mass at the rotors",
+            "Check that it is in kg m², and the rotors' places in metres. Or leave it out, for an estimate",
+        )
+    return airframe

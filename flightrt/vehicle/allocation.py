@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -171,7 +171,3 @@ class Allocation:
 
     def __str__(self) -> str:
         return ", ".join(f"{rotor.spin} at {rotor.bearing_deg % 360:.0f}°" for rotor in self.rotors)
-
-
-allocation_of = lru_cache(maxsize=64)(Allocation)
-"""Training makes a vehicle for every episode, out of very few frames."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from flightrt.tracing.functions import atan2
-from flightrt.tracing.scalar import Scalar, maximum, minimum, sqrt
+from flightrt.tracing.scalar import Scalar, clip, maximum, minimum, sqrt
 
 GRAVITY = 9.81
 TINY = 1e-9  # keeps a division by a length finite
@@ -60,6 +60,10 @@ class Vec3:
     def limited(self, length: Scalar) -> Vec3:
         """The same direction, no longer than `length`."""
         return self * minimum(length / maximum(self.norm(), TINY), 1.0)
+
+    def clipped(self, most: Vec3) -> Vec3:
+        """Axis by axis, to either side."""
+        return Vec3(*(clip(part, -limit, limit) for part, limit in zip(self, most, strict=True)))
 
     def horizontal(self) -> Vec3:
         return Vec3(self.x, self.y, 0.0)

@@ -3,8 +3,8 @@
 from functools import reduce
 
 from flightrt.tracing.scalar import Scalar, clip, maximum, minimum, where
-from flightrt.vehicle.airframe import Vehicle
 from flightrt.vehicle.geometry import TINY, Vec3
+from flightrt.vehicle.model import Vehicle
 from flightrt.vehicle.state import Command
 
 
@@ -15,7 +15,7 @@ def rotors_command(vehicle: Vehicle, shares: list[Scalar], rates_b: Vec3) -> Com
 def track_rates(vehicle: Vehicle, thrust_m_s2: Scalar, wanted_b: Vec3, rates_b: Vec3) -> list[Scalar]:
     """Each rotor's share of full thrust, from a proportional loop on the body rates."""
     limit = vehicle.max_acceleration_rad_s2
-    acceleration_b = Vec3(*(clip(a, -limit, limit) for a in vehicle.rate_gains_per_s.times(wanted_b - rates_b)))
+    acceleration_b = vehicle.rate_gains_per_s.times(wanted_b - rates_b).clipped(Vec3(limit, limit, limit))
     inertia = vehicle.inertia_kg_m2
     torque_b = inertia.times(acceleration_b) + rates_b.cross(inertia.times(rates_b))
     return mix(vehicle, thrust_m_s2, torque_b)

@@ -1,10 +1,13 @@
 """What a link reports, and what it is sent."""
 
 import ctypes
+import math
 from dataclasses import dataclass, field
 
 from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
+
+UNMEASURED = Vec3(math.nan, math.nan, math.nan)
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Translation:
 class Rotation:
     attitude: Quat = field(default_factory=Quat)
     rates_b: Vec3 = field(default_factory=Vec3)
-    specific_force_b: Vec3 = field(default_factory=lambda: Vec3(0.0, 0.0, GRAVITY))
+    specific_force_b: Vec3 = field(default_factory=lambda: UNMEASURED)
     age_s: Scalar = 0.0
 
 

@@ -9,20 +9,21 @@ from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.graph import Graph
 from flightrt.control.law import LawShape
 from flightrt.control.law_config import LawConfig
+from flightrt.control.suitability import require_suitable
 from flightrt.control.timing import Timing
 from flightrt.embedded.cycles import ENTRY, LINKER_SCRIPT
-from flightrt.embedded.sources import BANNER, law_files, law_sources, network_sources
+from flightrt.embedded.sources import BANNER, law_files, law_sources, network_files, network_sources
 from flightrt.embedded.toolchain import build, find_toolchain
 from flightrt.errors import InputError
 from flightrt.files import check_writable, write_files
 from flightrt.hw_profiles.board import Board
 from flightrt.latency.fit import Fit, fit
-from flightrt.policies.policy import Policy
+from flightrt.policies.policy import Policy, pid_contract
 from flightrt.runtime.actor import Actor
 from flightrt.vehicle.airframe import Airframe
 
 # Without a cross-compiler: generous figures for all that is not the network's tables.
-_NETWORK_CODE_BYTES, _LAW_CODE_BYTES, _LAW_RAM_BYTES = 4_000, 18_000, 1_000
+_NETWORK_CODE_BYTES, _LAW_CODE_BYTES, _LAW_RAM_BYTES = 4_000, 27_000, 1_600
 _BYTES_PER_OBSERVED = 48, 12
 
 
@@ -53,18 +54,13 @@ def compile_policy(
     if contract:
         Actor.load(policy, "native").contract.check_rate(timing.rate_hz)
         contract.check_airframe(flown := airframe or contract.airframe)
+        require_suitable(contract, flown, adapts=bool(graph.state.size))
         sources |= law_sources(LawShape(contract, flown.rotor_count), bool(graph.state.size), timing, name, flown, law)
     elif airframe or law:
         policy.require_contract()
-    for path in (folder / file for file in (*sources, *law_files(name))):
-        if check_writable(path).exists() and path.read_bytes()[: len(BANNER)] != BANNER.encode():
-            raise InputError(
-                f"{path} exists, and flightrt did not write it", "Give -o another folder, or --name another name"
-            )
+    changes = _changes(folder, name, sources)
     sizes_from, flash_bytes, ram_bytes = _sizes(graph, sources, name, board, contract is not None)
-    # An earlier law is removed, so that it is never left beside another network.
-    removed = {folder / file: None for file in law_files(name)}
-    write_files(removed | {folder / file: text.encode() for file, text in sources.items()})
+    write_files(changes)
     verdict = fit(graph, board, flash_bytes, ram_bytes, timing.rate_hz)
     return Compiled(
         [str(folder / file) for file in sources],
@@ -74,6 +70,26 @@ def compile_policy(
         sizes_from,
         verdict,
     )
+
+
+def compile_pid(folder: Path, name: str, timing: Timing, airframe: Airframe, law: LawConfig | None) -> list[str]:
+    """The law with no actor. Gives its files."""
+    check_name(name)
+    require_suitable(None, airframe)
+    sources = law_sources(LawShape(pid_contract(), airframe.rotor_count), False, timing, name, airframe, law)
+    write_files(_changes(folder, name, sources))
+    return [str(folder / file) for file in sources]
+
+
+def _changes(folder: Path, name: str, sources: dict[str, str]) -> dict[Path, bytes | None]:
+    """Earlier files of that name are removed, so that a law is never left beside another's network."""
+    paths = [folder / file for file in (*network_files(name), *law_files(name))]
+    for path in paths:
+        if check_writable(path).exists() and path.read_bytes()[: len(BANNER)] != BANNER.encode():
+            raise InputError(
+                f"{path} exists, and flightrt did not write it", "Give -o another folder, or --name another name"
+            )
+    return {path: sources[path.name].encode() if path.name in sources else None for path in paths}
 
 
 def _sizes(graph: Graph, sources: dict[str, str], name: str, board: Board, has_law: bool) -> tuple[str, int, int]:

@@ -13,6 +13,7 @@ from flightrt.evaluation.pilots import Candidate, find_repeats
 from flightrt.evaluation.results import CandidateRow, Condition, Evaluation
 from flightrt.evaluation.sweeps import sweep_axes
 from flightrt.evaluation.trials import Trial, fly_trials
+from flightrt.policies.policy import PID
 from flightrt.sim_bridge.scenario import Wind, choose_scenario
 from flightrt.vehicle.airframe import Airframe
 
@@ -61,6 +62,15 @@ class EvaluationRequest:
         """Those that are swept and drawn. A config's lowest training seed stands for it, whatever its results."""
         others = {policy for repeats in self.configs.values() for policy in list(repeats.values())[1:]}
         return [candidate for candidate in self.candidates if candidate.label not in others]
+
+    def cautions(self) -> list[str]:
+        """For each actor or the PID that any route but the simulator would refuse on this airframe."""
+        found: dict[str, str] = {}
+        for candidate in self.representatives:
+            if candidate.contract or candidate.label == PID:
+                for words in candidate.plan(self.airframe, self.main_condition.scenario).cautions():
+                    found.setdefault(words, f"{candidate.label}: {words}")
+        return list(found.values())
 
     @property
     def main_condition(self) -> Condition:

@@ -65,7 +65,7 @@ def _flown_policy(log: FlightLog, contract: str | None) -> Policy:
     if not facts.policy_sha256:
         raise InputError(f"The PID flew {log.path} alone", "Name an actor to hold against it, with --policy")
     named = [Path(facts.policy), log.path.parent / Path(facts.policy).name] if facts.policy.endswith(".onnx") else []
-    for path in (*named, *sorted(BUNDLED.glob("*.onnx"))):
+    for path in (*named, *sorted(BUNDLED.rglob("*.onnx"))):
         with suppress(InputError):
             if policy_hash(load_policy(path).model) == facts.policy_sha256:
                 return load_policy(path, contract)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from flightrt.control.law_config import LawSource, read_law
 from flightrt.control.route_config import RouteConfig
+from flightrt.control.suitability import require_suitable
 from flightrt.control.timing import MILLISECOND, Timing
 from flightrt.errors import InputError, python_spelling
 from flightrt.firmware_interface.mavlink.signing import read_key
@@ -132,8 +133,14 @@ def run(
         config.check_simulator()
     else:
         config.check_figure()
+    if not (options or is_simulated):
+        require_suitable(
+            actor.contract if actor else None, config.airframe, adapts=bool(actor and actor.backend.recurrent)
+        )
     announcer = announcer or Announcer()
     announcer.begin(config, options, lockstep)
+    for words in config.cautions() if is_simulated else ():
+        announcer.warn(words)
     if actor and not lockstep and actor.worst_ns > timing.cutoff_ns:
         announcer.warn(
             f"The actor takes up to {actor.worst_ns / MILLISECOND:.2f} ms here and its cut-off is "

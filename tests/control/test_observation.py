@@ -7,7 +7,7 @@ from flightrt.control.faults import Fault
 from flightrt.control.supervisor import Rules
 from flightrt.policies.contract import Term
 from flightrt.policies.policy import pid_contract
-from flightrt.vehicle.geometry import Quat, Vec3
+from flightrt.vehicle.geometry import UP, Quat, Vec3
 from flightrt.vehicle.state import Rotation, State, Translation
 from tests.fakes import Rig, ScriptedLink
 
@@ -21,11 +21,13 @@ def contract_of(*terms, **changes):
 
 
 def seen(term, attitude=ROLLED, start=None):
-    """After a calm start on the target, long enough for the set-point to stay there."""
-    first = State(Translation(ScriptedLink.TARGET), Rotation(start or Quat()))
-    then = State(Translation(ScriptedLink.TARGET + Vec3(1, 2, 3), Vec3(4, 5, 6)), Rotation(attitude, Vec3(7, 8, 9)))
-    rig = Rig(state=lambda tick: first if tick < 50 else then, contract=contract_of(term))
-    return rig.fly(51).runner.observations[50]
+    """After a calm start on the target, long enough for the filters to learn that there is no noise."""
+    first = State(Translation(ScriptedLink.TARGET), Rotation(start or Quat(), specific_force_b=UP * 9.81))
+    then = State(
+        Translation(ScriptedLink.TARGET + Vec3(1, 2, 3), Vec3(4, 5, 6)), Rotation(attitude, Vec3(7, 8, 9), UP * 9.81)
+    )
+    rig = Rig(state=lambda tick: first if tick < 1500 else then, contract=contract_of(term))
+    return rig.fly(1501).runner.observations[1500]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +64,7 @@ def counting(term, ticks, actor=lambda tick: tick / 1000, **changes):
     contract = contract_of({"elements": (0,)} | term, **{"rate_hz": 100.0} | changes)
     rig = Rig(
         actor,
-        lambda tick: State(Translation(ScriptedLink.TARGET), Rotation(rates_b=Vec3(tick / 1000))),
+        lambda tick: State(Translation(ScriptedLink.TARGET), Rotation(specific_force_b=Vec3(tick / 1000))),
         contract=contract,
         rules=Rules(fallback=False),
     ).fly(ticks)
@@ -85,7 +87,7 @@ def test_a_training_rate_that_does_not_divide_the_loop_s_holds_on_average():
 
 
 def test_state_is_fresh_on_every_tick_unless_the_contract_holds_it():
-    term = {"quantity": "rates", "frame": "body"}
+    term = {"quantity": "specific_force", "frame": "body"}
     assert counting(term, 7)[0] == [[0], [1], [2], [3], [4], [5], [6]]
     assert counting(term | {"history": 2}, 11, hold=True)[0] == [[0, 0]] * 5 + [[0, 5]] * 5 + [[5, 10]]
 

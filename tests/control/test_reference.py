@@ -31,7 +31,7 @@ class PlainLaw:
     def tick(self, state, reference=None, dt_s=0.002):
         settings, shared = self.settings, (self.memory, self.exchange)
         self.exchange.dt_s = dt_s
-        law.screen(settings, state, self.command, *shared)
+        law.screen(self.contract, settings, state, self.command, *shared)
         if reference is None:
             law.route(settings, *shared, self.progress, reference := Reference())
         law.prepare(self.contract, settings, reference, self.command, *shared)

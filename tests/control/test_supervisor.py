@@ -1,6 +1,7 @@
 """The safety rules, through the real loop and the compiled law."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -31,6 +32,18 @@ def failing(fault, *ticks):
     return lambda tick: fault if tick in ticks else HOVER
 
 
+def agreeing(fault, *ticks, **options):
+    """A rig whose actor asks for nearly what the PID does."""
+
+    def act(tick):
+        standby = rig.law.memory.standby
+        action = [2 * standby.thrust_m_s2 / 12.963 - 1, standby.rates_b.x + 0.01, standby.rates_b.y]
+        return fault if tick in ticks else action
+
+    rig = Rig(act, **options)
+    return rig
+
+
 def during(first, last, state):
     return lambda tick: state if first <= tick <= last else None
 
@@ -47,8 +60,20 @@ def test_a_fault_during_the_healthy_spell_starts_it_again_without_a_new_strike()
 
 
 def test_the_actor_returns_only_inside_the_narrower_envelope():
-    rig = Rig(failing(Fault.LATE, 100), during(50, 699, at(offset=(0.5, 0, 0)))).fly(800)
+    rig = agreeing(Fault.LATE, 100, state=during(50, 699, at(offset=(0.5, 0, 0)))).fly(800)
     assert rig.pid_ticks == list(range(100, 700))
+
+
+def test_an_actor_that_was_wrong_returns_only_once_it_has_pushed_the_pid_s_way():
+    def state(tick):
+        return at(offset=(0, 0.12 * (150 < tick < 400), 0), roll_deg=85 * (tick == 150))
+
+    assert [cause for _, cause, _ in agreeing(None, state=state).fly(1500).switches] == [Fault.TILT, Fault.NONE]
+    assert Rig(failing(None), state).fly(3000).switches[1:] == [(pytest.approx(5.4, abs=0.2), Fault.TILT, True)]
+
+
+def test_one_wild_gyro_sample_does_not_end_the_flight():
+    assert Rig(failing(None), during(50, 50, at(rates=(0, 0, 90)))).fly(200).ending is Ending.FINISHED
 
 
 def test_three_faults_latch_the_pid():
@@ -69,7 +94,7 @@ def test_an_actor_that_never_recovers_is_latched_and_no_longer_waited_for():
 
 
 def test_leaving_the_envelope_just_after_a_long_stall_is_no_strike():
-    rig = Rig(failing(None), during(6, 6, at(roll_deg=85)), stalls={5: SECOND // 5}, rules=Rules(strikes_to_latch=1))
+    rig = agreeing(None, state=during(6, 6, at(roll_deg=85)), stalls={5: SECOND // 5}, rules=Rules(strikes_to_latch=1))
     assert [switch[1:] for switch in rig.fly(600).switches] == [(Fault.TILT, False), (Fault.NONE, False)]
 
 
@@ -125,7 +150,8 @@ def test_the_pid_takes_over_in_the_tick_that_leaves_the_envelope(state, cause):
 
 
 def test_a_steep_tilt_that_is_not_growing_is_left_to_the_actor():
-    assert Rig(failing(None), during(5, 5, at(roll_deg=65, rates=(-3, 0, 0)))).fly(10).pid_ticks == []
+    rules = Rules(actor=replace(Rules.actor, height_m=3.0, distance_m=3.0))
+    assert Rig(failing(None), during(5, 5, at(roll_deg=65, rates=(-3, 0, 0))), rules=rules).fly(10).pid_ticks == []
 
 
 def test_the_envelope_is_around_the_moving_set_point_and_not_the_target():
@@ -135,7 +161,7 @@ def test_the_envelope_is_around_the_moving_set_point_and_not_the_target():
 @pytest.mark.parametrize("bad", [math.nan, math.inf, 1e30])
 def test_a_damaged_sample_is_dropped_whichever_value_it_is_in(bad, sac):
     def hovering(_):
-        return [2 * 0.5 / (sac.contract.airframe.thrust_to_weight - 0.5) - 1, 0.01, 0]
+        return [(1 - (sac.contract.airframe.thrust_to_weight - 0.5)) / 0.5, 0.001, 0]
 
     clean = Rig(hovering, contract=sac.contract).fly(12)
     for index, _ in enumerate(leaves(at())):
@@ -215,7 +241,7 @@ def test_no_state_or_action_makes_a_command_that_is_out_of_range(preset, sac):
         )
 
     for fallback in (True, False):
-        rules = Rules(fallback=fallback, outer_s=1e9, stale_s=1e9)
+        rules = Rules(fallback=fallback, outer_s=1e9, unrest_to_abort=1e9, stale_s=1e9)
         rig = Rig(lambda _: random.normal(0, 5, contract.action_size), state, contract=contract, rules=rules).fly(1500)
         assert len(rig.sent) == 1500
         for sent in rig.sent:

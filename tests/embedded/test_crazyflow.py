@@ -11,7 +11,16 @@ from flightrt.sim_bridge.mismatch import ModelMismatch
 from flightrt.sim_bridge.scenario import Scenario, Wind, draw_spawn
 from flightrt.sim_bridge.sim_link import SimLink
 from flightrt.vehicle.airframe import find_airframe
-from tests.crazyflow_flights import AIRFRAMES, RATE_HZ, SEEDS, Instruments, crazyflow_process, episodes, fly
+from tests.crazyflow_flights import (
+    AIRFRAMES,
+    RATE_HZ,
+    SEEDS,
+    SINGLE_FLAWS,
+    Instruments,
+    crazyflow_process,
+    episodes,
+    fly,
+)
 
 WORLDS = 8
 BRUSHLESS = find_airframe(AIRFRAMES["cf21B_500"])
@@ -85,3 +94,24 @@ def test_an_unflawed_vehicle_holds_in_wind_as_well_as_in_mujoco(policy, sac):
     config = FlightConfig(None if policy == "pid" else sac, BRUSHLESS, dragged, duration_s=8.0)
     ours = [episode.score.rmse_m for episode in fly_episodes(config, seeds)]
     assert flights.rmse_m == pytest.approx(ours, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("drone", "policy", "max_rmse_m"),
+    [
+        ("cf21B_500", "sac.onnx", 0.03),
+        ("cf21B_500", "pid", 0.06),
+        ("cf2x_L250", "sac.onnx", 0.05),
+        ("cf2x_L250", "pid", 0.08),
+    ],
+)
+def test_it_holds_a_vehicle_with_realistic_flaws(drone, policy, max_rmse_m):
+    flights = fly(policy, drone, episodes("realistic", SEEDS[:WORLDS]))
+    assert not flights.lost.any() and flights.rmse_m.mean() <= max_rmse_m, str(flights)
+
+
+@pytest.mark.parametrize("policy", ["sac.onnx", "pid"])
+def test_it_holds_still_with_one_large_flaw(policy):
+    seeds = SEEDS[: WORLDS // len(SINGLE_FLAWS)]
+    flights = fly(policy, "cf21B_500", [episode for flaw in SINGLE_FLAWS for episode in episodes(flaw, seeds)])
+    assert flights.rmse_m.max() <= 0.005 and flights.rms_rate_rad_s.max() < 0.3, str(flights)

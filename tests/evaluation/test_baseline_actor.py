@@ -36,4 +36,4 @@ def test_added_delay_is_hidden_from_the_controller(crazyflie):
     hidden = replace(WINDY, mismatch=ModelMismatch(delay_s=0.05))
     configs = [Candidate("pid").plan(*case) for case in ((crazyflie, WINDY), (told, WINDY), (crazyflie, hidden))]
     prompt, known, unknown = (evaluate(config, range(2)) for config in configs)
-    assert len({prompt, known, unknown}) == 3 and unknown.smoothness_per_s > 2 * known.smoothness_per_s
+    assert len({prompt, known, unknown}) == 3 and prompt.rmse_m < known.rmse_m < unknown.rmse_m

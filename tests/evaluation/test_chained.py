@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from flightrt.control.supervisor import Rules
+from flightrt.control.supervisor import Rules, blames_actor
 from flightrt.control.timing import Timing
 from flightrt.evaluation.chained import can_chain
 from flightrt.evaluation.episodes import Episode, evaluate, fly_episodes, fly_lockstep, solo_config
@@ -35,7 +35,8 @@ def looped(config):
     outcomes = [fly_lockstep(config.seeded(seed)) for seed in SEEDS]
     assert can_chain(config)
     assert list(fly_episodes(config, SEEDS)) == [
-        Episode(seed, outcome.completed, outcome.score) for seed, outcome in zip(SEEDS, outcomes, strict=True)
+        Episode(seed, outcome.completed, outcome.score, any(map(blames_actor, outcome.statistics.takeovers)))
+        for seed, outcome in zip(SEEDS, outcomes, strict=True)
     ]
     return outcomes
 

@@ -26,12 +26,13 @@ def test_the_guard_leaves_the_bundled_actor_alone_in_wind(sac):
         assert fly_lockstep(config).statistics.fallback_ticks == 0
 
 
-def test_the_trim_takes_out_a_steady_offset(sac):
+def test_the_trim_takes_out_a_steady_offset_in_flight_but_not_from_a_score(sac):
     term = sac.contract.observation[0].model_copy(update={"offset": 0.1})  # 17 mm on each axis
     biased = replace(
         sac, contract=sac.contract.model_copy(update={"observation": (term, *sac.contract.observation[1:])})
     )
-    assert fly_lockstep(replace(solo_config(biased), duration_s=40)).score.rmse_m < 0.001
+    assert fly_lockstep(replace(solo_config(biased), duration_s=40, rules=Rules())).score.rmse_m < 0.001
+    assert fly_lockstep(solo_config(biased)).score.rmse_m == pytest.approx(0.017 * 3**0.5, abs=0.002)
 
 
 def test_lockstep_is_deterministic_and_the_seed_matters(sac):

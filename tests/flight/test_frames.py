@@ -83,7 +83,7 @@ def test_a_per_rotor_actor_on_another_frame_is_refused(cli, tmp_path, name, comm
 def test_a_per_rotor_actor_s_frame_is_its_rotors_order_spins_and_proportions(places, is_its_frame):
     airframe = parse(TEXTS["plus"].replace('layout = "plus"\narm_m = 0.22', places))
     if is_its_frame:
-        assert flightrt.Controller("sac-rotors.onnx", airframe).per_rotor
+        assert flightrt.load_actor("sac-rotors.onnx").contract.airframe.allocation.is_like(airframe.allocation)
     else:
         with pytest.raises(flightrt.InputError, match="another frame"):
             flightrt.Controller("sac-rotors.onnx", airframe)

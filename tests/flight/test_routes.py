@@ -113,6 +113,7 @@ int main(void) {
     c.settings.route = (policy_route){.followed = true, .size_m = 2, .period_s = 8};
     for (int tick = 0; tick < 1200; tick++) {
         policy_begin(&c, &state, 0.01f);
+        policy_finish(&c, false);
         fwrite(&c.memory.setpoint.goal_w, 12, 1, stdout);
         fwrite(&c.memory.setpoint.lead_w, 12, 1, stdout);
     }
@@ -121,7 +122,7 @@ int main(void) {
 
 
 def test_the_emitted_c_flies_the_same_route_bit_for_bit(cli):
-    assert cli("compile", "sac.onnx", "--target", "esp32-s3", "--airframe", "crazyflie", "-o", ".")[0] == 0
+    assert cli("compile", "pid", "--target", "esp32-s3", "--airframe", "crazyflie", "-o", ".")[0] == 0
     Path("main.c").write_text(ROUND_IN_C)
     subprocess.run([need("gcc"), "-std=c99", *Path().glob("*.c"), "-lm"], check=True)
     rows = np.frombuffer(subprocess.run("./a.out", capture_output=True, check=True).stdout, np.float32)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from flightrt.compiler.frontend.importer import import_graph
-from flightrt.embedded.cycles import count
+from flightrt.embedded.cycles import EmulatedNetwork
 from flightrt.export.quantize.int8 import quantize
 from flightrt.hw_profiles.board import find_board
 from flightrt.latency.cost_model import count_from_sizes
@@ -37,7 +37,8 @@ def test_the_neon_code_is_right_on_a_core_with_no_extension_and_the_sizes_tell_i
 @pytest.mark.parametrize("board", ["crazyflie", "pixhawk6c"])
 def test_the_sizes_tell_the_cycles_of_the_generated_c(board, model, int8):
     graph, board = graph_of(model, int8), find_board(board)
-    assert count_from_sizes(Workload.of(graph), board) == pytest.approx(count(graph, board.c_core).cycles, rel=0.2)
+    cycles = EmulatedNetwork.compile(graph, board.c_core).worst_case().cycles
+    assert count_from_sizes(Workload.of(graph), board) == pytest.approx(cycles, rel=0.2)
 
 
 @pytest.mark.parametrize("model", MODELS)

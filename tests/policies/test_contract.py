@@ -41,7 +41,8 @@ def test_each_preset_has_its_source_s_shape_and_survives_storage(preset, size, r
         ("clip = [-1, 1]", "elements = [3]", "no 3"),
         ("clip = [-1, 1]", "history = 1000", "the limit is 1024"),
         ('"back_right"', '"back_left"', "each of front_right"),
-        ("format = 1", "format = 2", "Upgrade flightrt"),
+        ("format = 1", "format = 3", "Upgrade flightrt"),
+        ("rate_hz =", "paced_half_rise_s = 0.1\nrate_hz =", "paced_half_rise_s needs format = 2"),
         ('"x500"', '"x5000"', "no airframe or file called x5000"),
         ("[action]", "[action", "not valid TOML"),
         ("[action]", "[action]\nhold = true", "action.hold is in the wrong table"),
@@ -75,7 +76,7 @@ def test_changed_weights_fail_the_test_vectors():
 
 
 def test_a_contract_for_another_network_is_refused_with_both_sizes():
-    with pytest.raises(InputError, match=r"maps 26 values to 3, but the contract describes 22 and 4"):
+    with pytest.raises(InputError, match=r"maps 31 values to 3, but the contract describes 22 and 4"):
         Actor.load(load_policy("sac.onnx", "raptor"), "native")
 
 

@@ -95,7 +95,7 @@ def test_what_is_no_log_is_refused_with_its_cause(flight, tmp_path, monkeypatch)
         (tmp_path, "not a regular file"),
         (tmp_path / "text.mcap", "not an MCAP file"),
         (tmp_path / "theirs.mcap", "no flightrt log"),
-        (flight.write(tmp_path / "later.mcap", flight.ticks[["index", "flown_ns"]][:0], format="3"), "Upgrade"),
+        (flight.write(tmp_path / "later.mcap", flight.ticks[["index", "flown_ns"]][:0], format="4"), "Upgrade"),
         (flight.write(tmp_path / "early.mcap", format="1"), "log format 1, which only development versions"),
         (flight.write(tmp_path / "rate.mcap", rate_hz="nan"), "rate_hz"),
         (flight.write(tmp_path / "order.mcap", flight.ticks[::-1]), "out of order"),

@@ -11,17 +11,18 @@ from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.training.config import make_config
 
 LIMITS_M = {
-    ("sac", "rotors"): (0.028, 0.002),
-    ("sac", "thrust_rates"): (0.040, 0.003),
-    ("td3", "thrust_rates"): (0.050, 0.005),
-    ("tad3", "thrust_rates"): (0.050, 0.005),
-    ("ddpg", "thrust_rates"): (0.066, 0.010),
+    ("sac", "rotors"): (0.026, 0.003),
+    ("sac", "thrust_rates"): (0.036, 0.003),
+    ("td3", "thrust_rates"): (0.042, 0.003),
+    ("tad3", "thrust_rates"): (0.042, 0.003),
+    ("ddpg", "thrust_rates"): (0.042, 0.003),
 }
+STEPS = {("sac", "thrust_rates"): 7_680_000}
 
 
 @pytest.mark.parametrize(("algo", "action"), LIMITS_M)
 def test_each_bundled_actor_is_from_todays_config_and_holds_position(algo, action, crazyflie):
-    config = make_config(algo, action, crazyflie)
+    config = make_config(algo, action, crazyflie, changes={"steps": STEPS.get((algo, action), 2_560_000)})
     policy = load_policy(f"{config.name}.onnx")
     record = stored_provenance(policy.model, config.name)
     assert (record.algo, record.recipe, record.seed) == (algo, config.digest, 0)

@@ -133,7 +133,7 @@ def test_a_folder_is_never_shared_with_another_run_or_another_command(cli, crazy
     point = learning.Point(steps=384, success=0, completion=0)
     place.record(folder.Run(recipe=config, seed=0, curve=(point,), costs=(1.0,)))
     assert "48.npz is missing or damaged" in cli("train", "-o", "run", *TINY_OPTIONS)[2]
-    Path("run/run.json").write_text('{"format": 2}')
+    Path("run/run.json").write_text('{"format": 3}')
     assert "Upgrade flightrt" in cli("train", "-o", "run")[2]
 
 

@@ -9,6 +9,7 @@ from flightrt.errors import InputError
 from flightrt.vehicle.airframe import Airframe, find_airframe
 from flightrt.vehicle.geometry import GRAVITY, Vec3
 from flightrt.vehicle.mixer import mix
+from flightrt.vehicle.model import MAX_SWING_G
 from tests.frames import FRAMES, LOPSIDED, TEXTS, parse
 
 SQUARE = [[0.2, -0.2], [-0.2, -0.2], [-0.2, 0.2], [0.2, 0.2]]
@@ -145,4 +146,7 @@ def test_on_any_frame_the_stated_thrust_and_angular_acceleration_are_what_the_mi
         thrust, torque = delivered(airframe, mix(vehicle, 1e3, Vec3()))
         assert [thrust, *torque] == pytest.approx([vehicle.level_thrust_m_s2, 0, 0, 0], abs=1e-9)
         most = [delivered(airframe, mix(vehicle, GRAVITY, Vec3(*(1e3 * axis))))[1] @ axis for axis in np.eye(3)[:2]]
-        assert min(np.divide(most, airframe.inertia[:2])) == pytest.approx(airframe.max_acceleration_rad_s2)
+        near_hover = min(2 * MAX_SWING_G / airframe.level_thrust_to_weight, 1)
+        assert near_hover * min(np.divide(most, airframe.inertia[:2])) == pytest.approx(
+            airframe.max_acceleration_rad_s2
+        )

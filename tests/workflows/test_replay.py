@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
+import flightrt
 from flightrt.control.route_config import RouteConfig
 from flightrt.evaluation import observations as calibration
 from flightrt.export.quantize.int8 import quantize
@@ -20,6 +21,7 @@ from flightrt.sim_bridge.mismatch import DEGRADED
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from tests.compiler.models import mlp, recurrent_actor
 from tests.logs import flown
+from tests.plant_link import PlantLink
 
 GUSTY = Scenario(Wind.COMPOSITE, mismatch=DEGRADED)
 
@@ -185,3 +187,16 @@ def test_a_log_full_of_wild_values_still_replays(cli, windy, policies):
         ticks[name][wild] = rng.choice([np.nan, np.inf, -3e38, 3e38, 1e-45], wild.sum())
     for policy in policies.values():
         assert replay(cli, windy.write("a.mcap", ticks), "--policy", policy, "--report", "a.html")["differing"] > 0
+
+
+def test_an_accelerometer_that_was_not_measured_is_neither_logged_nor_replayed(cli, sac):
+    class Deaf(PlantLink):
+        def read(self):
+            return super().read()._replace(specific_force_b=None)
+
+    assert flightrt.fly("pid", link=Deaf(), airframe="x500", duration=0.3, lockstep=True, log="a.mcap").completed
+    log = read_log("a.mcap")
+    assert np.isnan(log.ticks["specific_force_b"]).all()
+    feeling = sac.contract.model_copy(update={"observation": (Term(quantity="specific_force", frame="body"),)})
+    with pytest.raises(flightrt.InputError, match="observes the accelerometer"):
+        list(remade_observations(log, feeling))

@@ -42,7 +42,7 @@ void ${name}_begin(${name}_controller *controller, const ${name}_state *state, f
 
 void ${name}_act(${name}_controller *controller)
 {
-    ${name}_infer(controller->exchange.observation, controller->exchange.action${state_arguments});
+    ${act}
 }
 
 static bool conclude(${name}_controller *controller, int32_t verdict)

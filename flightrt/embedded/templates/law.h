@@ -9,12 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "${name}.h"
-
-#if ${NAME}_OBSERVATION_SIZE != ${observation_size} || ${NAME}_ACTION_SIZE != ${action_size}
-#error "${name}.h is another policy's. Take all the files from one run of flightrt compile."
-#endif
-
+${network}
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -7,7 +7,7 @@ turn would bend the track over the ground, so there it goes to the heading that 
 
 from dataclasses import dataclass, field
 
-from flightrt.control.estimator import is_bounded, is_real_rotation, is_real_velocity
+from flightrt.control.screening import is_bounded, is_real_rotation, is_real_velocity
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, negate, where
 from flightrt.vehicle.frames import swap_attitude, swap_body, swap_world

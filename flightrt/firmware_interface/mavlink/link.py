@@ -1,6 +1,6 @@
 """An autopilot as the loop's link."""
 
-from flightrt.control.estimator import MAX_REAL_RATE_RAD_S
+from flightrt.control.screening import MAX_REAL_RATE_RAD_S
 from flightrt.control.timing import MICROSECOND
 from flightrt.firmware_interface.mavlink.authority import ModeAuthority
 from flightrt.firmware_interface.mavlink.framing import Reader, Writer

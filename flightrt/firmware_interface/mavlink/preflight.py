@@ -5,12 +5,14 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from flightrt.control.suitability import describe, shortfalls
 from flightrt.control.timing import SECOND
 from flightrt.firmware_interface.mavlink.connection import FRAME_TYPES, MIN_STATE_HZ
 from flightrt.firmware_interface.mavlink.parameters import Parameter, Parameters
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, MotorMap, Requirement, ThrustMap
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.policies.contract import Contract
+from flightrt.runtime.actor import Actor
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY
 
@@ -45,7 +47,7 @@ class PreflightResult:
 
 
 def preflight(
-    session: Session, profile: AutopilotProfile, airframe: Airframe, contract: Contract, set_parameters: bool
+    session: Session, profile: AutopilotProfile, airframe: Airframe, actor: Actor | None, set_parameters: bool
 ) -> PreflightResult:
     """It changes a parameter only with `set_parameters`, and only on a vehicle that is disarmed."""
     link_checks, delay_s = _measure_link(session, profile)
@@ -70,7 +72,7 @@ def preflight(
         *_frame_checks(session, airframe),
         *_thrust_checks(profile, airframe, thrust, values.get(profile.hover_parameter) if motors else None, unread),
         *_station_checks(session, profile, station),
-        *_actor_checks(contract, airframe, delay_s),
+        *_pilot_checks(actor.contract if actor else None, bool(actor and actor.backend.recurrent), airframe, delay_s),
     ]
     return PreflightResult(checks, thrust, values.get(profile.timeout_parameter, 0.0), station, delay_s)
 
@@ -163,20 +165,11 @@ def _station_checks(session: Session, profile: AutopilotProfile, station: int | 
         )
 
 
-def _actor_checks(contract: Contract, airframe: Airframe, delay_s: float) -> Iterator[Check]:
-    """An actor that is told of the vehicle clips each figure to the range that it was trained on."""
-    figures = {
-        "thrust_to_weight": (airframe.level_thrust_to_weight, 0),
-        "max_angular_acceleration": (airframe.max_acceleration_rad_s2, 0),
-        "rate_half_rise": (airframe.rate_half_rise_s + delay_s, 1),
-    }
-    for term in contract.observation:
-        if term.quantity in figures and term.clip:
-            value, hard_end = figures[term.quantity]
-            limit = term.clip[hard_end]
-            yield Check(
-                term.quantity.replace("_", " ").capitalize(),
-                value <= limit if hard_end else value >= limit,
-                f"{value:.3g}; the actor was trained {'up' if hard_end else 'down'} to {limit:g}",
-                "Fly an actor that was trained for this vehicle",
-            )
+def _pilot_checks(contract: Contract | None, adapts: bool, airframe: Airframe, delay_s: float) -> Iterator[Check]:
+    found = shortfalls(contract, airframe, adapts=adapts, on_rotors=False, link_delay_s=delay_s)
+    for shortfall in found:
+        yield Check("Pilots", False, describe(shortfall, airframe), shortfall.remedy)
+    if not found:
+        yield Check(
+            "Pilots", True, f"{airframe.name} is within what {'the actor and ' * bool(contract)}the PID can hold"
+        )

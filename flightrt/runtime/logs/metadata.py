@@ -11,7 +11,7 @@ from flightrt.control.law import LawShape
 from flightrt.control.timing import MAX_RATE_HZ, MIN_RATE_HZ, Timing
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
-from flightrt.runtime.logs.tick_format import FORMAT
+from flightrt.runtime.logs.tick_format import FORMAT, OLDEST_FORMAT
 from flightrt.vehicle.airframe import Airframe
 
 _T = TypeVar("_T")
@@ -34,7 +34,7 @@ class LogMetadata(FlightStart):
 
     model_config = ConfigDict(extra="ignore")
 
-    format: int = Field(default=FORMAT, ge=FORMAT)
+    format: int = Field(default=FORMAT, ge=OLDEST_FORMAT)
     version: str
     processor: str
 

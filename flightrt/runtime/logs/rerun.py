@@ -3,62 +3,71 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from flightrt.compiler.routines import compile_routines
-from flightrt.control.actions import to_command
-from flightrt.control.estimator import Estimate
 from flightrt.control.faults import Fault
-from flightrt.control.law import Exchange, LawShape, Memory, Settings, decide, hover_command, look
+from flightrt.control.law import (
+    Exchange,
+    LawShape,
+    Memory,
+    Settings,
+    hover_command,
+    keep_history,
+    look,
+    propose,
+    screen,
+)
 from flightrt.control.setpoint import Setpoint
 from flightrt.control.supervisor import Status
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
 from flightrt.runtime.log_reader import FlightLog
 from flightrt.runtime.logs.tick_format import SOURCES, fill
-from flightrt.tracing.records import Struct, allocate, leaves
+from flightrt.tracing.records import Struct, allocate, choose, map_leaves, overwrite
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Scalar
-from flightrt.vehicle.airframe import Vehicle
 from flightrt.vehicle.geometry import Vec3
-from flightrt.vehicle.state import Command
+from flightrt.vehicle.model import Vehicle
+from flightrt.vehicle.state import Command, State
 
 Batch = tuple[np.ndarray, np.ndarray]
 """For a run of ticks: the observations, and whether recurrent state advances after each."""
 
 _BATCH = 8192
+_MEANING = ("observation", "action", "rate_hz", "hold", "paced_half_rise_s")
 _PLACES = {
-    name: path.removeprefix("memory.").removeprefix("exchange.")
+    name: path.replace("memory.estimate.", "state.").removeprefix("memory.").removeprefix("exchange.")
     for name, path in SOURCES.items()
-    if path.startswith(("memory.estimate.", "memory.setpoint.", "memory.chosen.", "exchange.dt_s"))
+    if path.startswith(
+        (
+            *("memory.estimate.translation.", "memory.estimate.rotation.", "memory.setpoint.", "memory.chosen."),
+            "exchange.dt_s",
+        )
+    )
 }
 FIELDS = (*_PLACES, "observation", "advance", "pid_rates_b")
 
 
 @dataclass
 class _Moment:
-    """What the law had on one tick that owes nothing to the actor's contract."""
+    """What the law had on one tick that owes nothing to the actor's contract, and the action to be converted."""
 
-    estimate: Estimate
     acting: Command
     chosen: Command
-    setpoint: Setpoint = field(default_factory=Setpoint)
-    dt_s: Scalar = 0.0
-
-
-@dataclass
-class _Answer:
     action: list[Scalar]
-    rates_b: Vec3 = field(default_factory=Vec3)
-    yaw_rate: Scalar = 0.0
+    state: State = field(default_factory=State)
+    setpoint: Setpoint = field(default_factory=Setpoint)
+    last_cause: Scalar = Fault.NONE
+    pid_rates_b: Vec3 = field(default_factory=Vec3)
+    dt_s: Scalar = 0.0
 
 
 def is_alike(one: Contract, other: Contract) -> bool:
     """Whether actors with these contracts see the same observations, and mean the same by an action."""
-    return all(getattr(one, key) == getattr(other, key) for key in ("observation", "action", "rate_hz", "hold"))
+    return all(getattr(one, key) == getattr(other, key) for key in _MEANING)
 
 
 def observations(log: FlightLog, contract: Contract) -> Iterator[Batch]:
@@ -71,66 +80,88 @@ def observations(log: FlightLog, contract: Contract) -> Iterator[Batch]:
 
 def remade_observations(log: FlightLog, contract: Contract) -> Iterator[Batch]:
     """From the logged state and set-point, with the commands that were really sent as the actor's history."""
-    if log.facts.role == "watch" and any(term.quantity in ("command", "action") for term in contract.observation):
+    if log.facts.role == "watch" and contract.observes("command", "action"):
         raise InputError(
             f"This actor observes the commands sent, and {log.path} is of a watch, in which flightrt sent none",
             "Use a policy with the contract that flew it",
         )
-    vehicle, trim_w = _vehicle(log), np.zeros(3, np.float32)
-    contract.check_airframe(log.facts.airframe)
-    shape = LawShape(contract, log.facts.airframe.rotor_count)
-    records = {
-        "settings": Settings(vehicle, Vec3(), log.facts.timing.period_s),
-        "moment": _Moment(shape.memory().estimate, shape.command(), shape.command()),
-        "memory": shape.memory(),
-        "exchange": shape.exchange(),
-    }
-    run, (_, moment, _, exchange) = _bound(partial(_tick, contract), records)
-    acting = np.frombuffer(allocate(hover_command(vehicle)), np.dtype(type(moment.acting)))
-    for at in range(0, len(log.ticks), _BATCH):
-        ticks = log.ticks[at : at + _BATCH]
-        moments: np.ndarray = np.zeros(len(ticks), np.dtype(type(moment)))
-        # A tick logs the trim and the command that the next one finds.
-        trims_w = np.vstack([trim_w, ticks["setpoint_trim_w"]])
-        for name, place in _PLACES.items():
-            fill(moments, place, trims_w[:-1] if name == "setpoint_trim_w" else ticks[name])
-        moments["acting"] = np.append(acting, moments["chosen"][:-1])
-        acting, trim_w = moments["chosen"][-1:], trims_w[-1]
-        exchanges = _for_each(moments, moment, run, exchange)
+    if contract.observes("specific_force") and not np.isfinite(log.ticks["specific_force_b"]).any():
+        raise InputError(
+            f"This actor observes the accelerometer, and the link of {log.path} gave none", "Use another policy or log"
+        )
+    for exchanges in _again(log, contract, _observe, "exchange"):
         yield np.ascontiguousarray(exchanges["observation"]), exchanges["advance"]
 
 
 def commands(log: FlightLog, contract: Contract, actions: np.ndarray) -> np.ndarray:
     """What `actions` ask of the logged vehicle: a row for each tick, of the log's `COMMAND_PARTS` side by side."""
-
-    def convert(vehicle: Vehicle, answer: _Answer, command: Command) -> None:
-        wanted = to_command(contract.action, vehicle, answer.action, answer.rates_b, answer.yaw_rate)
-        command.thrust_m_s2, command.rates_b, command.rotors = wanted.thrust_m_s2, wanted.rates_b, wanted.rotors
-
-    blank = log.facts.shape.command()
-    records = {"vehicle": _vehicle(log), "answer": _Answer([0.0] * contract.action_size), "command": blank}
-    run, (_, answer, command) = _bound(convert, records)
-    # An actor that gives no yaw rate is given the PID's.
-    answers = np.column_stack([actions, log.ticks["rates_b"], log.ticks["pid_rates_b"][:, 2]])
-    return _for_each(answers, answer, run, command).view(np.float32).reshape(-1, len(list(leaves(blank))))
+    return (
+        np.concatenate([*_again(log, contract, _convert, "command", actions)])
+        .view(np.float32)
+        .reshape(len(actions), -1)
+    )
 
 
-def _tick(contract: Contract, settings: Settings, moment: _Moment, memory: Memory, exchange: Exchange) -> None:
-    memory.estimate, memory.setpoint, exchange.dt_s = moment.estimate, replace(moment.setpoint), moment.dt_s
+def _observe(
+    contract: Contract, settings: Settings, moment: _Moment, memory: Memory, exchange: Exchange, _: Command
+) -> None:
+    memory.setpoint = replace(moment.setpoint)
     look(contract, settings.vehicle, moment.acting, memory, exchange)
     # To this actor, the whole flight is one that a fallback flew.
-    memory.standby, memory.status = moment.chosen, Status(cause=Fault.NO_ACTOR, healthy_s=-math.inf)
-    decide(contract, settings, memory, exchange, replace(moment.chosen))
+    memory.standby = moment.chosen
+    keep_history(contract, settings, memory, exchange, actor_flies=False)
+    exchange.advance = memory.step_ended
+
+
+def _convert(
+    contract: Contract, settings: Settings, moment: _Moment, memory: Memory, _: Exchange, command: Command
+) -> None:
+    memory.standby.rates_b = moment.pid_rates_b
+    overwrite(command, propose(contract, settings.vehicle, memory, moment.action))
+
+
+def _again(
+    log: FlightLog, contract: Contract, then: Callable[..., None], result: str, actions: np.ndarray | None = None
+) -> Iterator[np.ndarray]:
+    """Screen each logged sample as the flight did, call `then`, and give the record named `result`, in batches."""
+
+    def tick(settings: Settings, moment: _Moment, memory: Memory, exchange: Exchange, command: Command) -> None:
+        exchange.dt_s, memory.status = moment.dt_s, Status(cause=moment.last_cause)
+        # Until the set-point is placed, the log's state may be no sample at all.
+        state = choose(moment.setpoint.placed, moment.state, map_leaves(lambda _: math.nan, moment.state))
+        screen(log.facts.contract, settings, state, moment.acting, memory, exchange)
+        then(contract, settings, moment, memory, exchange, command)
+
+    contract.check_airframe(log.facts.airframe)
+    vehicle, shape = _vehicle(log), LawShape(contract, log.facts.airframe.rotor_count)
+    records: dict[str, Any] = {
+        "settings": Settings(vehicle, Vec3(), log.facts.timing.period_s),
+        "moment": _Moment(shape.command(), shape.command(), [0.0] * contract.action_size),
+        "memory": shape.memory(),
+        "exchange": shape.exchange(),
+        "command": shape.command(),
+    }
+    structs = {name: allocate(record) for name, record in records.items()}
+    run, moment = compile_routines(trace("again", tick, **records))[0].bind(*structs.values()).run, structs["moment"]
+    acting = np.frombuffer(allocate(hover_command(vehicle)), np.dtype(type(moment.acting)))
+    trim_w, cause = np.zeros(3, np.float32), Fault.NONE
+    for at in range(0, len(log.ticks), _BATCH):
+        ticks = log.ticks[at : at + _BATCH]
+        moments: np.ndarray = np.zeros(len(ticks), np.dtype(type(moment)))
+        # A tick logs the trim, the command and the cause that the next one finds.
+        trims_w = np.vstack([trim_w, ticks["setpoint_trim_w"]])
+        for name, place in (_PLACES | {"pid_rates_b": "pid_rates_b"}).items():
+            fill(moments, place, trims_w[:-1] if name == "setpoint_trim_w" else ticks[name])
+        moments["acting"] = np.append(acting, moments["chosen"][:-1])
+        moments["last_cause"] = np.append(cause, ticks["cause"][:-1])
+        moments["action"] = 0.0 if actions is None else actions[at : at + _BATCH]
+        acting, trim_w, cause = moments["chosen"][-1:], trims_w[-1], ticks["cause"][-1]
+        yield _for_each(moments, moment, run, structs[result])
 
 
 def _vehicle(log: FlightLog) -> Vehicle:
     vehicle = log.facts.airframe.vehicle()
     return replace(vehicle, rate_half_rise_s=log.facts.rate_half_rise_s or vehicle.rate_half_rise_s)
-
-
-def _bound(function: Callable[..., None], records: dict[str, Any]) -> tuple[Callable[[], None], list[Struct]]:
-    structs = [allocate(record) for record in records.values()]
-    return compile_routines(trace("again", function, **records))[0].bind(*structs).run, structs
 
 
 def _for_each(rows: np.ndarray, given: Struct, run: Callable[[], None], taken: Struct) -> np.ndarray:

@@ -4,6 +4,7 @@ A tick is one packed little-endian record, which is also what ROS 1 encoding is,
 """
 
 import re
+from collections.abc import Collection
 from functools import reduce
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_s
 from flightrt.control.law import LawShape
 from flightrt.runtime.ring import row_type
 
-FORMAT = 2
+FORMAT, OLDEST_FORMAT = 3, 2
 TOPIC, SCHEMA_NAME = "/tick", "flightrt/Tick"
 METADATA = "flightrt"
 COMMAND_PARTS = ("thrust_m_s2", "rates_b", "rotors")
@@ -56,6 +57,13 @@ SOURCES = {
     "setpoint_placed": "memory.setpoint.placed",
     "reached": "memory.reached",
 }
+SINCE_FORMAT_3 = {
+    "imbalance_b": "memory.estimate.imbalance_b",
+    "half_rise_s": "memory.response.half_rise_s",
+    "spun_rad": "memory.unrest.spun_rad",
+    "rocked_rad": "memory.unrest.rocked_rad",
+}
+SOURCES |= SINCE_FORMAT_3
 
 _MAX_FIELDS = 256
 _FIELD = re.compile(r"(bool|int32|int64|float32)(?:\[([1-9]\d{0,3})\])? (\w+)", re.ASCII)
@@ -109,8 +117,18 @@ def parse_schema(text: str) -> np.dtype:
     return dtype
 
 
-def check_type(stored: np.dtype, shape: LawShape) -> None:
-    """Raises `ValueError` unless `stored` has just the log's fields, each of the right kind."""
-    expected = tick_type(shape)
-    if sorted(stored.names or ()) != sorted(SOURCES) or any(stored[name] != expected[name] for name in SOURCES):
-        raise ValueError(f"its ticks do not have the fields of format {FORMAT} and of its contract and airframe")
+def check_type(stored: np.dtype, shape: LawShape, format: int) -> None:
+    """Raises `ValueError` unless `stored` has just the fields of that format, each of the right kind."""
+    expected, names = tick_type(shape), [name for name in SOURCES if format > 2 or name not in SINCE_FORMAT_3]
+    if sorted(stored.names or ()) != sorted(names) or any(stored[name] != expected[name] for name in names):
+        raise ValueError(f"its ticks do not have the fields of format {format} and of its contract and airframe")
+
+
+def from_format_2(ticks: np.ndarray, shape: LawShape, wanted: Collection[str], over_mavlink: bool) -> np.ndarray:
+    """What was not measured becomes NaN: the newer fields, and the accelerometer that MAVLink flights made up."""
+    newest, names = tick_type(shape), ticks.dtype.names or ()
+    added = [name for name in SINCE_FORMAT_3 if name in wanted]
+    migrated = np.empty(len(ticks), [(name, newest[name]) for name in (*names, *added)])
+    for name in (*names, *added):
+        migrated[name] = np.nan if name in added or (over_mavlink and name == "specific_force_b") else ticks[name]
+    return migrated

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from flightrt.control.faults import Abort, Fault
-from flightrt.control.law import LawShape
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.runtime.logs import tick_format
+from flightrt.runtime.logs.metadata import LogMetadata
 
 MAX_BYTES = 2 * 2**30
 """Of the ticks that are kept."""
@@ -30,6 +30,7 @@ class TickTable:
     def __init__(self, schema: str, fields: Collection[str] | None, window_ns: tuple[float, float]) -> None:
         self._stored, self._window_ns = tick_format.parse_schema(schema), window_ns
         self._names = [name for name in self._stored.names or () if fields is None or name in (*fields, *_ALWAYS)]
+        self._wanted = tick_format.SOURCES if fields is None else fields
         self._kept_type = repack_fields(self._stored[self._names])
         self._kept, self._stretches = bytearray(), _stretches(self._stored, self._names)
         # Ticks gather here, so that the cost of sifting them does not depend on how short the file's chunks are.
@@ -64,10 +65,10 @@ class TickTable:
                 f"Give --to {ticks['flown_ns'][0] // SECOND} or less, to read a part",
             )
 
-    def finish(self, shape: LawShape) -> tuple[np.ndarray, int]:
+    def finish(self, facts: LogMetadata) -> tuple[np.ndarray, int]:
         """The ticks, and how many are missing up to the last of them."""
         self._sift()
-        tick_format.check_type(self._stored, shape)
+        tick_format.check_type(self._stored, facts.shape, facts.format)
         ticks = np.frombuffer(self._kept, self._kept_type)
         for name in self._names:
             if self._kept_type[name] == np.bool_:
@@ -76,6 +77,8 @@ class TickTable:
                 raise ValueError(f"a tick's {name} is out of range")
         if any((np.diff(ticks[name]) <= 0).any() for name in ("index", "flown_ns")):
             raise ValueError("its ticks are out of order")
+        if facts.format == 2:
+            ticks = tick_format.from_format_2(ticks, facts.shape, self._wanted, over_mavlink=bool(facts.role))
         return ticks, max(int(ticks["index"][-1]) + 1 - self._passed - len(ticks), 0) if len(ticks) else 0
 
 

@@ -10,17 +10,20 @@ from flightrt.compiler.calls import Function, chain
 from flightrt.compiler.routines import compile_routines
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.law import LawShape, Settings
+from flightrt.control.rate_loop import Response
 from flightrt.control.supervisor import Rules
 from flightrt.policies.contract import Contract
 from flightrt.sim_bridge.body import Motion
+from flightrt.sim_bridge.mismatch import MAX_REALISTIC_DELAY_S
 from flightrt.sim_bridge.plant import Drive, Gusts, Plant
 from flightrt.sim_bridge.scenario import TARGET_W, Wind, draw_spawn
 from flightrt.sim_bridge.sensors import DRAWS
 from flightrt.tracing.records import Struct, allocate, store, struct_type
 from flightrt.tracing.routine import trace
 from flightrt.training.config import Task
+from flightrt.training.envs.contracts import HALF_RISE_S
 from flightrt.training.envs.reward import HINTS, Privileged, Step, begin, reward
-from flightrt.training.envs.task import DRAW_VEHICLE, MAX_DELAY_S
+from flightrt.training.envs.vehicles import DRAW_VEHICLE, MAX_DELAY_S
 from flightrt.vehicle.state import Pose
 
 EPISODE_S = 6.0
@@ -33,7 +36,13 @@ def _compiled(task: Task) -> list[Function]:
     shared: dict[str, Any] = {"step": Step.for_contract(task.contract)}
     rotors = task.airframe.rotor_count
     exchange, drive = LawShape(task.contract, rotors).exchange(), Drive.blank(rotors)
-    moving: dict[str, Any] = {"pose": Pose(), "velocity": Motion(), "drive": drive}
+    moving: dict[str, Any] = {
+        "pose": Pose(),
+        "velocity": Motion(),
+        "acceleration": Motion(),
+        "drive": drive,
+        "response": Response(),
+    }
     return compile_routines(
         trace("begin", begin, **shared, exchange=exchange),
         trace("reward", partial(reward, task), **shared, privileged=Privileged(), **moving, exchange=exchange),
@@ -45,37 +54,42 @@ class _Episode:
 
     def __init__(self, task: Task, contract: Contract, draws: np.ndarray, step: Struct) -> None:
         self._task, self._step_s, self._steps_per_s = task, 1 / task.physics_hz, contract.rate_hz
-        max_delay_s = max(task.airframe.rate_loop.delay_s, MAX_DELAY_S if task.vehicles == "wide" else 0.0)
+        max_delay_s = max(
+            task.airframe.rate_loop.delay_s + MAX_REALISTIC_DELAY_S * (task.vehicles != "exact"),
+            MAX_DELAY_S * (task.vehicles == "wide"),
+        )
         self._plant = plant = Plant(task.airframe.rotor_count, self._step_s, max_delay_s)
         settings = Settings(task.airframe.vehicle(), TARGET_W, self._step_s)
         self._law = law = CompiledLaw(contract, settings, plant.state, plant.command)
         self._privileged = allocate(Privileged())
         begin, reward = _compiled(task)
         self._reward = reward.bind(
-            step, self._privileged, plant.body.pose, plant.body.velocity, plant.drive, law.exchange
+            step,
+            self._privileged,
+            plant.body.pose,
+            plant.body.velocity,
+            plant.body.acceleration,
+            plant.drive,
+            law.memory.response,
+            law.exchange,
         )
         ticks = (chain([law.decide, plant.step(row), law.prepare]) for row in draws)
         self.step = chain([begin.bind(step, law.exchange), *ticks, self._reward])
 
     def reset(self, random: np.random.Generator) -> None:
         """Start again on a new vehicle."""
-        airframe, mismatch = DRAW_VEHICLE[self._task.vehicles](random, self._task.airframe)
-        self._plant.reset(
-            airframe,
-            mismatch,
-            draw_spawn(random, 0.1 if random.random() < NEAR_SHARE else 1.0),
-            self._task.action == "rotors",
-        )
-        lag_s = mismatch.rotor_lag_s or airframe.rotors.lag_s
-        store(
-            self._privileged,
-            Privileged(10 * (mismatch.mass_factor - 1), 60 * lag_s - 2, 50 * airframe.rate_loop.delay_s),
-        )
+        drawn = DRAW_VEHICLE[self._task.vehicles](random, self._task.airframe, self._task.action == "rotors")
+        airframe, mismatch = drawn.airframe, drawn.mismatch
+        spawn = draw_spawn(random, 0.1 if random.random() < NEAR_SHARE else 1.0)
+        self._plant.reset(airframe, mismatch, spawn, drawn.on_rotors)
+        lag_factor = (mismatch.rotor_lag_s or airframe.rotors.lag_s) / max(airframe.rotors.lag_s, 1e-3)
+        pace = min(HALF_RISE_S / drawn.half_rise_s, 1.0)
+        store(self._privileged, Privileged(10 * (mismatch.mass_factor - 1), 3 * (lag_factor - 1), pace))
         wind = Wind.NONE if random.random() < CALM_SHARE else Wind.COMPOSITE
-        self.gusts = Gusts(self._plant, random, wind, self._steps_per_s)
+        self.gusts = Gusts(self._plant, random, wind, self._steps_per_s, drawn.wind_strength)
 
         law = self._law
-        law.reset(Settings(airframe.vehicle(), TARGET_W, self._step_s, rules=Rules(fallback=False), trim_per_s=0.0))
+        law.reset(Settings(airframe.vehicle(), TARGET_W, self._step_s, rules=Rules(fallback=False)))
         # With the set-point on the target from the start, the actor also learns to come back from far off.
         store(law.memory.setpoint.position_w, TARGET_W)
         law.memory.setpoint.placed = True

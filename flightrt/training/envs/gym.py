@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from flightrt.errors import InputError
 from flightrt.training.config import make_task
 from flightrt.training.envs.batched import BatchedEnvironment
-from flightrt.training.envs.task import ActionKind
+from flightrt.training.envs.contracts import ActionKind
 from flightrt.vehicle.airframe import find_airframe
 
 Array = NDArray[Any]

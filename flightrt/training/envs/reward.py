@@ -3,19 +3,22 @@
 from dataclasses import dataclass
 
 from flightrt.control.law import Exchange
+from flightrt.control.rate_loop import Response
 from flightrt.policies.contract import Contract
 from flightrt.sim_bridge.body import Motion
 from flightrt.sim_bridge.plant import Drive
 from flightrt.sim_bridge.scenario import TARGET_W, out_of_bounds
 from flightrt.tracing.functions import exp
-from flightrt.tracing.scalar import Flag, Scalar, absolute, minimum, where
+from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, minimum, where
 from flightrt.training.config import Task
+from flightrt.training.envs.contracts import HALF_RISE_S
 from flightrt.vehicle.geometry import GRAVITY
 from flightrt.vehicle.state import Pose
 
 # How the hints behave in a mirror, in the words of `symmetry.KINDS`.
 HINT_KINDS = ("vector", "vector", "scalar", "scalar", "scalar")
 HINTS = 9
+_THRUST_CHANGE, _ROCKING, _HEAVING = 3.0, 0.03, 0.06
 
 
 @dataclass
@@ -24,7 +27,8 @@ class Privileged:
 
     mass: Scalar = 0.0
     lag: Scalar = 0.0
-    delay: Scalar = 0.0
+    pace: Scalar = 1.0
+    """A slower vehicle is judged on a slower clock and a larger scale, so that all are as hard to fly well."""
 
 
 @dataclass
@@ -49,28 +53,44 @@ def begin(step: Step, exchange: Exchange) -> None:
 
 
 def reward(
-    task: Task, step: Step, privileged: Privileged, pose: Pose, velocity: Motion, drive: Drive, exchange: Exchange
+    task: Task,
+    step: Step,
+    privileged: Privileged,
+    pose: Pose,
+    velocity: Motion,
+    acceleration: Motion,
+    drive: Drive,
+    response: Response,
+    exchange: Exchange,
 ) -> None:
-    distance_m = (pose.position_w - TARGET_W).norm()
+    pace = privileged.pace
+    distance_m = (pose.position_w - TARGET_W).norm() * (pace * pace)
     # Three widths: the widest draws the vehicle in, and the narrowest still pays for the last centimetre.
     closeness = 0.35 * exp(-distance_m) + 0.35 * exp(-distance_m / 0.15) + 0.3 * exp(-distance_m / 0.03)
+    # Gusts are level, so without a term of its own, a steady error in height would hide behind theirs.
+    closeness += 0.06 * exp(-absolute(pose.position_w.z - TARGET_W.z) * (pace * pace) / 0.01)
     # Without these two, the actor wobbles on a slow rate loop.
     change = sum((new - old) * (new - old) for new, old in zip(step.action, step.previous, strict=True))
-    turning_b = velocity.angular_b.horizontal()
+    if task.action == "thrust_rates":  # height is easy, and a high gain there buys only a bounce on a delayed vehicle
+        change += _THRUST_CHANGE * (step.action[0] - step.previous[0]) * (step.action[0] - step.previous[0])
+    turning_b = velocity.angular_b.horizontal() / pace
     restlessness = task.change_penalty * change + task.rate_penalty * turning_b.dot(turning_b)
+    # A small oscillation hardly moves the vehicle, and squares hardly see it.
+    restlessness += _ROCKING * minimum(turning_b.norm(), 1.0)
+    restlessness += _HEAVING * minimum(absolute(acceleration.linear_w.z) / 2, 1.0)
     if task.action == "rotors":  # no inner loop holds the heading
         restlessness += 0.02 * absolute(velocity.angular_b.z) + 0.1 * absolute(pose.attitude.z)
     step.lost = out_of_bounds(pose)
     step.reward = 0.1 * (closeness - minimum(restlessness, 0.5) - where(step.lost, 5.0, 0.0))
 
     wind_b = pose.attitude.unrotate(drive.wind_w / (drive.vehicle.mass_kg * GRAVITY))
-    velocity_b = pose.attitude.unrotate(velocity.linear_w)
+    velocity_b = pose.attitude.unrotate(velocity.linear_w * pace)
     step.seen = [
         *exchange.observation,
         *(wind_b * 3),
         *(velocity_b * 2),
         privileged.mass,
         privileged.lag,
-        privileged.delay,
+        clip(3 * (response.half_rise_s * pace / HALF_RISE_S - 1), -2.0, 2.0),
     ]
     step.previous = step.action

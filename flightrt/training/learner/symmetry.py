@@ -28,12 +28,15 @@ KINDS = {
     "scalar": _signs(_SAME),
     "vector": _signs(_X, _Y, _SAME),
     "turn": _signs(_Y, _X, _XY),
+    "tilting": _signs(_Y, _X),
     "command": _signs(_SAME, _Y, _X, _XY),
 }
 _QUANTITY_KINDS = {
     **dict.fromkeys(("position_error", "velocity", "up", "disturbance"), "vector"),
     **dict.fromkeys(("thrust_to_weight", "max_angular_acceleration", "rate_half_rise"), "scalar"),
+    **dict.fromkeys(("thrust", "rotor_lag", "observer_lag"), "scalar"),
     **dict.fromkeys(("rates", "euler"), "turn"),
+    "angular_acceleration": "tilting",
     "command": "command",
 }
 

@@ -46,7 +46,7 @@ class ActorCritic(ABC):
         )
 
         self.actor_shape = Shape(layout.observation, config.hidden, basis(self._output_mirrors(acted)))
-        self.critic_shape = Shape(layout.basis, config.hidden, basis(KINDS["scalar"]))
+        self.critic_shape = Shape(layout.basis, config.critic_hidden, basis(KINDS["scalar"]))
         self.actor = Adam(self.actor_shape.draw(random))
         self.critics = [Adam(self.critic_shape.draw(random)) for _ in range(critics)]
         self.critic_targets = [copy_of(critic.weights) for critic in self.critics]

@@ -93,7 +93,7 @@ def test_a_nan_reaches_the_law_as_missing_and_poisons_nothing():
     receiver = StateReceiver()
     good = give(receiver, 4, position=(1, 2, 3), yaw=1)
     assert math.isnan(give(receiver, 8, position=(math.nan, 2, 3), yaw=math.nan).translation.position_w.y)
-    assert give(receiver, 12, position=(1, 2, 3), yaw=1) == good and receiver.jumps == 0
+    assert repr(give(receiver, 12, position=(1, 2, 3), yaw=1)) == repr(good) and receiver.jumps == 0
 
 
 def test_an_overtaken_report_is_no_change_of_mode():

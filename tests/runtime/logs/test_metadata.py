@@ -40,7 +40,10 @@ def test_only_the_simulator_has_wind_a_seed_and_flaws(config):
     class Mine: ...
 
     simulated, linked = (encode_metadata(flight_metadata(config, False, link)) for link in (None, Mine()))
-    assert simulated.keys() - linked.keys() == {"wind", "seed", "degraded"} and linked["link"] == "python:Mine"
+    assert (
+        simulated.keys() - linked.keys() == {"wind", "seed", "degraded", "realistic"}
+        and linked["link"] == "python:Mine"
+    )
 
 
 def test_a_name_that_is_not_utf_8_is_escaped(sac, crazyflie):

@@ -48,7 +48,7 @@ def test_a_log_holds_every_tick_and_its_actions_can_be_computed_again(cli):
     result = json.loads(cli("run", *arguments)[1])
     facts, ticks = read("flight.mcap")
     assert result["log"] == {"path": "flight.mcap", "ticks": 10_000, "dropped": 0, "error": None}
-    assert (facts["format"], json.loads(facts["contract"])["rate_hz"]) == ("2", 50)
+    assert (facts["format"], json.loads(facts["contract"])["rate_hz"]) == ("3", 50)
     assert facts["policy_sha256"] == hashlib.sha256((BUNDLED / "sac.onnx").read_bytes()).hexdigest()
     np.testing.assert_array_equal(ticks["flown_ns"], np.arange(10_000) * 2_000_000)
     flown = ticks["cause"] == Fault.NONE

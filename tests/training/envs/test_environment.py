@@ -4,19 +4,21 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from flightrt.errors import InputError
+from flightrt.policies.bundled import BUNDLED
+from flightrt.policies.policy import load_policy
 from flightrt.sim_bridge import plant
 from flightrt.sim_bridge.scenario import Spawn
 from flightrt.training.config import make_task
 from flightrt.training.envs import batched
 from flightrt.training.envs.reward import HINT_KINDS
-from flightrt.training.envs.task import DRAW_VEHICLE
 from flightrt.training.envs.vec_env import HoverEnvironments
+from flightrt.training.envs.vehicles import DRAW_VEHICLE
 from flightrt.training.learner.symmetry import KINDS, action_mirrors, frame_symmetries, joined, observation_mirrors
 from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.geometry import Quat, Vec3
 from tests.frames import FRAMES
 
-NAME = "flightrt.training:flightrt/Hover-v0"
+NAME = "flightrt.training:flightrt/Hover-v1"
 
 
 @pytest.mark.filterwarnings("error")
@@ -103,5 +105,21 @@ def test_a_mirrored_flight_is_observed_and_rewarded_as_the_mirrors_say(action, f
 @pytest.mark.parametrize("frame", ["hexa", "lopsided"])
 def test_the_wide_range_of_vehicles_keeps_the_frame_and_can_fly(frame):
     random, home = np.random.default_rng(0), FRAMES[frame]
-    for airframe, _ in (DRAW_VEHICLE["wide"](random, home) for _ in range(30)):
-        assert airframe.allocation.is_like(home.allocation) and 1.3 <= airframe.level_thrust_to_weight <= 3.5
+    drawn = [DRAW_VEHICLE["wide"](random, home, False) for _ in range(300)]
+    assert all(one.airframe.allocation.is_like(home.allocation) for one in drawn)
+    thrusts, lags_s = np.transpose([(one.airframe.level_thrust_to_weight, one.airframe.rotors.lag_s) for one in drawn])
+    assert 1.3 <= thrusts.min() < 1.4 and 6 < thrusts.max() <= 10 and 0.005 <= lags_s.min() < 0.01
+    assert 0.14 < lags_s.max() <= 0.15 and {one.on_rotors for one in drawn} == {False, True}
+    assert all(one.on_rotors for one in drawn if one.mismatch.rotor_factors)
+
+
+def test_an_actor_is_given_all_the_thrust_that_its_vehicle_has():
+    racer = find_airframe("racer")
+    for action in ("thrust_rates", "rotors"):
+        contract = gymnasium.make(NAME, action=action, airframe="racer").unwrapped.contract
+        assert contract.action.thrust.range[1] == pytest.approx(racer.thrust_to_weight, abs=0.01)
+
+
+def test_the_first_environment_keeps_the_observation_of_the_first_release():
+    released = load_policy(BUNDLED / "0.1.0/sac.onnx").contract.model_copy(update={"examples": ()})
+    assert gymnasium.make("flightrt.training:flightrt/Hover-v0").unwrapped.contract == released

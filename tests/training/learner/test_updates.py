@@ -27,7 +27,7 @@ def learner_for(algo, action="thrust_rates", **changes):
         "huber": 0,
     }
     own = {"policy_delay": 1} if algo == "sac" else {"restraint": 0}
-    config = make_config(algo, action, find_airframe("crazyflie"), changes=plain | own | changes)
+    config = make_config(algo, action, find_airframe("crazyflie"), changes=plain | own | {"critic_scale": 1} | changes)
     return config, ALGORITHMS[algo](config, 0)
 
 
@@ -42,7 +42,7 @@ class Twins:
             "td3": (TD3, {"target_policy_noise": config.target_noise, "target_noise_clip": config.target_noise_clip}),
             "ddpg": (DDPG, {}),
         }[algo]
-        task = gymnasium.make("flightrt/Hover-v0", action=action)
+        task = gymnasium.make("flightrt/Hover-v1", action=action)
         self.stock = stock = library(
             "MlpPolicy", task, rate, 1, tau=config.tau, policy_kwargs={"net_arch": list(config.hidden)}, **own
         )

@@ -102,7 +102,7 @@ def edited(**changes):
     [
         ({"trials": 7}, str, "another trials"),
         ({"changes": {"steps": 99_000}}, str, "another steps"),
-        ({}, edited(format=2, novelty=1), "format 2"),
+        ({}, edited(format=3, novelty=1), "format 3"),
         ({}, edited(entries={"search": [{"settings": {"gamma": 0.9}}]}), "not those of its space"),
         ({}, lambda text: text[:-9], "damaged"),
         ({}, lambda text: "[]", "study.json"),

@@ -1,0 +1,128 @@
+"""The one check of the PID and an actor against a vehicle, for every way of flying. docs/safety.md has its limits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import cast
+
+from flightrt.errors import InputError
+from flightrt.policies.contract import Contract
+from flightrt.vehicle.airframe import Airframe
+
+# Within these, the PID held every airframe that was drawn at random and flown in the realistic protocol.
+MAX_HALF_RISE_S = 0.12
+MIN_ACCELERATION_RAD_S2 = 25.0
+MAX_ROTOR_LAG_S = 0.25
+MAX_UPSET_RAD = 3.0
+
+_ALIKE = 1.5
+_SLOWER_S = 0.03
+_RETRAIN = "Train one for it with `flightrt train --airframe`, or fly sac.onnx or pid"
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    pilot: str
+    cause: str
+    remedy: str
+
+
+def shortfalls(
+    contract: Contract | None,
+    airframe: Airframe,
+    *,
+    adapts: bool = False,
+    on_rotors: bool = True,
+    link_delay_s: float = 0.0,
+) -> list[Shortfall]:
+    """With no `contract`, of the PID alone. `on_rotors` says that the law's own rate loop flies, and not the vehicle's.
+
+    An actor that `adapts` has a memory, so its contract's airframe says nothing of which others it can fly.
+    """
+    half_rise_s = link_delay_s + (airframe.own_half_rise_s if on_rotors else airframe.rate_half_rise_s)
+    found = [Shortfall("the PID", *words) for words in _for_the_pid(airframe, half_rise_s, on_rotors)]
+    if contract:
+        causes = [*_past_its_ranges(contract, airframe, max(half_rise_s, airframe.rate_half_rise_s + link_delay_s))]
+        if not (adapts or contract.observes("rate_half_rise")):
+            causes += _unlike_its_own(contract, airframe, half_rise_s)
+        found += [Shortfall("the actor", cause, _RETRAIN) for cause in causes]
+    return found
+
+
+def describe(shortfall: Shortfall, airframe: Airframe) -> str:
+    return f"{airframe.name} is more than {shortfall.pilot} can hold: {shortfall.cause}"
+
+
+def require_suitable(contract: Contract | None, airframe: Airframe, *, adapts: bool = False) -> None:
+    for shortfall in shortfalls(contract, airframe, adapts=adapts):
+        raise InputError(describe(shortfall, airframe), shortfall.remedy)
+
+
+def _for_the_pid(airframe: Airframe, half_rise_s: float, on_rotors: bool) -> Iterator[tuple[str, str]]:
+    if (acceleration := airframe.max_acceleration_rad_s2) < MIN_ACCELERATION_RAD_S2:
+        yield (
+            f"it turns at {acceleration:.3g} rad/s² at most, and a gust takes {MIN_ACCELERATION_RAD_S2:g}",
+            "Check inertia_kg_m2 and the rotors' places, and raise or leave out rate_loop.max_acceleration_rad_s2",
+        )
+    elif airframe.rotors.lag_s > MAX_ROTOR_LAG_S:
+        yield (
+            f"its rotors lag {airframe.rotors.lag_s:g} s, and the limit is {MAX_ROTOR_LAG_S:g} s",
+            "Check rotors.lag_s, which is the time that a step in thrust takes to be 63% done",
+        )
+    elif half_rise_s > MAX_HALF_RISE_S:
+        own = "" if on_rotors else "tune the autopilot's rate loop and give its gain as rate_loop.gain_per_s, "
+        yield (
+            f"its rate loop takes {half_rise_s:.3f} s to be half done, and the limit is {MAX_HALF_RISE_S:g} s",
+            f"Check rotors.lag_s and the [rate_loop] table; {own}or cut the delay",
+        )
+    elif on_rotors and upset_rad(airframe) > MAX_UPSET_RAD:
+        yield (
+            "it is so quick to tip, and its rotors so slow, that an ordinary imbalance would turn it over",
+            "Check inertia_kg_m2, which may be too small, and rotors.lag_s",
+        )
+
+
+def upset_rad(airframe: Airframe) -> float:
+    """The lean that a hover's whole thrust on one side would give before the rotors could answer."""
+    turning = airframe.vehicle().hover_turning_b
+    answer_s = max(airframe.own_half_rise_s, airframe.rotors.lag_s / 2)
+    return max(cast(float, turning.x), cast(float, turning.y)) * answer_s**2
+
+
+def _past_its_ranges(contract: Contract, airframe: Airframe, half_rise_s: float) -> Iterator[str]:
+    """An actor that is told of the vehicle clips each figure to the range that it was trained on."""
+    slowest_s = max(half_rise_s, airframe.least_half_rise_s)
+    pace = min(contract.paced_half_rise_s / slowest_s, 1.0) if contract.paced_half_rise_s else 1.0
+    figures = {
+        "thrust_to_weight": ("thrust to weight", airframe.level_thrust_to_weight, 1.0, False),
+        "max_angular_acceleration": ("angular acceleration", airframe.max_acceleration_rad_s2, pace**2, False),
+        "rate_half_rise": ("rate loop's half-rise time", half_rise_s, 1 / pace, True),
+        "rotor_lag": ("rotor lag", airframe.rotors.lag_s, 1 / pace, True),
+    }
+    for term in contract.observation:
+        if term.quantity in figures and term.clip:
+            name, value, scale, less_is_easier = figures[term.quantity]
+            limit = term.clip[less_is_easier] * scale
+            if value > limit * 1.001 if less_is_easier else value < limit * 0.999:
+                way = "up" if less_is_easier else "down"
+                yield f"its {name} is {value:.3g}, and the actor was trained {way} to {limit:.3g}"
+
+
+def _unlike_its_own(contract: Contract, airframe: Airframe, half_rise_s: float) -> Iterator[str]:
+    """An actor that is told nothing of the vehicle knows only the one that it was trained on."""
+    own, ends = contract.airframe, f"against {{:.3g}} on {contract.airframe.name}, which the actor was made for"
+    if not contract.action.per_rotor:
+        if half_rise_s > _ALIKE * own.rate_half_rise_s + _SLOWER_S:
+            yield f"its rate loop's half-rise time is {half_rise_s:.3g} s, {ends.format(own.rate_half_rise_s)}"
+        return
+    if airframe.rotors.lag_s > _ALIKE * own.rotors.lag_s + 0.01:
+        yield f"its rotor lag is {airframe.rotors.lag_s:.3g} s, {ends.format(own.rotors.lag_s)}"
+    ours, theirs = (cast(float, one.vehicle().hover_turning_b.x) for one in (airframe, own))
+    if not 1 / _ALIKE <= ours / theirs <= _ALIKE:
+        yield f"a hover's thrust turns it at {ours:.3g} rad/s², {ends.format(theirs)}"
+    ours, theirs = airframe.level_thrust_to_weight, own.level_thrust_to_weight
+    if (ours - 1 < (theirs - 1) / _ALIKE and ours < 2) or (
+        contract.action.thrust.unit.startswith("full") and not 0.85 < ours / theirs < 1.15
+    ):
+        yield f"its thrust to weight is {ours:.3g}, {ends.format(theirs)}"
+    if contract.action.thrust.unit == "newtons" and not 0.85 < airframe.mass_kg / own.mass_kg < 1.15:
+        yield f"its mass is {airframe.mass_kg:.3g} kg, {ends.format(own.mass_kg)}"

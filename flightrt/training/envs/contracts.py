@@ -1,0 +1,90 @@
+"""What an actor sees and does. It needs only attitude, rates, position and velocity, which every autopilot sends."""
+
+from typing import Literal, TypeAlias
+
+from flightrt.policies.contract import Action, Contract, Term, Thrust
+from flightrt.vehicle.airframe import Airframe
+
+ActionKind: TypeAlias = Literal["thrust_rates", "rotors"]
+Version: TypeAlias = Literal[1, 2]
+
+RATE_HZ = 50.0
+PACED_HALF_RISE_S = 0.14
+HALF_RISE_S = 0.06
+"""Of the rate loop that the observation's scales suit."""
+THRUST_TO_WEIGHT = (1.3, 10.0)
+ROTOR_LAG_S = (0.005, 0.15)
+_LEAST_TOP = 2.5  # weights. An actor that was trained on a weak vehicle may fly a stronger one.
+
+
+def make_contract(action: ActionKind, airframe: Airframe, version: Version = 2) -> Contract:
+    if version == 1:
+        return _first_contract(action, airframe)
+    thrust = Thrust(
+        unit="weight",
+        range=(0.0 if action == "rotors" else 0.2, round(max(airframe.thrust_to_weight, _LEAST_TOP), 2)),
+        fit_to_vehicle=True,
+        slope=0.6 if action == "rotors" else 0.5,
+    )
+    observer_lag = Term(quantity="observer_lag", clip=(0.0, 0.1), scale=20.0, offset=-1.0)
+    if action == "rotors":
+        pace = round(min(HALF_RISE_S / airframe.own_half_rise_s, 1.0), 2)
+        return Contract(
+            format=2,
+            rate_hz=RATE_HZ,
+            airframe=airframe,
+            observation=(*_motion(pace), *_ROTORS, observer_lag),
+            action=Action(kind=action, outputs=airframe.allocation.names, thrust=thrust, balanced=True),  # type: ignore[arg-type]
+        )
+    return Contract(
+        format=2,
+        rate_hz=RATE_HZ,
+        paced_half_rise_s=PACED_HALF_RISE_S,
+        airframe=airframe,
+        observation=(
+            *_motion(1.0),
+            *_RECENT,
+            Term(quantity="angular_acceleration", soft_limit=100.0, scale=0.04),
+            Term(quantity="thrust", scale=2.5),
+            observer_lag,
+            Term(quantity="thrust_to_weight", clip=(1.3, 2.5), scale=1.5, offset=-2.7),
+            Term(quantity="max_angular_acceleration", clip=(15.0, 160.0), scale=0.015, offset=-1.5),
+            Term(quantity="rate_half_rise", clip=(0.025, PACED_HALF_RISE_S), scale=30.0, offset=-2.1),
+            Term(quantity="rotor_lag", clip=(0.0, ROTOR_LAG_S[1]), scale=16.0, offset=-1.1),
+        ),
+        action=Action(kind=action, outputs=("thrust", "roll", "pitch"), thrust=thrust, rates_rad_s=(7.0, 7.0)),
+    )
+
+
+def _motion(pace: float) -> tuple[Term, ...]:
+    return (
+        Term(quantity="position_error", frame="body", soft_limit=0.25 / pace**2, scale=6.0 * pace**2),
+        Term(quantity="velocity", frame="body", soft_limit=3.0 / pace, scale=2.0 * pace),
+        Term(quantity="up", scale=2.5),
+        Term(quantity="rates", frame="body", scale=0.3 / pace),
+        Term(quantity="disturbance", frame="body", scale=0.3),
+    )
+
+
+_RECENT = (
+    Term(quantity="command", elements=(0, 1, 2), lowpass_s=0.02, scale=(2.5, 0.3, 0.3)),
+    Term(quantity="command", elements=(0, 1, 2), lowpass_s=0.06, scale=(2.5, 0.3, 0.3)),
+    Term(quantity="rates", frame="body", elements=(0, 1), lowpass_s=0.03, scale=0.3),
+)
+_ROTORS = (Term(quantity="rotor_thrust", scale=3.0), Term(quantity="euler", elements=(2,), soft_limit=1.0))
+
+
+def _first_contract(action: ActionKind, airframe: Airframe) -> Contract:
+    """That of the runs and studies which 0.1.0 stored. Their weights and transitions mean nothing without it."""
+    if action == "rotors":
+        thrust = Thrust(unit="weight", range=(0.25, 1.75), fit_to_vehicle=True)
+        spec = Action(kind=action, outputs=airframe.allocation.names, thrust=thrust)  # type: ignore[arg-type]
+        return Contract(rate_hz=RATE_HZ, airframe=airframe, observation=(*_motion(1.0), *_ROTORS), action=spec)
+    vehicle = (
+        Term(quantity="thrust_to_weight", clip=(1.3, 2.5), scale=1.5, offset=-2.7),
+        Term(quantity="max_angular_acceleration", clip=(15.0, 120.0), scale=0.02, offset=-1.6),
+        Term(quantity="rate_half_rise", clip=(0.025, 0.13), scale=30.0, offset=-1.9),
+    )
+    thrust = Thrust(unit="weight", range=(0.5, 1.7), fit_to_vehicle=True)
+    spec = Action(kind=action, outputs=("thrust", "roll", "pitch"), thrust=thrust, rates_rad_s=(6.0, 6.0))
+    return Contract(rate_hz=RATE_HZ, airframe=airframe, observation=(*_motion(1.0), *_RECENT, *vehicle), action=spec)
