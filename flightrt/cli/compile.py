@@ -21,16 +21,19 @@ def compile(
     json: Json = False,
 ) -> None:
     """Write a policy and its flight law as C99, and say whether it fits the board."""
-    from flightrt.cli.output import print_json, print_rows, print_verdict
+    from flightrt.cli.output import print_json, print_rows, print_verdict, warn
     from flightrt.control.law_config import read_law
+    from flightrt.control.suitability import ROTORS_ONLY, needs_rotors
     from flightrt.control.timing import Timing
     from flightrt.hw_profiles.board import find_board
-    from flightrt.policies.policy import PID, load_policy
+    from flightrt.policies.policy import PID, load_policy, pid_contract
     from flightrt.vehicle.airframe import find_airframe
     from flightrt.workflows.compile import compile_pid, compile_policy
 
     board, timing, tuned = find_board(target), Timing(rate), None if law is None else read_law(law)
     vehicle = None if airframe is None else find_airframe(airframe)
+    if vehicle and needs_rotors(pid_contract(), vehicle):
+        warn(ROTORS_ONLY)
     if policy == PID:
         if vehicle is None:
             raise InputError("The PID alone has no contract to name its vehicle", "Give --airframe")

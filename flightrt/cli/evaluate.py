@@ -46,8 +46,7 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Compare policies and PIDs on shared simulated episodes, with the fallback off."""
-    from flightrt.cli.flight_report import warn
-    from flightrt.cli.output import print_json, print_rows
+    from flightrt.cli.output import print_json, print_rows, warn
     from flightrt.cluster import connect
     from flightrt.evaluation.pilots import load_pilots, shared_airframe
     from flightrt.reports.evaluation import evaluation_page

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from flightrt.cli import status_line
-from flightrt.cli.output import STYLES, console, describe_realtime, micros, print_rows, print_verdict, printable
+from flightrt.cli.output import STYLES, console, describe_realtime, micros, print_rows, print_verdict, printable, warn
 from flightrt.control.faults import Fault
 from flightrt.control.route_config import RouteConfig
 from flightrt.control.timing import MILLISECOND
@@ -30,10 +30,6 @@ _ROLES = {
     Role.ENGAGE: "to be taken over in the air and handed back",
     Role.ARM: "to be armed, flown and landed",
 }
-
-
-def warn(words: str) -> None:
-    print(f"flightrt: {printable(words)}", file=sys.stderr)
 
 
 class TerminalAnnouncer(Announcer):

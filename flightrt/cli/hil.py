@@ -96,7 +96,7 @@ def hil(
     if not json:
         flight_report.print_config(config, True, None, backend="as C in")
     for words in config.cautions():
-        flight_report.warn(words)
+        output.warn(words)
     summary, report = workflow.fly_on_board(loaded, config, board, port)
     if json:
         output.print_json(summary, board=report)

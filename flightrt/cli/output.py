@@ -1,6 +1,7 @@
 """Printing. Users' names and paths are never read as markup or as terminal codes."""
 
 import json
+import sys
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
 from enum import Enum
@@ -85,3 +86,7 @@ def describe_realtime(features: dict[str, bool]) -> str:
     held, lacking = ([name for name, got in features.items() if got is wanted] for wanted in (True, False))
     without = f"without {', '.join(lacking)} (docs/safety.md says how to allow this)" if lacking else ""
     return "; ".join(filter(None, [", ".join(held), without]))
+
+
+def warn(words: str) -> None:
+    print(f"flightrt: {printable(words)}", file=sys.stderr)

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from flightrt.control.estimator import Estimate
 from flightrt.control.faults import Fault
 from flightrt.control.setpoint import Setpoint, apparent_disturbance
-from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, clip, maximum, minimum, where
+from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, clip, maximum, where
 from flightrt.vehicle.geometry import GRAVITY, Vec3
 from flightrt.vehicle.model import Vehicle
 from flightrt.vehicle.state import Command
 
 _SPIN_RAD, _ROCKING_RAD = math.pi, 3.0
 _IDLE_SPIN_RAD_S, _IDLE_ROCKING_RAD_S = 0.4, 0.5
+_SPIN_LAG_S = 0.05  # so that one wild sample is no spin
 _SPIN_GOES_ON_S = 0.7  # yaw has little torque, and the first to be given up
 _LEANS_PER_GUST = 4.0  # a pilot leans past the wind to win back its ground, and then back again
 _MAX_CREDIT_RAD = 2.0
@@ -21,8 +22,7 @@ _HEAVE_AS_RATE_S_M = 0.4
 
 _THRUST_AS_RATE_S_M = 0.6
 _MAX_DIFFERENCE_RAD_S = 3.0
-_TELLING_RAD_S = 1.0
-_JUDGING_PER_S = 5.0
+_LEAST_SHARE, _DOUBT_RAD2_S = 0.1, 0.1
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Unrest:
 
 def watch_unrest(unrest: Unrest, estimate: Estimate, setpoint: Setpoint, step_s: Scalar) -> None:
     rates_b, leak_rad = estimate.now.rates_b, _IDLE_SPIN_RAD_S * step_s
-    unrest.spin_rad_s = rates_b.z - setpoint.heading_rate_rad_s
+    unrest.spin_rad_s += (rates_b.z - setpoint.heading_rate_rad_s - unrest.spin_rad_s) * (step_s / _SPIN_LAG_S)
     spun_rad = unrest.spun_rad + unrest.spin_rad_s * step_s
     unrest.spun_rad = spun_rad - clip(spun_rad, -leak_rad, leak_rad)
 
@@ -58,9 +58,9 @@ def watch_unrest(unrest: Unrest, estimate: Estimate, setpoint: Setpoint, step_s:
 
 @dataclass
 class Shadow:
-    """For thrust, roll and pitch: from -1 to 1, how far the actor has lately pushed the way that the PID did."""
+    """For thrust, roll and pitch: the actor's effort along the PID's, beyond `_LEAST_SHARE` of it, summed over time."""
 
-    agreement: list[Scalar] = field(default_factory=lambda: [1.0] * 3)
+    agreement: list[Scalar] = field(default_factory=lambda: [0.0] * 3)
 
 
 def _efforts(vehicle: Vehicle, estimate: Estimate, per_rotor: bool, command: Command) -> list[Scalar]:
@@ -86,8 +86,6 @@ def judge_shadow(
     """Whether the actor is right. A calm hover shows little, so each tick counts by how hard the PID is pushing."""
     actor, pid = (_efforts(vehicle, estimate, per_rotor, command) for command in (proposed, standby))
     for axis, (old, own, right) in enumerate(zip(shadow.agreement, actor, pid, strict=False)):
-        telling = minimum(right * right / _TELLING_RAD_S**2, 1.0)
-        agrees = where(own * right > 0.05 * right * right, 1.0, -1.0)
-        shadow.agreement[axis] = old + (agrees - old) * where(is_judged, _JUDGING_PER_S * telling * step_s, 0.0)
+        shadow.agreement[axis] = old + where(is_judged, (own - _LEAST_SHARE * right) * right * step_s, 0.0)
     is_near = all_of(absolute(own - right) < _MAX_DIFFERENCE_RAD_S for own, right in zip(actor, pid, strict=True))
-    return is_near & all_of(agreement > 0 for agreement in shadow.agreement)
+    return is_near & all_of(agreement > -_DOUBT_RAD2_S for agreement in shadow.agreement)

@@ -12,7 +12,7 @@ from flightrt.control.interface import Command, CommandPort, Setpoint, State, St
 from flightrt.control.law import make_settings
 from flightrt.control.law_config import LawSource, read_law
 from flightrt.control.route_config import RouteConfig
-from flightrt.control.suitability import require_suitable
+from flightrt.control.suitability import needs_rotors, require_suitable
 from flightrt.control.timing import Timing
 from flightrt.errors import InputError, python_spelling
 from flightrt.policies.examples import check_network
@@ -50,7 +50,7 @@ class Controller:
         """What the actor observes and commands, or None for the PID alone."""
         self.airframe = flown.airframe if airframe is None else find_airframe(airframe)
         self.rate_hz = timing.rate_hz
-        self.per_rotor = flown.action.per_rotor
+        self.per_rotor = needs_rotors(flown, self.airframe)
         """If True, only a command's `rotors` can fly the vehicle."""
         flown.check_rate(timing.rate_hz)
         flown.check_airframe(self.airframe)

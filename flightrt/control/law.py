@@ -189,20 +189,20 @@ def decide(contract: Contract, settings: Settings, memory: Memory, exchange: Exc
 
 
 def _weigh(per_rotor: bool, vehicle: Vehicle, memory: Memory, fault: Scalar, dt_s: Scalar) -> Evidence:
-    """The guard judges the command that would go out: the actor's, unless that has first to prove itself in shadow."""
+    """The guard judges the actor's command, or the PID's while the actor has none or is wrong in shadow."""
     estimate, setpoint, response = memory.estimate, memory.setpoint, memory.response
-    answered, in_shadow, step_s = equal(fault, Fault.NONE), blames_actor(memory.status.cause), minimum(dt_s, MAX_STEP_S)
-    judged = choose(answered & negate(in_shadow), memory.proposed, memory.standby)
+    answered, cause, step_s = equal(fault, Fault.NONE), memory.status.cause, minimum(dt_s, MAX_STEP_S)
+    # An actor that was only late has given no cause to doubt which way it pushes.
+    flew_badly, commands = cause >= Fault.TILT, (memory.proposed, memory.standby)
+    memory.shadow = choose(flew_badly, memory.shadow, Shadow())
+    is_right = judge_shadow(memory.shadow, vehicle, estimate, per_rotor, *commands, answered & flew_badly, step_s)
+    judged = choose(answered & (is_right | negate(blames_actor(cause))), *commands)
     coming = committed(vehicle, estimate, response, per_rotor, judged)
     memory.reached = excursion(vehicle, estimate, setpoint, response.half_rise_s, *coming)
     watch_unrest(memory.unrest, estimate, setpoint, step_s)
-    # An actor that was only late has given no cause to doubt which way it pushes.
-    flew_badly = memory.status.cause >= Fault.TILT
-    memory.shadow = choose(flew_badly, memory.shadow, Shadow())
-    commands = memory.proposed, memory.standby
-    is_right = judge_shadow(memory.shadow, vehicle, estimate, per_rotor, *commands, answered & flew_badly, step_s)
     age_s = maximum(estimate.translation.age_s, estimate.rotation.age_s)
-    return Evidence(fault, memory.reached, age_s, memory.unrest, is_right)
+    offset_w = estimate.now.position_w - setpoint.position_w
+    return Evidence(fault, memory.reached, offset_w, age_s, memory.unrest, is_right)
 
 
 def keep_history(contract: Contract, settings: Settings, memory: Memory, exchange: Exchange, actor_flies: Flag) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from flightrt.control.estimator import Estimate
 from flightrt.control.reference import Reference
-from flightrt.control.screening import is_bounded
+from flightrt.control.screening import is_bounded, is_real_velocity
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, absolute, maximum, minimum, negate, where
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Quat, Vec3
@@ -13,6 +13,7 @@ MAX_TRIM_M = 0.05
 MAX_STEP_S = 0.02
 """Of one tick's time, so that a stall of the host never becomes a jump."""
 _MAX_AGE_S = 0.1
+_MAX_LEAD_M_S2, _MAX_HEADING_RATE_RAD_S = 30 * GRAVITY, 30.0
 _TRIMMED_ERROR_M = 0.005  # of any error, only this much counts, so that gusts hardly move the trim
 _LEANING_RISES = 2.6  # how many of the rate loop's half-rise times either controller takes to lean
 
@@ -41,7 +42,10 @@ def take_reference(setpoint: Setpoint, reference: Reference, estimate: Estimate,
     lead_w = reference.acceleration_w + reference.jerk_w * (_LEANING_RISES * half_rise_s)
     heading = reference.heading
     is_good = (
-        is_bounded([position_w, reference.velocity_w, lead_w, reference.goal_w, reference.heading_rate_rad_s])
+        is_bounded([position_w, reference.goal_w])
+        & is_real_velocity(reference.velocity_w)
+        & (lead_w.dot(lead_w) < _MAX_LEAD_M_S2**2)
+        & (absolute(reference.heading_rate_rad_s) < _MAX_HEADING_RATE_RAD_S)
         & (absolute(heading.w * heading.w + heading.z * heading.z - 1) < 1e-3)
         & (absolute(reference.age_s) <= _MAX_AGE_S)
     )

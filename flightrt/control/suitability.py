@@ -9,7 +9,7 @@ from flightrt.policies.contract import Contract
 from flightrt.vehicle.airframe import Airframe
 
 # Within these, the PID held every airframe that was drawn at random and flown in the realistic protocol.
-MAX_HALF_RISE_S = 0.12
+MAX_OWN_HALF_RISE_S, MAX_OTHER_HALF_RISE_S = 0.12, 0.2  # another rate loop has already dealt with the imbalance
 MIN_ACCELERATION_RAD_S2 = 25.0
 MAX_ROTOR_LAG_S = 0.25
 MAX_UPSET_RAD = 3.0
@@ -48,6 +48,14 @@ def shortfalls(
     return found
 
 
+def needs_rotors(contract: Contract, airframe: Airframe) -> bool:
+    """Whether only a command's rotors can fly the vehicle, and not its thrust and rates."""
+    return contract.action.per_rotor or airframe.rate_half_rise_s > MAX_OTHER_HALF_RISE_S
+
+
+ROTORS_ONLY = "The airframe's own rate loop is too slow for the PID, so fly it by the command's rotors."
+
+
 def describe(shortfall: Shortfall, airframe: Airframe) -> str:
     return f"{airframe.name} is more than {shortfall.pilot} can hold: {shortfall.cause}"
 
@@ -68,10 +76,10 @@ def _for_the_pid(airframe: Airframe, half_rise_s: float, on_rotors: bool) -> Ite
             f"its rotors lag {airframe.rotors.lag_s:g} s, and the limit is {MAX_ROTOR_LAG_S:g} s",
             "Check rotors.lag_s, which is the time that a step in thrust takes to be 63% done",
         )
-    elif half_rise_s > MAX_HALF_RISE_S:
+    elif half_rise_s > (limit_s := MAX_OWN_HALF_RISE_S if on_rotors else MAX_OTHER_HALF_RISE_S):
         own = "" if on_rotors else "tune the autopilot's rate loop and give its gain as rate_loop.gain_per_s, "
         yield (
-            f"its rate loop takes {half_rise_s:.3f} s to be half done, and the limit is {MAX_HALF_RISE_S:g} s",
+            f"its rate loop takes {half_rise_s:.3f} s to be half done, and the limit is {limit_s:g} s",
             f"Check rotors.lag_s and the [rate_loop] table; {own}or cut the delay",
         )
     elif on_rotors and upset_rad(airframe) > MAX_UPSET_RAD:

@@ -6,13 +6,15 @@ from flightrt.control import guard
 from flightrt.control.conduct import Unrest
 from flightrt.control.faults import Abort, Fault
 from flightrt.control.guard import Envelope, breach
-from flightrt.tracing.scalar import Flag, Scalar, equal, maximum, minimum, negate, where
+from flightrt.tracing.scalar import Flag, Scalar, absolute, equal, maximum, minimum, negate, where
 from flightrt.vehicle.airframe import Airframe
+from flightrt.vehicle.geometry import Vec3
 
 _MAX_CREDIT_S = 0.02  # of one tick's time, so that a stall never counts as a healthy spell
 # After a stall this long, leaving the envelope is for a while the host's doing, and no strike.
 _UPSETTING_STALL_S, _EXCUSED_S = 0.05, 1.0
 _QUICK_S = 0.07  # a half-rise time
+_FORECAST_TIMES = 3.0
 _CALM = 0.5  # of the unrest that is a fault of the actor
 
 
@@ -66,6 +68,8 @@ class Evidence:
     fault: Scalar
     """What is wrong with the action, whatever it would do."""
     reached: Envelope
+    offset_w: Vec3
+    """From the set-point."""
     age_s: Scalar
     """Of the state."""
     unrest: Unrest = field(default_factory=Unrest)
@@ -82,7 +86,8 @@ def supervise(status: Status, rules: Rules, evidence: Evidence, dt_s: Scalar) ->
     misconduct = breach(reached, rules.actor, otherwise=unrest.fault())
     fault = where(answered & was_flying & rules.fallback, misconduct, fault)
     is_wrong = answered & blames_actor(status.cause) & rules.fallback & negate(evidence.is_right)
-    is_healthy = equal(fault, Fault.NONE) & negate(is_wrong)
+    would_pass = equal(breach(reached, rules.actor), Fault.NONE) | negate(blames_actor(status.cause) & rules.fallback)
+    is_healthy = equal(fault, Fault.NONE) & negate(is_wrong) & would_pass
 
     # One strike for each spell of the PID that the actor is to blame for, however long the spell lasts.
     newly_failed = blames_actor(fault) & negate(blames_actor(status.cause))
@@ -106,7 +111,14 @@ def supervise(status: Status, rules: Rules, evidence: Evidence, dt_s: Scalar) ->
     returns = is_healthy & is_calm & (status.healthy_s >= needed_s) & negate(status.latched)
     status.cause = where(returns, Fault.NONE, where(was_flying | newly_failed | is_lost, fault, status.cause))
 
-    is_outside = negate(equal(breach(reached, rules.outer), Fault.NONE) | equal(status.cause, Fault.NONE))
+    # The forecast takes a shove for a wind that will last, so it ends a flight only once the vehicle bears it out.
+    height_m, distance_m = absolute(evidence.offset_w.z), evidence.offset_w.horizontal().norm()
+    borne_out = replace(
+        reached,
+        height_m=minimum(reached.height_m, _FORECAST_TIMES * height_m),
+        distance_m=minimum(reached.distance_m, _FORECAST_TIMES * distance_m),
+    )
+    is_outside = negate(equal(breach(borne_out, rules.outer), Fault.NONE) | equal(status.cause, Fault.NONE))
     status.outside_s = where(is_outside, status.outside_s + dt_s, maximum(status.outside_s - dt_s, 0.0))
     abort: Scalar = where(blames_actor(fault) & negate(rules.fallback), Abort.ACTOR_FAILED, Abort.NONE)
     abort = where(status.outside_s > rules.outer_s, Abort.OUTER_ENVELOPE, abort)

@@ -19,6 +19,7 @@ from flightrt.control.faults import Abort, Fault
 from flightrt.control.law import LawShape, Settings, hover_command
 from flightrt.control.law_config import LawConfig
 from flightrt.control.route import Progress
+from flightrt.control.suitability import needs_rotors
 from flightrt.control.supervisor import Status
 from flightrt.control.timing import MICROSECOND, Timing
 from flightrt.policies.contract import Contract, Example
@@ -84,7 +85,7 @@ def law_sources(
         rotors=shape.rotors,
         rotor_places=_describe_rotors(airframe),
         is_quad_x=int(airframe is not None and airframe.allocation.is_quad_x),
-        per_rotor=int(contract.action.per_rotor),
+        per_rotor=int(needs_rotors(contract, airframe or contract.airframe)),
         network=_fill("network.h", name, **sizes) if has_actor else "/* This is the PID alone, with no network. */\n",
     )
     code = "\n".join(emit_routine(routine, name) for routine in routines)

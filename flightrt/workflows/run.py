@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from flightrt.control.law_config import LawSource, read_law
 from flightrt.control.route_config import RouteConfig
-from flightrt.control.suitability import require_suitable
+from flightrt.control.suitability import ROTORS_ONLY, needs_rotors, require_suitable
 from flightrt.control.timing import MILLISECOND, Timing
 from flightrt.errors import InputError, python_spelling
 from flightrt.firmware_interface.mavlink.signing import read_key
@@ -139,6 +139,10 @@ def run(
         )
     announcer = announcer or Announcer()
     announcer.begin(config, options, lockstep)
+    if not (options or is_simulated or config.contract.action.per_rotor) and needs_rotors(
+        config.contract, config.airframe
+    ):
+        announcer.warn(ROTORS_ONLY)
     for words in config.cautions() if is_simulated else ():
         announcer.warn(words)
     if actor and not lockstep and actor.worst_ns > timing.cutoff_ns:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
+import flightrt
 from flightrt.control.faults import Abort, Fault
 from flightrt.evaluation.episodes import fly_lockstep
 from flightrt.flight.config import FlightConfig
@@ -17,6 +18,7 @@ from flightrt.vehicle.allocation import CORNERS
 from tests.compiler.models import mlp
 from tests.control.test_supervisor import at, failing
 from tests.fakes import Rig
+from tests.plant_link import PlantLink
 from tests.wrong_actors import FAMILIES, WrongFlights, draw_fault
 
 ROTORS = Action(kind="rotors", outputs=CORNERS, thrust=Thrust(unit="full_thrust", range=(0, 1)))
@@ -87,3 +89,38 @@ def test_the_guard_judges_the_action_before_it_goes_out():
     spec = RATES.model_copy(update={"outputs": RATES.outputs[:3], "rates_rad_s": (20, 20)})
     stuck_contract = stuck(RATES, (0, 0, 0, 0)).contract.model_copy(update={"action": spec})
     assert (pid_ticks(-0.2), pid_ticks(1.0)) == ([], [0])
+
+
+class Upset(PlantLink):
+    """From 2 s, `upset(self, seconds since)` gives what to add to the position that is reported."""
+
+    def __init__(self, airframe, upset):
+        super().__init__("sac.onnx", airframe)
+        self._upset = upset
+
+    def read(self):
+        state, since_s = super().read(), len(self.commands) * 0.002 - 2
+        return state._replace(position_w=state.position_w + self._upset(self, since_s)) if since_s >= 0 else state
+
+
+@pytest.mark.parametrize("airframe", ["crazyflie", "x500"])
+@pytest.mark.parametrize("push", [(2, 0, 0), (0, 0, 2.5)])
+def test_a_shove_ends_no_flight(airframe, push):
+    def shove(link, since_s):
+        body = link.simulator.plant.body
+        body.data.qvel[:3] += np.multiply(push, 0.02 * (since_s < 0.1))
+        return 0
+
+    assert flightrt.fly(link=Upset(airframe, shove), airframe=airframe, duration=5, lockstep=True).completed
+
+
+@pytest.mark.parametrize("jump", [(1, 0, 0), (0, -1, 0), (0, 0, 0.7)])
+@pytest.mark.parametrize("policy", ["sac.onnx", "td3.onnx"])
+def test_a_good_actor_gets_the_vehicle_back_after_a_jump_of_the_estimate(policy, jump):
+    link = Upset("x500", lambda *_: np.array(jump))
+    summary = flightrt.fly(policy, link=link, airframe="x500", duration=7, lockstep=True)
+    assert [bool(switch.cause) for switch in summary.switches] == [True, False]
+
+
+def test_a_wild_gyro_sample_inside_the_envelope_is_no_spin():
+    assert not Rig(failing(None), lambda tick: at(rates=(0, 0, 5 * (tick % 100 == 50)))).fly(400).pid_ticks

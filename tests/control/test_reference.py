@@ -90,6 +90,8 @@ def test_acceleration_jerk_and_the_heading_s_rate_are_fed_forward():
         {"position_w": Vec3(math.nan)},
         {"velocity_w": Vec3(1e30)},
         {"acceleration_w": Vec3(math.inf)},
+        {"acceleration_w": Vec3(z=3e4)},
+        {"heading_rate_rad_s": 1e4},
         {"jerk_w": Vec3(math.nan)},
         {"heading": Quat(0.0)},
         {"heading": Quat(0.8, 0.6)},

@@ -131,3 +131,10 @@ def test_measured_inertias_are_accepted_and_impossible_ones_refused(tmp_path):
     assert find_airframe(x500_with(tmp_path, "0.040]", "0.0439]")).inertia[2] == 0.0439
     with pytest.raises(flightrt.InputError, match="all of its mass at the rotors"):
         find_airframe(x500_with(tmp_path, "[0.0217, 0.0217, 0.040]", "[0.6, 0.6, 1.2]"))
+
+
+def test_a_vehicle_that_only_the_law_s_rate_loop_can_hold_is_to_be_flown_by_its_rotors(cli, tmp_path):
+    assert flightrt.Controller(airframe="heavy").per_rotor and not flightrt.Controller(airframe="hexacopter").per_rotor
+    status, _, errors = cli("compile", "pid", "--target", "crazyflie", "--airframe", "heavy", "-o", "c")
+    assert status == 0 and "by the command's rotors" in errors
+    assert "#define POLICY_PER_ROTOR 1" in (tmp_path / "c/policy_law.h").read_text()

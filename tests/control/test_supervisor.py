@@ -66,10 +66,10 @@ def test_the_actor_returns_only_inside_the_narrower_envelope():
 
 def test_an_actor_that_was_wrong_returns_only_once_it_has_pushed_the_pid_s_way():
     def state(tick):
-        return at(offset=(0, 0.12 * (150 < tick < 400), 0), roll_deg=85 * (tick == 150))
+        return at(offset=(0, 0.18 * (150 < tick < 400), 0), roll_deg=85 * (tick == 150))
 
     assert [cause for _, cause, _ in agreeing(None, state=state).fly(1500).switches] == [Fault.TILT, Fault.NONE]
-    assert Rig(failing(None), state).fly(3000).switches[1:] == [(pytest.approx(5.4, abs=0.2), Fault.TILT, True)]
+    assert Rig(failing(None), state).fly(3000).switches[1:] == [(pytest.approx(5.5, abs=0.3), Fault.TILT, True)]
 
 
 def test_one_wild_gyro_sample_does_not_end_the_flight():

@@ -14,7 +14,9 @@ ${network}
 extern "C" {
 #endif
 
-/* If 1, only command.rotors can fly the vehicle: command.rates_b are then the measured rates, and no set-point. */
+/* If 1, only command.rotors can fly the vehicle. Either the actor commands each rotor, and command.rates_b are no
+ * set-point, or the airframe's own rate loop is too slow for the PID.
+ */
 #define ${NAME}_PER_ROTOR ${per_rotor}
 /* The length of command.rotors.
 ${rotor_places}

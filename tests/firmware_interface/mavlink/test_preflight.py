@@ -110,7 +110,7 @@ def test_another_vehicle_s_airframe_fails(bench, sac):
 
 
 def test_a_vehicle_beyond_what_the_actor_was_trained_on_fails(bench, sac):
-    sluggish = X500.model_copy(update={"rate_loop": RateLoop(gain_per_s=5)})
+    sluggish = X500.model_copy(update={"rate_loop": RateLoop(gain_per_s=3)})
     assert refused(bench().prepare(), sac, airframe=sluggish).keys() == {"Pilots"}
 
 
