@@ -37,7 +37,8 @@ def one_core():
 
 
 def ours(algo, width, mirror):
-    changes = {"hidden": (width, width), "mirror": mirror, "hints": False, "learning_starts": FILLED_STEPS}
+    changes = {"hidden": (width, width), "critic_scale": 1, "mirror": mirror, "hints": False}
+    changes |= {"learning_starts": FILLED_STEPS}
     learner = ALGORITHMS[algo](make_config(algo, "thrust_rates", find_airframe("crazyflie"), changes=changes), 0)
     learner.learn_until(FILLED_STEPS)
     return lambda steps: learner.train(steps)
