@@ -17,6 +17,7 @@ _SPIN_LAG_S = 0.05  # so that one wild sample is no spin
 _SPIN_GOES_ON_S = 0.7  # yaw has little torque, and the first to be given up
 _LEANS_PER_GUST = 4.0  # a pilot leans past the wind to win back its ground, and then back again
 _MAX_CREDIT_RAD = 2.0
+_RECOVERY_RAD, _CAUTION_LASTS_S = 1.0, 60.0
 _GUST_LAG_S = 0.1
 _HEAVE_AS_RATE_S_M = 0.4
 
@@ -33,6 +34,9 @@ class Unrest:
     rocked_rad: Scalar = 0.0
     spin_rad_s: Scalar = 0.0
     wind_w: Vec3 = field(default_factory=Vec3)
+    pid_rocked_rad: Scalar = 0.0
+    caution: Scalar = 0.0
+    """From 0 to 1, how much the PID slows down because the vehicle has rocked in its own hands. It wears off slowly."""
 
     def fault(self, limits: Scalar = 1.0, ahead_s: float = _SPIN_GOES_ON_S) -> Scalar:
         """Whether either bucket holds that many times its limit, or the present spin would fill it in `ahead_s`."""
@@ -40,7 +44,7 @@ class Unrest:
         return where(absolute(self.spun_rad + self.spin_rad_s * ahead_s) > limits * _SPIN_RAD, Fault.SPIN, fault)
 
 
-def watch_unrest(unrest: Unrest, estimate: Estimate, setpoint: Setpoint, step_s: Scalar) -> None:
+def watch_unrest(unrest: Unrest, estimate: Estimate, setpoint: Setpoint, pid_flies: Flag, step_s: Scalar) -> None:
     rates_b, leak_rad = estimate.now.rates_b, _IDLE_SPIN_RAD_S * step_s
     unrest.spin_rad_s += (rates_b.z - setpoint.heading_rate_rad_s - unrest.spin_rad_s) * (step_s / _SPIN_LAG_S)
     spun_rad = unrest.spun_rad + unrest.spin_rad_s * step_s
@@ -54,6 +58,9 @@ def watch_unrest(unrest: Unrest, estimate: Estimate, setpoint: Setpoint, step_s:
     rocked_rad = (rocking.norm() - _IDLE_ROCKING_RAD_S) * step_s
     rocked_rad -= change_w.horizontal().norm() * (_LEANS_PER_GUST / GRAVITY)
     unrest.rocked_rad = maximum(unrest.rocked_rad + rocked_rad, -_MAX_CREDIT_RAD)
+    unrest.pid_rocked_rad = where(pid_flies, maximum(unrest.pid_rocked_rad + rocked_rad, -_MAX_CREDIT_RAD), 0.0)
+    alarm = (unrest.pid_rocked_rad - _RECOVERY_RAD) / _ROCKING_RAD
+    unrest.caution = clip(maximum(unrest.caution - step_s / _CAUTION_LASTS_S, alarm), 0.0, 1.0)
 
 
 @dataclass

@@ -141,7 +141,7 @@ def prepare(
     vehicle, estimate, setpoint = settings.vehicle, memory.estimate, memory.setpoint
     take_reference(setpoint, reference, estimate, memory.response.half_rise_s)
     felt_s = memory.response.half_rise_s - _MADE_UP_SHARE * vehicle.delay_s
-    slowed = pace(vehicle, felt_s, settings.gains.half_rise_s)
+    slowed = pace(vehicle, felt_s, settings.gains.half_rise_s) / (1 + memory.unrest.caution)
     thrust_m_s2, rates_b = cascade(settings.gains, vehicle, estimate, setpoint, slowed)
     rotors = drive_rotors(vehicle, estimate, thrust_m_s2, rates_b)
     per_rotor = contract.action.per_rotor
@@ -199,7 +199,7 @@ def _weigh(per_rotor: bool, vehicle: Vehicle, memory: Memory, fault: Scalar, dt_
     judged = choose(answered & (is_right | negate(blames_actor(cause))), *commands)
     coming = committed(vehicle, estimate, response, per_rotor, judged)
     memory.reached = excursion(vehicle, estimate, setpoint, response.half_rise_s, *coming)
-    watch_unrest(memory.unrest, estimate, setpoint, step_s)
+    watch_unrest(memory.unrest, estimate, setpoint, negate(equal(cause, Fault.NONE)), step_s)
     age_s = maximum(estimate.translation.age_s, estimate.rotation.age_s)
     offset_w = estimate.now.position_w - setpoint.position_w
     return Evidence(fault, memory.reached, offset_w, age_s, memory.unrest, is_right)

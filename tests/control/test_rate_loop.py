@@ -83,3 +83,9 @@ def test_sac_flies_behind_a_rate_loop_that_is_not_the_law_s(sac, gain_per_s):
     airframe = find_airframe("x500-ordinary").model_copy(update={"rate_loop": RateLoop(gain_per_s=gain_per_s)})
     config = FlightConfig(sac, airframe, Scenario(Wind.COMPOSITE, mismatch=ModelMismatch(delay_s=0.01)), rules=Rules())
     assert all(episode.completed and episode.score.rmse_m < 0.15 for episode in fly_episodes(config, range(3)))
+
+
+def test_the_pid_calms_an_oscillation_of_its_own():
+    slow = ModelMismatch(rotor_lag_s=0.18, delay_s=0.012, inertia_factors=(1.25, 1.25, 1))
+    outcome, memory = flown(None, find_airframe("crazyflie-brushed"), OnRotors(mismatch=slow), 20)
+    assert outcome.completed and memory.unrest.caution > 0 and outcome.score.rms_tilt_deg < 0.5
