@@ -17,7 +17,7 @@ LIMITS_M = {
     ("tad3", "thrust_rates"): (0.042, 0.003),
     ("ddpg", "thrust_rates"): (0.042, 0.003),
 }
-STEPS = {("sac", "thrust_rates"): 15_360_000}
+STEPS = {("sac", "thrust_rates"): 7_680_000}
 
 
 @pytest.mark.parametrize(("algo", "action"), LIMITS_M)

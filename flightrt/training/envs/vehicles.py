@@ -18,7 +18,7 @@ Vehicles: TypeAlias = Literal["wide", "near", "exact"]
 
 MAX_DELAY_S = 0.03
 _HOME_SHARE = 0.2  # of the episodes over the wide range, which are flown near the airframe itself
-_SLOW_S = 0.1
+_SLOW_S = 0.15
 _LEAST_THRUST = 1.24  # times the true weight, to stand against the strongest wind
 
 
@@ -39,7 +39,8 @@ class Drawn:
     @property
     def wind_strength(self) -> float:
         """The full wind would blow a slow vehicle out of bounds, whatever its pilot did."""
-        return 1.0 if self.in_full_wind and self.half_rise_s < _SLOW_S else REALISTIC_WIND
+        is_quick = self.half_rise_s < _SLOW_S and self.airframe.least_half_rise_s < _SLOW_S / 2
+        return 1.0 if self.in_full_wind and is_quick else REALISTIC_WIND
 
 
 def _log_uniform(random: np.random.Generator, low: float, high: float) -> float:
@@ -57,7 +58,7 @@ def _realistic(random: np.random.Generator, airframe: Airframe, on_rotors: bool)
     flaws = replace(flaws, mass_factor=min(flaws.mass_factor, airframe.level_thrust_to_weight / _LEAST_THRUST))
     if not on_rotors:
         flaws = replace(flaws, rotor_factors=(), centre_of_mass=(0.0, 0.0))
-    is_strong = airframe.level_thrust_to_weight > 1.6 and random.random() < 0.4
+    is_strong = airframe.level_thrust_to_weight > 1.6 and random.random() < (0.35 if on_rotors else 0.7)
     return Drawn(airframe, flaws, on_rotors, is_strong)
 
 
@@ -84,8 +85,8 @@ def _wide(random: np.random.Generator, home: Airframe, per_rotor: bool) -> Drawn
     # The angular acceleration that a hover's thrust can give. Slow rotors are large ones, on a vehicle that is too.
     agility = _log_uniform(random, 2.3, 5 if random.random() < 0.2 + 3 * lag_s else 25) / max(lag_s, 0.03)
     heavier = cast(float, home.vehicle().hover_turning_b.x) / 2 / agility
-    on_rotors = random.random() < 0.45 + 3 * lag_s
-    rate_loop = RateLoop() if on_rotors else RateLoop(gain_per_s=min(_log_uniform(random, 9, 35), 1.2 / lag_s))
+    on_rotors = random.random() < 0.3 + 3.5 * lag_s
+    rate_loop = RateLoop() if on_rotors else RateLoop(gain_per_s=min(_log_uniform(random, 7, 35), 1.2 / lag_s))
     airframe = home.model_copy(
         update={
             "inertia_kg_m2": tuple(inertia * heavier for inertia in home.inertia),
@@ -96,7 +97,9 @@ def _wide(random: np.random.Generator, home: Airframe, per_rotor: bool) -> Drawn
     )
     drawn = _realistic(random, airframe, on_rotors)
     delay_s = (
-        random.uniform(0, MAX_DELAY_S) if random.random() < (0.25 if on_rotors else 0.7) else drawn.mismatch.delay_s
+        random.uniform(0, MAX_DELAY_S)
+        if random.random() < (0.55 - 3 * lag_s if on_rotors else 0.7)
+        else drawn.mismatch.delay_s
     )
     noise = (drawn.mismatch.noise, Noise(), _white_noise(random))[random.choice(3, p=(0.6, 0.3, 0.1))]
     return replace(drawn, mismatch=replace(drawn.mismatch, delay_s=delay_s, noise=noise))
