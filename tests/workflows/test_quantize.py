@@ -108,3 +108,9 @@ def test_unusable_observations_are_refused(cli, bare, array, words):
 def test_it_needs_something_to_calibrate_on_and_never_replaces_the_float_file(cli, bare):
     assert "--calibration" in cli("quantize", "bare.onnx", "-o", "int8.onnx")[2]
     assert "cannot give back" in cli("quantize", "bare.onnx", "-o", "bare.onnx", "--calibration", "seen.npy")[2]
+
+
+@pytest.mark.parametrize("name", ["td3.onnx", "tad3.onnx", "ddpg.onnx", "sac-rotors.onnx"])
+def test_the_other_bundled_actors_pass_too(cli, name):
+    status, out, _ = cli("quantize", name, "-o", "int8.onnx", "--json")
+    assert (status, json.loads(out)["objections"]) == (0, [])
