@@ -108,7 +108,9 @@ class OffboardFlight:
             checked.checks.insert(0, Check("One vehicle", False, found, "Choose one with --system"))
         self.report.checks = tuple(checked.checks)
         self._show(checked.checks)
-        self.flight.law.settings.vehicle.rate_half_rise_s += checked.delay_s
+        model = self.flight.law.settings.vehicle
+        model.rate_half_rise_s += checked.delay_s
+        model.heading_per_s = min(model.heading_per_s, profile.max_heading_per_s)
         return checked
 
     def take(self) -> None:

@@ -340,3 +340,10 @@ def test_the_pid_can_fly_alone(bench):
     rig = bench().prepare()
     assert rig.fly(None).completed
     rig.assert_landed()
+
+
+def test_heading_is_held_gently_only_round_an_autopilot_that_holds_it_too(bench, sac):
+    rig = bench()
+    assert rig.fly(sac, duration_s=1, set_parameters=True).completed
+    expected_per_s = {"ArduCopter": 1.0, "PX4": X500.vehicle().heading_per_s}[rig.report.autopilot]
+    assert rig.offboard.flight.law.settings.vehicle.heading_per_s == pytest.approx(expected_per_s)

@@ -83,4 +83,6 @@ ARDUPILOT = AutopilotProfile(
     hover_parameter="MOT_THST_HOVER",
     timeout_parameter="GUID_TIMEOUT",
     station_parameter="SYSID_MYGCS",
+    # It integrates our yaw rate and holds that heading itself. A stiffer loop round it rings, which costs thrust.
+    max_heading_per_s=1.0,
 )

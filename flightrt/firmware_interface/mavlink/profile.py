@@ -1,5 +1,6 @@
 """All that differs between autopilots, as data that px4.py and ardupilot.py fill in."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -74,6 +75,8 @@ class AutopilotProfile:
     timeout_parameter: str
     station_parameter: str | None
     """Names the system whose heartbeats its failsafe watches, if that is how it learns that we have died."""
+    max_heading_per_s: float = math.inf
+    """The stiffest hold on heading that may be closed round its yaw loop."""
 
     def mode_name(self, mode: int) -> str:
         return self.mode_names.get(mode, f"mode {mode}")
