@@ -106,8 +106,10 @@ class _Reading:
             _, self._schemas[number] = fields.text(), fields.text()
         elif opcode == Opcode.CHANNEL:
             number, schema, topic = fields.number(2), fields.number(2), fields.text()
-            if topic == tick_format.TOPIC and schema in self._schemas:
-                self._table = self._table or TickTable(self._schemas[schema], self._fields, self._window_ns)
+            if topic == tick_format.TOPIC and schema in self._schemas and not self._table:
+                if self._metadata:  # so that a later format is named, and its ticks are not called damaged
+                    parse_metadata(self._metadata, str(self._path))
+                self._table = TickTable(self._schemas[schema], self._fields, self._window_ns)
             if topic in (tick_format.TOPIC, log_events.TOPIC):
                 self._topics[number] = topic
 

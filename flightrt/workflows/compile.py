@@ -23,7 +23,7 @@ from flightrt.runtime.actor import Actor
 from flightrt.vehicle.airframe import Airframe
 
 # Without a cross-compiler: generous figures for all that is not the network's tables.
-_NETWORK_CODE_BYTES, _LAW_CODE_BYTES, _LAW_RAM_BYTES = 4_000, 27_000, 1_600
+_NETWORK_CODE_BYTES, _LAW_CODE_BYTES, _LAW_RAM_BYTES = 4_000, 30_000, 1_600
 _BYTES_PER_OBSERVED = 48, 12
 
 

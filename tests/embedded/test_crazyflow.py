@@ -86,11 +86,20 @@ def test_a_seed_gives_the_noise_and_delay_that_it_gives_in_mujoco():
         )
 
 
+class OnRotors(Scenario):
+    """The law's own rate loop flies, as it does in the C, but in the full wind and with no flaws drawn."""
+
+    wind_strength = 1.0
+
+    def draw_mismatch(self, *_):
+        return self.mismatch
+
+
 @pytest.mark.parametrize("policy", ["sac.onnx", "pid"])
 def test_an_unflawed_vehicle_holds_in_wind_as_well_as_in_mujoco(policy, sac):
     seeds, windy = SEEDS[:WORLDS], Scenario(Wind.COMPOSITE)
     flights = fly(policy, "cf21B_500", [replace(windy, seed=seed) for seed in seeds], 8.0)
-    dragged = replace(windy, mismatch=ModelMismatch(drag_per_s=CRAZYFLOW_DRAG_PER_S))
+    dragged = OnRotors(Wind.COMPOSITE, mismatch=ModelMismatch(drag_per_s=CRAZYFLOW_DRAG_PER_S), realistic=True)
     config = FlightConfig(None if policy == "pid" else sac, BRUSHLESS, dragged, duration_s=8.0)
     ours = [episode.score.rmse_m for episode in fly_episodes(config, seeds)]
     assert flights.rmse_m == pytest.approx(ours, rel=0.1)
