@@ -15,8 +15,9 @@ import pytest
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
-from flightrt.sim_bridge.sitl.motors import Autopilot
+from flightrt.firmware_interface.mavlink.releases import Autopilot, find_release
 from flightrt.sim_bridge.sitl.parameters import LINKS, parameter_file, parameters_for, shell_line
+from flightrt.sim_bridge.sitl.sensors import IDEAL, REALISTIC
 from flightrt.vehicle.airframe import find_airframe
 from tests.frames import FRAMES, saved
 
@@ -72,21 +73,37 @@ def _kill(process):
 class Sitl:
     """`link` is left free for flightrt, and `pilot_link` for `pilot()` or a script. Its output is in `log`."""
 
-    def __init__(self, namespace, autopilot, program, wind="none", seed=0, parameters=None, airframe="x500"):
+    def __init__(
+        self,
+        namespace,
+        autopilot,
+        program,
+        wind="none",
+        seed=0,
+        parameters=None,
+        airframe="x500",
+        realistic=False,
+        indoors=False,
+        tuned=False,
+    ):
         self.autopilot, self._namespace, self._program = autopilot, namespace, program
         self.link, self.pilot_link = LINKS[autopilot], PILOT_LINKS[autopilot]
         self.call, self.start, self.run = namespace.call, namespace.start, namespace.run
         self.folder, self.log = namespace.folder, namespace.folder / "autopilot.log"
         self.airframe = airframe = str(saved(airframe, self.folder)) if airframe in FRAMES else airframe
-        values = parameters_for(autopilot, find_airframe(airframe)) | (parameters or {})
-        (self.folder / "parameters").write_text(parameter_file(autopilot, values))
-        options = "--autopilot", autopilot, "--airframe", airframe, "--wind", wind, "--seed", seed, "--json"
-        self.plant = self.start(*FLIGHTRT, "sim", *options)
+        self.release = find_release(autopilot, os.environ.get(f"{PROGRAMS[autopilot]}_RELEASE"))
+        errors = REALISTIC if realistic else IDEAL
+        values = parameters_for(self.release, find_airframe(airframe), errors, tuned=tuned, indoors=indoors)
+        (self.folder / "parameters").write_text(parameter_file(self.release, values | (parameters or {})))
+        options = ["--autopilot", autopilot, "--airframe", airframe, "--wind", wind, "--seed", seed, "--json"]
+        options += ["--realistic"] * realistic + ["--indoors"] * indoors
+        self.truth = self.folder / "truth.csv"
+        self.plant = self.start(*FLIGHTRT, "sim", *options, "--truth", self.truth)
         self.process = self._boot()
 
     def _boot(self):
         # PX4 keeps a lock and a socket in /tmp, so each run has its own folder there instead.
-        line = f"mount --bind . /tmp && cd /tmp && {shell_line(self.autopilot, './parameters', self._quoted())}"
+        line = f"mount --bind . /tmp && cd /tmp && {shell_line(self.release, './parameters', self._quoted())}"
         # The shell is process 1 of its own namespace, so nothing that it started outlives it.
         alone = "unshare", "--mount", "--pid", "--kill-child"
         with self.log.open("a") as log:

@@ -1,13 +1,17 @@
-"""ArduPilot's SITL program as the peer, through its JSON backend. It makes its own GPS, compass and barometer."""
+"""ArduPilot's SITL program as the peer, through its JSON backend.
+
+It makes its own GPS, compass and barometer from the state that it is sent, so that state is our sensors' readings.
+"""
 
 import socket
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from flightrt.control.timing import MICROSECOND, SECOND
 from flightrt.sim_bridge.sitl.peer import LOOPBACK, listen
-from flightrt.tracing.records import Struct
+from flightrt.sim_bridge.sitl.sensors import Sensors
 from flightrt.vehicle.allocation import MAX_ROTORS
 from flightrt.vehicle.frames import swap_attitude, swap_body, swap_world
 
@@ -57,17 +61,16 @@ class ArduPilotSitl:
         self._sender, self._frame = sender, frame
         return [(width_us - PWM_MIN_US) / (PWM_MAX_US - PWM_MIN_US) for width_us in widths_us]
 
-    def report(self, state: Struct, time_ns: int) -> None:
-        rotation, translation = state.rotation, state.translation
+    def report(self, sensors: Sensors, time_ns: int) -> None:
         # ArduPilot cuts each interval down to whole microseconds. A nanosecond more a step keeps it from losing one.
         stamp_s = (time_ns + time_ns // STEP_NS) / SECOND
         self._reply = _REPLY % (
             stamp_s,
-            *swap_body(rotation.rates_b),
-            *swap_body(rotation.specific_force_b),
-            *swap_world(translation.position_w),
-            *swap_world(translation.velocity_w),
-            *swap_attitude(rotation.attitude),
+            *swap_body(sensors.rates_b),
+            *swap_body(sensors.specific_force_b),
+            *swap_world(replace(sensors.gps_position_w, z=sensors.barometer_m)),
+            *swap_world(sensors.gps_velocity_w),
+            *swap_attitude(sensors.attitude),
         )
         self._send()
 

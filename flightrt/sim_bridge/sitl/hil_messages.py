@@ -1,23 +1,22 @@
 """PX4's HIL messages, which are the same for its SITL program and for a board: sensors out, motors in."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from pymavlink.dialects.v20 import common
 
 from flightrt.control.timing import MICROSECOND, MILLISECOND, SECOND
 from flightrt.sim_bridge.sitl import earth
-from flightrt.tracing.records import Struct
+from flightrt.sim_bridge.sitl.sensors import BAROMETER_PERIOD_NS, Sensors
 from flightrt.vehicle.allocation import MAX_ROTORS
-from flightrt.vehicle.frames import swap_body, swap_world
-from flightrt.vehicle.geometry import Quat, Vec3
+from flightrt.vehicle.frames import swap_attitude, swap_body, swap_world
+from flightrt.vehicle.geometry import Vec3
 
 STEP_NS = 4 * MILLISECOND
-_AIR_PERIOD_NS, _GPS_PERIOD_NS = 20 * MILLISECOND, 100 * MILLISECOND
+_MOCAP_PERIOD_NS = 20 * MILLISECOND
 
-# Standard deviations. PX4 takes a sensor whose reading never changes to have failed.
-_COMPASS_GAUSS, _BAROMETER_M, _GPS_M, _GPS_M_S = 0.001, 0.03, 0.005, 0.005
+_COMPASS_GAUSS, _GPS_M = 0.001, 0.005  # standard deviations
 _GPS_CLAIMED_CM, _SATELLITES = 30, 16
 
 _IMU_FIELDS, _COMPASS_AND_BAROMETER_FIELDS = 0x3F, 0x1BC0
@@ -26,7 +25,9 @@ _SYSTEM, _COMPONENT = 1, 51
 
 
 class HilMessages:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, indoors: bool) -> None:
+        """`indoors`, there is motion capture and no GPS."""
+        self._indoors = indoors
         self._mavlink = common.MAVLink(None, _SYSTEM, _COMPONENT)
         self._mavlink.robust_parsing = True
         self._random = np.random.default_rng(seed)
@@ -44,16 +45,18 @@ class HilMessages:
                 self.stamp_us, fresh = message.time_usec, True
         return fresh
 
-    def write(self, state: Struct, time_ns: int) -> bytes:
+    def write(self, sensors: Sensors, time_ns: int) -> bytes:
         """What is due at `time_ns`. HIL_SENSOR is last, since it is what moves a SITL's clock on."""
         messages = []
         if time_ns % SECOND == STEP_NS:  # a board starts MAVLink on its USB port when it hears one
             messages.append(
                 self._mavlink.heartbeat_encode(common.MAV_TYPE_GENERIC, common.MAV_AUTOPILOT_INVALID, 0, 0, 0)
             )
-        if time_ns % _GPS_PERIOD_NS == 0:
-            messages.append(self._gps(state.translation, time_ns))
-        messages.append(self._sensors(state, time_ns))
+        if self._indoors and time_ns % _MOCAP_PERIOD_NS == 0:
+            messages.append(self._pose(sensors, time_ns))
+        elif not self._indoors and time_ns % sensors.errors.gps_period_ns == 0:
+            messages.append(self._gps(sensors, time_ns))
+        messages.append(self._sensors(sensors, time_ns))
         return b"".join(map(self._pack, messages))
 
     def _pack(self, message: Any) -> bytes:
@@ -64,18 +67,16 @@ class HilMessages:
     def _noisy(self, v: Vec3, deviation: float) -> list[float]:
         return list(self._random.normal(np.array(list(v)), deviation).tolist())
 
-    def _sensors(self, state: Struct, time_ns: int) -> Any:
-        rotation = state.rotation
+    def _sensors(self, sensors: Sensors, time_ns: int) -> Any:
         fields, field_b, height_m = _IMU_FIELDS, Vec3(), 0.0
-        if time_ns % _AIR_PERIOD_NS == 0:
+        if time_ns % BAROMETER_PERIOD_NS == 0:
             fields |= _COMPASS_AND_BAROMETER_FIELDS
-            q = rotation.attitude
-            field_b = Vec3(*self._noisy(Quat(q.w, q.x, q.y, q.z).unrotate(earth.FIELD_GAUSS_W), _COMPASS_GAUSS))
-            height_m = self._random.normal(state.translation.position_w.z, _BAROMETER_M)
+            field_b = Vec3(*self._noisy(sensors.attitude.unrotate(earth.FIELD_GAUSS_W), _COMPASS_GAUSS))
+            height_m = sensors.barometer_m
         return self._mavlink.hil_sensor_encode(
             time_ns // MICROSECOND,
-            *swap_body(rotation.specific_force_b),
-            *swap_body(rotation.rates_b),
+            *swap_body(sensors.specific_force_b),
+            *swap_body(sensors.rates_b),
             *swap_body(field_b),
             abs_pressure=earth.pressure_hpa(height_m),
             diff_pressure=0.0,
@@ -84,9 +85,18 @@ class HilMessages:
             fields_updated=fields,
         )
 
-    def _gps(self, translation: Struct, time_ns: int) -> Any:
-        north_m, east_m, down_m = self._noisy(swap_world(translation.position_w), _GPS_M)
-        velocity = self._noisy(swap_world(translation.velocity_w), _GPS_M_S)
+    def _pose(self, sensors: Sensors, time_ns: int) -> Any:
+        position_w, attitude = sensors.captured_pose()
+        w, x, y, z = cast(list[float], list(swap_attitude(attitude)))
+        roll, yaw = (math.atan2(2 * (w * a + y * b), 1 - 2 * (a * a + y * y)) for a, b in ((x, z), (z, x)))
+        pitch = math.asin(min(max(2 * (w * y - z * x), -1.0), 1.0))
+        return self._mavlink.vision_position_estimate_encode(
+            time_ns // MICROSECOND, *swap_world(position_w), roll, pitch, yaw, [math.nan] * 21
+        )
+
+    def _gps(self, sensors: Sensors, time_ns: int) -> Any:
+        north_m, east_m, down_m = self._noisy(swap_world(sensors.gps_position_w), _GPS_M)
+        velocity = cast(list[float], list(swap_world(sensors.gps_velocity_w)))
         north_cm_s, east_cm_s, down_cm_s = (_fitted(speed * 100, 16) for speed in velocity)
         latitude_deg, longitude_deg = earth.coordinates_deg(east_m, north_m)
         return self._mavlink.hil_gps_encode(

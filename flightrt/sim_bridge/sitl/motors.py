@@ -1,20 +1,14 @@
 """How each autopilot drives an airframe's rotors: which output goes to which, and by what mix."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flightrt.errors import InputError
+from flightrt.firmware_interface.mavlink.releases import Autopilot
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.allocation import Allocation, Rotor, on_a_circle
-
-
-class Autopilot(StrEnum):
-    PX4 = "px4"
-    ARDUPILOT = "ardupilot"
-
 
 # By FRAME_CLASS and FRAME_TYPE: each motor's bearing in degrees, and "a" if it turns anticlockwise.
 # From AP_MotorsMatrix.cpp of ArduCopter 4.6.

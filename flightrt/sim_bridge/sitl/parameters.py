@@ -1,8 +1,11 @@
 """How each autopilot is started against this plant, and the parameters with which it flies an airframe there."""
 
+from flightrt.control.timing import MILLISECOND
 from flightrt.firmware_interface.mavlink.connection import frame_type
+from flightrt.firmware_interface.mavlink.releases import Autopilot, Release
 from flightrt.sim_bridge.sitl import ardupilot, earth
-from flightrt.sim_bridge.sitl.motors import Autopilot, Motors, motors_of
+from flightrt.sim_bridge.sitl.motors import Motors, motors_of
+from flightrt.sim_bridge.sitl.sensors import IDEAL, SensorErrors
 from flightrt.vehicle.airframe import Airframe
 
 Parameters = dict[str, float]
@@ -12,16 +15,34 @@ _ADDED_INERTIA = 0.5
 _PX4_FIRST_MOTOR = 101  # among its output functions
 
 
-def parameters_for(autopilot: Autopilot, airframe: Airframe, board: bool = False) -> Parameters:
-    motors = motors_of(autopilot, airframe)
-    if autopilot is Autopilot.ARDUPILOT:
-        return _ardupilot(airframe, motors) | _ARDUPILOT_SITL
-    return _px4(airframe, motors, "HIL_ACT" if board else "PWM_MAIN") | ({} if board else _PX4_SITL)
+def parameters_for(
+    release: Release,
+    airframe: Airframe,
+    errors: SensorErrors = IDEAL,
+    *,
+    board: bool = False,
+    tuned: bool = False,
+    indoors: bool = False,
+) -> Parameters:
+    """Gains and filters are left stock, unless they are to be `tuned` to the airframe file's rate loop."""
+    motors = motors_of(release.autopilot, airframe)
+    gps_delay_ms = max(errors.gps_delay_ns // MILLISECOND, 1)  # to ArduCopter, 0 means the driver's default
+    if release.autopilot is Autopilot.ARDUPILOT:
+        # The strongest gust takes 31 degrees of lean, and the stock limit is 30.
+        values = {"ANGLE_MAX": 45 if release.always_limits_turning else 4500, "GPS1_DELAY_MS": gps_delay_ms}
+        parameters = _ardupilot(airframe, motors) | values | _ARDUPILOT_SITL
+        tuning = _rate_gains(airframe, motors, ("ATC_RAT_RLL", "ATC_RAT_PIT", "ATC_RAT_YAW")) | _ARDUPILOT_FILTERS
+    else:
+        parameters = _px4(airframe, motors, "HIL_ACT" if board else "PWM_MAIN") | ({} if board else _PX4_SITL)
+        parameters |= _PX4_MOCAP if indoors else {"SENS_GPS0_DELAY": gps_delay_ms}
+        tuning = _rate_gains(airframe, motors, ("MC_ROLLRATE", "MC_PITCHRATE", "MC_YAWRATE"))
+    return {release.parameter(name): value for name, value in (parameters | tuning if tuned else parameters).items()}
 
 
-def parameter_file(autopilot: Autopilot, parameters: Parameters, board: bool = False) -> str:
-    """For ArduPilot's --defaults; for the shell that starts PX4's SITL; or for a PX4 board's console."""
-    line = "{} {}" if autopilot is Autopilot.ARDUPILOT else "param set {} {}" if board else "export PX4_PARAM_{}={}"
+def parameter_file(release: Release, parameters: Parameters, board: bool = False) -> str:
+    """For ArduPilot's --defaults; for the shell that starts PX4's SITL; or for PX4's own shell."""
+    px4_line = "export PX4_PARAM_{}={}" if release.reads_environment and not board else "param set {} {}"
+    line = "{} {}" if release.autopilot is Autopilot.ARDUPILOT else px4_line
     return "".join(
         line.format(name, f"{value:.6f}".rstrip("0").rstrip(".")) + "\n" for name, value in parameters.items()
     )
@@ -56,8 +77,6 @@ def _px4(airframe: Airframe, motors: Motors, outputs: str) -> Parameters:
         **geometry,
         "THR_MDL_FAC": airframe.rotors.curve,
         "MPC_THR_HOVER": 1 / airframe.thrust_to_weight,
-        **_rate_gains(airframe, motors, ("MC_ROLLRATE", "MC_PITCHRATE", "MC_YAWRATE")),
-        "SENS_GPS0_DELAY": 1,
     }
 
 
@@ -70,6 +89,8 @@ _PX4_SITL: Parameters = {
     "COM_RC_IN_MODE": 4,
     "NAV_DLL_ACT": 0,
 }
+# Position, height and heading all come from motion capture.
+_PX4_MOCAP: Parameters = {"EKF2_EV_CTRL": 11, "EKF2_HGT_REF": 3, "EKF2_GPS_CTRL": 0, "SYS_HAS_GPS": 0}
 
 
 def _ardupilot(airframe: Airframe, motors: Motors) -> Parameters:
@@ -83,29 +104,27 @@ def _ardupilot(airframe: Airframe, motors: Motors) -> Parameters:
         "MOT_SPIN_MAX": 1,
         "MOT_THST_EXPO": airframe.rotors.curve,
         "MOT_THST_HOVER": 1 / airframe.thrust_to_weight,
-        **_rate_gains(airframe, motors, ("ATC_RAT_RLL", "ATC_RAT_PIT", "ATC_RAT_YAW")),
-        # The stock filters are for a frame that vibrates, and would slow that rate loop.
-        "INS_GYRO_FILTER": 40,
-        "ATC_RAT_YAW_FLTE": 20,
-        # The strongest gust takes 31 degrees of lean, and the stock limit is 30.
-        "ANGLE_MAX": 4500,
     }
 
 
+_ARDUPILOT_FILTERS: Parameters = {
+    # The stock filters are for a frame that vibrates, and would slow a tuned rate loop.
+    "INS_GYRO_FILTER": 40,
+    "ATC_RAT_YAW_FLTE": 20,
+    # The estimator takes no GPS until the compass has taught it the gyro's bias, so this shortens the wait to arm.
+    "EK3_YAW_M_NSE": 0.05,
+}
 _ARDUPILOT_SITL: Parameters = {
     # There is no radio to lose.
     "FS_THR_ENABLE": 0,
-    # Each of these shortens the wait to arm. The estimator takes no GPS until the compass has taught it the gyro's
-    # bias, and two IMUs must agree for ten seconds more.
-    "EK3_YAW_M_NSE": 0.05,
+    # The plant has one IMU.
     "EK3_IMU_MASK": 1,
     "SIM_IMU_COUNT": 1,
     # The JSON backend presets a calibration for the second IMU, and one that is absent must have none.
     **{f"INS_ACC2{part}_{axis}": 0 for part in ("OFFS", "SCAL") for axis in "XYZ"},
-    # This GPS needs no detecting or configuring, and has no lag. A delay of 0 would mean the driver's default.
+    # This GPS needs no detecting or configuring. It and the barometer add no error to that of our own sensors.
     "GPS1_TYPE": 100,
-    "GPS1_DELAY_MS": 1,
-    "SIM_BARO_RND": 0.03,
+    "SIM_BARO_RND": 0,
     "SIM_DRIFT_SPEED": 0,
     "SIM_RATE_HZ": 1e9 / ardupilot.STEP_NS,
 }
@@ -114,12 +133,15 @@ _ARDUPILOT_SITL: Parameters = {
 LINKS = {Autopilot.PX4: "udpin:127.0.0.1:14540", Autopilot.ARDUPILOT: "tcp:127.0.0.1:5760"}
 
 
-def shell_line(autopilot: Autopilot, parameters: str, program: str | None = None) -> str:
+def shell_line(release: Release, parameters: str, program: str | None = None) -> str:
     """`parameters` and `program` are paths, already quoted for the shell."""
-    if autopilot is Autopilot.PX4:
+    if release.autopilot is Autopilot.PX4:
         program = program or "$PX4_BUILD/bin/px4"
         # Airframe 10016 is a quadcopter whose simulator speaks MAVLink. The start-up scripts lie beside bin/.
-        return f'. {parameters} && PX4_SYS_AUTOSTART=10016 {program} -d "$(dirname {program})/../etc"'
+        given = (
+            f". {parameters} &&" if release.reads_environment else f'cp {parameters} px4-rc.params && PATH="$PWD:$PATH"'
+        )
+        return f'{given} PX4_SYS_AUTOSTART=10016 {program} -d "$(dirname {program})/../etc"'
     home = f"{earth.LATITUDE_DEG:g},{earth.LONGITUDE_DEG:g},0,0"
     # Without --serial0, ArduPilot would not boot until something connected to that port.
     return f"{program or 'arducopter'} --model JSON --home {home} --serial0 tcp:0 --defaults {parameters}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from flightrt.errors import InputError
-from flightrt.tracing.records import Struct
+from flightrt.sim_bridge.sitl.sensors import Sensors
 
 LOOPBACK = "127.0.0.1"
 IDLE_S = 0.1
@@ -22,7 +22,7 @@ class Peer(Protocol):
     def motors(self) -> Sequence[float] | None:
         """The four motor signals for the next step, or None if no autopilot wants one."""
 
-    def report(self, state: Struct, time_ns: int) -> None:
+    def report(self, sensors: Sensors, time_ns: int) -> None:
         """Send what the sensors read after that step."""
 
     def close(self) -> None: ...

@@ -10,7 +10,7 @@ from flightrt.errors import InputError
 from flightrt.firmware_interface.transport import Address, open_transport
 from flightrt.sim_bridge.sitl.hil_messages import STEP_NS, HilMessages
 from flightrt.sim_bridge.sitl.peer import IDLE_S, LOOPBACK, listen
-from flightrt.tracing.records import Struct
+from flightrt.sim_bridge.sitl.sensors import Sensors
 
 PORT = 4560
 MIN_BAUD = 460_800
@@ -23,14 +23,14 @@ class Px4Sitl:
 
     step_ns = STEP_NS
 
-    def __init__(self, seed: int, port: int) -> None:
+    def __init__(self, seed: int, port: int, indoors: bool = False) -> None:
         self._listener = listen(socket.SOCK_STREAM, port)
         self.port = self._listener.getsockname()[1]
         self.place = f"TCP {LOOPBACK}:{self.port}"
         self.boots = 0
-        self._seed = seed
+        self._seed, self._indoors = seed, indoors
         self._connection: socket.socket | None = None
-        self._messages, self._answered = HilMessages(seed), False
+        self._messages, self._answered = HilMessages(seed, indoors), False
 
     def motors(self) -> Sequence[float] | None:
         connection = self._connection or self._accept()
@@ -49,11 +49,11 @@ class Px4Sitl:
             self._answered = self._messages.read(data)
         return self._messages.signals
 
-    def report(self, state: Struct, time_ns: int) -> None:
+    def report(self, sensors: Sensors, time_ns: int) -> None:
         # A full buffer means a PX4 that is halted, as in a debugger. One that has gone is noticed on reading.
         if self._connection:
             with suppress(OSError):
-                self._connection.sendall(self._messages.write(state, time_ns))
+                self._connection.sendall(self._messages.write(sensors, time_ns))
 
     def close(self) -> None:
         self._hang_up()
@@ -64,7 +64,7 @@ class Px4Sitl:
             self._connection, _ = self._listener.accept()
             self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._connection.settimeout(IDLE_S)
-            self._messages, self._answered = HilMessages(self._seed), False
+            self._messages, self._answered = HilMessages(self._seed, self._indoors), False
             self.boots += 1
         return self._connection
 
@@ -79,7 +79,7 @@ class Px4Board:
 
     step_ns = STEP_NS
 
-    def __init__(self, seed: int, port: str) -> None:
+    def __init__(self, seed: int, port: str, indoors: bool = False) -> None:
         baud = Address.parse(port).baud if "," in port else None
         if baud is None:
             raise InputError(f"--port {port} names no serial port", "Write DEVICE,BAUD, as in /dev/ttyACM0,921600")
@@ -92,7 +92,7 @@ class Px4Board:
         self._transport = open_transport(port)
         self.place = port
         self.boots = 0
-        self._messages = HilMessages(seed)
+        self._messages = HilMessages(seed, indoors)
 
     def motors(self) -> Sequence[float]:
         messages = self._messages
@@ -101,8 +101,8 @@ class Px4Board:
             self.boots += 1
         return messages.signals
 
-    def report(self, state: Struct, time_ns: int) -> None:
-        self._transport.send(self._messages.write(state, time_ns))
+    def report(self, sensors: Sensors, time_ns: int) -> None:
+        self._transport.send(self._messages.write(sensors, time_ns))
         if time_ns % SECOND == 0:  # a board that reboots takes its USB device away with it
             self._transport.revive()
 

@@ -5,14 +5,18 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import TextIO
 
 from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.errors import InputError
+from flightrt.firmware_interface.mavlink.releases import Autopilot
 from flightrt.runtime.realtime import PLANT_PRIORITY, raise_priority
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.sim_bridge.sitl import ardupilot, px4
-from flightrt.sim_bridge.sitl.motors import Autopilot, motors_of
+from flightrt.sim_bridge.sitl.motors import motors_of
 from flightrt.sim_bridge.sitl.peer import Peer
+from flightrt.sim_bridge.sitl.sensors import IDEAL, SensorErrors
+from flightrt.sim_bridge.sitl.truth import TruthWriter
 from flightrt.sim_bridge.sitl.vehicle import SitlVehicle
 from flightrt.vehicle.airframe import Airframe
 
@@ -55,9 +59,11 @@ class SitlSummary:
     max_tilt_deg: float
 
 
-def open_peer(autopilot: Autopilot, port: str | None, seed: int) -> Peer:
+def open_peer(autopilot: Autopilot, port: str | None, seed: int, indoors: bool = False) -> Peer:
     if autopilot is Autopilot.PX4:
-        return px4.Px4Sitl(seed, px4.PORT) if port is None else px4.Px4Board(seed, port)
+        return px4.Px4Sitl(seed, px4.PORT, indoors) if port is None else px4.Px4Board(seed, port, indoors)
+    if indoors:
+        raise InputError("Only PX4 can be given motion capture here", "Leave out --indoors, or give --autopilot px4")
     if port is not None:
         raise InputError(
             "An ArduPilot board takes no simulated sensors over a serial port, so MuJoCo cannot be its plant",
@@ -70,25 +76,32 @@ class Session:
     """It only ever sleeps between steps, as spinning would take a core from the autopilot or from the flight."""
 
     def __init__(
-        self, autopilot: Autopilot, peer: Peer, airframe: Airframe, scenario: Scenario, duration_s: float | None = None
+        self,
+        autopilot: Autopilot,
+        peer: Peer,
+        airframe: Airframe,
+        scenario: Scenario,
+        duration_s: float | None = None,
+        errors: SensorErrors = IDEAL,
     ) -> None:
         if duration_s is not None and not 0 < duration_s < math.inf:
             raise InputError(
                 f"A simulation cannot last {duration_s:g} s", "Give --duration above 0, or leave it out to run on"
             )
         self._peer, self._duration_s = peer, duration_s or math.inf
-        self._vehicle = SitlVehicle(airframe, scenario, peer.step_ns, motors_of(autopilot, airframe).rotors)
+        self._vehicle = SitlVehicle(airframe, scenario, peer.step_ns, motors_of(autopilot, airframe).rotors, errors)
         self._stopped = False
 
     def stop(self) -> None:
         self._stopped = True
 
-    def run(self, on_boot: Callable[[int], None] = lambda boots: None) -> SitlSummary:
+    def run(self, on_boot: Callable[[int], None] = lambda boots: None, truth: TextIO | None = None) -> SitlSummary:
         peer, vehicle, pacer = self._peer, self._vehicle, Pacer(self._peer.step_ns)
         start_ns, start_cpu_ns = time.monotonic_ns(), time.process_time_ns()
         end_ns = start_ns + self._duration_s * SECOND
         pacer.restart(start_ns)
         boots = steps = 0
+        writer = TruthWriter(truth, vehicle) if truth else None
         with ExitStack() as undo:
             raise_priority(undo, PLANT_PRIORITY)
             while not self._stopped and (now_ns := time.monotonic_ns()) < end_ns:
@@ -104,7 +117,9 @@ class Session:
                     pacer.restart(time.monotonic_ns())
                 pacer.stepped(time.monotonic_ns())
                 vehicle.step(signals)
-                peer.report(vehicle.state, vehicle.time_ns)
+                peer.report(vehicle.sensors, vehicle.time_ns)
+                if writer:
+                    writer.write()
                 steps += 1
         return SitlSummary(
             boots=boots,

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from flightrt.control.estimator import smoothing
 from flightrt.control.timing import SECOND
 from flightrt.sim_bridge.body import RESTING_HEIGHT_M
-from flightrt.sim_bridge.mismatch import ModelMismatch, Noise
+from flightrt.sim_bridge.mismatch import ModelMismatch
 from flightrt.sim_bridge.plant import Gusts, Plant
 from flightrt.sim_bridge.scenario import Scenario, Spawn
 from flightrt.sim_bridge.sensors import DRAWS
+from flightrt.sim_bridge.sitl.sensors import IDEAL, SensorErrors, Sensors
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.frames import swap_attitude
 from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.thrust_curve import thrust_of
 
-IMU_NOISE = Noise(rates_rad_s=0.002, specific_force_m_s2=0.02)
 # The wind is up to 60% of the weight, and would slide or topple a vehicle that is landing or spooling up.
 CALM_BELOW_M, FULL_WIND_M = 0.5, 1.5
 
@@ -24,12 +25,20 @@ _FACING_NORTH = Spawn(Vec3(0.0, 0.0, RESTING_HEIGHT_M), Vec3(), swap_attitude(Qu
 
 
 class SitlVehicle:
-    def __init__(self, airframe: Airframe, scenario: Scenario, step_ns: int, motors: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        airframe: Airframe,
+        scenario: Scenario,
+        step_ns: int,
+        motors: Sequence[int] = (),
+        errors: SensorErrors = IDEAL,
+    ) -> None:
         """`motors` are the rotors on the autopilot's outputs.
 
         With none, it has the simulator's own rate loop: fill `plant.command`, and call `advance`.
         """
         self._airframe, self._scenario, self._step_ns, self._motors = airframe, scenario, step_ns, motors
+        self._errors = errors
         # One physics step a sample, so that the IMU's readings add up to exactly the motion that took place.
         self.plant = Plant(airframe.rotor_count, step_ns / SECOND, max_delay_s=0.0, ground=True)
         self.state = self.plant.state
@@ -42,8 +51,10 @@ class SitlVehicle:
 
     def reset(self) -> None:
         """Back to the ground and to time zero."""
-        self.plant.reset(self._airframe, ModelMismatch(IMU_NOISE), _FACING_NORTH, on_rotors=bool(self._motors))
-        _, wind_random, self._noise, _ = self._scenario.generators()
+        self.plant.reset(self._airframe, ModelMismatch(self._errors.imu), _FACING_NORTH, on_rotors=bool(self._motors))
+        _, wind_random, self._noise, sensor_random = self._scenario.generators()
+        self.sensors = Sensors(self._errors, sensor_random, self._airframe.rotor_count, self._step_ns)
+        self._rotors_g = np.zeros(self._airframe.rotor_count)
         self._gusts = Gusts(self.plant, wind_random, self._scenario.wind, SECOND)
         self.time_ns = self._aloft_ns = 0
 
@@ -53,6 +64,9 @@ class SitlVehicle:
         for rotor, signal in zip(self._motors, signals, strict=False):
             self._rotors[rotor] = thrust_of(min(signal, 1.0), curve) if signal > 0 else 0.0
         self.advance()
+        wanted_g = np.frombuffer(self._rotors, np.float32) * self._airframe.thrust_to_weight
+        self._rotors_g += (wanted_g - self._rotors_g) * smoothing(self._step_ns / SECOND, self._airframe.rotors.lag_s)
+        self.sensors.sample(self.state, self._rotors_g, self.time_ns)
 
     def advance(self) -> None:
         self._blow()

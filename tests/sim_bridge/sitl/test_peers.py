@@ -13,9 +13,9 @@ from contextlib import closing, contextmanager
 import pytest
 from pymavlink.dialects.v20 import common
 
+from flightrt.firmware_interface.mavlink.releases import Autopilot
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.sim_bridge.sitl import ardupilot, px4
-from flightrt.sim_bridge.sitl.motors import Autopilot
 from flightrt.sim_bridge.sitl.peer import LOOPBACK
 from flightrt.sim_bridge.sitl.session import Session
 from flightrt.vehicle.airframe import find_airframe

@@ -4,8 +4,9 @@ from itertools import pairwise
 import pytest
 
 from flightrt.control.timing import MILLISECOND
+from flightrt.firmware_interface.mavlink.releases import Autopilot, find_release
 from flightrt.sim_bridge.scenario import Scenario, Wind
-from flightrt.sim_bridge.sitl.motors import Autopilot, motors_of
+from flightrt.sim_bridge.sitl.motors import motors_of
 from flightrt.sim_bridge.sitl.parameters import parameter_file, parameters_for
 from flightrt.sim_bridge.sitl.session import MAX_ARREARS_NS, Pacer
 from flightrt.sim_bridge.sitl.vehicle import CALM_BELOW_M, FULL_WIND_M, SitlVehicle
@@ -59,7 +60,7 @@ def test_each_motor_is_where_the_autopilots_expect_it(motor, forward, right, ant
     signs = [math.copysign(1, rate) for rate in swap_body(vehicle.state.rotation.rates_b)]
     assert signs == [-right, forward, anticlockwise]
 
-    told = parameters_for(Autopilot.PX4, X500)
+    told = parameters_for(find_release(Autopilot.PX4), X500)
     geometry = [told[f"CA_ROTOR{motor}_{part}"] for part in ("PX", "PY", "KM")]
     assert geometry == pytest.approx([0.174 * forward, 0.174 * right, 0.016 * anticlockwise])
 
@@ -73,7 +74,7 @@ def test_each_motor_is_where_the_autopilots_expect_it(motor, forward, right, ant
     ],
 )
 def test_parameters_are_written_in_the_form_that_each_reads(autopilot, board, text):
-    assert parameter_file(autopilot, {"A": 100, "B": 2e-5, "C": 0.0}, board) == text
+    assert parameter_file(find_release(autopilot), {"A": 100, "B": 2e-5, "C": 0.0}, board) == text
 
 
 @pytest.mark.parametrize("stall_ns", [0, 30 * MILLISECOND, 5000 * MILLISECOND])
