@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from flightrt.cli.options import AirframeName, ContractName, Json, LawFile, Rate
+from flightrt.cli.options import ContractName, Json, LawFile, Rate
 from flightrt.errors import InputError
 
 
@@ -15,7 +15,13 @@ def compile(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the C files.")],
     name: Annotated[str, Option("--name", metavar="NAME", help="Begins the names of files and functions.")] = "policy",
     rate: Rate = 500,
-    airframe: AirframeName = None,
+    airframe: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|FILE",
+            help="A built-in one, or a TOML file.  [default: the contract's; on a crazyflie, a real Crazyflie]",
+        ),
+    ] = None,
     contract: ContractName = None,
     law: LawFile = None,
     json: Json = False,
@@ -28,18 +34,18 @@ def compile(
     from flightrt.hw_profiles.board import find_board
     from flightrt.policies.policy import PID, load_policy, pid_contract
     from flightrt.vehicle.airframe import find_airframe
-    from flightrt.workflows.compile import compile_pid, compile_policy
+    from flightrt.workflows.compile import compile_pid, compile_policy, default_airframe
 
     board, timing, tuned = find_board(target), Timing(rate), None if law is None else read_law(law)
     vehicle = None if airframe is None else find_airframe(airframe)
     if vehicle and needs_rotors(pid_contract(), vehicle):
         warn(ROTORS_ONLY)
     if policy == PID:
-        if vehicle is None:
+        if (vehicle := vehicle or default_airframe(board, None)) is None:
             raise InputError("The PID alone has no contract to name its vehicle", "Give --airframe")
         files = compile_pid(output, name, timing, vehicle, tuned)
         if json:
-            print_json({"files": files, "has_law": True, "policy": PID, "target": board.name})
+            print_json({"files": files, "has_law": True, "airframe": vehicle.name, "policy": PID, "target": board.name})
         else:
             print_rows([("Policy", f"the PID alone, for {vehicle.label}"), ("Wrote", ", ".join(files))])
         return
@@ -56,6 +62,7 @@ def compile(
         [
             ("Policy", f"{loaded.label}, {compiled.precision}"),
             ("Board", board.description),
+            *([("Airframe", compiled.airframe)] if compiled.airframe else ()),
             ("Wrote", ", ".join(compiled.files)),
             *((label, words) for label, _, words in limits),
             ("Basis", f"Sizes are {sizes}, without the stack. The time is the network's; `flightrt profile` has more."),

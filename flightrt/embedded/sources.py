@@ -85,6 +85,8 @@ def law_sources(
         rotors=shape.rotors,
         rotor_places=_describe_rotors(airframe),
         is_quad_x=int(airframe is not None and airframe.allocation.is_quad_x),
+        airframe=_define_airframe(airframe, name.upper()) if airframe else "",
+        has_actor=int(has_actor),
         per_rotor=int(needs_rotors(contract, airframe or contract.airframe)),
         network=_fill("network.h", name, **sizes) if has_actor else "/* This is the PID alone, with no network. */\n",
     )
@@ -110,6 +112,8 @@ def law_sources(
         ),
         advance=advance if recurrent else "",
         act=f"{name}_infer({arguments});" if has_actor else "(void)controller;",
+        fault_texts=_texts(f"{name}_FAULT", Fault),
+        abort_texts=_texts(f"{name}_ABORT", Abort),
         routines=code,
     )
     return dict(zip(law_files(name), (header, source), strict=True))
@@ -127,8 +131,25 @@ def _describe_rotors(airframe: Airframe | None) -> str:
     return "\n".join(lines + estimated * (airframe.inertia_kg_m2 is None))
 
 
+def _define_airframe(airframe: Airframe, prefix: str) -> str:
+    places = ", ".join(
+        f"{{{literal(rotor.forward_m)}, {literal(rotor.left_m)}, {1 if rotor.spin == 'ccw' else -1}}}"
+        for rotor in airframe.allocation.rotors
+    )
+    return (
+        "/* For the firmware to check against its own figures. A place is forward, left, and 1 if anticlockwise. */\n"
+        f"#define {prefix}_MASS_KG {literal(airframe.mass_kg)}\n"
+        f"#define {prefix}_ROTOR_THRUST_N {literal(airframe.rotors.max_thrust_n)}\n"
+        f"#define {prefix}_ROTOR_PLACES {{{places}}}\n"
+    )
+
+
 def law_files(name: str) -> tuple[str, str]:
     return f"{name}_law.h", f"{name}_law.c"
+
+
+def _texts(prefix: str, members: Iterable[IntEnum]) -> str:
+    return "\n".join(indent(f'case {prefix.upper()}_{member.name}: return "{member}";' for member in members))
 
 
 def _enumeration(prefix: str, members: Iterable[IntEnum]) -> str:

@@ -46,6 +46,8 @@ class Board(Config):
     """Whether the usual linker script copies constants to RAM, so that they count against both memories."""
     compatible: tuple[Name, ...] = ()
     """A Linux computer is this board if its device tree's compatible list contains any of these."""
+    airframes: tuple[Name, ...] = ()
+    """The built-in airframes that this board is part of, the commonest first."""
     notes: tuple[Sentence, ...] = ()
     sources: tuple[Sentence, ...] = ()
 

@@ -20,7 +20,7 @@ from flightrt.hw_profiles.board import Board
 from flightrt.latency.fit import Fit, fit
 from flightrt.policies.policy import Policy, pid_contract
 from flightrt.runtime.actor import Actor
-from flightrt.vehicle.airframe import Airframe
+from flightrt.vehicle.airframe import BUILT_IN, Airframe, find_airframe
 
 # Without a cross-compiler: generous figures for all that is not the network's tables.
 _NETWORK_CODE_BYTES, _LAW_CODE_BYTES, _LAW_RAM_BYTES = 4_000, 30_000, 1_600
@@ -32,11 +32,21 @@ class Compiled:
     files: list[str]
     precision: str
     has_law: bool
+    airframe: str | None
+    """The name of the one that the law is for."""
     inertia_estimated: bool
     """The airframe's file gives none."""
     sizes_from: str
     """The cross-compiler that gave the sizes, or "estimate"."""
     fit: Fit
+
+
+def default_airframe(board: Board, trained_on: Airframe | None) -> Airframe | None:
+    """The actor's own, unless that is a built-in one which this board is no part of."""
+    is_users = trained_on is not None and trained_on.name not in {path.stem for path in BUILT_IN.glob("*.toml")}
+    if not board.airframes or is_users or (trained_on and trained_on.name in board.airframes):
+        return trained_on
+    return find_airframe(board.airframes[0])
 
 
 def compile_policy(
@@ -53,7 +63,7 @@ def compile_policy(
     sources = network_sources(graph, contract, name, board.c_core)
     if contract:
         Actor.load(policy, "native").contract.check_rate(timing.rate_hz)
-        contract.check_airframe(flown := airframe or contract.airframe)
+        contract.check_airframe(flown := airframe or default_airframe(board, contract.airframe) or contract.airframe)
         require_suitable(contract, flown, adapts=bool(graph.state.size))
         sources |= law_sources(LawShape(contract, flown.rotor_count), bool(graph.state.size), timing, name, flown, law)
     elif airframe or law:
@@ -66,6 +76,7 @@ def compile_policy(
         [str(folder / file) for file in sources],
         "int8" if graph.quantized else "fp32",
         contract is not None,
+        flown.name if contract else None,
         contract is not None and flown.inertia_kg_m2 is None,
         sizes_from,
         verdict,

@@ -16,11 +16,14 @@ from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Fault
 from flightrt.control.law import Settings
 from flightrt.errors import InputError
+from flightrt.hw_profiles.board import find_board
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.tracing.records import allocate
+from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.state import Command, Rotation, State, Translation
+from flightrt.workflows.compile import default_airframe
 from tests.compiler.c_programs import SANITIZED
 from tests.compiler.models import mlp, published
 
@@ -74,7 +77,7 @@ def test_the_law_in_c_gives_the_host_s_commands_bit_for_bit_under_the_sanitizers
     onnx.save(mlp((72, 16, 4)), "history")
     policy = "sac.onnx" if file is None else file if file == "history" else published(file)
     options = ["--contract", contract] if contract else []
-    assert cli("compile", policy, "--target", "crazyflie", "-o", "c", "--name", "hover", *options)[0] == 0
+    assert cli("compile", policy, "--target", "pixhawk4", "-o", "c", "--name", "hover", *options)[0] == 0
     Path("main.c").write_text(DRIVER)
     subprocess.run([need(compiler), *STRICT, *SANITIZED, "-Ic", "main.c", *Path("c").glob("*.c"), "-lm"], check=True)
     given = b"".join(bytes(state) + bytes(ctypes.c_int(late)) for state, late in script())
@@ -240,3 +243,29 @@ def test_the_c_tracks_a_reference_of_the_firmware_s_own_and_holds_on_a_bad_one(c
         np.testing.assert_array_equal(hover_in_c(track % (change, reference)), healthy)
     ok, _, _, pitch_rate = hover_in_c(track % ("r.position_w.x = 0.1f", "&r"))[0]
     assert ok and pitch_rate > 0.5
+
+
+@pytest.mark.parametrize(
+    ("words", "airframe", "full_n"),
+    [
+        ("sac.onnx --target crazyflie", "crazyflie-brushed", 0.12),
+        ("pid --target crazyflie", "crazyflie-brushed", 0.12),
+        ("sac.onnx --target crazyflie --airframe crazyflie-brushless", "crazyflie-brushless", 0.2),
+        ("sac.onnx --target esp32-s3", "crazyflie", 0.0875),
+    ],
+)
+def test_the_crazyflie_board_defaults_to_a_real_crazyflie(cli, words, airframe, full_n):
+    status, out, _ = cli("compile", *words.split(), "-o", "c", "--json")
+    assert (status, json.loads(out)["airframe"]) == (0, airframe)
+    assert f"#define POLICY_ROTOR_THRUST_N {full_n}f" in Path("c/policy_law.h").read_text()
+
+
+def test_an_actor_for_a_real_crazyflie_or_a_user_s_airframe_keeps_it():
+    board, brushless = find_board("crazyflie"), find_airframe("crazyflie-brushless")
+    for airframe in (brushless, brushless.model_copy(update={"name": "mine"})):
+        assert default_airframe(board, airframe) is airframe
+
+
+def test_a_per_rotor_actor_for_the_benchmark_s_model_is_refused_for_a_real_crazyflie(cli):
+    status, _, error = cli("compile", "sac-rotors.onnx", "--target", "crazyflie", "-o", "c")
+    assert status == 2 and "crazyflie-brushed is more than the actor can hold" in error and not Path("c").exists()

@@ -71,4 +71,20 @@ bool ${name}_step(${name}_controller *controller, const ${name}_state *state, fl
     return ${name}_track(controller, state, NULL, dt_s, is_late);
 }
 
+const char *${name}_fault_text(int32_t cause)
+{
+    switch (cause) {
+${fault_texts}
+    default: return "unknown";
+    }
+}
+
+const char *${name}_abort_text(int32_t reason)
+{
+    switch (reason) {
+${abort_texts}
+    default: return "unknown";
+    }
+}
+
 ${routines}

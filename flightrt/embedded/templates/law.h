@@ -24,6 +24,8 @@ ${rotor_places}
 #define ${NAME}_ROTORS ${rotors}
 /* If 1, they are front right (anticlockwise), back right, back left and front left. */
 #define ${NAME}_IS_QUAD_X ${is_quad_x}
+${airframe}/* If 0, this is the PID alone, and there is no ${name}_test.h. */
+#define ${NAME}_HAS_ACTOR ${has_actor}
 #define ${NAME}_RATE_HZ ${rate_hz}
 /* How long after its start a tick may still use the network's action. */
 #define ${NAME}_CUTOFF_US ${cutoff_us}
@@ -78,6 +80,10 @@ void ${name}_begin_tracking(${name}_controller *controller, const ${name}_state 
                             const ${name}_reference *reference, float dt_s);
 void ${name}_act(${name}_controller *controller);
 bool ${name}_finish(${name}_controller *controller, bool answered);
+
+/* memory.status.cause and memory.status.abort in words, for a log. */
+const char *${name}_fault_text(int32_t cause);
+const char *${name}_abort_text(int32_t reason);
 
 #ifdef __cplusplus
 }
