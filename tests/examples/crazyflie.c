@@ -1,45 +1,45 @@
-/* A stand-in for as much of the Crazyflie's firmware as the example uses, and a flight that loses its position. */
-#include <assert.h>
-#include <math.h>
-#include <stdbool.h>
-#include <stdint.h>
-
-typedef struct { float x, y, z; } Axis3f;
-typedef struct { float x, y, z, w; } quaternion_t;
-typedef struct { Axis3f gyro, acc; } sensorData_t;
-typedef struct { struct { float roll, pitch, yaw; } attitude; quaternion_t attitudeQuaternion; Axis3f position, velocity; } state_t;
-typedef struct { Axis3f position; struct { enum { modeDisable, modeAbs } x, y, z; } mode; } setpoint_t;
-typedef struct { float normalizedForces[4]; enum { controlModeLegacy, controlModeForce } controlMode; } control_t;
-typedef uint32_t stabilizerStep_t;
-#define RATE_MAIN_LOOP 1000
-#define RATE_DO_EXECUTE(rate, step) ((step) % (RATE_MAIN_LOOP / (rate)) == 0)
-#define PARAM_GROUP_START(group)
-#define PARAM_GROUP_STOP(group)
-#define PARAM_ADD(type, name, address) static uint8_t *const parameter = address;
-
-static stabilizerStep_t now_ms;
-static uint64_t usecTimestamp(void) { return now_ms * 1000ull; }
-static void controllerPidInit(void) {}
-static void attitudeControllerResetAllPID(float roll, float pitch, float yaw) { (void)roll, (void)pitch, (void)yaw; }
-#define controllerPid(control, ...) ((control)->controlMode = controlModeLegacy)
-
+/* One turn of the Crazyflie's stabilizer loop around the example, for test_crazyflie.py to call. */
 #include "crazyflie_controller.c"
 
-int main(void)
-{
-    const setpoint_t setpoint = {{0, 0, 1}, {modeAbs, modeAbs, modeAbs}};
-    const sensorData_t sensors = {.acc.z = 1};
-    state_t state = {.attitudeQuaternion.w = 1, .position.z = 1};
-    control_t control = {0};
+static stabilizerStep_t now_ms;
+static setpoint_t commanded;
 
-    controllerOutOfTreeInit();
-    assert(controllerOutOfTreeTest());
-    for (; now_ms < 1000; now_ms++) {
-        if (now_ms == 100) *parameter = 1;
-        state.position.x = now_ms >= 300 && now_ms < 500 ? NAN : 0;
-        controllerOutOfTree(&control, &setpoint, &sensors, &state, now_ms);
-        if (now_ms < 100 || now_ms > 410) assert(control.controlMode == controlModeLegacy && !*parameter);
-        if (now_ms >= 100 && now_ms < 390) assert(control.controlMode == controlModeForce);
-        for (int motor = 0; now_ms == 100 && motor < 4; motor++) assert(fabsf(control.normalizedForces[motor] - 0.76f) < 0.2f);
-    }
+uint64_t usecTimestamp(void) { return now_ms * 1000ull; }
+
+/* The modes are of x and y, z, yaw and the quaternion. */
+void command(const int modes[4], const float v[12], bool in_body)
+{
+    commanded = (setpoint_t){
+        .timestamp = now_ms,
+        .mode = {.x = modes[0], .y = modes[0], .z = modes[1], .yaw = modes[2], .quat = modes[3]},
+        .position = {.x = v[0], .y = v[1], .z = v[2]},
+        .velocity = {.x = v[3], .y = v[4], .z = v[5]},
+        .acceleration = {.x = v[6], .y = v[7], .z = v[8]},
+        .attitude.yaw = v[9],
+        .attitudeRate.yaw = v[10],
+        .attitudeQuaternion = {.w = cosf(v[11] * RADIANS_PER_DEGREE / 2), .z = sinf(v[11] * RADIANS_PER_DEGREE / 2)},
+        .velocity_body = in_body,
+    };
+}
+
+void stabilize(const policy_state *sample, float forces_n[4])
+{
+    static control_t control;
+    static motors_thrust_uncapped_t thrust;
+    const policy_vec3 p = sample->translation.position_w, v = sample->translation.velocity_w, w = sample->rotation.rates_b;
+    const policy_quat q = sample->rotation.attitude;
+    const float degrees = 1 / RADIANS_PER_DEGREE;
+    const sensorData_t sensors = {.gyro = {.x = w.x * degrees, .y = w.y * degrees, .z = w.z * degrees}, .acc.z = 1};
+    const state_t state = {
+        .attitude.roll = atan2f(2 * (q.w * q.x + q.y * q.z), 1 - 2 * (q.x * q.x + q.y * q.y)) * degrees,
+        .attitude.pitch = -asinf(2 * (q.w * q.y - q.x * q.z)) * degrees,
+        .attitude.yaw = atan2f(2 * (q.w * q.z + q.x * q.y), 1 - 2 * (q.y * q.y + q.z * q.z)) * degrees,
+        .attitudeQuaternion = {.x = q.x, .y = q.y, .z = q.z, .w = q.w},
+        .position = {.x = p.x, .y = p.y, .z = p.z},
+        .velocity = {.x = v.x, .y = v.y, .z = v.z},
+    };
+
+    controllerOutOfTree(&control, &commanded, &sensors, &state, ++now_ms);
+    powerDistribution(&control, &thrust);
+    for (int motor = 0; motor < 4; motor++) forces_n[motor] = thrust.list[motor] * THRUST_MAX / UINT16_MAX;
 }

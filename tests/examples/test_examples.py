@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import runpy
 import subprocess
 import sys
@@ -13,7 +12,6 @@ import pytest
 
 from flightrt.policies.bundled import BUNDLED
 from tests.compiler.models import mlp, published
-from tests.workflows.test_compile import need
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[1] / "examples"
@@ -29,8 +27,9 @@ def python(cli, monkeypatch, capfd):
 
 
 def test_every_example_is_listed_and_tested():
+    tests = "".join(path.read_text() for path in HERE.glob("*.py"))
     for name in {path.name for path in EXAMPLES.iterdir() if path.is_file()} - {"README.md"}:
-        assert name in (EXAMPLES / "README.md").read_text() and f'"{name}"' in Path(__file__).read_text()
+        assert name in (EXAMPLES / "README.md").read_text() and f'{name}"' in tests
 
 
 def test_a_loop_of_one_s_own_flies_to_its_set_point_in_wind(python):
@@ -70,18 +69,3 @@ def test_the_contract_fits_a_network_of_its_sizes(cli):
 
 def test_the_contract_flies_the_actor_that_it_was_written_for(cli):
     assert cli("inspect", published("quad_x500_hover.onnx"), "--contract", EXAMPLES / "x500_hover.toml")[0] == 0
-
-
-@pytest.mark.parametrize(
-    ("example", "compiler", "stand_in"),
-    [("crazyflie_controller.c", "gcc", "crazyflie.c"), ("px4_task.cpp", "g++", "px4.cpp")],
-)
-def test_a_firmware_example_engages_flies_and_hands_back(cli, example, compiler, stand_in):
-    assert cli("compile", "sac.onnx", "--target", "esp32-s3", "-o", ".")[0] == 0
-    for header in re.findall(r'#include ["<]((?!policy).*)[">]', (EXAMPLES / example).read_text()):
-        Path(header).parent.mkdir(parents=True, exist_ok=True)
-        Path(header).touch()  # the stand-in declares all that these would
-    subprocess.run([need("gcc"), "-c", *Path().glob("*.c")], check=True)
-    flags = "-Wall", "-Werror", "-I.", f"-I{EXAMPLES}"
-    subprocess.run([need(compiler), *flags, HERE / stand_in, *Path().glob("*.o"), "-lm"], check=True)
-    subprocess.run("./a.out", check=True)
