@@ -17,9 +17,9 @@ from flightrt.compiler.reference import open_session
 from flightrt.control.timing import MILLISECOND
 from flightrt.firmware_interface.mavlink.authority import ModeAuthority
 from flightrt.firmware_interface.mavlink.link import MavlinkLink
-from flightrt.firmware_interface.mavlink.preflight import PreflightResult
-from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
-from flightrt.firmware_interface.mavlink.px4 import PX4
+from flightrt.firmware_interface.mavlink.profile import Failsafes, MotorMap, ThrustMap
+from flightrt.firmware_interface.mavlink.px4 import profile
+from flightrt.firmware_interface.mavlink.releases import Autopilot, find_release
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.firmware_interface.transport import open_transport
 from flightrt.flight.config import FlightConfig
@@ -31,6 +31,7 @@ from flightrt.runtime.realtime import realtime
 from tests.rehearsing import X500, free_port
 
 TICKS, ROUNDS = 1000, 4
+PX4 = profile(find_release(Autopilot.PX4))
 
 
 class Sender(MonotonicClock):
@@ -70,10 +71,9 @@ def ours(actor):
         flight = Flight(FlightConfig(actor, X500, duration_s=TICKS / 500), clock, link=link)
         clock.greet()
         session.pause(0.05)
-        link.setpoints.aim(thrust := ThrustMap.of(X500, MotorMap(0.0)))
-        link.authority = ModeAuthority(
-            session, PX4, PreflightResult([], thrust, 1e10, None, 0.0), link.setpoints, PX4.ours
-        )
+        link.setpoints.aim(ThrustMap.of(X500, MotorMap(0.0)))
+        link.authority = ModeAuthority(session, PX4, Failsafes(1e9, 0.0, None), link.setpoints, PX4.ours)
+        session.vehicle.answered_ns = 2**62  # this sender echoes nothing
         send = link.send
         link.send = lambda now_ns: (send(now_ns), clock.departed())
         outcome = flight.fly()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -9,9 +10,20 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from flightrt.cli import status_line
-from flightrt.cli.output import STYLES, console, describe_realtime, micros, print_rows, print_verdict, printable, warn
+from flightrt.cli.output import (
+    STYLES,
+    console,
+    describe_realtime,
+    micros,
+    print_json,
+    print_rows,
+    print_verdict,
+    printable,
+    warn,
+)
 from flightrt.control.faults import Fault
 from flightrt.control.route_config import RouteConfig
+from flightrt.control.supervisor import blames_actor
 from flightrt.control.timing import MILLISECOND
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role
@@ -53,6 +65,15 @@ class TerminalAnnouncer(Announcer):
             status_line.erase()
         print_rows([("Autopilot", words)])
 
+    def finish(self, summary: FlightSummary) -> None:
+        if self.watcher:
+            status_line.erase()
+        if self._quiet:
+            print_json(summary)
+        else:
+            print_summary(summary, self.config)
+        sys.stdout.flush()
+
     def show(self, checks: list[Check]) -> None:
         rows: list[tuple[str, str | Text]] = []
         for check in checks:
@@ -76,6 +97,7 @@ def print_config(
     )
     flaws = ", degraded" * scenario.is_degraded + ", realistic" * scenario.realistic
     where = f"in MuJoCo{flaws}, {air}, seed {scenario.seed}"
+    length = "until it is stopped" if math.isinf(config.duration_s) else f"for {config.duration_s:g} s"
     pace = "lockstep" if lockstep else "real time"
     if options:
         where = f"on {options.address}, {_ROLES[options.role]}"
@@ -84,7 +106,7 @@ def print_config(
             ("Policy", config.label + backend + ("" if config.rules.fallback else ", fallback off")),
             ("Vehicle", f"{config.airframe.label} {where}"),
             *([("Route", _describe_route(config.route, options))] if config.route else []),
-            ("Loop", f"{config.timing.rate_hz:g} Hz for {config.duration_s:g} s, in {pace}"),
+            ("Loop", f"{config.timing.rate_hz:g} Hz {length}, in {pace}"),
         ]
     )
 
@@ -110,7 +132,7 @@ def print_summary(
 ) -> None:
     """`timing_rows` take the place of the host's own."""
     console.print()
-    faulted = any(switch.cause >= Fault.LATE for switch in summary.switches)
+    faulted = any(blames_actor(switch.cause) for switch in summary.switches)
     tone = summary.tone(bool(summary.failure), faulted or summary.stopped, config.actor is not None)
     print_verdict(f"{_ending(summary)}. {summary.sentences}".rstrip(), STYLES[tone])
     flown = [*_rows(summary, config), *(timing_rows or _timing_rows(summary, config))] if summary.ticks else []
@@ -131,6 +153,10 @@ def _link_rows(summary: FlightSummary) -> Iterator[tuple[str, str | Text]]:
         landed = {None: "", True: ", and it landed and disarmed", False: "; it has not been seen to land"}[link.landed]
         is_safe = link.hand_over.acknowledged and link.landed is not False
         yield "Vehicle", Text(link.hand_over.words + landed, "" if is_safe else "bold red")
+    if link and link.response and summary.ticks:
+        yield "Half-rise", str(link.response)
+    if link and link.bridged_stalls:
+        yield "Standby", Text(f"flew through {link.bridged_stalls} stalls of the control process", "yellow")
     if link and link.estimator_jumps and summary.ticks:
         yield "Estimator", Text(f"jumped {link.estimator_jumps} times", "yellow")
     if log := summary.log:
@@ -181,9 +207,9 @@ def _switch_rows(summary: FlightSummary) -> Iterator[tuple[str, str | Text]]:
     """The actor's faults one by one. The host's stalls are many and alike, so they get one line."""
     lines, before = [], Fault.NONE
     for switch in summary.switches:
-        if switch.cause >= Fault.LATE:
+        if blames_actor(switch.cause):
             lines.append(f"{switch.time_s:.3f} s  PID{', for good' if switch.latched else ''}: {switch.cause}")
-        elif before >= Fault.LATE:
+        elif blames_actor(before):
             lines.append(f"{switch.time_s:.3f} s  actor again")
         before = switch.cause
     if len(lines) > _MAX_SWITCHES_SHOWN:

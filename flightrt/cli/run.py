@@ -31,7 +31,9 @@ def run(
     airframe: AirframeName = None,
     contract: ContractName = None,
     law: LawFile = None,
-    duration: Annotated[float, Option(metavar="S", help="Seconds to fly.")] = 20,
+    duration: Annotated[
+        float | None, Option(metavar="S", help="Seconds to fly, or inf.  [default: 20; inf with --engage-on]")
+    ] = None,
     goto: Goto = None,
     figure_eight: FigureEight = False,
     size: Size = None,
@@ -61,8 +63,16 @@ def run(
     ] = False,
     engage: Annotated[bool, Option("--engage", help="MAVLink: take over a flying vehicle, then hand it back.")] = False,
     arm: Annotated[bool, Option("--arm", help="MAVLink: arm, take off, fly and land.")] = False,
+    engage_on: Annotated[
+        int | None, Option(metavar="CHANNEL", help="MAVLink: engage whenever this radio switch is moved to on.")
+    ] = None,
+    wait: Annotated[bool, Option("--wait", help="MAVLink: wait for the link, the checks and the vehicle.")] = False,
+    indoors: Annotated[bool, Option("--indoors", help="MAVLink: heights and envelopes for a room.")] = False,
+    release: Annotated[
+        str | None, Option("--release", metavar="X.Y", help="MAVLink: the checked release that an unknown one follows.")
+    ] = None,
     height: Annotated[
-        float | None, Option(metavar="METRES", help="With --arm: take off to this.  [default: 3]")
+        float | None, Option(metavar="METRES", help="With --arm: take off to this.  [default: 3; indoors 1.2]")
     ] = None,
     set_parameters: Annotated[
         bool, Option("--set-parameters", help="MAVLink: set the parameters that pre-flight asks for.")
@@ -79,15 +89,10 @@ def run(
 ) -> None:
     """Fly a policy in the simulator, or through PX4 or ArduPilot."""
     options = dict(locals())
-    from flightrt.cli import flight_report, output, status_line
+    from flightrt.cli import flight_report
     from flightrt.workflows import run as workflow
 
     announcer = flight_report.TerminalAnnouncer(quiet=options.pop("json"))
     summary = workflow.run(**options, signals="stop", announcer=announcer)
-    if announcer.watcher:
-        status_line.erase()
-    if json:
-        output.print_json(summary)
-    else:
-        flight_report.print_summary(summary, announcer.config)
+    announcer.finish(summary)
     raise Exit(0 if summary.ok else 1)

@@ -22,6 +22,14 @@ def stand_in(
     trouble: Annotated[
         float, Option(metavar="SHARE", min=0, max=1, help="Lose this share of packets; repeat, delay and soil as many.")
     ] = 0,
+    release: Annotated[
+        str | None, Option("--release", metavar="X.Y[.Z]", help="Which to imitate.  [default: 1.18 or 4.6]")
+    ] = None,
+    indoors: Annotated[bool, Option("--indoors", help="PX4: a local position only, as from motion capture.")] = False,
+    switch: Annotated[
+        int | None,
+        Option(metavar="CHANNEL", min=5, max=18, help="Start in the air, and move this radio switch every 8 s."),
+    ] = None,
     duration: Annotated[
         float | None, Option(metavar="S", min=0, help="Seconds to run.  [default: until Ctrl-C]")
     ] = None,
@@ -29,8 +37,11 @@ def stand_in(
 ) -> None:
     """Stand in for an autopilot and its vehicle, to rehearse with no hardware."""
     from flightrt.cli.output import print_json, print_rows
+    from flightrt.errors import InputError
+    from flightrt.firmware_interface.mavlink.releases import Version
     from flightrt.runtime.realtime import on_signals
     from flightrt.sim_bridge.scenario import Scenario, Wind
+    from flightrt.sim_bridge.standin.px4 import Px4
     from flightrt.sim_bridge.standin.rehearsal import STAND_INS, Rehearsal
     from flightrt.sim_bridge.standin.vehicle import StandInVehicle
     from flightrt.sim_bridge.standin.wires import Troubled, Troubles, open_wire
@@ -39,11 +50,20 @@ def stand_in(
     def tell(words: str) -> None:
         print(words, file=sys.stderr if json else sys.stdout, flush=True)
 
+    if indoors and autopilot != "px4":
+        raise InputError("Only PX4 flies with a local position alone", "Leave out --indoors, or give --autopilot px4")
+    version = Version.parse(release) if release else None
     body = StandInVehicle(find_airframe(airframe), Scenario(Wind(wind), seed))
     with closing(Troubled(open_wire(link), Troubles(trouble, trouble, trouble, trouble), seed)) as wire:
-        rehearsal = Rehearsal(STAND_INS[autopilot](body, wire))
+        imitation = (
+            Px4(body, wire, None, version, indoors) if indoors else STAND_INS[autopilot](body, wire, None, version)
+        )
+        if switch:  # no parameter can be set in the air
+            imitation.meet_requirements()
+        rehearsal = Rehearsal(imitation, switch)
         with on_signals(rehearsal.stop):
-            options = shlex.join(["--link", wire.link, "--airframe", airframe, "--arm", "--set-parameters"])
+            role = ["--engage-on", str(switch)] if switch else ["--arm", "--set-parameters"]
+            options = shlex.join(["--link", wire.link, "--airframe", airframe, *role])
             tell(f"A stand-in, not a real autopilot. Fly it with:\n  flightrt run {options}")
             result = rehearsal.run(math.inf if duration is None else duration, tell)
     if json:

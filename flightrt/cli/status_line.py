@@ -10,7 +10,7 @@ from flightrt.control.faults import Fault
 from flightrt.control.law import LawShape
 from flightrt.control.timing import MICROSECOND, SECOND
 from flightrt.runtime.ring import Ring
-from flightrt.tracing.records import Struct, load
+from flightrt.tracing.records import Struct
 from flightrt.vehicle.geometry import Quat, Vec3, tilt
 
 _ERASE = "\r\x1b[K"
@@ -33,11 +33,11 @@ def erase() -> None:
 
 def describe(row: Struct, duration_s: float) -> str:
     memory = row.memory
-    error_w = load(memory.estimate.translation.position_w, Vec3()) - load(memory.setpoint.goal_w, Vec3())
-    tilt_rad = tilt(load(memory.estimate.rotation.attitude, Quat()).thrust_axis())
-    cause = Fault(memory.status.cause)
+    error_w = Vec3.of(memory.estimate.translation.position_w) - Vec3.of(memory.setpoint.goal_w)
+    tilt_rad = tilt(Quat.of(memory.estimate.rotation.attitude).thrust_axis())
+    cause, planned = Fault(memory.status.cause), "" if math.isinf(duration_s) else f"/{duration_s:g}"
     return (
-        f"{row.flown_ns / SECOND:5.1f}/{duration_s:g} s  off {error_w.norm():.3f} m  "
+        f"{row.flown_ns / SECOND:5.1f}{planned} s  off {error_w.norm():.3f} m  "
         f"tilt {math.degrees(tilt_rad):2.0f} deg  tick {row.tick_ns / MICROSECOND:3.0f} us  "  # type: ignore[arg-type]
         f"missed {row.deadline_misses}  " + (f"PID: {cause}" if cause else "actor flying")
     )

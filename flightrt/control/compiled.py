@@ -97,10 +97,15 @@ class CompiledLaw:
         advance = ctypes.c_bool.from_buffer(self.exchange, type(self.exchange).advance.offset)
         return self._around([actor.advance_if(advance), actor.evaluation(self.observation, self.action)])
 
-    def fly_standby(self, dt_s: float) -> None:
-        """Run a tick with no actor, which leaves the PID's command in the struct `command`."""
+    def fly_standby(self, dt_s: float) -> bool:
+        """Run a tick with no actor, which leaves the PID's command in the struct `command`.
+
+        False if its state is stale: samples may keep arriving, and be of no use to the law.
+        """
         self.exchange.dt_s, self.exchange.verdict = dt_s, Fault.NO_ACTOR
         self._standby()
+        estimate = self.memory.estimate
+        return bool(max(estimate.translation.age_s, estimate.rotation.age_s) <= self.settings.rules.stale_s)
 
     def reset(self, settings: Settings) -> None:
         store(self.settings, settings)

@@ -80,7 +80,7 @@ class Estimate(Samples):
     weight_m_s2: Scalar = GRAVITY
     """The lift that a hover has lately been taking."""
     imbalance_b: Vec3 = field(default_factory=Vec3)
-    """The same for angular acceleration, at the thrust of a hover. A weak rotor or a shifted load makes it."""
+    """The angular acceleration that the rotors do not explain, at the thrust of a hover. A weak rotor makes it."""
     angular_acceleration_b: Vec3 = field(default_factory=Vec3)
     rates_on_rotors_b: Vec3 = field(default_factory=Vec3)
     """These two hold only while the vehicle obeys the law's rotors."""

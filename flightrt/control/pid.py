@@ -1,6 +1,6 @@
 """The fallback: a position and attitude cascade whose integral term is the disturbance observer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flightrt.control.estimator import Estimate
 from flightrt.control.setpoint import Setpoint, apparent_disturbance
@@ -9,6 +9,7 @@ from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Vec3, tilt
 from flightrt.vehicle.model import Vehicle
 
 _MAX_HEADING_ERROR_RAD = 0.5
+_CALMING_LEAN = 0.8
 _MIN_LIFT_M_S2 = 0.3 * GRAVITY
 
 
@@ -34,6 +35,15 @@ class Gains:
     """How much of the vehicle's angular acceleration it counts on to end a turn."""
     height_weight: Scalar = 4.0
     """While it leans the wrong way, how many times more its thrust heeds height than position."""
+
+    def calming(self) -> "Gains":
+        """For the seconds before a hand-over, when coming to rest matters more than holding the place."""
+        return replace(
+            self,
+            position_per_s=0.5 * self.position_per_s,
+            velocity_per_s=0.6 * self.velocity_per_s,
+            max_lean=minimum(self.max_lean, _CALMING_LEAN),
+        )
 
 
 def hold_heading(vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint) -> Scalar:

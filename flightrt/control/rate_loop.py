@@ -7,18 +7,18 @@ the slower of the two responses, and follows the one that it sees.
 from dataclasses import dataclass, field
 
 from flightrt.control.estimator import Estimate, lead_s
+from flightrt.control.setpoint import MAX_STEP_S
 from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, maximum, minimum, where
 from flightrt.vehicle.geometry import GRAVITY, TINY, Vec3
 from flightrt.vehicle.mixer import mix
 from flightrt.vehicle.model import MAX_SWING_G, Vehicle
 
-_FREQUENCY, _DAMPING = 1.494, 0.7  # of a second-order step that is half done in unit time
+FREQUENCY, DAMPING = 1.494, 0.7  # of a second-order step that is half done in unit time
 _FIRST_FITTING_PER_S, _FIRST_FITTING_S, _FITTING_PER_S = 3.0, 1.5, 0.6
 _FITTED_LAG_S = 0.12
 _TELLING_RAD_S = 0.1  # a command that changes by much less than this in a half-rise tells little
 _ROCKING_RAD_S = 0.15
-_MOST_SLOWER_S = 0.08
-_MAX_STEP_S = 0.02
+MOST_SLOWER_S = 0.08
 
 
 @dataclass
@@ -68,14 +68,14 @@ def fit_response(
     dt_s: Scalar,
 ) -> None:
     """Gauss-Newton on the model's time scale."""
-    own_s, step_s = vehicle.own_loop.half_rise_s, minimum(dt_s, _MAX_STEP_S)
+    own_s, step_s = vehicle.own_loop.half_rise_s, minimum(dt_s, MAX_STEP_S)
     other_s = own_s if per_rotor else vehicle.rate_half_rise_s
     expected_s, quickest_s = maximum(own_s, other_s), minimum(own_s, other_s)
     half_rise_s = expected_s * response.slowness
-    frequency = _FREQUENCY / half_rise_s
+    frequency = FREQUENCY / half_rise_s
     turn = frequency * step_s
     pull_b = (asked_b - response.rates_b).horizontal() * (frequency * turn)
-    acceleration_b = (response.acceleration_b + pull_b) / (1 + (2 * _DAMPING + turn) * turn)  # implicit, so stable
+    acceleration_b = (response.acceleration_b + pull_b) / (1 + (2 * DAMPING + turn) * turn)  # implicit, so stable
     # No loop can outdo rotors that are at their limits, so those are not taken for slowness.
     limit, share = vehicle.max_acceleration_rad_s2, step_s / (vehicle.rotor_lag_s + step_s + TINY)
     axes = zip(acceleration_b.horizontal(), response.acceleration_b.horizontal(), strict=True)
@@ -95,7 +95,7 @@ def fit_response(
     lateness = where(response.excess > 0, -1.0, lateness)
     fitting_per_s = maximum(_FIRST_FITTING_PER_S / (1 + estimate.running_s / _FIRST_FITTING_S), _FITTING_PER_S)
     growth = where(was_asked, fitting_per_s * step_s * clip(lateness, -1.0, 1.0), 0.0)
-    response.slowness = clip(response.slowness * (1 + growth), quickest_s / expected_s, 1 + _MOST_SLOWER_S / expected_s)
+    response.slowness = clip(response.slowness * (1 + growth), quickest_s / expected_s, 1 + MOST_SLOWER_S / expected_s)
     response.half_rise_s = expected_s * response.slowness
 
 

@@ -1,9 +1,11 @@
 """Bytes to and from an autopilot, over UDP, TCP or a serial port. Only opening and `revive` may block."""
 
 import errno
+import io
 import ipaddress
 import os
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
@@ -17,7 +19,14 @@ _READ_BYTES = 16_384
 _CONNECT_S = 2.0
 
 
+class NotThere(InputError):
+    """The other end may only be off, unplugged or still starting, so waiting can mend this."""
+
+
 class Transport(Protocol):
+    openings: int
+    """It grows when `revive` has replaced the descriptor."""
+
     def fileno(self) -> int: ...
 
     def receive(self) -> bytes:
@@ -72,10 +81,21 @@ class Address:
 def open_transport(text: str) -> Transport:
     address = Address.parse(text)
     try:
-        return {"serial": _Serial, "tcp": _Tcp}.get(address.kind, _Udp)(address)
+        return _KINDS.get(address.kind, _Udp)(address)
     except (OSError, ValueError) as error:
         reason, remedy = _explain(address, error)
-        raise InputError(f"Cannot open {address}: {reason}", remedy) from None
+        is_final = not isinstance(error, OSError) or error.errno in (
+            errno.EACCES,
+            errno.EPERM,
+            errno.ENOTTY,
+            errno.EISDIR,
+        )
+        raise (InputError if is_final else NotThere)(f"Cannot open {address}: {reason}", remedy) from None
+
+
+def share_transport(address: Address, descriptor: int) -> Transport:
+    """The link that another process has opened."""
+    return _KINDS.get(address.kind, _Udp)(address, descriptor)
 
 
 def _explain(address: Address, error: Exception) -> tuple[str, str]:
@@ -97,14 +117,20 @@ def _explain(address: Address, error: Exception) -> tuple[str, str]:
 
 
 class _Udp:
-    def __init__(self, address: Address) -> None:
+    openings = 1
+
+    def __init__(self, address: Address, descriptor: int | None = None) -> None:
+        self._peer: object = None
+        self._sender: object = None
+        if descriptor is not None:
+            self._socket = socket.socket(fileno=descriptor)
+            self._socket.setblocking(False)
+            return
         family, *_, place = socket.getaddrinfo(
             "127.0.0.1" if address.place == "localhost" else address.place, address.number, type=socket.SOCK_DGRAM
         )[0]
         self._socket = socket.socket(family, socket.SOCK_DGRAM)
         self._socket.setblocking(False)
-        self._peer: object = None
-        self._sender: object = None
         try:
             if address.kind == "udpin":
                 self._socket.bind(place)
@@ -147,15 +173,16 @@ class _Udp:
 class _Stream:
     """Bytes in order, through a descriptor that may break."""
 
-    def __init__(self, address: Address) -> None:
-        self._address = address
-        self._connect(_CONNECT_S)
+    def __init__(self, address: Address, descriptor: int | None = None) -> None:
+        self._address, self.openings = address, 0
+        self._use(self._open(_CONNECT_S) if descriptor is None else io.FileIO(descriptor, "r+"))
 
     def _open(self, timeout_s: float) -> "socket.socket | serial.Serial":
         raise NotImplementedError
 
-    def _connect(self, timeout_s: float) -> None:
-        self._handle = self._open(timeout_s)
+    def _use(self, handle: "socket.socket | serial.Serial | io.FileIO") -> None:
+        self._handle = handle
+        self.openings += 1
         self._descriptor: int = self._handle.fileno()
         os.set_blocking(self._descriptor, False)
         self._unsent, self._broken = b"", False
@@ -194,7 +221,7 @@ class _Stream:
         if self._broken:
             self.close()
             with suppress(OSError):
-                self._connect(0.05)
+                self._use(self._open(0.05))
 
     def close(self) -> None:
         self._descriptor = -1
@@ -215,3 +242,6 @@ class _Serial(_Stream):
         with suppress(ValueError, NotImplementedError):
             port.set_low_latency_mode(True)
         return port
+
+
+_KINDS: dict[str, Callable[..., Transport]] = {"serial": _Serial, "tcp": _Tcp}

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from flightrt.sim_bridge.sim_link import SimLink
 
 MIN_DURATION_S, MAX_DURATION_S = 0.02, 7 * 24 * 3600
+_ENDLESS_S = 10 * 365 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,10 @@ class FlightConfig:
     """The policy's name, for the log and the summary."""
 
     def __post_init__(self) -> None:
-        if not MIN_DURATION_S <= self.duration_s <= MAX_DURATION_S:
+        if not (MIN_DURATION_S <= self.duration_s <= MAX_DURATION_S or self.duration_s == math.inf):
             raise InputError(
                 f"A flight cannot last {self.duration_s:g} s",
-                f"Give --duration from {MIN_DURATION_S:g} to {MAX_DURATION_S} seconds",
+                f"Give --duration from {MIN_DURATION_S:g} to {MAX_DURATION_S} seconds, or inf",
             )
         if self.actor:
             self.actor.contract.check_rate(self.timing.rate_hz)
@@ -69,7 +70,7 @@ class FlightConfig:
 
     @property
     def ticks(self) -> int:
-        return round(self.duration_s * self.timing.rate_hz)
+        return round(min(self.duration_s, _ENDLESS_S) * self.timing.rate_hz)
 
     @property
     def simulated(self) -> Scenario:

@@ -20,7 +20,7 @@ from flightrt.runtime.ring import Ring
 from flightrt.runtime.runner import NoActor, Runner
 from flightrt.runtime.score import SUCCESS_RADIUS_M, Score, Scorer
 from flightrt.runtime.tick_statistics import TickStatistics
-from flightrt.tracing.records import load, store
+from flightrt.tracing.records import store
 from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle.geometry import Quat, Vec3
 
@@ -95,7 +95,8 @@ class Flight:
             config.actor.runner(law, clock, config.timing, config.injections) if config.actor else NoActor()
         )
         self._route = law.settings.route
-        self._halt_ns = round((config.duration_s - config.route.halting_s) * SECOND) if config.route else 0
+        planned_s = config.ticks * config.timing.period_s
+        self._halt_ns = round((planned_s - config.route.halting_s) * SECOND) if config.route else 0
         steer, score = (None, None) if simulator else (self._steer if config.route else None, self._scorer.add)
         self.loop = Loop(clock, config.timing, link, law, self.runner, self.statistics, steer, score)
         self._standby_ns = 0
@@ -133,13 +134,10 @@ class Flight:
             return False
         if self._config.route:
             self._steer(self._halt_ns)
-        self.law.fly_standby((now_ns - last_ns) / SECOND or self._config.timing.period_s)  # lockstep has no time
-        self._standby_ns, estimate = now_ns, self.law.memory.estimate
-        # Samples may keep arriving, and be of no use to the law.
-        if max(estimate.translation.age_s, estimate.rotation.age_s) > self._config.rules.stale_s:
-            return False
-        self.link.send(now_ns)
-        return True
+        self._standby_ns, dt_s = now_ns, (now_ns - last_ns) / SECOND
+        if is_fresh := self.law.fly_standby(dt_s or self._config.timing.period_s):  # lockstep has no time
+            self.link.send(now_ns)
+        return is_fresh
 
     def outcome(self, ending: Ending) -> Outcome:
         failures = {Ending.LINK: self.link.ending, Ending.ABORTED: str(Abort(self.law.memory.status.abort))}
@@ -150,8 +148,8 @@ class Flight:
         route = self._config.route
         if not route or score.whole_rmse_m is None or score.whole_max_error_m is None:
             return None
-        target_w = load(self.law.progress.start_w, Vec3()) if self._route.from_start else self.settings.target_w
-        left_w = load(self.law.memory.estimate.translation.position_w, Vec3()) - target_w
+        target_w = Vec3.of(self.law.progress.start_w) if self._route.from_start else self.settings.target_w
+        left_w = Vec3.of(self.law.memory.estimate.translation.position_w) - target_w
         remaining_m = None if route.figure else cast(float, left_w.norm())
         return Tracking(tuple(target_w), route.figure, score.whole_rmse_m, score.whole_max_error_m, remaining_m)
 

@@ -1,4 +1,4 @@
-"""A flight through an autopilot, from the first heartbeat to the hand-over."""
+"""One flight through an autopilot, from its checks to the hand-over."""
 
 import math
 import traceback
@@ -7,28 +7,37 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from flightrt.compiler.calls import chain
 from flightrt.control.guard import Envelope
+from flightrt.control.rate_loop import MOST_SLOWER_S
+from flightrt.control.suitability import MAX_OTHER_HALF_RISE_S, describe, shortfalls
 from flightrt.control.supervisor import Rules
-from flightrt.control.timing import SECOND
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.errors import InputError, Refused
 from flightrt.firmware_interface.mavlink import manoeuvres
 from flightrt.firmware_interface.mavlink.authority import ModeAuthority
-from flightrt.firmware_interface.mavlink.connection import connect, request_streams
-from flightrt.firmware_interface.mavlink.hand_over import hand_over
+from flightrt.firmware_interface.mavlink.hand_over import (
+    HandOver,
+    calm_down,
+    fly_safely,
+    hand_over,
+    uprightness,
+)
 from flightrt.firmware_interface.mavlink.link import MavlinkLink
-from flightrt.firmware_interface.mavlink.preflight import Check, PreflightResult, preflight
-from flightrt.firmware_interface.mavlink.session import Session, Stopped
-from flightrt.firmware_interface.transport import Transport
+from flightrt.firmware_interface.mavlink.session import Stopped
+from flightrt.flight.autopilot import ConnectedAutopilot
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Flight, Outcome
-from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions, Role, extra_sink_m
-from flightrt.runtime.clock import Clock
+from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions, Role
+from flightrt.flight.standby.shared import Briefing
 from flightrt.runtime.loop import Ending
 from flightrt.runtime.ring import Ring
+from flightrt.tracing.records import load, store
 from flightrt.vehicle.geometry import Vec3
 
-_POSITION_WAIT_S = 60.0
-_LONGEST_STAY_S = 3600.0
+_REVIEW_NS = 20 * MILLISECOND
+_SWITCHED_CALM_S = 3.0  # a pilot who has asked for it expects it now, or not at all
+_OVERTURNED = math.cos(math.radians(75))
 _NO_LIMITS = Envelope(math.inf, math.inf, math.inf, math.inf)
 # The pilot takes the vehicle wherever they like, and a lost packet endangers nothing.
 _WATCHING = Rules(actor=_NO_LIMITS, hand_back=_NO_LIMITS, outer=_NO_LIMITS, stale_s=3.0)
@@ -41,36 +50,40 @@ class OffboardFlight:
         self,
         config: FlightConfig,
         options: OffboardOptions,
-        transport: Transport,
-        clock: Clock,
+        autopilot: ConnectedAutopilot,
         ring: Ring | None,
         announcer: Announcer,
     ) -> None:
         options.check(config)
         self._config = replace(config, rules=_WATCHING) if options.role is Role.WATCH else config
-        self._options, self._say, self._show = options, announcer.say, announcer.show
-        self.session = Session(transport, clock, options.key, options.system)
-        self._link = MavlinkLink(self.session, config.airframe.rotor_count, keeps_north=config.route is not None)
-        jump = self.session.vehicle.receiver.heading_jump
-        self.flight = Flight(self._config, clock, ring, self._link, home_w=Vec3(), heading_jump=jump)
+        self._options, self._autopilot, self._announcer = options, autopilot, announcer
+        self.session = session = autopilot.session
+        self._link = MavlinkLink(session, config.airframe.rotor_count, keeps_north=config.route is not None)
+        jump = session.vehicle.receiver.heading_jump
+        self.flight = Flight(self._config, session.clock, ring, self._link, home_w=Vec3(), heading_jump=jump)
         self.report = LinkReport(options.role)
         self._authority: ModeAuthority | None = None
+        self._reviewed_ns = 0
+        self._is_stopped = False
 
     def stop(self) -> None:
         """Safe in a signal handler."""
+        self._is_stopped = True
+        self._interrupt()
+
+    def _interrupt(self) -> None:
         self.session.stopping = True
         self.flight.loop.stop()
 
+    @property
+    def is_last(self) -> bool:
+        """Otherwise the pilot's switch may ask for another flight."""
+        return self._is_stopped or not (self._autopilot.switch and self._authority)
+
     def fly(self) -> Outcome:
+        autopilot, report = self._autopilot, self.report
         try:
-            self._checked = checked = self._prepare()
-            if self._options.role is Role.WATCH:
-                self._link.thrust = checked.thrust
-                outcome = self.flight.fly()
-            elif failed := checked.failed:
-                raise Refused(f"pre-flight failed on {', '.join(check.name for check in failed)}")
-            else:
-                outcome = self.flight.fly(self)
+            outcome = self._prepare_and_fly()
         except Stopped:
             outcome = self.flight.outcome(Ending.STOPPED)
         except Refused as refusal:
@@ -78,91 +91,191 @@ class OffboardFlight:
         except InputError:
             raise
         except Exception as error:  # the vehicle has been handed over by now, and the user must hear how that went
+            outcome = replace(self.flight.outcome(Ending.LINK), failure=f"internal error: {error!r}")
             with suppress(OSError):
                 traceback.print_exc()
-            outcome = replace(self.flight.outcome(Ending.LINK), failure=f"internal error: {error!r}")
-        report = self.report
-        report.estimator_jumps = self.session.vehicle.receiver.jumps
+            self._is_stopped = True
+        report.estimator_jumps, report.response = self.session.vehicle.receiver.jumps, autopilot.meter.response
+        autopilot.listen()
+        self.session.stopping = False  # a further Ctrl-C ends the waits below, and nothing else
         if report.hand_over and not report.hand_over.acknowledged:
-            return replace(outcome, failure="; ".join(filter(None, [outcome.failure, report.hand_over.words])))
-        if self._authority:
-            self._see_out(self._authority)
+            autopilot.may_leave = self._is_stopped = True
+            return _failed(outcome, report.hand_over.words)
+        if self._authority and self._see_it_land(self._authority):
+            outcome = _failed(outcome, "the vehicle crashed")
+        if self.is_last and autopilot.checked:
+            autopilot.leave(autopilot.checked, self._announcer)
         return outcome
 
-    def _prepare(self) -> PreflightResult:
-        session, vehicle, config = self.session, self.session.vehicle, self._config
-        self._profile = profile = connect(session, self._options.address)
-        self._first_mode = vehicle.mode
-        self.report.autopilot, self.report.system = profile.name, vehicle.system
-        self._say(f"{profile.name}, system {vehicle.system}, {'armed' if vehicle.armed else 'disarmed'}")
-        refused = request_streams(session, profile, self._options.state_hz(config))
-        if not session.wait(lambda: vehicle.receiver.position.count, 1.0) and not refused:
-            self._say("Waiting for its estimator to find a position")
-            session.wait(lambda: vehicle.receiver.position.count, _POSITION_WAIT_S)
-
-        checked = preflight(session, profile, config.airframe, config.actor, self._options.set_parameters)
-        if refused:
-            checked.checks.insert(0, Check("Streams", False, f"it refused {', '.join(refused)}", "Update its firmware"))
-        if vehicle.other_vehicles and self._options.system is None:
-            found = f"systems {sorted({vehicle.system, *vehicle.other_vehicles})} share the link"
-            checked.checks.insert(0, Check("One vehicle", False, found, "Choose one with --system"))
-        self.report.checks = tuple(checked.checks)
-        self._show(checked.checks)
-        model = self.flight.law.settings.vehicle
-        model.rate_half_rise_s += checked.delay_s
-        model.heading_per_s = min(model.heading_per_s, profile.max_heading_per_s)
-        return checked
+    def _prepare_and_fly(self) -> Outcome:
+        autopilot = self._autopilot
+        self._checked = checked = autopilot.prepare(self.report, self._announcer)
+        model, smoothing_s = self.flight.law.settings.vehicle, autopilot.profile.smoothing_s
+        self._link.setpoints.smooth(smoothing_s, self._config.timing.period_s)
+        self._added_s = checked.delay_s + smoothing_s
+        model.rate_half_rise_s += self._added_s
+        model.delay_s += checked.delay_s
+        if self._options.role is Role.WATCH:
+            self._link.thrust, self._link.after_tick = checked.thrust, autopilot.meter.watch
+            self._fit_heading()
+            return self.flight.fly()
+        if failed := checked.failed:
+            raise Refused(f"pre-flight failed on {', '.join(check.name for check in failed)}")
+        return self.flight.fly(self)
 
     def take(self) -> None:
-        session, profile, checked, route = self.session, self._profile, self._checked, self._config.route
+        autopilot, session, options = self._autopilot, self.session, self._options
+        profile, space, route = autopilot.profile, autopilot.space, self._config.route
+        rules = space.rules(self._config.rules, self._config.airframe)
+        autopilot.standby.await_ready()
         # On the ground, PX4 changes mode by itself as it starts up.
-        mode = session.vehicle.mode if self._options.role is Role.ARM else self._first_mode
-        self._authority = authority = ModeAuthority(session, profile, checked, self._link.setpoints, mode)
-        if self._options.role is Role.ARM:
-            manoeuvres.take_off(session, profile, authority, self._options.height_m, self._say)
+        mode = session.vehicle.mode if options.role is Role.ARM else autopilot.first_mode
+        self._authority = authority = ModeAuthority(
+            session, profile, self._checked.failsafes, self._link.setpoints, mode
+        )
+        self._cover(authority)
+        if options.role is Role.ARM:
+            manoeuvres.take_off(
+                session, profile, authority, options.takeoff_m(self._config, space), self._announcer.say
+            )
         else:
             manoeuvres.approach(session, profile, authority)
-        manoeuvres.await_calm(session, authority, checked.thrust)
-        manoeuvres.require_height(session, route.goto[2] if route and route.goto else 0.0, extra_sink_m(self._config))
+        patience_s = _SWITCHED_CALM_S if autopilot.switch else manoeuvres.CALM_S
+        manoeuvres.await_calm(session, authority, self._checked.thrust, space.least_height_m, patience_s)
+        climb_m, least_m = (
+            route.goto[2] if route and route.goto else 0.0,
+            space.least_height_m + space.extra_sink_m(rules),
+        )
+        lowest_m = manoeuvres.require_height(session, climb_m, least_m)
+        store(self.flight.law.settings.rules, space.above_ground(rules, lowest_m))
+        self._fit_gains()
+        if not autopilot.standby.is_covering(session.clock.now()):
+            raise Refused("the standby process has stopped")
+        self._note_settings()
         authority.engage()
-        self._link.authority = authority
+        session.while_waiting = [hook for hook in session.while_waiting if hook != autopilot.meter.watch]
+        self._link.authority, self._link.after_tick = authority, self._after_tick
+
+    def _cover(self, authority: ModeAuthority) -> None:
+        """From here on the standby knows what we owe the vehicle, and the pilot's switch can call the flight off."""
+        autopilot, session, law, command = self._autopilot, self.session, self.flight.law, self._link.command
+        self._share = chain([autopilot.standby.snapshot(law.memory, command), autopilot.meter.on(command.rates_b)]).run
+        self._note_settings()
+        authority.on_change, autopilot.standby.on_return = partial(self._brief, authority), self._resume
+        session.while_waiting.append(self._heed_switch)
+
+    def _note_settings(self) -> None:
+        self._settings = load(self.flight.law.settings, self.flight.settings)
+
+    def _brief(self, authority: ModeAuthority) -> None:
+        autopilot, session, profile = self._autopilot, self.session, self._autopilot.profile
+        claim = None if self.report.hand_over else authority.owed
+        autopilot.may_leave = not (claim or session.is_station)
+        autopilot.standby.brief(
+            Briefing(
+                profile.release,
+                profile.is_local,
+                self._checked.failsafes,
+                (session.vehicle.system, session.vehicle.component),
+                session.writer.system,
+                session.is_station,
+                claim,
+                authority.setpoints.thrust,
+                self._settings,
+            )
+        )
+
+    def _resume(self, handed_over: HandOver | None, sent_ns: int) -> None:
+        setpoints = self._link.setpoints
+        if handed_over and self._authority:
+            self.report.hand_over = replace(handed_over, words=f"{handed_over.words} by the standby process")
+            self._authority.lose("the control process froze, and the standby process took over")
+        elif setpoints.sent_ns is not None and sent_ns > setpoints.sent_ns:
+            setpoints.sent_ns = sent_ns
+            self.report.bridged_stalls += 1
+
+    def _fit_gains(self) -> None:
+        """To what the autopilot's own flying has shown. The airframe's figure stands unless that is slower."""
+        config, model, response = self._config, self.flight.law.settings.vehicle, self._autopilot.meter.response
+        model.rate_half_rise_s = max(model.rate_half_rise_s, response.tilt_s + self._added_s)
+        actor, added_s = config.actor, model.rate_half_rise_s - config.airframe.rate_half_rise_s
+        contract, adapts = actor.contract if actor else None, bool(actor and actor.backend.recurrent)
+        for shortfall in shortfalls(contract, config.airframe, adapts=adapts, on_rotors=False, link_delay_s=added_s):
+            raise Refused(f"as measured, {describe(shortfall, config.airframe)}; tune the autopilot's rate loop")
+        self._fit_heading()
+
+    def _fit_heading(self) -> None:
+        fitted_per_s = self._autopilot.profile.heading_per_s(self._autopilot.meter.response.yaw_s)
+        self.flight.law.settings.vehicle.heading_per_s = min(self.flight.settings.vehicle.heading_per_s, fitted_per_s)
+
+    def _heed_switch(self, now_ns: int) -> None:
+        if switch := self._autopilot.switch:
+            switch.look(now_ns)
+            if not switch.is_on:
+                self._interrupt()
+
+    def _after_tick(self, now_ns: int) -> None:
+        self._autopilot.meter.begin(now_ns)
+        self._share()
+        if now_ns - self._reviewed_ns >= _REVIEW_NS:
+            self._reviewed_ns = now_ns
+            self._heed_switch(now_ns)
+            if reason := self._review(now_ns):
+                self._link.end(reason)
+
+    def _review(self, now_ns: int) -> str | None:
+        """Why the flight must end, if it must."""
+        autopilot, law = self._autopilot, self.flight.law
+        if self.session.vehicle.is_down:
+            return "the vehicle is down"
+        if not autopilot.standby.is_covering(now_ns):
+            return "the standby process stopped, so nothing would cover flightrt's death"
+        if axis := autopilot.meter.ringing(pid_flies=bool(law.memory.status.cause)):
+            return f"the vehicle is oscillating in {axis}; tune the autopilot's {axis} loop"
+        if (tilt_s := autopilot.meter.response.tilt_s) > MAX_OTHER_HALF_RISE_S:
+            return f"its rate loop takes {tilt_s:.2f} s to be half done, which is too slow; tune it"
+        # The law follows the response by itself, but only so far from what it was told.
+        law.settings.vehicle.rate_half_rise_s = max(law.settings.vehicle.rate_half_rise_s, tilt_s - MOST_SLOWER_S)
+        self._fit_heading()
+        return None
 
     def give_back(self, keep_flying: Callable[[], bool]) -> None:
-        if (authority := self._authority) and authority.is_claimed:
-            self._link.is_handing_over = True
-            fly = partial(self._fly_safely, authority, keep_flying)
-            self.report.hand_over = hand_over(self.session, self._profile, authority, authority.may_have_armed, fly)
+        authority, session, config = self._authority, self.session, self._config
+        if not (authority and authority.is_claimed):
+            return
+        self._link.is_handing_over, stale_s = True, self.flight.law.settings.rules.stale_s
+        fly = partial(fly_safely, session, authority, keep_flying, config.timing.period_ns, stale_s)
+        law = self.flight.law
+        try:
+            store(law.settings.gains, config.gains.calming())
+            calm_down(session, authority, lambda: not (self._link.has_ended or law.memory.status.abort) and fly())
+        finally:
+            if not self.report.hand_over:
+                result = hand_over(session, self._autopilot.profile, authority, authority.may_have_armed, fly)
+                self.report.hand_over = self.report.hand_over or result
+            self._brief(authority)
 
-    def _fly_safely(self, authority: ModeAuthority, keep_flying: Callable[[], bool]) -> None:
-        """The PID's command while there is a state to fly on. This must work whatever has just gone wrong."""
-        with suppress(Exception):
-            if self.session.vehicle.receiver.age_s <= self._config.rules.stale_s and keep_flying():
-                return
-        with suppress(Exception):
-            if not authority.has_lapsed(now_ns := self.session.clock.now()):
-                authority.setpoints.send_neutral(now_ns)
+    def _see_it_land(self, authority: ModeAuthority) -> bool:
+        """Stay for a landing that we began. True if the vehicle turned over in it."""
+        session, vehicle, land = self.session, self.session.vehicle, self._autopilot.profile.land
+        if not (authority.may_have_armed and vehicle.mode == land and not authority.lost):
+            return False
+        has_crashed = False
 
-    def _see_out(self, authority: ModeAuthority) -> None:
-        """Stay for a landing that we began, and for as long as leaving would disturb the vehicle."""
-        session, vehicle, profile = self.session, self.session.vehicle, self._profile
-        is_landing = authority.may_have_armed and vehicle.mode == profile.land and not authority.lost
+        def is_over() -> bool:
+            nonlocal has_crashed
+            has_crashed |= uprightness(session) < _OVERTURNED
+            return not vehicle.armed or vehicle.mode != land or session.clock.now() - vehicle.heard_ns > 5 * SECOND
 
-        def would_disturb() -> bool:
-            return authority.is_station and vehicle.mode not in (profile.undisturbed or ())
-
-        def may_leave() -> bool:
-            is_gone = not vehicle.armed or session.clock.now() - vehicle.heard_ns > 5 * SECOND
-            return is_gone or not (would_disturb() or (is_landing and vehicle.mode == profile.land))
-
-        session.stopping = False  # a further Ctrl-C ends this wait, and nothing else
         with suppress(Stopped):
-            if is_landing:
-                session.wait(lambda: vehicle.armed, 1.1)  # it may have armed since its last heartbeat
-            if not may_leave():
-                with suppress(OSError):
-                    mode = profile.mode_name(vehicle.mode)
-                    self._say("Landing" if is_landing else f"Staying while it is in {mode}: leaving would brake it")
-                session.wait(may_leave, _LONGEST_STAY_S)
-            if is_landing:
-                session.wait(lambda: not vehicle.armed, 3.1)  # only the heartbeat tells, and one may be lost
-        self.report.landed = not vehicle.armed if is_landing else None
+            session.wait(lambda: vehicle.armed, 1.1)  # it may have armed since its last heartbeat
+            if not is_over():
+                self._announcer.say("Landing")
+                session.wait(is_over, math.inf)
+            session.wait(lambda: not vehicle.armed, 3.1)  # only the heartbeat tells, and one may be lost
+        self.report.landed = not vehicle.armed
+        return has_crashed
+
+
+def _failed(outcome: Outcome, why: str) -> Outcome:
+    return replace(outcome, failure="; ".join(filter(None, [outcome.failure, why])))

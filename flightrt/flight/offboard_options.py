@@ -7,23 +7,27 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
-from flightrt.control import guard
 from flightrt.control.law import LawShape
 from flightrt.control.route import RAMP_S
 from flightrt.control.route_config import RouteConfig
 from flightrt.errors import InputError
+from flightrt.firmware_interface.mavlink.releases import RELEASES
 from flightrt.firmware_interface.transport import Address
 from flightrt.flight.config import FlightConfig
+from flightrt.flight.space import OPEN_AIR, ROOM, Space
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.hand_over import HandOver
     from flightrt.firmware_interface.mavlink.preflight import Check
+    from flightrt.flight.response import MeasuredResponse
+    from flightrt.flight.summary import FlightSummary
 
-MIN_TAKEOFF_M, MAX_TAKEOFF_M = 2.0, 50.0
+MAX_TAKEOFF_M = 50.0
 MAX_RANGE_M = 50.0
-MAX_SPEED_M_S = 3.0  # if flightrt dies, ArduCopter coasts for up to 2 s
+CHANNELS = range(5, 19)  # the first four are the sticks
+MAX_SPEED_M_S = 3.0  # if this computer loses power, ArduCopter coasts for up to 2 s
 
 
 class Role(StrEnum):
@@ -48,20 +52,45 @@ def require_airframe(has_airframe: bool) -> None:
         )
 
 
-def extra_sink_m(config: FlightConfig) -> float:
-    """How much further than usual the actor's envelope lets the vehicle sink. Each least height rises by it."""
-    return max(cast(float, config.rules.actor.height_m - guard.ACTOR.height_m), 0.0)
-
-
 @dataclass(frozen=True)
 class OffboardOptions:
     address: Address
     role: Role = Role.WATCH
-    height_m: float = 3.0
+    height_m: float | None = None
     set_parameters: bool = False
     key: bytes | None = None
     system: int | None = None
     inject_confirmed: bool = False
+    release: str | None = None
+    """The checked one that an unchecked autopilot follows."""
+    indoors: bool = False
+    wait: bool = False
+    engage_on: int | None = None
+    """The radio channel of the pilot's switch."""
+
+    @property
+    def waits_to_command(self) -> bool:
+        return self.wait and self.role is not Role.WATCH
+
+    def takeoff_m(self, config: FlightConfig, space: Space) -> float:
+        """Refuses a height, or a route from it, that would not leave the vehicle room."""
+        height_m = space.takeoff_m if self.height_m is None else self.height_m
+        extra_m = space.extra_sink_m(space.rules(config.rules, config.airframe)) if self.role is Role.ARM else 0.0
+        least_m, up_m = (
+            space.least_takeoff_m + extra_m,
+            config.route.goto[2] if config.route and config.route.goto else 0,
+        )
+        if not least_m <= height_m <= MAX_TAKEOFF_M:
+            lower = f", or --indoors and from {ROOM.least_takeoff_m:g}" * (space is not ROOM and not extra_m)
+            raise InputError(
+                f"Cannot take off to {height_m:g} m", f"Give --height from {least_m:g} to {MAX_TAKEOFF_M:g}{lower}"
+            )
+        if self.role is Role.ARM and height_m + up_m < least_m:
+            raise InputError(
+                f"--goto would go down {-up_m:g} m from {height_m:g} m, to under {least_m:g} m",
+                "Raise Z, which counts up from where flightrt takes over, or raise --height",
+            )
+        return height_m
 
     def check(self, config: FlightConfig) -> None:
         """All that can be refused before the link is opened."""
@@ -78,18 +107,19 @@ class OffboardOptions:
             raise InputError(
                 f"--inject on {self.address} may reach a real vehicle", "Pass --confirm-inject if you mean it"
             )
-        least_m = MIN_TAKEOFF_M + (extra_sink_m(config) if self.role is Role.ARM else 0.0)
-        if not least_m <= self.height_m <= MAX_TAKEOFF_M:
+        if self.release and self.release not in (names := [release.name for release in RELEASES]):
+            raise InputError(f"flightrt knows no release {self.release}", f"Give --release one of: {', '.join(names)}")
+        if self.engage_on is not None and self.engage_on not in CHANNELS:
             raise InputError(
-                f"Cannot take off to {self.height_m:g} m",
-                f"Give --height from {least_m:g} to {MAX_TAKEOFF_M:g}",
+                f"Channel {self.engage_on} cannot be a switch", f"Give --engage-on from {CHANNELS[0]} to {CHANNELS[-1]}"
             )
         if config.route:
-            self._check_route(config.route, config.duration_s, least_m)
+            self._check_route(config.route, config.duration_s)
+        self.takeoff_m(config, ROOM if self.indoors else OPEN_AIR)
         self.state_hz(config)
         config.check_figure(MAX_SPEED_M_S)
 
-    def _check_route(self, route: RouteConfig, duration_s: float, least_m: float) -> None:
+    def _check_route(self, route: RouteConfig, duration_s: float) -> None:
         if self.role is Role.WATCH:
             raise InputError("flightrt is only watching, so it cannot fly a route", "Add --engage or --arm")
         (east_m, north_m, up_m), (along_m, across_m) = route.goto or (0.0, 0.0, 0.0), route.reach_m
@@ -97,11 +127,6 @@ class OffboardOptions:
             raise InputError(
                 f"The route goes up to {range_m:.4g} m from its start, and the limit is {MAX_RANGE_M:g} m",
                 "Give --goto in metres east, north and up from where flightrt takes over",
-            )
-        if self.role is Role.ARM and self.height_m + up_m < least_m:
-            raise InputError(
-                f"--goto would go down {-up_m:g} m from {self.height_m:g} m, to under {least_m:g} m",
-                "Raise Z, which counts up from where flightrt takes over, or raise --height",
             )
         # It would otherwise be left, or landed, at a place that nobody chose.
         if duration_s < (needed_s := math.ceil(route.arriving_s + route.halting_s + (RAMP_S if route.figure else 0.0))):
@@ -128,10 +153,14 @@ class LinkReport:
     landed: bool | None = None
     """Seen to disarm, where flightrt told it to land."""
     estimator_jumps: int = 0
+    version: str | None = None
+    response: MeasuredResponse | None = None
+    bridged_stalls: int = 0
+    """How often the standby process flew through a stall of the control process, and gave the vehicle back to it."""
 
 
 class Announcer:
-    """Tells the user how a flight is going. It is never called while flightrt sends commands, so it may block."""
+    """Tells the user how a flight is going. It is never called while flightrt sends body rates."""
 
     watcher: Callable[[LawShape, int, float], None] | None = None
     """Runs in its own process, with the law's shape, the descriptor of the ring, and the flight's planned seconds."""
@@ -147,3 +176,6 @@ class Announcer:
 
     def show(self, checks: list[Check]) -> None:
         pass
+
+    def finish(self, summary: FlightSummary) -> None:
+        """A flight has ended, and the pilot's switch may ask for another."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import math
+from contextlib import suppress
 from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +36,7 @@ def policy_hash(model: ModelProto) -> str:
 def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions | Link | None) -> LogMetadata:
     actor, route, options = config.actor, config.route, link if isinstance(link, OffboardOptions) else None
     simulated: dict[str, Any] = {}
+    is_endless = math.isinf(config.duration_s)
     if link is None:
         scenario = config.simulated
         simulated = {"wind": scenario.wind.value, "seed": scenario.seed, "degraded": scenario.is_degraded}
@@ -52,7 +55,8 @@ def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions 
         role=options.role if options else "",
         rate_hz=config.timing.rate_hz,
         deadline_ns=config.timing.deadline_ns,
-        duration_s=config.duration_s,
+        duration_s=config.ticks * config.timing.period_s if is_endless else config.duration_s,
+        part=1 if is_endless else None,
         lockstep=lockstep,
         injections=" ".join(f"{fault.kind}@{fault.at_ns / SECOND:g}" for fault in config.injections),
         goto=route.goto if route else None,
@@ -79,6 +83,13 @@ def note_ending(recorder: Recorder, config: FlightConfig, outcome: Outcome, link
     if link.estimator_jumps:
         words = f"The autopilot's estimator jumped {link.estimator_jumps} times in the flight"
         recorder.note("mission", words, Level.WARNING, outcome.statistics.flown_ns)
+    if link.response:
+        recorder.note(
+            "mission", f"The rate loop's half-rise times: {link.response}", flown_ns=outcome.statistics.flown_ns
+        )
+    if link.bridged_stalls:
+        words = f"The standby process flew through {link.bridged_stalls} stalls of the control process"
+        recorder.note("mission", words, Level.WARNING, outcome.statistics.flown_ns)
     if link.hand_over:
         recorder.keeps_empty = True  # we commanded the vehicle, even if no tick ran
         level = Level.INFO if link.hand_over.acknowledged else Level.ERROR
@@ -90,16 +101,20 @@ def note_ending(recorder: Recorder, config: FlightConfig, outcome: Outcome, link
 
 
 class LoggedAnnouncer(Announcer):
+    """Whatever goes wrong in telling the user, such as a closed pipe, the flight goes on as it would have."""
+
     def __init__(self, announcer: Announcer, recorder: Recorder) -> None:
         self._announcer, self._recorder = announcer, recorder
 
     def say(self, words: str) -> None:
         self._recorder.note("mission", words)
-        self._announcer.say(words)
+        with suppress(Exception, SystemExit):
+            self._announcer.say(words)
 
     def show(self, checks: list[Check]) -> None:
         for check in checks:
             self._recorder.note(
                 "preflight", f"{check.name}: {check.found}", Level.INFO if check.passed else Level.ERROR
             )
-        self._announcer.show(checks)
+        with suppress(Exception, SystemExit):
+            self._announcer.show(checks)

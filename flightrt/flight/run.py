@@ -2,28 +2,40 @@
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, closing
-from dataclasses import replace
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import chain, count
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from flightrt.firmware_interface.transport import open_transport
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.law import make_settings
+from flightrt.firmware_interface.transport import NotThere, open_transport
 from flightrt.flight.config import FlightConfig
-from flightrt.flight.flight import Flight
+from flightrt.flight.flight import Flight, Outcome
 from flightrt.flight.link import AuthorityAdapter, Link, LinkAdapter
-from flightrt.flight.offboard_options import Announcer, OffboardOptions
+from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions
 from flightrt.flight.recording import LoggedAnnouncer, flight_metadata, note_ending
 from flightrt.flight.summary import FlightSummary, summarize
 from flightrt.runtime.child import Child
-from flightrt.runtime.clock import MonotonicClock, VirtualClock
+from flightrt.runtime.clock import Clock, MonotonicClock, VirtualClock
 from flightrt.runtime.link import Authority
 from flightrt.runtime.logs.recorder import Recorder
 from flightrt.runtime.loop import Ending
 from flightrt.runtime.realtime import on_signals, realtime
 from flightrt.runtime.ring import Ring
+from flightrt.runtime.runner import NoActor
+from flightrt.runtime.score import Score
+from flightrt.runtime.tick_statistics import TickStatistics
+from flightrt.tracing.records import allocate
+from flightrt.vehicle.state import State
+
+if TYPE_CHECKING:
+    from flightrt.flight.autopilot import ConnectedAutopilot
 
 Signals: TypeAlias = Literal["defer", "stop"] | None
+_RETRY_S = 0.5
 
 
 class Stop:
@@ -58,54 +70,131 @@ def run_flight(
 ) -> FlightSummary:
     """In the simulator, on a user's link, or through an autopilot, where there is always a log."""
     clock, announcer, stop = VirtualClock() if lockstep else MonotonicClock(), announcer or Announcer(), stop or Stop()
-    options, watcher = link if isinstance(link, OffboardOptions) else None, announcer.watcher
-    with ExitStack() as stack:
-        last = stack.enter_context(ExitStack())
-        ring = stack.enter_context(closing(Ring(config.shape))) if watcher or log or options or view else None
-        if ring and view:  # first, since a link that is open meanwhile would fill with old state
-            stack.enter_context(view(ring))
-        if options:
-            transport = stack.enter_context(closing(open_transport(str(options.address))))
-            log = log or Path(time.strftime("flight-%Y%m%d-%H%M%S.mcap"))
-        recorder = None
-        if ring and log:
-            metadata = flight_metadata(config, lockstep, link)
-            recorder = stack.enter_context(closing(Recorder(log, ring, clock, metadata)))
-            ring.waits_for_recorder = lockstep
-        if ring and watcher:
-            arguments = config.shape, ring.descriptor, config.duration_s
-            stack.enter_context(closing(Child(watcher, *arguments, descriptors=[ring.descriptor])))
+    with ExitStack() as last:
+        surroundings = _Surroundings(config, link, lockstep, clock, announcer, stop, prioritize)
+        if signals:  # from when there is something to end in good order, until the log is closed
+            surroundings.take_signals = cache(lambda: last.enter_context(on_signals(stop, signals == "defer")))
+        ring = last.enter_context(closing(Ring(config.shape))) if view else None
+        with view(ring) if ring and view else nullcontext():  # first: an open link would fill with old state meanwhile
+            if isinstance(link, OffboardOptions):
+                return _serve(surroundings, link, log, ring)
+            return surroundings.fly(log, ring)[0]
 
-        report = None
-        if options:
-            from flightrt.flight.offboard import OffboardFlight  # pymavlink is large, and no other link needs it
 
-            assert recorder
-            offboard = OffboardFlight(config, options, transport, clock, ring, LoggedAnnouncer(announcer, recorder))
-            offboard.session.vehicle.on_text = partial(recorder.note, "autopilot")
-            flight, go, report = offboard.flight, offboard.fly, offboard.report
-        elif isinstance(link, Link):
-            adapter = LinkAdapter(link, config.shape)
-            flight = Flight(config, clock, ring, adapter)
-            adapter.show(flight.law.memory.status)
-            go = partial(flight.fly, AuthorityAdapter(link, adapter) if isinstance(link, Authority) else None)
-        else:
-            flight = Flight(config, clock, ring)
-            go = flight.fly
-        stack.enter_context(closing(flight))
-        stop.attach(offboard.stop if options else flight.loop.stop)
-        if signals:  # until the log is closed
-            last.enter_context(on_signals(stop, pass_on=signals == "defer"))
-        if recorder and not lockstep:
-            recorder.await_ready()
-        features = stack.enter_context(realtime()) if prioritize and not lockstep else {}
+def _serve(
+    surroundings: "_Surroundings", options: OffboardOptions, log: Path | None, ring: Ring | None
+) -> FlightSummary:
+    """One flight, or one for each move of the pilot's switch. With `wait`, for as long as the link takes to come."""
+    from flightrt.flight.autopilot import ConnectedAutopilot  # pymavlink is large, and no other link needs it
+
+    config, clock, announcer, stop = surroundings.config, surroundings.clock, surroundings.announcer, surroundings.stop
+    flights, told = 0, ""
+    while True:
         try:
-            outcome = go()
-        except BaseException as error:
+            with (
+                closing(open_transport(str(options.address))) as transport,
+                closing(ConnectedAutopilot(config, options, transport, clock)) as autopilot,
+            ):
+                while True:
+                    summary, is_last = surroundings.fly(_log_path(log, flights), ring, autopilot)
+                    if is_last:
+                        return summary
+                    flights += summary.log is not None
+                    announcer.finish(summary)
+        except NotThere as error:
+            if not options.wait:
+                raise
+            surroundings.take_signals()
+            if told != (told := error.cause):
+                announcer.say(f"{error.cause}. Waiting for it")
+            time.sleep(0.0 if stop.requested else _RETRY_S)
+            if stop.requested:
+                return surroundings.unflown(options)
+
+
+def _log_path(given: Path | None, flights: int) -> Path:
+    """A name of our own choosing is never one that is taken: a computer with no clock starts at the same time again."""
+    if given and not flights:
+        return given
+    first = given or Path(time.strftime("flight-%Y%m%d-%H%M%S.mcap"))
+    numbered = (first.with_stem(f"{first.stem}-{number}") for number in count(flights + 1 if given else 2))
+    return next(path for path in chain([] if given else [first], numbered) if not path.exists())
+
+
+@dataclass
+class _Surroundings:
+    config: FlightConfig
+    link: OffboardOptions | Link | None
+    lockstep: bool
+    clock: Clock
+    announcer: Announcer
+    stop: Stop
+    prioritize: bool
+    take_signals: Callable[[], None] = lambda: None
+
+    def fly(
+        self, log: Path | None, ring: Ring | None, autopilot: "ConnectedAutopilot | None" = None
+    ) -> tuple[FlightSummary, bool]:
+        """Its summary, and whether no other flight can follow."""
+        config, link, lockstep, clock, watcher = (
+            self.config,
+            self.link,
+            self.lockstep,
+            self.clock,
+            self.announcer.watcher,
+        )
+        with ExitStack() as stack:
+            if not ring and (watcher or log):
+                ring = stack.enter_context(closing(Ring(config.shape)))
+            recorder = None
+            if ring and log:
+                metadata = flight_metadata(config, lockstep, link)
+                recorder = stack.enter_context(closing(Recorder(log, ring, clock, metadata)))
+                ring.waits_for_recorder = lockstep
+            if ring and watcher:
+                arguments = config.shape, ring.descriptor, config.duration_s
+                stack.enter_context(closing(Child(watcher, *arguments, descriptors=[ring.descriptor])))
+
+            offboard = None
+            if isinstance(link, OffboardOptions):
+                from flightrt.flight.offboard import OffboardFlight
+
+                assert recorder and ring and autopilot
+                offboard = OffboardFlight(config, link, autopilot, ring, LoggedAnnouncer(self.announcer, recorder))
+                vehicle = autopilot.session.vehicle
+                vehicle.on_text, vehicle.on_sample = partial(recorder.note, "autopilot"), ring.add_sample
+                flight, go = offboard.flight, offboard.fly
+            elif isinstance(link, Link):
+                adapter = LinkAdapter(link, config.shape)
+                flight = Flight(config, clock, ring, adapter)
+                adapter.show(flight.law.memory.status)
+                go = partial(flight.fly, AuthorityAdapter(link, adapter) if isinstance(link, Authority) else None)
+            else:
+                flight = Flight(config, clock, ring)
+                go = flight.fly
+            stack.enter_context(closing(flight))
+            report = offboard.report if offboard else None
+            self.stop.attach(offboard.stop if offboard else flight.loop.stop)
+            self.take_signals()
+            if recorder and not lockstep:
+                recorder.await_ready()
+            features = stack.enter_context(realtime()) if self.prioritize and not lockstep else {}
+            try:
+                outcome = go()
+            except BaseException as error:
+                if recorder:
+                    note_ending(recorder, config, replace(flight.outcome(Ending.LINK), failure=repr(error)), report)
+                raise
             if recorder:
-                note_ending(recorder, config, replace(flight.outcome(Ending.LINK), failure=repr(error)), report)
-            raise
-        if recorder:
-            note_ending(recorder, config, outcome, report)
-    kept = recorder.log() if recorder else None
-    return summarize(config, outcome, flight.runner.place, lockstep, features, report, kept)
+                note_ending(recorder, config, outcome, report)
+            is_last = not offboard or offboard.is_last
+        kept = recorder.log() if recorder else None
+        return summarize(config, outcome, flight.runner.place, lockstep, features, report, kept), is_last
+
+    def unflown(self, options: OffboardOptions) -> FlightSummary:
+        """For a wait that was stopped before the link came."""
+        config = self.config
+        settings = make_settings(config.airframe, config.timing, config.gains, config.rules, None, None)
+        law = CompiledLaw(config.contract, settings, allocate(State()), allocate(config.shape.command()))
+        outcome = Outcome(Ending.STOPPED, None, Score(), TickStatistics(law, config.timing))
+        return summarize(config, outcome, NoActor.place, False, link=LinkReport(options.role))

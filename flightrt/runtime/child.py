@@ -1,8 +1,9 @@
-"""Child processes that cannot outlive the command, and memory to share with them."""
+"""Child processes that end with the command, and memory to share with them."""
 
 import mmap
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,8 @@ from contextlib import suppress
 from typing import Any
 
 from flightrt.runtime.realtime import become_ordinary_child
+
+_OUTLIVES = "--outlives"
 
 
 def shared_memory(size: int) -> int:
@@ -33,14 +36,19 @@ class Child:
     """Runs `function(*args)` in a fresh interpreter, which gets `descriptors` under the same numbers.
 
     Its own session keeps Ctrl-C from reaching it. It ends when its standard input does, as happens however
-    this process dies.
+    this process dies, unless it `outlives` this one. SIGTERM is for this process, which ends its children in order.
     """
 
     def __init__(
-        self, function: Callable[..., None], *args: object, descriptors: Sequence[int], python: str = sys.executable
+        self,
+        function: Callable[..., None],
+        *args: object,
+        descriptors: Sequence[int],
+        python: str = sys.executable,
+        outlives: bool = False,
     ) -> None:
         self._process = subprocess.Popen(
-            [python, "-P", "-m", __name__],
+            [python, "-P", "-m", __name__, *[_OUTLIVES] * outlives],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             pass_fds=descriptors,
@@ -57,6 +65,16 @@ class Child:
     def has_failed(self) -> bool:
         """It has ended, and not by returning."""
         return bool(self._process.poll())
+
+    @property
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def detach(self) -> None:
+        """Leave one that `outlives` to end by itself."""
+        with suppress(BrokenPipeError):
+            self._lifeline.close()
+        threading.Thread(target=self._process.wait, daemon=True).start()
 
     def kill(self) -> None:
         """Does not wait."""
@@ -79,12 +97,15 @@ def _leave_with_parent() -> None:
 
 
 def _main() -> None:
-    become_ordinary_child()
+    outlives = _OUTLIVES in sys.argv
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    become_ordinary_child(dies_with_parent=not outlives)
     try:
         function, args = pickle.load(sys.stdin.buffer)
     except (EOFError, pickle.UnpicklingError):
         return  # the parent is already gone
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    if not outlives:
+        threading.Thread(target=_leave_with_parent, daemon=True).start()
     function(*args)
 
 

@@ -4,7 +4,7 @@ import math
 import os
 import struct
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +14,14 @@ from flightrt.control.timing import SECOND
 from flightrt.errors import InputError, one_line
 from flightrt.runtime.logs import events as log_events
 from flightrt.runtime.logs import tick_format
+from flightrt.runtime.logs.autopilot_samples import KINDS
 from flightrt.runtime.logs.events import Event, decode_event
 from flightrt.runtime.logs.mcap_scan import Fields, Scan
 from flightrt.runtime.logs.metadata import LogMetadata, parse_metadata
-from flightrt.runtime.logs.tick_table import TickTable
+from flightrt.runtime.logs.tick_table import MAX_BYTES, TickTable
 
 MAX_EVENTS = 1_000_000
+_SAMPLE_KINDS = {kind.topic: kind for kind in KINDS}
 _MAX_EVENT_BYTES, _MAX_HEADING_BYTES = 128 * 2**20, 8 * 2**20
 
 
@@ -37,6 +39,8 @@ class FlightLog:
     damaged_chunks: int
     is_part: bool
     """Whether the times that were asked for left any tick out."""
+    samples: dict[str, np.ndarray] = field(default_factory=dict)
+    """The autopilot's own `imu`, `motors` and `own_commands`, where it sent them, as structured arrays."""
 
     @property
     def time_s(self) -> np.ndarray:
@@ -94,6 +98,7 @@ class _Reading:
         self._topics: dict[int, str] = {}
         self._table: TickTable | None = None
         self._events: list[bytes] = []
+        self._samples: dict[str, bytearray] = {}
         self._event_bytes = self._heading_bytes = 0
 
     def take_record(self, opcode: int, body: bytes) -> None:
@@ -110,13 +115,23 @@ class _Reading:
                 if self._metadata:  # so that a later format is named, and its ticks are not called damaged
                     parse_metadata(self._metadata, str(self._path))
                 self._table = TickTable(self._schemas[schema], self._fields, self._window_ns)
-            if topic in (tick_format.TOPIC, log_events.TOPIC):
+            if topic in (tick_format.TOPIC, log_events.TOPIC, *_SAMPLE_KINDS):
                 self._topics[number] = topic
 
     def take_messages(self, channel: int, payloads: np.ndarray) -> None:
         topic = self._topics.get(channel)
         if topic == tick_format.TOPIC and self._table:
             self._table.add(payloads)
+        elif kind := _SAMPLE_KINDS.get(topic or ""):
+            if payloads.shape[1] != kind.dtype.itemsize:
+                raise ValueError(f"a message on {topic} has the wrong size")
+            if self._fields is None or kind.name in self._fields:
+                rows = np.frombuffer(payloads.tobytes(), kind.dtype)
+                is_wanted = (rows["flown_ns"] >= self._window_ns[0]) & (rows["flown_ns"] <= self._window_ns[1])
+                kept = self._samples.setdefault(kind.topic, bytearray())
+                kept += rows[is_wanted].tobytes()
+                if len(kept) > MAX_BYTES:
+                    raise InputError(f"{self._path} has too many messages on {topic}", "Give --to, to read a part")
         elif topic == log_events.TOPIC:
             self._events += (payload.tobytes() for payload in payloads)
             self._event_bytes += payloads.size
@@ -140,6 +155,7 @@ class _Reading:
         events = [decode_event(message, facts.started_ns) for message in self._events]
         start_ns, end_ns = self._window_ns
         events = sorted((e for e in events if start_ns <= e.flown_ns <= end_ns), key=lambda event: event.flown_ns)
+        samples = {k.name: np.frombuffer(self._samples[k.topic], k.dtype) for k in KINDS if k.topic in self._samples}
         return FlightLog(
-            self._path, facts, ticks, events, dropped, scan.closed, scan.damaged_chunks, self._table.is_part
+            self._path, facts, ticks, events, dropped, scan.closed, scan.damaged_chunks, self._table.is_part, samples
         )

@@ -29,13 +29,23 @@ def set_priority(pid: int, priority: int) -> bool:
     return True
 
 
-def become_ordinary_child() -> None:
-    """Shed any priority and core that the command was started with, and die when the parent does."""
+def become_ordinary_child(dies_with_parent: bool = True) -> None:
+    """Shed any priority and core that the command was started with."""
     if sys.platform == "linux":
         set_priority(0, 0)
         with suppress(OSError):
             os.sched_setaffinity(0, range(os.cpu_count() or 1))
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL * dies_with_parent))
+
+
+def become_standby() -> None:
+    """Above the loop where that is allowed, since a loop that spins for ever would keep its core from an equal."""
+    gc.collect()
+    gc.freeze()
+    if not set_priority(0, LOOP_PRIORITY + 1):
+        set_priority(0, LOOP_PRIORITY)
+    if sys.platform == "linux":
+        _lock_memory(ExitStack())
 
 
 @contextmanager

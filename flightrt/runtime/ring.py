@@ -2,17 +2,22 @@
 
 import ctypes
 import os
+import struct
 import time
 from typing import Any
 
 import numpy as np
 
+from flightrt.control.guard import ACTOR
 from flightrt.control.law import LawShape
 from flightrt.runtime.child import mapped, shared_memory
 from flightrt.tracing.records import Struct, struct_type
 
 CAPACITY = 8192
 NOTES, NOTE_BYTES = 256, 500
+SAMPLES = 4096
+SAMPLE = struct.Struct("<qI44s")
+"""When it came, by the flight's clock, which message it is, and the start of its payload."""
 _PATIENCE_S = 30.0
 
 
@@ -46,6 +51,10 @@ def _ring_type(shape: LawShape) -> Any:
         _fields_ = (
             ("started_ns", ctypes.c_int64),  # since 1970
             ("rate_half_rise_s", ctypes.c_float),
+            ("delay_s", ctypes.c_float),
+            ("envelopes", struct_type([ACTOR] * 3)),  # hand-back, actor and outer
+            ("epoch_ns", ctypes.c_int64),
+            ("sampled", ctypes.c_int64),
             ("written", ctypes.c_int64),
             ("noted", ctypes.c_int64),
             ("finished", ctypes.c_bool),
@@ -55,6 +64,7 @@ def _ring_type(shape: LawShape) -> Any:
             ("recorded", ctypes.c_int64),
             ("error_number", ctypes.c_int64),
             ("notes", _Note * NOTES),
+            ("samples", ctypes.c_ubyte * (SAMPLE.size * SAMPLES)),
             ("rows", row_type(shape) * CAPACITY),
         )
 
@@ -76,12 +86,31 @@ class Ring:
         """For a virtual clock, which would outrun any disk, and on which waiting costs nothing."""
         self.epoch_ns = 0
         """The time since 1970 at which the flight's clock read 0."""
-        self._notes_taken = 0
+        self._notes_taken = self._samples_taken = 0
+        self._samples = memoryview(self.shared.samples).cast("B")
         if descriptor is None:  # take the page faults now, and not in flight
             ctypes.memset(ctypes.addressof(self.shared), 0, ctypes.sizeof(layout))
 
-    def start(self, start_ns: int, rate_half_rise_s: float) -> None:
-        self.shared.started_ns, self.shared.rate_half_rise_s = self.epoch_ns + start_ns, rate_half_rise_s
+    def start(self, start_ns: int, settings: Struct) -> None:
+        shared, rules = self.shared, settings.rules
+        shared.started_ns, shared.epoch_ns = self.epoch_ns + start_ns, self.epoch_ns
+        shared.rate_half_rise_s, shared.delay_s = settings.vehicle.rate_half_rise_s, settings.vehicle.delay_s
+        shared.envelopes[:] = rules.hand_back, rules.actor, rules.outer
+
+    def add_sample(self, message: int, payload: bytes, now_ns: int) -> None:
+        """One of an autopilot's own, as it came. Only those from the first tick on are kept."""
+        shared = self.shared
+        if shared.started_ns:
+            SAMPLE.pack_into(self._samples, shared.sampled % SAMPLES * SAMPLE.size, now_ns, message, payload)
+            shared.sampled += 1
+
+    def take_samples(self) -> list[tuple[int, int, bytes]]:
+        """Those since the last call, timed from 1970. As with rows, the newest waits."""
+        shared = self.shared
+        end = max(shared.sampled - (not shared.finished), self._samples_taken)
+        indices, self._samples_taken = range(self._samples_taken, end)[-SAMPLES // 2 :], end
+        samples = (SAMPLE.unpack_from(self._samples, at % SAMPLES * SAMPLE.size) for at in indices)
+        return [(shared.epoch_ns + now_ns, message, payload) for now_ns, message, payload in samples]
 
     def note(self, when_ns: int, level: int, kind: str, text: str) -> None:
         """Words for the log, cut to `NOTE_BYTES`."""

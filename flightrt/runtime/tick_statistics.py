@@ -58,7 +58,7 @@ class TickStatistics:
         self._start_ns = self.last_sent_ns = start_ns
         self.has_started = True
         if self._ring:
-            self._ring.start(start_ns, self._settings.vehicle.rate_half_rise_s)
+            self._ring.start(start_ns, self._settings)
 
     def finish(self, scheduled_ns: int) -> None:
         """The flight ended with no command for the tick at `scheduled_ns`. A stall just before that counts too."""

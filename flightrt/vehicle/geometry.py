@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from flightrt.tracing.functions import atan2
 from flightrt.tracing.scalar import Scalar, clip, maximum, minimum, sqrt
@@ -22,6 +23,11 @@ class Vec3:
     z: Scalar = 0.0
 
     __array_ufunc__ = None  # numpy scalars then defer to __rmul__
+
+    @staticmethod
+    def of(struct: Any) -> Vec3:
+        """From native memory, and far quicker than `load`."""
+        return Vec3(struct.x, struct.y, struct.z)
 
     def __iter__(self) -> Iterator[Scalar]:
         return iter((self.x, self.y, self.z))
@@ -78,6 +84,10 @@ class Quat:
     x: Scalar = 0.0
     y: Scalar = 0.0
     z: Scalar = 0.0
+
+    @staticmethod
+    def of(struct: Any) -> Quat:
+        return Quat(struct.w, struct.x, struct.y, struct.z)
 
     def __iter__(self) -> Iterator[Scalar]:
         return iter((self.w, self.x, self.y, self.z))

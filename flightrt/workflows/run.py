@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -41,7 +42,7 @@ def run(
     airframe: _Path | Airframe | None = None,
     contract: _Path | None = None,
     law: LawSource = None,
-    duration: float = 20,
+    duration: float | None = None,
     goto: str | Sequence[float] | None = None,
     figure_eight: bool = False,
     size: float | None = None,
@@ -64,6 +65,10 @@ def run(
     signing_key: _Path | None = None,
     system: int | None = None,
     confirm_inject: bool = False,
+    wait: bool = False,
+    engage_on: int | None = None,
+    indoors: bool = False,
+    release: str | None = None,
     signals: Signals = "defer",
     stop: Stop | None = None,
     realtime: bool = True,
@@ -95,12 +100,17 @@ def run(
         _refuse_any("the simulator", lockstep=lockstep, no_fallback=no_fallback)
         if not arm:
             _refuse_any("--arm", height=height)
-        role = Role.choose(engage, arm, has_airframe=airframe is not None)
+        if engage_on is not None and (arm or view):
+            other = "--arm" if arm else "--view"
+            raise InputError(f"--engage-on flies many flights, and {other} is for one", "Give one of them")
+        role = Role.choose(engage or engage_on is not None, arm, has_airframe=airframe is not None)
         key = read_key(Path(signing_key)) if signing_key else None
-        height = 3.0 if height is None else height
-        other_end = OffboardOptions(address, role, height, set_parameters, key, system, confirm_inject)
+        other_end = OffboardOptions(
+            address, role, height, set_parameters, key, system, confirm_inject, release, indoors, wait, engage_on
+        )
     else:
         given = {"set_parameters": set_parameters, "signing_key": signing_key, "system": system}
+        given |= {"wait": wait, "engage_on": engage_on, "indoors": indoors, "release": release}
         _refuse_any("an autopilot's --link", engage=engage, arm=arm, height=height, **given)
     if not isinstance(link, str):
         other_end = _checked(link)
@@ -119,7 +129,7 @@ def run(
         (actor.contract if actor else pid_contract()).airframe if airframe is None else find_airframe(airframe),
         _scenario(wind, degraded, realistic, seed, spawn) if is_simulated else None,
         timing,
-        duration,
+        (20 if engage_on is None else math.inf) if duration is None else duration,
         tuned.rules(fallback=not no_fallback),
         tuned.gains,
         injections,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from flightrt.sim_bridge.sitl.motors import Autopilot
+from flightrt.firmware_interface.mavlink.releases import Autopilot
 from tests.autopilots.launch import PROGRAMS, Namespace, Sitl
 
 

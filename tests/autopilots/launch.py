@@ -11,10 +11,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
+import numpy as np
 import pytest
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
+from flightrt.firmware_interface.mavlink.connection import profile_of
 from flightrt.firmware_interface.mavlink.releases import Autopilot, find_release
 from flightrt.sim_bridge.sitl.parameters import LINKS, parameter_file, parameters_for, shell_line
 from flightrt.sim_bridge.sitl.sensors import IDEAL, REALISTIC
@@ -84,6 +86,7 @@ class Sitl:
         airframe="x500",
         realistic=False,
         indoors=False,
+        prepared=False,
         tuned=False,
     ):
         self.autopilot, self._namespace, self._program = autopilot, namespace, program
@@ -94,6 +97,11 @@ class Sitl:
         self.release = find_release(autopilot, os.environ.get(f"{PROGRAMS[autopilot]}_RELEASE"))
         errors = REALISTIC if realistic else IDEAL
         values = parameters_for(self.release, find_airframe(airframe), errors, tuned=tuned, indoors=indoors)
+        profile = profile_of(self.release, indoors)
+        self.ours, self.hold = profile.ours, profile.hold
+        values |= {
+            each.name: each.better(-1 if autopilot is Autopilot.PX4 else 0) for each in profile.requirements if prepared
+        }
         (self.folder / "parameters").write_text(parameter_file(self.release, values | (parameters or {})))
         options = ["--autopilot", autopilot, "--airframe", airframe, "--wind", wind, "--seed", seed, "--json"]
         options += ["--realistic"] * realistic + ["--indoors"] * indoors
@@ -127,6 +135,16 @@ class Sitl:
         self._namespace.callback(pilot.connection.close)
         pilot.wait_until_armable()
         return pilot
+
+    def mark(self):
+        """A place in the plant's record of the truth, for `truth_since`."""
+        return self.truth.stat().st_size
+
+    def truth_since(self, mark):
+        with self.truth.open() as stream:
+            names = stream.readline().strip().split(",")
+            stream.seek(mark)
+            return np.loadtxt(stream.readlines()[1:-1], [(name, float) for name in names], delimiter=",", ndmin=1)
 
     def finish(self):
         """Stop the plant, and give its summary, which holds the vehicle's true height and tilt."""

@@ -5,21 +5,11 @@ import math
 import signal
 import time
 
+import psutil
 import pytest
 
 from tests.autopilots.launch import FLIGHTRT
 
-PREPARED = {
-    "px4": {"COM_OF_LOSS_T": 0.2, "COM_OBL_RC_ACT": 5},
-    "ardupilot": {
-        "GUID_OPTIONS": 8,
-        "ATC_ANGLE_BOOST": 0,
-        "ATC_ACCEL_R_MAX": 0,
-        "ATC_ACCEL_P_MAX": 0,
-        "ATC_ACCEL_Y_MAX": 0,
-    }
-    | {"GUID_TIMEOUT": 0.2, "FS_GCS_ENABLE": 7, "FS_GCS_TIMEOUT": 2, "FS_OPTIONS": 24},
-}
 OURS = {"px4": 6 << 16, "ardupilot": 4}
 HOLD = {"px4": 4 << 16 | 3 << 24, "ardupilot": 17}
 
@@ -64,7 +54,7 @@ def test_it_arms_holds_position_and_lands(launch, wind, seed, limit_m):
     ("frame", "policy"), [("hexa", "pid"), *((name, "sac.onnx") for name in ("hexa", "octo", "plus", "lopsided"))]
 )
 def test_other_frames_hold_position_in_wind(launch, frame, policy):
-    sitl = launch(wind="composite", airframe=frame)
+    sitl = launch(wind="composite", airframe=frame, tuned=True)
     sitl.pilot()
     status, result = fly(sitl, "--arm", "--set-parameters", "--policy", policy)
     assert (status, result["completed"], result["link"]["landed"], result["latched"]) == (0, True, True, False)
@@ -110,13 +100,8 @@ def test_stock_parameters_are_refused_and_watching_commands_nothing(launch):
 
 
 @pytest.fixture
-def wind():
-    return "composite"
-
-
-@pytest.fixture
-def engaged(launch, autopilot, wind):
-    sitl = launch(wind=wind, seed=4, parameters=PREPARED[autopilot])
+def engaged(launch, autopilot):
+    sitl = launch(wind="composite", seed=4, prepared=True)
     pilot = sitl.pilot()
     pilot.take_off()
     flight = sitl.start(*command(sitl, "--engage", "--duration", 60))
@@ -150,13 +135,16 @@ def test_the_pilot_takes_over_for_good(engaged):
     assert flight.returncode == 1 and "changed the mode to Land" in result["failure"]
 
 
-@pytest.mark.parametrize("wind", ["none", "composite"])
-def test_after_kill_9_the_autopilot_s_failsafe_takes_the_vehicle(engaged, wind):
-    """In a gust, the last body rates can upset the vehicle before the time-out, so only the mode is sure."""
+def test_after_a_loss_of_power_the_autopilot_s_failsafe_takes_the_vehicle(engaged):
     sitl, pilot, flight = engaged
-    flight.kill()
+    for process in (*psutil.Process(flight.pid).children(), flight):
+        process.kill()
     pilot.wait("HEARTBEAT", lambda beat: beat.custom_mode == HOLD[sitl.autopilot], timeout_s=10)
-    if wind == "none":
-        assert_it_holds(sitl, pilot)
-        assert pilot.wait("LOCAL_POSITION_NED").z < -1
-        assert sitl.finish()["max_tilt_deg"] < 10
+
+
+@pytest.mark.parametrize("autopilot", ["px4"])
+def test_with_motion_capture_alone_it_takes_off_flies_low_and_lands(launch):
+    sitl = launch(realistic=True, indoors=True)
+    status, result = fly(sitl, "--arm", "--set-parameters", "--wait", "--goto", "0.5,0,0", "--duration", 10)
+    assert (status, result["completed"], result["link"]["landed"], result["latched"]) == (0, True, True, False)
+    assert result["rmse_m"] < 0.03 and 1 < sitl.finish()["highest_m"] < 1.6

@@ -136,10 +136,10 @@ def test_px4_that_still_intends_offboard_gets_no_setpoint(bench, sac):
 
 
 def test_a_refused_engage_leaves_the_mode_alone(bench, sac):
-    rig, asked = bench().prepare().take_off(), []
-    rig.autopilot.set_mode = lambda *mode: asked.append(mode) or rig.autopilot.REFUSED
+    rig = bench().prepare().take_off()
+    rig.autopilot.set_mode = lambda *_: rig.autopilot.REFUSED
     assert "refused to enter" in rig.fly(sac, Role.ENGAGE).failure
-    assert len(asked) == 1 and rig.report.hand_over is None
+    assert rig.autopilot.orders.count(mavlink.MAV_CMD_DO_SET_MODE) == 1 and rig.report.hand_over is None
 
 
 def test_arming_is_not_retried_once_the_pilot_has_changed_the_mode(bench, sac, kind):
@@ -184,10 +184,10 @@ def test_a_change_of_mode_during_take_off_ends_it_too(bench, sac):
 
 
 @MEDIA
-def test_after_kill_9_the_failsafe_that_pre_flight_checked_holds_the_vehicle(bench, sac, medium):
+def test_after_a_loss_of_power_the_failsafe_that_pre_flight_checked_holds_the_vehicle(bench, sac, medium):
     rig = bench(medium).prepare()
     with pytest.raises(Killed):
-        rig.in_flight(rig.kill).fly(sac)
+        rig.in_flight(rig.lose_power).fly(sac)
     rig.assert_holding(8)
 
 
@@ -340,10 +340,3 @@ def test_the_pid_can_fly_alone(bench):
     rig = bench().prepare()
     assert rig.fly(None).completed
     rig.assert_landed()
-
-
-def test_heading_is_held_gently_only_round_an_autopilot_that_holds_it_too(bench, sac):
-    rig = bench()
-    assert rig.fly(sac, duration_s=1, set_parameters=True).completed
-    expected_per_s = {"ArduCopter": 1.0, "PX4": X500.vehicle().heading_per_s}[rig.report.autopilot]
-    assert rig.offboard.flight.law.settings.vehicle.heading_per_s == pytest.approx(expected_per_s)

@@ -61,11 +61,11 @@ def test_a_figure_survives_a_lost_actor_and_ends_at_rest_before_the_landing(benc
     rig.assert_landed()
 
 
-def test_ctrl_c_at_full_speed_hands_over_at_once_and_the_autopilot_brakes(bench, sac):
+def test_ctrl_c_at_full_speed_comes_to_rest_before_it_hands_over(bench, sac):
     rig = bench(wind=Wind.NONE).prepare().take_off()
     rig.in_flight(lambda: rig.offboard.stop(), 5)
     outcome = rig.fly(sac, Role.ENGAGE, 20, route=FIGURE)
-    assert outcome.ending is Ending.STOPPED and rig.report.hand_over.acknowledged and speed(rig) > 1.5
+    assert outcome.ending is Ending.STOPPED and rig.report.hand_over.acknowledged and speed(rig) < 0.35
     assert rig.offboard.flight.law.settings.route.halted
     rig.assert_holding(3)
 

@@ -40,16 +40,16 @@ def engage(rig, thrust):
 
 @on("px4", "ardupilot")
 def test_refusals_have_each_autopilot_s_own_code(rig):
-    code = 1 if rig.profile is px4.PX4 else 4
+    code = 1 if rig.profile.name == "PX4" else 4
     assert (rig.session.command(ARM), rig.session.command(Order(31010, ()))) == (code, 3)
     assert rig.take_off().session.command(DISARM) == code
 
 
 @on("px4")
 def test_px4_refuses_offboard_without_a_stream_and_returns_to_it_by_itself(rig):
-    assert rig.take_off().session.command(px4.PX4.set_mode(px4.OFFBOARD)) == 1
+    assert rig.take_off().session.command(rig.profile.set_mode(px4.OFFBOARD)) == 1
     stream(rig, 0.1, 0.757)
-    assert rig.session.command(px4.PX4.set_mode(px4.OFFBOARD)) == 0
+    assert rig.session.command(rig.profile.set_mode(px4.OFFBOARD)) == 0
     stream(rig, 0.1, 0.757, 0.5)
     rig.run(0.95)
     assert rig.autopilot.mode == px4.OFFBOARD and rig.body.vehicle.max_tilt_deg > 25
@@ -78,11 +78,11 @@ def test_px4_takes_an_integer_s_bits(rig):
 @on("px4", "ardupilot")
 def test_a_rate_that_is_too_high_is_thinned_by_px4_and_denied_by_ardupilot(rig):
     rig.session.pause(2.1)
-    position, is_px4 = rig.session.vehicle.receiver.position, rig.profile is px4.PX4
+    position, is_px4 = rig.session.vehicle.receiver.position, rig.profile.name == "PX4"
     assert rig.session.command(Order(511, (32, 2000))) == (0 if is_px4 else 2)
     before = position.count
     rig.session.pause(1)
-    assert position.count - before == pytest.approx(125 if is_px4 else 0, abs=4)
+    assert position.count - before == pytest.approx(100 if is_px4 else 0, abs=4)
 
 
 @on("ardupilot")

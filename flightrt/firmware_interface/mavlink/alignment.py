@@ -3,6 +3,9 @@
 Our world is the autopilot's, turned about the vertical and shifted. A jump in its heading or position goes into
 that turn and shift, so the vehicle stays where it really is and does not chase the correction. On a route, that
 turn would bend the track over the ground, so there it goes to the heading that the vehicle holds.
+
+Its velocity is mended in two ways. Its estimator eases GPS corrections into the position, which the velocity does not
+show, so that slip is added. And the rotors' vibration is in it, so each sample is averaged with the one before.
 """
 
 from dataclasses import dataclass, field
@@ -15,6 +18,7 @@ from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
 from flightrt.vehicle.state import Pose, Rotation, State, Translation
 
 _MAX_JUDGED_GAP_S = 0.2
+_SLIP_RAD_S = 20.0
 
 
 @dataclass
@@ -61,6 +65,11 @@ class Alignment:
     rates_b: Vec3 = field(default_factory=Vec3)
     position: Vec3 = field(default_factory=Vec3)
     velocity: Vec3 = field(default_factory=Vec3)
+    slip: Vec3 = field(default_factory=Vec3)
+    smoothed_slip: Vec3 = field(default_factory=Vec3)
+    """How much faster the position has lately moved than the velocity says."""
+    mending: Vec3 = field(default_factory=Vec3)
+    """To add to the latest velocity."""
 
 
 def align(inbox: Inbox, alignment: Alignment, state: State, pose: Pose) -> None:
@@ -73,7 +82,7 @@ def align(inbox: Inbox, alignment: Alignment, state: State, pose: Pose) -> None:
     turn, shift_w = alignment.turn, alignment.shift_w
     state.rotation = Rotation(turn * attitude, rates_b, age_s=inbox.attitude_arrival.age_s)
     state.translation = Translation(
-        turn.rotate(position) + shift_w, turn.rotate(velocity), inbox.position_arrival.age_s
+        turn.rotate(position) + shift_w, turn.rotate(velocity + alignment.mending), inbox.position_arrival.age_s
     )
     pose.position_w, pose.attitude = turn.rotate(alignment.position) + shift_w, turn * alignment.attitude
 
@@ -111,5 +120,10 @@ def _follow_position(alignment: Alignment, arrival: Arrival, position: Vec3, vel
 
     alignment.shift_w = choose(moved, alignment.shift_w - alignment.turn.rotate(surprise), alignment.shift_w)
     alignment.jumps += where(moved | sped, 1.0, 0.0)
+    is_smooth, share = judged & negate(moved | sped), _SLIP_RAD_S * gap_s
+    alignment.slip = choose(is_smooth, (alignment.slip + surprise * _SLIP_RAD_S) / (1 + share), alignment.slip)
+    slip = choose(is_smooth, (alignment.smoothed_slip + alignment.slip * share) / (1 + share), alignment.smoothed_slip)
+    mending = choose(is_smooth, slip + (alignment.velocity - velocity) / 2, slip)
+    alignment.smoothed_slip, alignment.mending = slip, choose(is_new, mending, alignment.mending)
     alignment.position = choose(is_new, position, alignment.position)
     alignment.velocity = choose(is_new, velocity, alignment.velocity)

@@ -3,14 +3,13 @@
 import math
 
 from flightrt.errors import InputError
-from flightrt.firmware_interface.mavlink import messages
-from flightrt.firmware_interface.mavlink.ardupilot import ARDUPILOT
+from flightrt.firmware_interface.mavlink import ardupilot, messages, px4
 from flightrt.firmware_interface.mavlink.messages import Message, mavlink
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile
-from flightrt.firmware_interface.mavlink.px4 import PX4
+from flightrt.firmware_interface.mavlink.releases import Autopilot, Release
 from flightrt.firmware_interface.mavlink.session import Order, Session
 from flightrt.firmware_interface.mavlink.signing import SIGNATURE_BYTES
-from flightrt.firmware_interface.transport import Address
+from flightrt.firmware_interface.transport import Address, NotThere
 
 MIN_STATE_HZ, FULL_STATE_HZ = 100, 250
 MODE_HZ = 20
@@ -20,11 +19,15 @@ SLOW_STREAMS = {
     messages.EXTENDED_SYS_STATE: 5,
     messages.SYS_STATUS: 2,
 }
+_LOCAL_STREAMS = {messages.ALTITUDE: 5, messages.ESTIMATOR_STATUS: 2}
+_RADIO_HZ, _SAMPLE_HZ = 10, 100
+_SAMPLE_BYTES = {messages.ATTITUDE_TARGET: 48, messages.SCALED_IMU: 36, messages.SERVO_OUTPUT_RAW: 41}
 
 # Whole frames, as they usually are once their trailing zeros are trimmed.
 _ATTITUDE_BYTES, _POSITION_BYTES, _SETPOINT_BYTES, _OTHER_BYTES = 44, 40, 51, 35
 _ECHO_HZ = 20
 _USABLE = 0.85  # of a line, before it starts to queue
+_USABLE_FOR_SAMPLES = 0.48  # PX4 slows all of its streams alike once they take half of the line
 _BITS_PER_BYTE = 10
 
 
@@ -34,8 +37,7 @@ def state_rate_hz(baud: int | None, signed: bool, loop_hz: float) -> int:
         return FULL_STATE_HZ
     signature = SIGNATURE_BYTES if signed else 0
     line = baud // _BITS_PER_BYTE
-    pair = _ATTITUDE_BYTES + _POSITION_BYTES + 2 * signature
-    others = (MODE_HZ + _ECHO_HZ + sum(SLOW_STREAMS.values())) * (_OTHER_BYTES + signature)
+    pair, others = _needed_bytes(signature)
     state_hz = math.floor((line * _USABLE - others) / pair)
     if state_hz < MIN_STATE_HZ:
         needed = math.ceil((MIN_STATE_HZ * pair + others) / _USABLE)
@@ -55,10 +57,28 @@ def state_rate_hz(baud: int | None, signed: bool, loop_hz: float) -> int:
     return min(state_hz, FULL_STATE_HZ)
 
 
+def sample_rate_hz(baud: int | None, signed: bool, state_hz: int) -> int:
+    """How often the line has room for the IMU, the motors and the autopilot's own commands, if it has any."""
+    if baud is None:
+        return _SAMPLE_HZ
+    signature = SIGNATURE_BYTES if signed else 0
+    pair, others = _needed_bytes(signature)
+    spare = baud // _BITS_PER_BYTE * _USABLE_FOR_SAMPLES - others - state_hz * pair
+    rate_hz = min(math.floor(spare / sum(size + signature for size in _SAMPLE_BYTES.values())), _SAMPLE_HZ)
+    return rate_hz if rate_hz >= SLOW_STREAMS[messages.ATTITUDE_TARGET] else 0
+
+
+def _needed_bytes(signature: int) -> tuple[int, int]:
+    """For attitude and position once, and for a second of all else that a flight needs."""
+    others_hz = MODE_HZ + _ECHO_HZ + sum(SLOW_STREAMS.values())
+    return _ATTITUDE_BYTES + _POSITION_BYTES + 2 * signature, others_hz * (_OTHER_BYTES + signature)
+
+
 HEARTBEAT_WAIT_S = 4.0
 FRAME_TYPES = {4: mavlink.MAV_TYPE_QUADROTOR, 6: mavlink.MAV_TYPE_HEXAROTOR, 8: mavlink.MAV_TYPE_OCTOROTOR}
 """By the number of rotors."""
-PROFILES = {mavlink.MAV_AUTOPILOT_PX4: PX4, mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: ARDUPILOT}
+AUTOPILOTS = {mavlink.MAV_AUTOPILOT_PX4: Autopilot.PX4, mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: Autopilot.ARDUPILOT}
+_PROFILES = {Autopilot.PX4: px4.profile, Autopilot.ARDUPILOT: ardupilot.profile}
 
 _WHERE_TO_LOOK = {
     "serial": "Check the baud rate, the wiring, and that the port is set to MAVLink 2",
@@ -68,17 +88,22 @@ _WHERE_TO_LOOK = {
 }
 
 
-def connect(session: Session, address: Address) -> AutopilotProfile:
+def profile_of(release: Release, is_local: bool = False) -> AutopilotProfile:
+    return _PROFILES[release.autopilot](release, is_local)
+
+
+def connect(session: Session, address: Address) -> Autopilot:
+    """Find the vehicle, and read its version if it gives one."""
     vehicle = session.vehicle
     if not session.wait(lambda: vehicle.system >= 0, HEARTBEAT_WAIT_S):
         if session.reader.rejected:
             raise InputError(f"What arrives on {address} is not signed with this key", "Check --signing-key")
         if vehicle.other_vehicles:
-            raise InputError(f"Only systems {sorted(vehicle.other_vehicles)} are on {address}", "Check --system")
-        raise InputError(
+            raise NotThere(f"Only systems {sorted(vehicle.other_vehicles)} are on {address}", "Check --system")
+        raise NotThere(
             f"No autopilot's heartbeat came on {address} in {HEARTBEAT_WAIT_S:g} s", _WHERE_TO_LOOK[address.kind]
         )
-    if vehicle.autopilot not in PROFILES or vehicle.frame_type not in FRAME_TYPES.values():
+    if vehicle.autopilot not in AUTOPILOTS or vehicle.frame_type not in FRAME_TYPES.values():
         raise InputError(
             f"System {vehicle.system} is not a multirotor of 4 to 8 rotors under PX4 or ArduPilot "
             f"(autopilot {vehicle.autopilot}, type {vehicle.frame_type})",
@@ -86,7 +111,11 @@ def connect(session: Session, address: Address) -> AutopilotProfile:
         )
     if vehicle.system != 255:
         session.writer.system = vehicle.system  # a companion computer is part of its vehicle
-    return PROFILES[vehicle.autopilot]
+    for _ in range(10):
+        session.request(messages.AUTOPILOT_VERSION)
+        if session.wait(lambda: vehicle.version, 0.15):
+            break
+    return AUTOPILOTS[vehicle.autopilot]
 
 
 def frame_type(rotors: int) -> int:
@@ -94,11 +123,16 @@ def frame_type(rotors: int) -> int:
     return int(FRAME_TYPES[rotors + rotors % 2])
 
 
-def request_streams(session: Session, profile: AutopilotProfile, state_hz: int) -> list[str]:
-    """Gives the names of those that were refused."""
-    rates = {messages.ATTITUDE_QUATERNION: state_hz, messages.LOCAL_POSITION_NED: state_hz}
-    rates |= {profile.mode_report: MODE_HZ} | SLOW_STREAMS
-    refused = [message.name for message, rate_hz in rates.items() if not _request(session, profile, message, rate_hz)]
+def request_streams(session: Session, profile: AutopilotProfile, state_hz: int, sample_hz: int) -> list[str]:
+    """Gives the names of those that a flight needs, and that were refused."""
+    session.asks_for_mode = profile.asks_for_mode
+    rates = {messages.ATTITUDE_QUATERNION: state_hz, messages.LOCAL_POSITION_NED: state_hz} | SLOW_STREAMS
+    rates |= {} if profile.asks_for_mode else {profile.mode_report: MODE_HZ}
+    needed = set(rates)
+    rates |= _LOCAL_STREAMS if profile.release.autopilot is Autopilot.PX4 else {}
+    rates |= {messages.RC_CHANNELS: _RADIO_HZ} | (dict.fromkeys(_SAMPLE_BYTES, sample_hz) if sample_hz else {})
+    granted = {message: _request(session, profile, message, rate_hz) for message, rate_hz in rates.items()}
+    refused = [message.name for message in rates if message in needed and not granted[message]]
     # All these commands have one number, so a repeated acknowledgement can pass for that of a request that was lost.
     counts = session.vehicle.counts
     for _ in range(2):
@@ -117,7 +151,7 @@ def _request(session: Session, profile: AutopilotProfile, message: Message, rate
     )
     if result is None:
         signs = session.reader.saw_signature and not session.signer
-        raise InputError(
+        raise NotThere(
             f"{profile.name} is heard, but does not answer",
             "It signs its messages, so pass --signing-key" if signs else "Check the wire or the route towards it",
         )

@@ -1,18 +1,24 @@
 """Giving a vehicle back to its autopilot."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
-from flightrt.control.timing import MILLISECOND
+from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.firmware_interface.mavlink.authority import ModeAuthority
 from flightrt.firmware_interface.mavlink.messages import mavlink
-from flightrt.firmware_interface.mavlink.profile import AutopilotProfile
+from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, Failsafes
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.firmware_interface.mavlink.telemetry import NEVER
+from flightrt.vehicle.geometry import Vec3
 
-PATIENCE_S = 10.0
+PATIENCE_S, CALMING_S = 10.0, 4.0
 _RETRY_NS = 50 * MILLISECOND
 _BLIND_NS = 500 * MILLISECOND
+_CALM_M_S, _STEADY_M_S, _CALM_RAD_S, _CALM_NS = 0.3, 0.07, 0.6, 80 * MILLISECOND
+_LULL_RAD, _LULL_RAD_S = math.radians(12), math.radians(8)
+_OLD_MODE_NS, _ACTED_NS, _GONE_NS = 300 * MILLISECOND, 400 * MILLISECOND, 5000 * MILLISECOND
 
 
 @dataclass(frozen=True)
@@ -23,13 +29,101 @@ class HandOver:
     words: str
 
 
+def fly_safely(
+    session: Session, authority: ModeAuthority, keep_flying: Callable[[], bool], period_ns: int, stale_s: float
+) -> bool:
+    """The PID's command, by `keep_flying`, while there is a state to fly on. That gives True.
+
+    Otherwise it is hover thrust. This must work whatever has just gone wrong, and may be called on every poll.
+    """
+    now_ns = session.clock.now()
+    if now_ns - (authority.setpoints.sent_ns or NEVER) < period_ns - MILLISECOND:  # the line may have no room for more
+        return True
+    with suppress(Exception):
+        if session.vehicle.receiver.age_s <= stale_s and keep_flying():
+            return True
+    with suppress(Exception):
+        if not authority.has_lapsed(now_ns := session.clock.now()):
+            authority.setpoints.send_neutral(now_ns)
+    return False
+
+
+def calm_down(session: Session, authority: ModeAuthority, fly: Callable[[], bool]) -> None:
+    """Let `fly` bring the vehicle to rest first, since an autopilot's hold starts from whatever motion it finds.
+
+    It also waits for a lull, less and less particularly: PX4 starts out knowing nothing of the wind, and ArduCopter
+    takes the present gust for the wind that will last.
+    """
+    state, start_ns = session.vehicle.receiver.state, session.clock.now()
+    calm_ns, calm_velocity_w = start_ns, Vec3.of(state.translation.velocity_w)
+
+    def is_over() -> bool:
+        nonlocal calm_ns, calm_velocity_w
+        now_ns = session.clock.now()
+        if not (authority.holds(now_ns) and may_fly(session, authority, now_ns) and fly()):
+            return True
+        velocity_w, rates_b = Vec3.of(state.translation.velocity_w), Vec3.of(state.rotation.rates_b)
+        is_steady = (velocity_w - calm_velocity_w).norm() < _STEADY_M_S and rates_b.norm() < _CALM_RAD_S
+        if not (is_steady and velocity_w.norm() < _CALM_M_S):
+            calm_ns, calm_velocity_w = now_ns, velocity_w
+        lull_rad = _LULL_RAD + _LULL_RAD_S * (now_ns - start_ns) / SECOND
+        return now_ns - calm_ns >= _CALM_NS and uprightness(session) > math.cos(lull_rad)
+
+    session.wait(is_over, CALMING_S, interruptible=False)
+
+
+def uprightness(session: Session) -> float:
+    """The cosine of its tilt."""
+    attitude = session.vehicle.receiver.state.rotation.attitude
+    return float(1 - 2 * (attitude.x**2 + attitude.y**2))
+
+
+def may_fly(session: Session, authority: ModeAuthority, now_ns: int) -> bool:
+    if session.vehicle.is_down:
+        authority.fall_silent()
+    return authority.setpoints.sent_ns is not None and not authority.has_lapsed(now_ns)
+
+
+def leave(
+    session: Session,
+    profile: AutopilotProfile,
+    failsafes: Failsafes,
+    is_relieved: Callable[[], object] = lambda: False,
+    on_staying: Callable[[str], None] = lambda _: None,
+) -> None:
+    """Return once our silence can do no harm, or `is_relieved`. `on_staying` is given the mode that prevents it.
+
+    A failsafe that watches our heartbeat acts once, on whatever mode it finds. So the heartbeat stops only while
+    that mode is one that it leaves alone, and starts again at once if the pilot chooses another before it has acted.
+    """
+    vehicle, stayed_in = session.vehicle, None
+
+    def is_over() -> bool:
+        nonlocal stayed_in
+        now_ns = session.clock.now()
+        if is_relieved() or now_ns - vehicle.heard_ns > _GONE_NS or (vehicle.beats and not vehicle.armed):
+            return True
+        would_disturb = vehicle.mode not in profile.undisturbed or not vehicle.is_airborne
+        session.is_beating = would_disturb or now_ns - vehicle.mode_ns > _OLD_MODE_NS
+        if vehicle.mode not in (stayed_in, *profile.undisturbed):
+            on_staying(profile.mode_name(stayed_in := vehicle.mode))
+        return not session.is_beating and now_ns - session.beat_ns > failsafes.station_timeout_s * SECOND + _ACTED_NS
+
+    if session.is_station:
+        session.send_heartbeat(now_ns := session.clock.now())
+        vehicle.heard_ns = now_ns
+        try:
+            session.wait(is_over, math.inf)
+        finally:
+            session.is_beating = True
+
+
 def hand_over(
-    session: Session, profile: AutopilotProfile, authority: ModeAuthority, land: bool, fly: Callable[[], None]
+    session: Session, profile: AutopilotProfile, authority: ModeAuthority, land: bool, fly: Callable[[], object]
 ) -> HandOver:
-    """Command a mode until the autopilot reports it. Meanwhile `fly` sends one safe setpoint on each poll."""
-    attempt = _Attempt(
-        session, profile, authority, [profile.land, profile.hold] if land else [profile.hold, profile.land], fly
-    )
+    """Command a mode until the autopilot reports it. Meanwhile `fly` keeps safe setpoints going."""
+    modes = [profile.land, profile.hold] if land or session.vehicle.is_down else [profile.hold, profile.land]
+    attempt = _Attempt(session, profile, authority, modes, fly)
     if not session.wait(attempt.advance, PATIENCE_S, interruptible=False):
         session.is_beating = False
         return HandOver(False, None, "no hand-over was acknowledged, so the autopilot's failsafe has to act")
@@ -45,7 +139,7 @@ class _Attempt:
         profile: AutopilotProfile,
         authority: ModeAuthority,
         modes: list[int],
-        fly: Callable[[], None],
+        fly: Callable[[], object],
     ) -> None:
         self._session, self._profile, self._authority, self._modes, self._fly = session, profile, authority, modes, fly
         self._posted_ns = NEVER
@@ -64,7 +158,7 @@ class _Attempt:
             self.succeeded = is_fresh or not authority.is_unconfirmed
         if self.succeeded or not authority.holds(now_ns):
             return True
-        if authority.setpoints.sent_ns is not None and not authority.has_lapsed(now_ns):
+        if may_fly(session, authority, now_ns):
             self._fly()
 
         # After trouble on the link the pilot may have it by now, and a command would take it from them. So none

@@ -1,5 +1,7 @@
 """An autopilot as the loop's link."""
 
+from collections.abc import Callable
+
 from flightrt.control.screening import MAX_REAL_RATE_RAD_S
 from flightrt.control.timing import MICROSECOND
 from flightrt.firmware_interface.mavlink.authority import ModeAuthority
@@ -27,19 +29,29 @@ class MavlinkLink:
         self.state, self.command = self._receiver.state, allocate(Command.blank(rotors))
         self._rates_b = self.command.rates_b
         self.setpoints = Setpoints(session, self.command)
-        self._rehearsal = Writer(0, 0), Reader(), Telemetry()
+        self._rehearsal = Writer(0, 0), Reader(), Telemetry(), Setpoints(session, self.command)
         self._rehearsal[2].system = self._rehearsal[2].component = 0
         self.authority: ModeAuthority | None = None
         self.is_handing_over = False
         """The hand-over then does the polling, since only it can tell the mode that it asked for from a pilot's."""
         self.thrust: ThrustMap | None = None
         """While watching, this reads the autopilot's own thrust."""
+        self.after_tick: Callable[[int], None] = lambda _: None
+        """Is given the time once a command has gone, or would have."""
+        self._reason = ""
 
     @property
     def ending(self) -> str:
-        return (
-            self.authority and self.authority.lost
-        ) or "the setpoints may have stopped arriving for longer than the autopilot's time-out"
+        lapse = "the setpoints may have stopped arriving for longer than the autopilot's time-out"
+        return (self.authority and self.authority.lost) or self._reason or lapse
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self._reason)
+
+    def end(self, reason: str) -> None:
+        """End the flight before its next tick, as a failure."""
+        self._reason = self._reason or reason
 
     def start(self, now_ns: int) -> None:
         self._receiver.centre(self._keeps_north)
@@ -47,8 +59,8 @@ class MavlinkLink:
     def warm_up(self, now_ns: int) -> None:
         """Take in what came during the sleep, and run the rest of the path on scratch copies."""
         self._session.poll(now_ns)
-        writer, reader, vehicle = self._rehearsal
-        for frame in reader.frames(writer.frame(LOCAL_POSITION_NED.id, self.setpoints.payload(now_ns) or b"")):
+        writer, reader, vehicle, setpoints = self._rehearsal
+        for frame in reader.frames(writer.frame(LOCAL_POSITION_NED.id, setpoints.payload(now_ns) or bytes(28))):
             vehicle.take(frame, now_ns)
 
     def read(self, now_ns: int) -> bool:
@@ -56,7 +68,7 @@ class MavlinkLink:
             return True
         self._session.poll(now_ns)
         if authority := self.authority:
-            return authority.holds(now_ns) and not authority.has_lapsed(now_ns)
+            return authority.holds(now_ns) and not (authority.has_lapsed(now_ns) or self._reason)
         target = self._session.vehicle.own_target
         if self.thrust and target and 0 <= target.thrust <= 1:
             rates_frd = target.body_roll_rate, target.body_pitch_rate, target.body_yaw_rate
@@ -69,3 +81,4 @@ class MavlinkLink:
         if self.authority and not self.authority.has_lapsed(now_ns):
             self.setpoints.send(now_ns)
         self._session.beat(now_ns)
+        self.after_tick(now_ns)

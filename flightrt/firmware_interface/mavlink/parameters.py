@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from flightrt.firmware_interface.mavlink import messages
@@ -29,22 +29,21 @@ class Parameters:
     def _is_bits(self, kind: int) -> bool:
         return self._integers_as_bits and kind != mavlink.MAV_PARAM_TYPE_REAL32
 
-    def read(self, wanted: Iterable[tuple[str, ...]]) -> dict[str, Parameter]:
-        """Each of `wanted` lists the names that one parameter has had. It is found under the first, or absent."""
-        groups = list(wanted)
-        for name in (name for names in groups for name in names):
+    def read(self, names: Collection[str]) -> dict[str, Parameter]:
+        """Those of `names` that it has."""
+        for name in names:
             self._heard.pop(name, None)
 
-        def missing() -> list[tuple[str, ...]]:
-            return [names for names in groups if self._heard.keys().isdisjoint(names)]
+        def missing() -> list[str]:
+            return [name for name in names if name not in self._heard]
 
         for _ in range(_ATTEMPTS):
-            for name in (name for names in missing() for name in names):
+            for name in missing():
                 self._session.tell(messages.PARAM_REQUEST_READ, param_id=name.encode(), param_index=-1)
                 self._session.wait(lambda name=name: name in self._heard, 0.02)  # type: ignore[misc]
             if self._session.wait(lambda: not missing(), 0.15):
                 break
-        return {names[0]: self._decode(name) for names in groups for name in names if name in self._heard}
+        return {name: self._decode(name) for name in names if name in self._heard}
 
     def _decode(self, name: str) -> Parameter:
         raw, kind = self._heard[name]
@@ -57,7 +56,7 @@ class Parameters:
         for _ in range(_ATTEMPTS):
             self._session.tell(messages.PARAM_SET, param_id=name.encode(), param_value=field, param_type=kind)
             self._session.pause(0.05)
-            stored = self.read([(name,)]).get(name)
+            stored = self.read([name]).get(name)
             if stored and math.isclose(stored.value, value, rel_tol=1e-5):
                 return True
         return False

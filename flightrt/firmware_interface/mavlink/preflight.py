@@ -9,13 +9,14 @@ from flightrt.control.suitability import describe, shortfalls
 from flightrt.control.timing import SECOND
 from flightrt.firmware_interface.mavlink.connection import FRAME_TYPES, MIN_STATE_HZ
 from flightrt.firmware_interface.mavlink.parameters import Parameter, Parameters
-from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, MotorMap, Requirement, ThrustMap
+from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, Failsafes, MotorMap, Requirement, ThrustMap
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.policies.contract import Contract
 from flightrt.runtime.actor import Actor
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY
 
+MIN_POSITION_HZ = 80  # PX4 on a board gives a nominal 100, in whole IMU samples
 MAX_DELAY_S = 0.03
 MAX_HOVER_ERROR = 0.2
 _LISTEN_S = 1.5
@@ -34,10 +35,7 @@ class Check:
 class PreflightResult:
     checks: list[Check]
     thrust: ThrustMap
-    timeout_s: float
-    """After this long without a setpoint, the autopilot acts by itself."""
-    station: int | None
-    """The system to be while commanding, so that the autopilot's failsafe watches our heartbeat."""
+    failsafes: Failsafes
     delay_s: float
     """What the link adds to the airframe's rate loop."""
 
@@ -52,29 +50,31 @@ def preflight(
     """It changes a parameter only with `set_parameters`, and only on a vehicle that is disarmed."""
     link_checks, delay_s = _measure_link(session, profile)
     store = Parameters(session, profile.integers_as_bits)
-    found = store.read([*(requirement.names for requirement in profile.requirements), *profile.facts])
+    found = store.read([*(requirement.name for requirement in profile.requirements), *profile.facts])
     parameter_checks = []
     for requirement in profile.requirements:
-        check, parameter = _require(requirement, found.get(requirement.names[0]), store, set_parameters, session)
-        parameter_checks.append(check)
-        found |= {requirement.names[0]: parameter} if parameter else {}
+        if requirement.name in found or not requirement.is_optional:
+            check, parameter = _require(requirement, found.get(requirement.name), store, set_parameters, session)
+            parameter_checks.append(check)
+            found |= {requirement.name: parameter} if parameter else {}
 
     values = {name: parameter.value for name, parameter in found.items() if math.isfinite(parameter.value)}
-    unread = [names[0] for names in profile.facts if names[0] not in values]
+    unread = [name for name in profile.facts if name not in values]
     motors = None if unread else profile.motor_map(values)
     if motors and not (0 <= motors.curve <= 1 and 0 <= motors.lowest < motors.highest <= 1):
         motors = None
     thrust = ThrustMap.of(airframe, motors or MotorMap(0.0))
-    station = int(values[profile.station_parameter]) if profile.station_parameter in values else None
+    stations = [int(values[name]) for name in profile.station_parameters if name in values]
     checks = [
         *link_checks,
         *parameter_checks,
         *_frame_checks(session, airframe),
         *_thrust_checks(profile, airframe, thrust, values.get(profile.hover_parameter) if motors else None, unread),
-        *_station_checks(session, profile, station),
+        *_station_checks(session, profile, stations),
         *_pilot_checks(actor.contract if actor else None, bool(actor and actor.backend.recurrent), airframe, delay_s),
     ]
-    return PreflightResult(checks, thrust, values.get(profile.timeout_parameter, 0.0), station, delay_s)
+    setpoint_s, station_s = (values.get(n, 0.0) for n in (profile.timeout_parameter, profile.station_timeout_parameter))
+    return PreflightResult(checks, thrust, Failsafes(setpoint_s, station_s, stations[0] if stations else None), delay_s)
 
 
 def _frame_checks(session: Session, airframe: Airframe) -> Iterator[Check]:
@@ -93,15 +93,22 @@ def _measure_link(session: Session, profile: AutopilotProfile) -> tuple[list[Che
         trips_s.append(session.round_trip_s())
         session.pause(0.1, lambda: ages_s.append(receiver.age_s))
     elapsed_s = (clock.now() - start_ns) / SECOND
-    checks = []
-    for name, stream, before in zip(
-        ("Attitude", "Position"), (receiver.attitude, receiver.position), counts, strict=True
-    ):
-        rate_hz = (stream.count - before) / elapsed_s
-        remedy = (
-            f"It needs {MIN_STATE_HZ} Hz: use a faster link, turn off its other streams, and on PX4 raise MAV_n_RATE"
-        )
-        checks.append(Check(f"{name} rate", rate_hz >= MIN_STATE_HZ * _RATE_SLACK, f"{rate_hz:.0f} Hz", remedy))
+    attitude_hz, position_hz = (
+        (stream.count - before) / elapsed_s
+        for stream, before in zip((receiver.attitude, receiver.position), counts, strict=True)
+    )
+    is_fast = attitude_hz >= MIN_STATE_HZ * _RATE_SLACK
+    remedy = "use a faster link, turn off its other streams, and on PX4 raise MAV_n_RATE"
+    why = "its estimator has no position" if not position_hz else profile.slow_position_remedy if is_fast else remedy
+    checks = [
+        Check("Attitude rate", is_fast, f"{attitude_hz:.0f} Hz", f"It needs {MIN_STATE_HZ} Hz: {remedy}"),
+        Check(
+            "Position rate",
+            position_hz >= MIN_POSITION_HZ * _RATE_SLACK,
+            f"{position_hz:.0f} Hz",
+            f"It needs {MIN_POSITION_HZ} Hz: {why}",
+        ),
+    ]
 
     rate_hz = (session.vehicle.counts[profile.mode_report.id] - reports) / elapsed_s
     remedy = "flightrt would not see the pilot take over in time: update the firmware, or try again"
@@ -118,21 +125,22 @@ def _require(
     requirement: Requirement, parameter: Parameter | None, store: Parameters, may_set: bool, session: Session
 ) -> tuple[Check, Parameter | None]:
     if parameter is None or not math.isfinite(parameter.value):
-        return Check(requirement.names[0], False, "could not be read", "Check the firmware's version"), None
-    name, value = parameter.name, parameter.value
-    if requirement.accepts(round(value, 6)):
+        return Check(requirement.name, False, "could not be read", "Check the firmware's version"), None
+    name, value = parameter.name, round(parameter.value, 6)
+    is_accepted, better = requirement.accepts(value), requirement.better(value)
+    if is_accepted and better == value:
         return Check(name, True, f"{value:g}"), parameter
-    better = requirement.better(value)
     if not may_set:
         remedy = f"Set it to {better:g}, or pass --set-parameters"
     elif session.vehicle.armed:
         remedy = "Land and disarm first: flightrt changes no parameter on an armed vehicle"
     elif store.write(parameter, better):
-        return Check(name, True, f"{better:g} (changed from {value:g}, and read back)"), replace(
-            parameter, value=better
-        )
+        changed = replace(parameter, value=better)
+        return Check(name, True, f"{better:g} (changed from {value:g}, and read back)"), changed
     else:
         remedy = f"It did not keep {better:g}; set it from a ground station"
+    if is_accepted:
+        return Check(name, True, f"{value:g}, and {better:g} would be safer"), parameter
     return Check(name, False, f"{value:g}: {requirement.risk}", remedy), parameter
 
 
@@ -154,15 +162,27 @@ def _thrust_checks(
     )
 
 
-def _station_checks(session: Session, profile: AutopilotProfile, station: int | None) -> Iterator[Check]:
-    if station is not None:
-        masked = station in session.vehicle.other_systems or not 0 < station < 256
+def _station_checks(session: Session, profile: AutopilotProfile, stations: list[int]) -> Iterator[Check]:
+    """ArduCopter obeys a joystick only from the systems that its failsafe watches."""
+    if not stations:
+        return
+    vehicle, first, name = session.vehicle, stations[0], profile.station_parameters[0]
+    if not 0 < first < 256:
+        yield Check("Failsafe source", False, f"{name} is {first}", "Set it to a number from 1 to 255")
+    elif masking := [system for system in vehicle.other_systems if first <= system <= max(stations)]:
+        remedy = (
+            "If the pilot's sticks are a radio's, give the ground station another system number. "
+            if vehicle.radio and vehicle.radio.chancount
+            else "No radio is heard, so fit one first, and then give the ground station another system number. "
+        )
         yield Check(
             "Failsafe source",
-            not masked,
-            f"system {station} is " + ("a ground station, which would hide flightrt's death" if masked else "free"),
-            f"Set {profile.station_parameter} to a number that no ground station uses, such as 250",
+            False,
+            f"system {min(masking)} is a ground station, which would hide the loss of this computer",
+            f"{remedy}A joystick on it stops working if either its number or {name} changes",
         )
+    else:
+        yield Check("Failsafe source", True, f"system {first} is free")
 
 
 def _pilot_checks(contract: Contract | None, adapts: bool, airframe: Airframe, delay_s: float) -> Iterator[Check]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flightrt.firmware_interface.mavlink.messages import Message
+from flightrt.firmware_interface.mavlink.releases import Release
 from flightrt.firmware_interface.mavlink.session import Order
 from flightrt.tracing.scalar import Scalar, clip, maximum, minimum
 from flightrt.vehicle.airframe import Airframe
@@ -13,19 +14,33 @@ from flightrt.vehicle.geometry import GRAVITY
 from flightrt.vehicle.thrust_curve import signal_for, thrust_of
 
 Values = Mapping[str, float]
+_SLOW_YAW_S = 0.5
 
 
 @dataclass(frozen=True)
 class Requirement:
     """A parameter that has to be right before flightrt commands."""
 
-    names: tuple[str, ...]
-    """Its name, and any that it has in other releases."""
+    name: str
     accepts: Callable[[float], bool]
     better: Callable[[float], float]
-    """The value to set in place of one that is not accepted."""
+    """The value to set in place of the one that it has."""
     risk: str
     """What happens otherwise."""
+    is_optional: bool = False
+    """Some builds lack it, together with what it sets."""
+
+
+def exactly(name: str, wanted: float, risk: str, *, is_optional: bool = False) -> Requirement:
+    return Requirement(name, lambda value: value == wanted, lambda _: wanted, risk, is_optional)
+
+
+def shortest(name: str, least_s: float, most_s: float, risk: str) -> Requirement:
+    """A time-out. One up to `most_s` still flies, and is shortened whenever parameters may be set."""
+    return Requirement(name, lambda value: least_s <= value <= most_s, lambda _: least_s, risk)
+
+
+KEEPS_LAST_RATES = "if this computer loses power, it flies the last body rates for that long"
 
 
 @dataclass(frozen=True)
@@ -47,6 +62,7 @@ class MotorMap:
 @dataclass(frozen=True)
 class AutopilotProfile:
     name: str
+    release: Release
     mode_names: Mapping[int, str]
     ours: int
     """The mode in which it obeys our setpoints."""
@@ -56,8 +72,8 @@ class AutopilotProfile:
     after_takeoff: int
     holding: frozenset[int]
     """The modes that a flying vehicle may be taken from."""
-    undisturbed: frozenset[int] | None
-    """If our exit sets off a failsafe, the modes that it leaves as they are."""
+    undisturbed: frozenset[int]
+    """If our exit sets off a failsafe, the modes that it leaves as they are in the air."""
     set_mode: Callable[[int], Order]
     before_arming: Callable[[float, float], Order]
     after_arming: Callable[[float], Order | None]
@@ -66,20 +82,44 @@ class AutopilotProfile:
     """How long setpoints must flow before it will enter our mode."""
     mode_report: Message
     min_mode_hz: float
+    asks_for_mode: bool
+    """It will not stream `mode_report` often enough, so each one is asked for."""
     integers_as_bits: bool
     requirements: tuple[Requirement, ...]
-    facts: tuple[tuple[str, ...], ...]
-    """Further parameters to read, for the four below."""
+    facts: tuple[str, ...]
+    """Further parameters to read, for those below."""
     motor_map: Callable[[Values], MotorMap]
     hover_parameter: str
     timeout_parameter: str
-    station_parameter: str | None
-    """Names the system whose heartbeats its failsafe watches, if that is how it learns that we have died."""
+    slow_position_remedy: str
+    smoothing_s: float
+    """Of our setpoints: the least that keeps its motors calm, on stock gains and with rotors that shake."""
+    heading_gain: float
+    """Our gain on heading, times the half-rise time of its yaw loop."""
+    station_parameters: tuple[str, ...] = ()
+    """The first and perhaps the last system whose heartbeats its failsafe watches, if that is how it misses us."""
+    station_timeout_parameter: str = ""
     max_heading_per_s: float = math.inf
     """The stiffest hold on heading that may be closed round its yaw loop."""
+    is_local: bool = False
+    """It has a local position only, so it cannot take off or hold in its automatic modes."""
+
+    def heading_per_s(self, yaw_half_rise_s: float | None) -> float:
+        """A yaw loop that has not been measured is taken for a slow one."""
+        return min(self.heading_gain / (yaw_half_rise_s or _SLOW_YAW_S), self.max_heading_per_s)
 
     def mode_name(self, mode: int) -> str:
         return self.mode_names.get(mode, f"mode {mode}")
+
+
+@dataclass(frozen=True)
+class Failsafes:
+    """How the autopilot learns that we have gone."""
+
+    setpoint_timeout_s: float
+    station_timeout_s: float
+    station: int | None
+    """The system to be while commanding, so that it watches our heartbeat."""
 
 
 MIN_THRUST_M_S2 = 0.1 * GRAVITY  # with none, an autopilot has no torque either, and may think that it has landed

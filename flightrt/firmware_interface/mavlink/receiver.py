@@ -6,7 +6,7 @@ from flightrt.compiler.calls import Function
 from flightrt.compiler.routines import compile_routines
 from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.firmware_interface.mavlink.alignment import Alignment, Inbox, align
-from flightrt.tracing.records import Struct, allocate, load, store
+from flightrt.tracing.records import Struct, allocate, store
 from flightrt.tracing.routine import trace
 from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.state import Pose, State
@@ -50,12 +50,12 @@ class Stream:
 class StateReceiver:
     def __init__(self) -> None:
         self.state, self.pose = allocate(State()), allocate(Pose())
-        inbox, self._alignment = allocate(Inbox()), allocate(Alignment())
+        inbox, self.alignment = allocate(Inbox()), allocate(Alignment())
         self._attitude_arrival, self._position_arrival = inbox.attitude_arrival, inbox.position_arrival
         self.attitude = Stream(inbox.attitude, self._attitude_arrival)
         self.position = Stream(inbox.position, self._position_arrival)
-        self._swing = self._alignment.swing
-        self._align = _compiled().bind(inbox, self._alignment, self.state, self.pose).run
+        self._swing = self.alignment.swing
+        self._align = _compiled().bind(inbox, self.alignment, self.state, self.pose).run
 
     def refresh(self, now_ns: int) -> None:
         """Put what has arrived into `state` and `pose`."""
@@ -65,24 +65,24 @@ class StateReceiver:
 
     def centre(self, keep_north: bool = False) -> None:
         """Make where the vehicle is the origin and the autopilot's present north ours, and count jumps from here."""
-        store(self._alignment.turn, Quat())
+        store(self.alignment.turn, Quat())
         self._align()
-        shift_w = self._alignment.shift_w
-        store(shift_w, load(shift_w, Vec3()) - load(self.pose.position_w, Vec3()))
-        self._alignment.jumps, self._alignment.keeps_north = 0, keep_north
+        shift_w = self.alignment.shift_w
+        store(shift_w, Vec3.of(shift_w) - Vec3.of(self.pose.position_w))
+        self.alignment.jumps, self.alignment.keeps_north = 0, keep_north
         self._align()
 
     def heading_jump(self) -> Quat | None:
         """While north is kept: what the autopilot's own heading has jumped by since the last call, if it has."""
         if not self._swing.z:
             return None
-        jump = load(self._swing, Quat())
+        jump = Quat.of(self._swing)
         store(self._swing, Quat())
         return jump
 
     @property
     def jumps(self) -> int:
-        return int(self._alignment.jumps)
+        return int(self.alignment.jumps)
 
     @property
     def age_s(self) -> float:

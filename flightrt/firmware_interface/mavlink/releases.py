@@ -1,5 +1,6 @@
 """The autopilot releases that flightrt commands, and all that differs between them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -24,6 +25,16 @@ class Version:
         """From AUTOPILOT_VERSION's `flight_sw_version`."""
         major, minor, patch, stage = packed.to_bytes(4, "big")
         return Version(major, minor, patch, is_development=stage < 64)
+
+    @staticmethod
+    def parse(text: str) -> "Version":
+        if not (match := re.fullmatch(r"(\d\d?)\.(\d\d?)(?:\.(\d\d?))?(-dev)?", text, re.ASCII)):
+            raise InputError(f"{text} is no version", "Write it as 4.6, 4.6.2 or 4.8.0-dev")
+        # With no patch, any line's is one that is commanded.
+        return Version(int(match[1]), int(match[2]), int(match[3] or 2), bool(match[4]))
+
+    def pack(self) -> int:
+        return int.from_bytes(bytes([self.major, self.minor, self.patch, 0 if self.is_development else 255]), "big")
 
     def __str__(self) -> str:
         return f"{self.major}.{self.minor}.{self.patch}{'-dev' * self.is_development}"

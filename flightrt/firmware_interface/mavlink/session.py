@@ -1,5 +1,6 @@
 """Talking to one autopilot. `poll`, `send` and `beat` never block; the rest wait, and are for outside the tick."""
 
+import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,7 +17,8 @@ COMPONENT = mavlink.MAV_COMP_ID_ONBOARD_COMPUTER
 _STRANGER = 254  # our system until the vehicle's is known; never 255, which ArduPilot takes for its ground station
 _HEARTBEAT_NS = 250 * MILLISECOND
 _PROBE_NS, _REPROBE_NS, _DOUBT_NS = 50 * MILLISECOND, 15 * MILLISECOND, 100 * MILLISECOND
-_POLL_NS = 2 * MILLISECOND
+_POLL_NS, _ASK_NS = 2 * MILLISECOND, 50 * MILLISECOND
+_FRESH_S = 0.025
 _ATTEMPTS = 12  # noise that looks like a long frame can swallow several in a row
 _MAX_READS = 256  # in one poll, so that a flood cannot hold up a tick for ever
 _BEAT = messages.HEARTBEAT.encode(
@@ -39,10 +41,21 @@ class Order:
     parameters: tuple[float, ...]
 
 
+class Turns(ctypes.Structure):
+    """Whose turn it is on a link that is shared with a standby process. Each field has one writer."""
+
+    _fields_ = (
+        ("alive_ns", ctypes.c_int64),  # when we last polled
+        ("count", ctypes.c_int64),  # the standby adds one as it takes the link, and one as it gives it back
+    )
+
+
 class Session:
-    def __init__(self, transport: Transport, clock: Clock, key: bytes | None = None, system: int | None = None) -> None:
+    def __init__(
+        self, transport: Transport, clock: Clock, key: bytes | None = None, system: int | None = None, link: int = 0
+    ) -> None:
         self.transport, self.clock = transport, clock
-        self.signer = Signer(key) if key else None
+        self.signer = Signer(key, link) if key else None
         self.reader, self.writer = Reader(self.signer), Writer(_STRANGER, COMPONENT, self.signer)
         self.vehicle = Telemetry(system)
         self.stopping = False
@@ -50,7 +63,17 @@ class Session:
         self.is_beating = True
         self.is_probing = False
         """Whether `beat` also asks for echoes, which are the only sign that what we send arrives."""
-        self._beat_ns = self._revived_ns = self._probed_ns = self._doubted_ns = NEVER
+        self.is_station = False
+        """The autopilot's failsafe watches our heartbeat, and will act when that stops."""
+        self.asks_for_mode = False
+        self.while_waiting: list[Callable[[int], None]] = []
+        """Each is given the time on each poll of any wait."""
+        self.beat_ns = self._revived_ns = self._probed_ns = self._doubted_ns = self._asked_ns = NEVER
+        self.share(Turns(), lambda: None)
+
+    def share(self, turns: Turns, await_turn: Callable[[], None]) -> None:
+        """`await_turn` is called on finding that the standby has taken the link, and returns once it is ours again."""
+        self._turns, self._turn, self._await_turn = turns, turns.count, await_turn
 
     @property
     def knows_mode(self) -> bool:
@@ -58,19 +81,38 @@ class Session:
         return self.vehicle.mode_ns > self._doubted_ns
 
     def poll(self, now_ns: int) -> None:
+        turns = self._turns
+        turns.alive_ns = now_ns
+        if turns.count != self._turn:
+            now_ns = self._resume()
         receive, frames, take = self.transport.receive, self.reader.frames, self.vehicle.take
         if now_ns - self.vehicle.answered_ns > _DOUBT_NS:
             self._doubted_ns = now_ns
         for _ in range(_MAX_READS):
-            if not (data := receive()):
+            if turns.count != self._turn or not (data := receive()):
                 break
             for frame in frames(data):
                 if take(frame, now_ns):
                     self.transport.keep_peer()
         self.vehicle.receiver.refresh(now_ns)
 
+    def doubt(self) -> None:
+        """Frames may have been lost, so a change of mode may have been."""
+        self._doubted_ns = self.clock.now()
+
+    def _resume(self) -> int:
+        """The standby has read what came meanwhile, so the state is as old as our stall until more comes."""
+        self._await_turn()
+        self._turn, receiver = self._turns.count, self.vehicle.receiver
+        self.doubt()
+        hooks, self.while_waiting = self.while_waiting, []
+        self.wait(lambda: receiver.age_s < _FRESH_S, _FRESH_S, interruptible=False)
+        self.while_waiting = hooks
+        return self.clock.now()
+
     def send(self, message: Message, payload: bytes) -> bool:
-        return self.transport.send(self.writer.frame(message.id, payload))
+        frame = self.writer.frame(message.id, payload)
+        return self._turns.count == self._turn and self.transport.send(frame)
 
     def tell(self, message: Message, **fields: object) -> None:
         """Send a message that is addressed to the vehicle."""
@@ -79,9 +121,8 @@ class Session:
 
     def beat(self, now_ns: int) -> None:
         """Only the thread that flies calls this, so our heartbeat stops if that does."""
-        if self.is_beating and now_ns - self._beat_ns >= _HEARTBEAT_NS:
-            self._beat_ns = now_ns
-            self.send(messages.HEARTBEAT, _BEAT)
+        if self.is_beating and now_ns - self.beat_ns >= _HEARTBEAT_NS:
+            self.send_heartbeat(now_ns)
         # Seldom while they are answered, since an autopilot may forward each one over a slow radio.
         if (
             self.is_probing
@@ -89,14 +130,27 @@ class Session:
             and now_ns - self.vehicle.answered_ns >= _PROBE_NS
         ):
             self._probe(now_ns)
+        if self.asks_for_mode and now_ns - self._asked_ns >= _ASK_NS:
+            self._asked_ns = now_ns
+            self.request(messages.HEARTBEAT)
+
+    def send_heartbeat(self, now_ns: int) -> None:
+        self.beat_ns = now_ns
+        self.send(messages.HEARTBEAT, _BEAT)
+
+    def request(self, message: Message) -> None:
+        """Ask for one of `message`."""
+        self.tell(messages.COMMAND_LONG, command=mavlink.MAV_CMD_REQUEST_MESSAGE, param1=message.id)
 
     def wait(self, done: Callable[[], object], timeout_s: float, *, interruptible: bool = True) -> bool:
         """Keep the link alive until `done()` holds, which gives True, or the time is up."""
         clock = self.clock
         now_ns = clock.now()
-        end_ns = now_ns + round(timeout_s * SECOND)
+        end_ns = now_ns + timeout_s * SECOND
         while True:
             self.poll(now_ns)
+            for hook in self.while_waiting:
+                hook(now_ns)
             if interruptible and self.stopping:
                 raise Stopped
             if done():

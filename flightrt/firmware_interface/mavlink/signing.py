@@ -12,7 +12,6 @@ from flightrt.files import read_file
 SIGNATURE_BYTES = 13
 _EPOCH_S = 1_420_070_400  # 2015-01-01
 _TICKS_PER_S = 100_000
-_LINK_ID = b"\0"
 
 
 def read_key(path: Path) -> bytes:
@@ -25,8 +24,9 @@ def read_key(path: Path) -> bytes:
 
 
 class Signer:
-    def __init__(self, key: bytes) -> None:
-        self._key = key
+    def __init__(self, key: bytes, link: int = 0) -> None:
+        """An autopilot keeps the stamps of each `link` apart, so two processes that take turns need one each."""
+        self._key, self._link = key, bytes([link])
         self._stamp = 0
         self._newest: dict[tuple[int, int, int], int] = {}
 
@@ -38,7 +38,7 @@ class Signer:
 
     def sign(self, frame: bytes) -> bytes:
         self._stamp = self._now() + 1
-        frame += _LINK_ID + self._stamp.to_bytes(6, "little")
+        frame += self._link + self._stamp.to_bytes(6, "little")
         return frame + self._digest(frame)
 
     def accepts(self, frame: bytes, system: int, component: int) -> bool:

@@ -1,7 +1,9 @@
 """What one vehicle has said about itself, from the frames on a link. Other systems' frames change nothing."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from flightrt.control.timing import MILLISECOND
@@ -9,9 +11,10 @@ from flightrt.firmware_interface.mavlink import messages
 from flightrt.firmware_interface.mavlink.framing import Frame
 from flightrt.firmware_interface.mavlink.messages import mavlink, text_of
 from flightrt.firmware_interface.mavlink.receiver import StateReceiver
+from flightrt.firmware_interface.mavlink.releases import Version
 
 NEVER = -(2**62)
-_REORDERING_NS = 100 * MILLISECOND
+_REORDERING_NS, _RADIO_LASTS_NS = 100 * MILLISECOND, 500 * MILLISECOND
 
 
 class Telemetry:
@@ -27,8 +30,15 @@ class Telemetry:
         self.mode = -1
         self.armed = self.ready_to_arm = self._is_critical = self._is_overridden = False
         self.landed_state: int = mavlink.MAV_LANDED_STATE_UNDEFINED
-        self.height_m: float | None = None
-        """Above the place where it was armed."""
+        self.version: Version | None = None
+        self.has_global_position = False
+        self.has_local_position: bool | None = None
+        """By its estimator's own report, if it gives one."""
+        self._height_m: float | None = None
+        self._ground_m = 0.0
+        self.radio: Any = None
+        """The latest RC_CHANNELS."""
+        self.radio_ns, self._radio_has_failed = NEVER, False
         self.altitude_m = 0.0
         self.own_target: Any = None
         """The latest ATTITUDE_TARGET: what the autopilot is asking of its rate loop."""
@@ -38,6 +48,8 @@ class Telemetry:
         self.texts: deque[str] = deque(maxlen=8)
         self.on_text: Callable[[str], None] = lambda _: None
         """Gets each text, or each piece of a long one, as it arrives. That may be within a tick."""
+        self.on_sample: Callable[[int, bytes, int], None] = lambda *_: None
+        """Gets the id, the payload and the time of each IMU reading, motor output and `own_target`."""
         self.probes: deque[int] = deque(maxlen=64)
         """When our latest TIMESYNC requests were sent, which is also what they carry."""
         self.answered_ns = NEVER
@@ -58,11 +70,37 @@ class Telemetry:
             messages.GLOBAL_POSITION_INT.id: self._height,
             messages.ATTITUDE_TARGET.id: self._target,
             messages.TIMESYNC.id: self._timesync,
+            messages.AUTOPILOT_VERSION.id: self._version,
+            messages.ALTITUDE.id: self._altitude,
+            messages.ESTIMATOR_STATUS.id: self._estimator,
+            messages.RC_CHANNELS.id: self._radio,
+            messages.SCALED_IMU.id: partial(self._sample, messages.SCALED_IMU.id),
+            messages.SERVO_OUTPUT_RAW.id: partial(self._sample, messages.SERVO_OUTPUT_RAW.id),
         }
 
     @property
     def is_airborne(self) -> bool:
         return self.armed and self.landed_state == mavlink.MAV_LANDED_STATE_IN_AIR
+
+    @property
+    def is_down(self) -> bool:
+        """By a report of its own, and never for want of one."""
+        return self.landed_state == mavlink.MAV_LANDED_STATE_ON_GROUND or bool(self.beats and not self.armed)
+
+    @property
+    def beats(self) -> int:
+        return self.counts[messages.HEARTBEAT.id]
+
+    @property
+    def height_m(self) -> float | None:
+        """Above the place where it was armed."""
+        return None if self._height_m is None else self._height_m - self._ground_m
+
+    def pulse_us(self, channel: int, now_ns: int) -> int | None:
+        """None unless the radio is giving that channel."""
+        is_live = now_ns - self.radio_ns < _RADIO_LASTS_NS and not self._radio_has_failed
+        width_us = getattr(self.radio, f"chan{channel}_raw") if is_live else 0
+        return width_us if 800 <= width_us <= 2200 else None
 
     @property
     def in_failsafe(self) -> bool:
@@ -112,7 +150,8 @@ class Telemetry:
             self._is_overridden = report.intended_custom_mode not in (0, report.custom_mode)
 
     def _ack(self, payload: bytes, _: int) -> None:
-        self.acks.append(messages.COMMAND_ACK.decode(payload))
+        if (ack := messages.COMMAND_ACK.decode(payload)).command != mavlink.MAV_CMD_REQUEST_MESSAGE:
+            self.acks.append(ack)
 
     def _parameter(self, payload: bytes, _: int) -> None:
         value = messages.PARAM_VALUE.decode(payload)
@@ -127,18 +166,42 @@ class Telemetry:
         self._next_chunk = chunk.id, chunk.chunk_seq + 1
 
     def _status(self, payload: bytes, _: int) -> None:
-        health = messages.SYS_STATUS.decode(payload).onboard_control_sensors_health
+        status = messages.SYS_STATUS.decode(payload)
+        health, present = status.onboard_control_sensors_health, status.onboard_control_sensors_present
         self.ready_to_arm = bool(health & mavlink.MAV_SYS_STATUS_PREARM_CHECK)
+        self._radio_has_failed = bool(present & ~health & mavlink.MAV_SYS_STATUS_SENSOR_RC_RECEIVER)
 
     def _landed(self, payload: bytes, _: int) -> None:
         self.landed_state = messages.EXTENDED_SYS_STATE.decode(payload).landed_state
 
     def _height(self, payload: bytes, _: int) -> None:
         place = messages.GLOBAL_POSITION_INT.decode(payload)
-        self.height_m, self.altitude_m = place.relative_alt / 1000, place.alt / 1000
+        self._height_m, self._ground_m, self.altitude_m = place.relative_alt / 1000, 0.0, place.alt / 1000
+        self.has_global_position = True
 
-    def _target(self, payload: bytes, _: int) -> None:
+    def _altitude(self, payload: bytes, _: int) -> None:
+        """With no global position PX4 may have no home, and then it counts from its estimator's origin."""
+        if not self.has_global_position and math.isfinite(up_m := messages.ALTITUDE.decode(payload).altitude_relative):
+            self._height_m = up_m
+            if self.landed_state == mavlink.MAV_LANDED_STATE_ON_GROUND:
+                self._ground_m = up_m
+
+    def _estimator(self, payload: bytes, _: int) -> None:
+        flags = messages.ESTIMATOR_STATUS.decode(payload).flags
+        self.has_local_position = bool(flags & (mavlink.ESTIMATOR_POS_HORIZ_REL | mavlink.ESTIMATOR_POS_HORIZ_ABS))
+
+    def _version(self, payload: bytes, _: int) -> None:
+        self.version = Version.unpack(messages.AUTOPILOT_VERSION.decode(payload).flight_sw_version)
+
+    def _radio(self, payload: bytes, now_ns: int) -> None:
+        self.radio, self.radio_ns = messages.RC_CHANNELS.decode(payload), now_ns
+
+    def _sample(self, number: int, payload: bytes, now_ns: int) -> None:
+        self.on_sample(number, payload, now_ns)
+
+    def _target(self, payload: bytes, now_ns: int) -> None:
         self.own_target = messages.ATTITUDE_TARGET.decode(payload)
+        self.on_sample(messages.ATTITUDE_TARGET.id, payload, now_ns)
 
     def _timesync(self, payload: bytes, _: int) -> None:
         if (sync := messages.TIMESYNC.decode(payload)).tc1 and sync.ts1 in self.probes:

@@ -101,7 +101,7 @@ def analyze(log: FlightLog) -> FlightAnalysis:
     late, error_m = slice(len(ticks) // 2, None), np.linalg.norm(error_w(ticks), axis=1)
     is_timed = bool(len(ticks)) and not log.facts.lockstep
     ending, failed = _ending(log)
-    finished = failed is False and ending != STOPPED and not log.is_part
+    finished = failed is False and ending != STOPPED and not (log.is_part or log.facts.part)
     actor_rmse_m = _rms(error_m[late][ticks["cause"][late] == Fault.NONE])
     return FlightAnalysis(
         ending,
@@ -189,7 +189,7 @@ def _ending(log: FlightLog) -> tuple[str, bool | None]:
             return event.text.partition("\n")[0], event.level is Level.ERROR
     if len(log.ticks) and (abort := log.ticks["abort"][-1]):
         return f"Flight failed: {Abort(abort)}", True
-    if log.is_part:
+    if log.is_part or any(event.kind == "part" for event in log.events):
         return "This is a part of the flight", False
     return f"The log {'does not say' if log.closed else 'stops short of'} how the flight ended", None
 

@@ -29,7 +29,7 @@ class Event:
     """From the first tick, and so negative before it."""
     level: Level
     kind: str
-    """takeover, handback, latch, dropped, mission, preflight, autopilot, end or handover."""
+    """takeover, handback, latch, dropped, mission, preflight, autopilot, part, end or handover."""
     text: str
 
 

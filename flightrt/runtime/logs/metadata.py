@@ -26,7 +26,12 @@ class FlightStart(Config):
     started_ns: int = Field(default=0, ge=0, lt=2**62)
     """Since 1970."""
     rate_half_rise_s: float | None = None
-    """The airframe's, with the link's delay."""
+    delay_s: float | None = None
+    """These two are the airframe's, with what the link adds."""
+    envelope: _Envelope | None = None
+    hand_back_envelope: _Envelope | None = None
+    outer_envelope: _Envelope | None = None
+    """Through an autopilot, these three are fitted to the height and the space that the vehicle has."""
 
 
 class LogMetadata(FlightStart):
@@ -51,6 +56,8 @@ class LogMetadata(FlightStart):
     rate_hz: float = Field(ge=MIN_RATE_HZ, le=MAX_RATE_HZ)
     deadline_ns: int
     duration_s: float
+    part: int | None = None
+    """A flight with no set end is logged in numbered parts, each of which counts its ticks and its time from 0."""
     lockstep: bool
     injections: str
     goto: _Json[tuple[float, float, float]] | None = None
@@ -60,8 +67,6 @@ class LogMetadata(FlightStart):
     fallback: bool
     envelope: _Envelope
     """The actor's."""
-    hand_back_envelope: _Envelope | None = None
-    outer_envelope: _Envelope | None = None
     gains: _Json[dict[str, float]] | None = None
     """By name, and not as `Gains`, so that a log outlives the PID that flew it."""
 

@@ -1,12 +1,19 @@
 """The flight log, written as MCAP by another process, so that no disk can delay a tick."""
 
 import errno
+import math
 import os
+import shutil
 import threading
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.runtime.child import Child
 from flightrt.runtime.clock import Clock
@@ -16,6 +23,9 @@ from flightrt.runtime.logs.metadata import FlightStart, LogMetadata, encode_meta
 from flightrt.runtime.ring import Ring
 from flightrt.tracing.records import Struct
 
+PART_S = 600
+_SPARE_BYTES = 500 * 2**20
+_COUNTED = ("flown_ns", "index", "deadline_misses")
 _FLUSH_S, _SYNC_S = 0.25, 1.0
 _START_S, _FINISH_S = 10.0, 20.0
 
@@ -39,7 +49,9 @@ class Recorder:
         except OSError as error:
             raise InputError(f"Cannot create the log {path}: {error.strerror}", "Give --log another name") from None
         try:
-            self._child = Child(_record, file, ring.descriptor, metadata, descriptors=[file, ring.descriptor])
+            self._child = Child(
+                _record, file, path.absolute(), ring.descriptor, metadata, descriptors=[file, ring.descriptor]
+            )
         finally:
             os.close(file)
 
@@ -77,37 +89,71 @@ class Recorder:
         return Log(str(self._path), shared.recorded, shared.written - shared.recorded, error) if self._is_kept else None
 
 
-def _record(file: int, descriptor: int, metadata: LogMetadata) -> None:
+def _record(file: int, path: Path, descriptor: int, metadata: LogMetadata) -> None:
+    ring = Ring(metadata.shape, descriptor)
+    try:
+        parts = [path]
+        while not _record_part(file, ring, metadata):
+            metadata = metadata.model_copy(update={"part": (metadata.part or 1) + 1})
+            _make_room(parts)
+            parts.append(path.with_stem(f"{path.stem}.part{metadata.part}"))
+            file = os.open(parts[-1], os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    except OSError as error:
+        ring.shared.error_number = error.errno or -1
+
+
+def _record_part(file: int, ring: Ring, metadata: LogMetadata) -> bool:
+    """True if the flight ended in it. A writer's index grows, so a new part is also what keeps memory flat."""
     from flightrt.runtime.logs.writer import LogWriter
 
-    ring = Ring(metadata.shape, descriptor)
     shared, done = ring.shared, threading.Event()
-    try:
-        with os.fdopen(file, "wb") as stream:
-            writer = LogWriter(stream, tick_format.tick_type(metadata.shape), encode_metadata(metadata))
+    with os.fdopen(file, "wb") as stream, ExitStack() as stack:
+        writer = LogWriter(stream, tick_format.tick_type(metadata.shape), encode_metadata(metadata))
+        writer.flush()
+        threading.Thread(target=_keep_synced, args=(file, shared, done), daemon=True).start()
+        stack.callback(done.set)
+        started_ns, is_last, is_full, shared.ready = 0, False, False, True
+        before = dict.fromkeys(_COUNTED, 0)
+        while not (is_last or is_full):
+            _pause(ring)
+            is_last, ticks = shared.finished, tick_format.pack(ring.take())
+            if len(ticks) and not started_ns:
+                before = {name: int(ticks[name][0]) for name in _COUNTED} if (metadata.part or 1) > 1 else before
+                started_ns = shared.started_ns + before["flown_ns"]
+                writer.add_metadata(encode_metadata(_start(shared, started_ns, has_autopilot=bool(metadata.role))))
+            for name, count in before.items():
+                ticks[name] -= count
+            writer.add_ticks(ticks, started_ns)
+            writer.add_samples(ring.take_samples() if started_ns else [], started_ns)
+            for event in _noted_events(ring):
+                writer.add_event(event, 0)
             writer.flush()
-            threading.Thread(target=_keep_synced, args=(file, shared, done), daemon=True).start()
-            started_ns, is_last, shared.ready = 0, False, True
-            while not is_last:
-                _pause(ring)
-                is_last, ticks = shared.finished, tick_format.pack(ring.take())
-                if len(ticks) and not started_ns:
-                    started_ns = shared.started_ns
-                    start = FlightStart(started_ns=started_ns, rate_half_rise_s=shared.rate_half_rise_s)
-                    writer.add_metadata(encode_metadata(start))
-                writer.add_ticks(ticks, started_ns)
-                for event in _noted_events(ring):
-                    writer.add_event(event, 0)
-                writer.flush()
-                shared.recorded += len(ticks)
-            writer.finish()
-            stream.flush()
-            done.set()
-            _sync(file, shared)
-    except OSError as error:
-        shared.error_number = error.errno or -1
-    finally:
+            shared.recorded += len(ticks)
+            is_full = bool(metadata.part and len(ticks) and ticks["flown_ns"][-1] >= PART_S * SECOND)
+            is_full &= not shared.finished and shared.written > shared.taken
+        if is_full:
+            words = f"The flight goes on in part {(metadata.part or 1) + 1}"
+            writer.add_event(Event(int(ticks["flown_ns"][-1]), Level.INFO, "part", words), started_ns)
+        writer.finish()
+        stream.flush()
         done.set()
+        _sync(file, shared)
+    return is_last
+
+
+def _start(shared: Struct, started_ns: int, has_autopilot: bool) -> FlightStart:
+    names = "hand_back_envelope", "envelope", "outer_envelope"
+    flown: dict[str, Any] = {}
+    if has_autopilot and math.isfinite(shared.envelopes[0].height_m):  # a watch has none
+        limits = (np.frombuffer(envelope, np.float32) for envelope in shared.envelopes)
+        flown = {name: tuple(float(str(x)) for x in values) for name, values in zip(names, limits, strict=True)}
+    return FlightStart(started_ns=started_ns, rate_half_rise_s=shared.rate_half_rise_s, delay_s=shared.delay_s, **flown)
+
+
+def _make_room(parts: list[Path]) -> None:
+    """Rather than lose what is to come, lose the oldest of this flight's own parts. The latest always stays."""
+    while len(parts) > 1 and shutil.disk_usage(parts[-1].parent).free < _SPARE_BYTES:
+        parts.pop(0).unlink(missing_ok=True)
 
 
 def _pause(ring: Ring) -> None:

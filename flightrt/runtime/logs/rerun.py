@@ -161,7 +161,8 @@ def _again(
 
 def _vehicle(log: FlightLog) -> Vehicle:
     vehicle = log.facts.airframe.vehicle()
-    return replace(vehicle, rate_half_rise_s=log.facts.rate_half_rise_s or vehicle.rate_half_rise_s)
+    half_rise_s, delay_s = log.facts.rate_half_rise_s or vehicle.rate_half_rise_s, log.facts.delay_s or vehicle.delay_s
+    return replace(vehicle, rate_half_rise_s=half_rise_s, delay_s=delay_s)
 
 
 def _for_each(rows: np.ndarray, given: Struct, run: Callable[[], None], taken: Struct) -> np.ndarray:

@@ -9,6 +9,7 @@ from mcap.writer import Writer
 from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.runtime.logs import events as log_events
 from flightrt.runtime.logs import tick_format
+from flightrt.runtime.logs.autopilot_samples import BY_MESSAGE
 from flightrt.runtime.logs.events import Event, encode_event, tick_events
 
 _POSE_TOPIC, _POSE_EVERY_NS = "/pose", 20 * MILLISECOND
@@ -40,6 +41,7 @@ class LogWriter:
             )
         )
         self._last: np.void | None = None
+        self._sample_channels: dict[int, int] = {}
 
     def add_metadata(self, metadata: dict[str, str]) -> None:
         self._writer.add_metadata(tick_format.METADATA, metadata)
@@ -65,6 +67,16 @@ class LogWriter:
         for when_ns, pose in zip(times_ns[due].tolist(), poses.tolist(), strict=True):
             add(self._poses, when_ns, _POSE.pack(*divmod(when_ns, SECOND), 5, b"world", 4, b"body", *pose), when_ns)
         self._last = ticks[-1]
+
+    def add_samples(self, samples: list[tuple[int, int, bytes]], started_ns: int) -> None:
+        """Those of a kind stay together. A log has a topic only for the kinds that came."""
+        writer, channels = self._writer, self._sample_channels
+        for when_ns, message, payload in sorted(samples, key=lambda sample: sample[1]):
+            kind = BY_MESSAGE[message]
+            if message not in channels:
+                schema = writer.register_schema(f"flightrt/{kind.name}", "ros1msg", tick_format.schema(kind.dtype))
+                channels[message] = writer.register_channel(kind.topic, "ros1", schema)
+            writer.add_message(channels[message], when_ns, kind.encode(when_ns - started_ns, payload), when_ns)
 
     def flush(self) -> None:
         self._writer.flush()  # type: ignore[no-untyped-call]

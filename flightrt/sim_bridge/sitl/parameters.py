@@ -29,12 +29,12 @@ def parameters_for(
     gps_delay_ms = max(errors.gps_delay_ns // MILLISECOND, 1)  # to ArduCopter, 0 means the driver's default
     if release.autopilot is Autopilot.ARDUPILOT:
         # The strongest gust takes 31 degrees of lean, and the stock limit is 30.
-        values = {"ANGLE_MAX": 45 if release.always_limits_turning else 4500, "GPS1_DELAY_MS": gps_delay_ms}
+        values: Parameters = {"ANGLE_MAX": 45 if release.always_limits_turning else 4500, "GPS1_DELAY_MS": gps_delay_ms}
         parameters = _ardupilot(airframe, motors) | values | _ARDUPILOT_SITL
         tuning = _rate_gains(airframe, motors, ("ATC_RAT_RLL", "ATC_RAT_PIT", "ATC_RAT_YAW")) | _ARDUPILOT_FILTERS
     else:
         parameters = _px4(airframe, motors, "HIL_ACT" if board else "PWM_MAIN") | ({} if board else _PX4_SITL)
-        parameters |= _PX4_MOCAP if indoors else {"SENS_GPS0_DELAY": gps_delay_ms}
+        parameters.update(_PX4_MOCAP if indoors else {"SENS_GPS0_DELAY": gps_delay_ms})
         tuning = _rate_gains(airframe, motors, ("MC_ROLLRATE", "MC_PITCHRATE", "MC_YAWRATE"))
     return {release.parameter(name): value for name, value in (parameters | tuning if tuned else parameters).items()}
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.sim_bridge.mismatch import Noise
-from flightrt.tracing.records import Struct, load
+from flightrt.tracing.records import Struct
 from flightrt.vehicle.geometry import Quat, Vec3
 
 _TONE_HZ = 83.0
@@ -75,8 +75,8 @@ class Sensors:
     def sample(self, state: Struct, rotors_g: NDArray[np.float64], time_ns: int) -> None:
         """`state` has the IMU's white noise already. `rotors_g` is each rotor's thrust over that of a hover."""
         errors, random, rotation = self.errors, self._random, state.rotation
-        self.rates_b, self.specific_force_b = load(rotation.rates_b, Vec3()), load(rotation.specific_force_b, Vec3())
-        self.attitude, self.position_w = load(rotation.attitude, Quat()), load(state.translation.position_w, Vec3())
+        self.rates_b, self.specific_force_b = Vec3.of(rotation.rates_b), Vec3.of(rotation.specific_force_b)
+        self.attitude, self.position_w = Quat.of(rotation.attitude), Vec3.of(state.translation.position_w)
         if errors.accelerometer_tones_m_s2:
             # Thrust and shaking both go with the square of a rotor's speed.
             self._turned_rad += np.sqrt(rotors_g) * self._detuning * (math.tau * _TONE_HZ * self._step_s)
@@ -89,7 +89,7 @@ class Sensors:
             self._height_error_m = random.normal(self._drifts[3] * errors.barometer_drift_m, errors.barometer_m)
         if time_ns % errors.gps_period_ns == 0:
             self._velocity_error_w = Vec3(*random.normal(0, errors.gps_m_s, 3).tolist())
-        self._track.append((self.position_w, load(state.translation.velocity_w, Vec3())))
+        self._track.append((self.position_w, Vec3.of(state.translation.velocity_w)))
         position_w, velocity_w = self._track[0]
         self.gps_position_w = position_w + Vec3(*(self._drifts[:3] * errors.gps_drift_m).tolist())
         self.gps_velocity_w = velocity_w + self._velocity_error_w

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class SitlVehicle:
         With none, it has the simulator's own rate loop: fill `plant.command`, and call `advance`.
         """
         self._airframe, self._scenario, self._step_ns, self._motors = airframe, scenario, step_ns, motors
-        self._errors = errors
+        self._errors, self._spooling = errors, smoothing(step_ns / SECOND, airframe.rotors.lag_s)
         # One physics step a sample, so that the IMU's readings add up to exactly the motion that took place.
         self.plant = Plant(airframe.rotor_count, step_ns / SECOND, max_delay_s=0.0, ground=True)
         self.state = self.plant.state
@@ -51,12 +52,17 @@ class SitlVehicle:
 
     def reset(self) -> None:
         """Back to the ground and to time zero."""
-        self.plant.reset(self._airframe, ModelMismatch(self._errors.imu), _FACING_NORTH, on_rotors=bool(self._motors))
+        self.place(0.0)
         _, wind_random, self._noise, sensor_random = self._scenario.generators()
         self.sensors = Sensors(self._errors, sensor_random, self._airframe.rotor_count, self._step_ns)
         self._rotors_g = np.zeros(self._airframe.rotor_count)
         self._gusts = Gusts(self.plant, wind_random, self._scenario.wind, SECOND)
         self.time_ns = self._aloft_ns = 0
+
+    def place(self, height_m: float) -> None:
+        """At rest, facing north."""
+        spawn = replace(_FACING_NORTH, position_w=Vec3(0.0, 0.0, RESTING_HEIGHT_M + height_m))
+        self.plant.reset(self._airframe, ModelMismatch(self._errors.imu), spawn, on_rotors=bool(self._motors))
 
     def step(self, signals: Sequence[float]) -> None:
         """`signals` run from 0 to 1, and may go on past the last motor. PX4 stops a motor with NaN."""
@@ -65,7 +71,7 @@ class SitlVehicle:
             self._rotors[rotor] = thrust_of(min(signal, 1.0), curve) if signal > 0 else 0.0
         self.advance()
         wanted_g = np.frombuffer(self._rotors, np.float32) * self._airframe.thrust_to_weight
-        self._rotors_g += (wanted_g - self._rotors_g) * smoothing(self._step_ns / SECOND, self._airframe.rotors.lag_s)
+        self._rotors_g += (wanted_g - self._rotors_g) * self._spooling
         self.sensors.sample(self.state, self._rotors_g, self.time_ns)
 
     def advance(self) -> None:

@@ -1,24 +1,31 @@
-"""The stand-in as ArduCopter 4.6, with its stock parameters."""
+"""The stand-in as ArduCopter, with its stock parameters."""
 
-import math
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from math import inf, radians
+from typing import Any, ClassVar, cast
 
 from pymavlink.dialects.v20 import all as mavlink
 
 from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.firmware_interface.mavlink.ardupilot import (
-    ARDUPILOT,
+    ACRO,
     BRAKE,
     GUIDED,
     LAND,
+    LOITER,
+    POSHOLD,
     RTL,
     STABILIZE,
     THRUST_IS_THRUST,
+    profile,
 )
-from flightrt.firmware_interface.mavlink.profile import MotorMap
+from flightrt.firmware_interface.mavlink.releases import Autopilot as Kind
+from flightrt.firmware_interface.mavlink.releases import Version, find_release, nearest_release
 from flightrt.sim_bridge.standin.autopilot import Autopilot
+from flightrt.sim_bridge.standin.shaping import RateShaper, StockYaw
 from flightrt.sim_bridge.standin.vehicle import StandInVehicle
 from flightrt.sim_bridge.standin.wires import Wire
+from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.thrust_curve import signal_for
 
 _FAILSAFES = {5: LAND, 7: BRAKE}
@@ -29,15 +36,23 @@ class ArduCopter(Autopilot):
     KIND: ClassVar[int] = mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA
     REFUSED: ClassVar[int] = mavlink.MAV_RESULT_FAILED
 
-    def __init__(self, body: StandInVehicle, wire: Wire, key: bytes | None = None) -> None:
+    def __init__(
+        self, body: StandInVehicle, wire: Wire, key: bytes | None = None, version: Version | None = None
+    ) -> None:
+        version = version or find_release(Kind.ARDUPILOT).first
+        release = nearest_release(Kind.ARDUPILOT, version)
+        self._per_degree = 1 if release.always_limits_turning else 100
         stock = {
             "GUID_OPTIONS": 0,
             "GUID_TIMEOUT": 3.0,
             "ATC_ANGLE_BOOST": 1,
             "ATC_RATE_FF_ENAB": 1,
-            "ATC_ACCEL_R_MAX": 110_000.0,
-            "ATC_ACCEL_P_MAX": 110_000.0,
-            "ATC_ACCEL_Y_MAX": 27_000.0,
+            "ATC_ACCEL_R_MAX": 1100.0 * self._per_degree,
+            "ATC_ACCEL_P_MAX": 1100.0 * self._per_degree,
+            "ATC_ACCEL_Y_MAX": 270.0 * self._per_degree,
+            "ACRO_RP_RATE_TC": 0.0,
+            "PILOT_Y_RATE_TC": 0.0,
+            "PILOT_THR_FILT": 0.0,
             "FS_GCS_ENABLE": 0,
             "FS_GCS_TIMEOUT": 5.0,
             "FS_OPTIONS": 16,
@@ -45,8 +60,12 @@ class ArduCopter(Autopilot):
             "MOT_THST_EXPO": 0.65,
             "MOT_SPIN_MIN": 0.15,
             "MOT_SPIN_MAX": 0.95,
-        }
-        super().__init__(body, wire, stock, key)
+        } | ({"MAV_GCS_SYSID_HI": 0} if release.has_station_range else {})
+        super().__init__(body, wire, profile(release), version, stock, key)
+        self.is_throttle_zero = False
+        """The pilot's stick, in Stabilize and Acro."""
+        self._shapers, self.yaw = [RateShaper() for _ in range(3)], StockYaw(body)
+        body.shape = self._shape
         hover = signal_for(1 / body.airframe.thrust_to_weight, body.airframe.rotors.curve)
         self.parameters["MOT_THST_HOVER"] = self.motor_map().field(hover)
         self.mode, self._taking_off = STABILIZE, False
@@ -54,18 +73,32 @@ class ArduCopter(Autopilot):
         self.write(b"\n\nInit ArduCopter (stand-in)\n\n")
 
     def hear(self, message: Any) -> None:
-        if message.get_type() == "HEARTBEAT" and message.get_srcSystem() == self.parameters["SYSID_MYGCS"]:
-            self._station_ns, self.in_failsafe = self.now_ns, False
+        first = self.parameter("SYSID_MYGCS")
+        if first <= message.get_srcSystem() <= max(first, self.parameters.get("MAV_GCS_SYSID_HI", 0)):
+            if message.get_type() == "RC_CHANNELS_OVERRIDE":
+                self.radio_us = [getattr(message, f"chan{number}_raw") for number in range(1, 19)]
+            if message.get_type() in ("HEARTBEAT", "RC_CHANNELS_OVERRIDE"):
+                self._station_ns, self.in_failsafe = self.now_ns, False
         super().hear(message)
 
     def step(self) -> None:
         self._watch_station()
         super().step()
 
+    def _shape(self, rates_b: Vec3) -> Vec3:
+        """Only our rates are shaped, since the stand-in's own modes are flightrt's PID."""
+        limits_jerk, shaped = self.profile.release.always_limits_turning, []
+        lags = "ACRO_RP_RATE_TC", "ACRO_RP_RATE_TC", "PILOT_Y_RATE_TC"
+        for shaper, rate, axis, lag in zip(self._shapers, cast(Iterable[float], rates_b), "RPY", lags, strict=True):
+            limit_deg_s2 = self.parameter(f"ATC_ACCEL_{axis}_MAX") / self._per_degree or (1800 if limits_jerk else inf)
+            if self.mode == GUIDED and self.setpoint:
+                shaped.append(shaper.follow(rate, radians(limit_deg_s2), self.parameters.get(lag, 0), limits_jerk))
+            else:
+                shaped.append(shaper.follow(rate, inf, 0.0, False))
+        return Vec3(shaped[0], shaped[1], self.yaw.follow(shaped[2]))
+
     def fly(self) -> None:
-        body, parameters = self.body, self.parameters
-        limit_cdeg_s2 = parameters["ATC_ACCEL_R_MAX"]
-        body.limit_turning(math.radians(limit_cdeg_s2 / 100) if limit_cdeg_s2 and self.setpoint else math.inf)
+        body = self.body
         if self.mode == GUIDED and self.setpoint:
             self._obey()
         elif self.mode == GUIDED and self._taking_off:
@@ -74,10 +107,10 @@ class ArduCopter(Autopilot):
             self.land()
         elif not self.is_flying:
             body.stop()
-        elif self.mode in (GUIDED, BRAKE):
+        elif self.mode in (GUIDED, BRAKE) or (self.mode in (LOITER, POSHOLD) and self.radio_us):
             body.go(None)
         else:
-            body.level(-2.5)  # a pilot's mode, with the throttle stick low
+            body.level(0.0 if self.radio_us else -2.5)  # a pilot's mode; with no radio, the throttle stick is low
 
     def _obey(self) -> None:
         body, field = self.body, min(max(self.setpoint.thrust, 0.0), 1.0)
@@ -95,17 +128,17 @@ class ArduCopter(Autopilot):
         if action and self._station_ns and self.now_ns - self._station_ns > self.parameters["FS_GCS_TIMEOUT"] * SECOND:
             self._station_ns, self.in_failsafe = None, True
             exemption = {LAND: _CONTINUE_LANDING, GUIDED: 0, BRAKE: 0, RTL: 0}.get(self.mode, _CONTINUE_PILOTED)
-            if self.armed and not orders & exemption:
-                self.set_mode(_FAILSAFES.get(action, RTL), 0)
+            knows_brake = (self.version.major, self.version.minor) >= (4, 5)
+            if not self.is_flying or (self.mode in (STABILIZE, ACRO) and self.is_throttle_zero):
+                self.armed = False
+            elif self.armed and not orders & exemption:
+                self.set_mode(_FAILSAFES.get(action, RTL) if knows_brake or action != 7 else RTL, 0)
 
     def explain(self, text: str) -> None:
         self.mav.statustext_send(mavlink.MAV_SEVERITY_CRITICAL, text.encode())
 
-    def motor_map(self) -> MotorMap:
-        return ARDUPILOT.motor_map(self.parameters)
-
     def set_mode(self, first: int, second: int) -> int:
-        if first not in ARDUPILOT.mode_names:
+        if first not in self.profile.mode_names:
             self.explain(f"No such mode {first}")
             return self.REFUSED
         if first != self.mode:

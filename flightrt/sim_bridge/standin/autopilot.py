@@ -12,12 +12,12 @@ from pymavlink.dialects.v20 import all as mavlink
 
 from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.firmware_interface.mavlink.connection import frame_type
-from flightrt.firmware_interface.mavlink.profile import MotorMap
+from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, MotorMap
+from flightrt.firmware_interface.mavlink.releases import Version
 from flightrt.sim_bridge.standin.vehicle import STEP_NS, StandInVehicle
 from flightrt.sim_bridge.standin.wires import Wire
-from flightrt.tracing.records import load
 from flightrt.vehicle.frames import swap_attitude, swap_body, swap_world
-from flightrt.vehicle.geometry import Quat, Vec3
+from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
 from flightrt.vehicle.thrust_curve import signal_for
 
 POSITION_AFTER_NS = 2 * SECOND  # a real one takes 4 to 40 s
@@ -32,9 +32,18 @@ class Autopilot(ABC):
     """The result with which it turns down arming, a disarm in flight, or a mode."""
 
     def __init__(
-        self, body: StandInVehicle, wire: Wire, parameters: dict[str, float], key: bytes | None = None
+        self,
+        body: StandInVehicle,
+        wire: Wire,
+        profile: AutopilotProfile,
+        version: Version,
+        parameters: dict[str, float],
+        key: bytes | None,
     ) -> None:
-        self.body, self.wire, self.parameters = body, wire, parameters
+        self.body, self.wire, self.profile, self.version = body, wire, profile, version
+        self.parameters = {profile.release.parameter(name): value for name, value in parameters.items()}
+        self.radio_us: list[int] = []
+        """Each channel's pulse, or nothing with no radio."""
         self.outbox: list[bytes] = []
         self.mav = mavlink.MAVLink(self, srcSystem=1, srcComponent=1)
         self.mav.robust_parsing = True
@@ -48,6 +57,7 @@ class Autopilot(ABC):
         self.setpoint_ns = self._armed_ns = self._airborne_ns = -(2**62)
         self.setpoints = self.bad_setpoints = 0
         self.orders: list[int] = []
+        """All commands but requests for a message."""
         self.periods_ns = {mavlink.MAVLINK_MSG_ID_HEARTBEAT: SECOND}
         self._due_ns: dict[int, int] = {}
         self.senders: dict[int, Callable[[], None]] = {
@@ -58,14 +68,22 @@ class Autopilot(ABC):
             mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT: self._send_height,
             mavlink.MAVLINK_MSG_ID_ATTITUDE_TARGET: self._send_target,
             mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE: self._send_landed_state,
+            mavlink.MAVLINK_MSG_ID_AUTOPILOT_VERSION: self._send_version,
+            mavlink.MAVLINK_MSG_ID_RC_CHANNELS: self._send_radio,
+            mavlink.MAVLINK_MSG_ID_SCALED_IMU: self._send_imu,
+            mavlink.MAVLINK_MSG_ID_SERVO_OUTPUT_RAW: self._send_motors,
         }
 
     @abstractmethod
     def fly(self) -> None:
         """Tell the craft what to do for one step."""
 
-    @abstractmethod
-    def motor_map(self) -> MotorMap: ...
+    def motor_map(self) -> MotorMap:
+        return self.profile.motor_map(self.parameters)
+
+    def parameter(self, name: str) -> float:
+        """By the name that it has in the usual release."""
+        return self.parameters[self.profile.release.parameter(name)]
 
     @abstractmethod
     def set_mode(self, first: int, second: int) -> int: ...
@@ -133,7 +151,7 @@ class Autopilot(ABC):
                 if self.takes(message):
                     self.setpoint, self.setpoint_ns = message, self.now_ns
             case "COMMAND_LONG":
-                self.orders.append(message.command)
+                self.orders += [message.command] * (message.command != mavlink.MAV_CMD_REQUEST_MESSAGE)
                 sender = message.get_srcSystem(), message.get_srcComponent()
                 self.mav.command_ack_send(message.command, self._carry_out(message), 0, 0, *sender)
             case "PARAM_SET" | "PARAM_REQUEST_READ" as kind if (name := message.param_id) in self.parameters:
@@ -147,6 +165,9 @@ class Autopilot(ABC):
         match order.command:
             case mavlink.MAV_CMD_SET_MESSAGE_INTERVAL:
                 return self.set_interval(int(order.param1), order.param2)
+            case mavlink.MAV_CMD_REQUEST_MESSAGE if order.param1 in self.senders:
+                self.senders[int(order.param1)]()
+                return int(mavlink.MAV_RESULT_ACCEPTED)
             case mavlink.MAV_CMD_DO_SET_MODE:
                 return self.set_mode(int(order.param2), int(order.param3))
             case mavlink.MAV_CMD_NAV_TAKEOFF:
@@ -166,8 +187,21 @@ class Autopilot(ABC):
         wanted = swap_body(
             Vec3(self.setpoint.body_roll_rate, self.setpoint.body_pitch_rate, self.setpoint.body_yaw_rate)
         )
-        has = load(self.body.state.rotation.rates_b, Vec3())
+        has = Vec3.of(self.body.state.rotation.rates_b)
         return Vec3(*(a if math.isfinite(a) else b for a, b in zip(wanted, has, strict=True)))  # type: ignore[arg-type]
+
+    def meet_requirements(self) -> None:
+        """As `--set-parameters` would have left it."""
+        for requirement in self.profile.requirements:
+            value = self.parameters[requirement.name]
+            self.parameters[requirement.name] = type(value)(requirement.better(value))
+
+    def put_in_the_air(self, height_m: float = 3.0) -> None:
+        """Holding position, as a pilot would have left it."""
+        self.body.vehicle.place(height_m)
+        self.body.advance()
+        self.armed, self._armed_ns, self._airborne_ns = True, self.now_ns, self.now_ns
+        self.set_mode(*[*map(int, self.profile.set_mode(self.profile.hold).parameters), 0][1:3])
 
     def land(self) -> None:
         self.body.stop() if self.body.is_on_ground else self.body.go(-1.0)
@@ -199,15 +233,31 @@ class Autopilot(ABC):
             self.mav.local_position_ned_send(self._boot_ms, *position_ned, *swap_world(translation.velocity_w))
 
     def _send_height(self) -> None:
-        if self.has_position:
+        if self.has_position and not self.profile.is_local:
             heights_mm = round(1000 * (GROUND_ALTITUDE_M + self.body.height_m)), round(1000 * self.body.height_m)
             self.mav.global_position_int_send(self._boot_ms, 0, 0, *heights_mm, 0, 0, 0, 0)
 
     def _send_target(self) -> None:
         field = self.motor_map().field(signal_for(self.body.share_asked, self.body.airframe.rotors.curve))
-        self.mav.attitude_target_send(self._boot_ms, 0, list(Quat()), *swap_body(self.body.rates_asked()), field)
+        self.mav.attitude_target_send(self._boot_ms, 0, list(Quat()), *swap_body(self.body.asked_b), field)
 
     def _send_landed_state(self) -> None:
         self.mav.extended_sys_state_send(
             0, mavlink.MAV_LANDED_STATE_IN_AIR if self.is_flying else mavlink.MAV_LANDED_STATE_ON_GROUND
         )
+
+    def _send_version(self) -> None:
+        self.mav.autopilot_version_send(0, self.version.pack(), 0, 0, 0, *[[0] * 8] * 3, 0, 0, 0)
+
+    def _send_radio(self) -> None:
+        self.mav.rc_channels_send(self._boot_ms, len(self.radio_us), *[*self.radio_us, *[0] * 18][:18], 255)
+
+    def _send_imu(self) -> None:
+        rotation = self.body.state.rotation
+        values: Any = *(swap_body(rotation.specific_force_b) / GRAVITY), *swap_body(rotation.rates_b)
+        self.mav.scaled_imu_send(self._boot_ms, *(round(min(max(v, -32), 32) * 1000) for v in values), 0, 0, 0)
+
+    def _send_motors(self) -> None:
+        curve, shares = self.body.airframe.rotors.curve, self.body.vehicle.plant.body.throttles.shares
+        widths_us = [round(1000 + 1000 * signal_for(share, curve)) for share in shares]
+        self.mav.servo_output_raw_send(self.now_ns // 1000 % 2**32, 0, *[*widths_us, *[0] * 8][:8])

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from flightrt.control.timing import SECOND
-from flightrt.firmware_interface.mavlink.connection import PROFILES
+from flightrt.firmware_interface.mavlink.connection import AUTOPILOTS, profile_of
 from flightrt.firmware_interface.mavlink.framing import Reader
 from flightrt.firmware_interface.mavlink.parameters import Parameters
+from flightrt.firmware_interface.mavlink.releases import find_release
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.runtime.clock import VirtualClock
 from tests.compiler.models import published
@@ -31,6 +32,10 @@ FLIGHTS = {
 }
 
 
+def profile_for(vehicle):
+    return profile_of(find_release(AUTOPILOTS[vehicle.autopilot]))
+
+
 def records(name):
     data, start = (published("").parent / "captures" / name).read_bytes(), 0
     first_us = int.from_bytes(data[:8])
@@ -48,9 +53,7 @@ def test_the_known_modes_refusals_and_hover_come_out(name):
         for frame in session.reader.frames(data):
             vehicle.take(frame, now_ns)
         vehicle.receiver.refresh(now_ns)
-        if vehicle.system > 0 and modes[-1:] != [
-            mode := (PROFILES[vehicle.autopilot].mode_name(vehicle.mode), vehicle.armed)
-        ]:
+        if vehicle.system > 0 and modes[-1:] != [mode := (profile_for(vehicle).mode_name(vehicle.mode), vehicle.armed)]:
             modes.append(mode)
         refusals += [(round(now_ns / SECOND, 1), ack.command, ack.result) for ack in vehicle.acks if ack.result]
         vehicle.acks.clear()
@@ -64,7 +67,7 @@ def test_the_known_modes_refusals_and_hover_come_out(name):
             )
             assert vehicle.is_airborne
 
-    profile = PROFILES[vehicle.autopilot]
+    profile = profile_for(vehicle)
     assert (profile.name, vehicle.system, vehicle.component) == (known["name"], 1, 1)
     assert [mode for mode in modes if mode != ("Land", False) or profile.name != "PX4"] == known["modes"]
     assert refusals == known["refusals"]

@@ -13,6 +13,7 @@ from flightrt.control.timing import MILLISECOND
 from flightrt.firmware_interface.mavlink import px4
 from flightrt.firmware_interface.mavlink.parameters import Parameters
 from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
+from flightrt.firmware_interface.mavlink.releases import Autopilot, find_release
 from flightrt.firmware_interface.mavlink.session import Order, Session
 from flightrt.firmware_interface.mavlink.setpoints import Setpoints
 from flightrt.firmware_interface.transport import open_transport
@@ -62,7 +63,7 @@ def test_it_obeys_our_commands_and_we_read_its_answers(pair):
     actions.set_armable(True, False)
     assert session.command(Order(400, (1,))) == 0 and session.wait(lambda: session.vehicle.armed, 30)
     for ours, theirs in ((px4.OFFBOARD, FlightMode.OFFBOARD), (px4.LAND, FlightMode.LAND)):
-        assert session.command(px4.PX4.set_mode(ours)) == 0
+        assert session.command(px4.profile(find_release(Autopilot.PX4)).set_mode(ours)) == 0
         assert session.wait(
             lambda ours=ours, theirs=theirs: modes[-1:] == [theirs] and session.vehicle.mode == ours, 30
         )
@@ -74,7 +75,7 @@ def test_it_stores_our_parameters_as_px4_would(pair):
     server.provide_param_int("COM_OBL_RC_ACT", 2)
     server.provide_param_float("COM_OF_LOSS_T", 1.0)
     parameters = Parameters(session, integers_as_bits=True)
-    found = parameters.read([("COM_OBL_RC_ACT",), ("COM_OF_LOSS_T",)])
+    found = parameters.read(["COM_OBL_RC_ACT", "COM_OF_LOSS_T"])
     assert [parameter.value for parameter in found.values()] == [2, 1.0]
     assert parameters.write(found["COM_OBL_RC_ACT"], 5) and parameters.write(found["COM_OF_LOSS_T"], 0.25)
     assert (server.retrieve_param_int("COM_OBL_RC_ACT"), server.retrieve_param_float("COM_OF_LOSS_T")) == (5, 0.25)

@@ -66,14 +66,6 @@ def test_a_parameter_that_cannot_be_read_fails(bench, sac, kind):
     assert refused(rig, sac).keys() == {name}
 
 
-@ardupilot_only
-def test_a_renamed_parameter_is_found(bench, sac):
-    rig = bench().prepare()
-    del rig.autopilot.parameters["ATC_ACCEL_P_MAX"]
-    rig.autopilot.parameters["ATC_ACC_P_MAX"] = 1100.0
-    assert refused(rig, sac).keys() == {"ATC_ACC_P_MAX"}
-
-
 def test_rates_are_measured_and_not_taken_on_trust(bench, sac):
     rig = bench().prepare()
     set_interval = rig.autopilot.set_interval

@@ -11,7 +11,7 @@ STEP_NS = 4 * MILLISECOND
 
 def readings(read, seconds, seed=0, rotors_g=1.0, speed_m_s=0.0, step_ns=STEP_NS):
     sensors, state = Sensors(REALISTIC, np.random.default_rng(seed), 4, step_ns), allocate(State())
-    rows = []
+    state.rotation.specific_force_b, rows = state.rotation.rates_b, []
     for time_ns in range(0, seconds * SECOND, step_ns):
         state.translation.position_w.x = speed_m_s * time_ns / SECOND
         sensors.sample(state, np.full(4, rotors_g), time_ns)
@@ -36,6 +36,6 @@ def test_the_gps_and_the_barometer_drift_and_are_noisy():
     def read(s):
         return [s.gps_position_w.x, s.gps_position_w.y, s.gps_velocity_w.x, s.barometer_m]
 
-    rows = np.vstack([readings(read, 300, seed, step_ns=20 * MILLISECOND)[5000:] for seed in range(4)])
+    rows = np.vstack([readings(read, 200, seed, step_ns=20 * MILLISECOND)[5000:] for seed in range(12)])
     assert np.sqrt(np.mean(rows**2, axis=0)) == pytest.approx([0.4, 0.4, 0.07, np.hypot(0.3, 0.15)], rel=0.35)
-    assert np.diff(rows[:10_000, 3]).std() == pytest.approx(0.15 * np.sqrt(2), rel=0.05)
+    assert np.diff(rows[:5000, 3]).std() == pytest.approx(0.15 * np.sqrt(2), rel=0.05)

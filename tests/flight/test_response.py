@@ -1,0 +1,86 @@
+"""Autopilots whose inner loops are not what the airframe file says."""
+
+import pytest
+
+from flightrt.control.timing import SECOND
+from flightrt.flight.offboard_options import Role
+from flightrt.sim_bridge.scenario import Wind
+from flightrt.vehicle.airframe import RateLoop
+from flightrt.vehicle.geometry import Vec3
+from tests.rehearsing import X500
+
+
+def with_loop(**loop):
+    return X500.model_copy(update={"rate_loop": RateLoop(**loop)})
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+@pytest.mark.parametrize("gain_per_s", [20, 7])
+def test_watching_measures_the_real_rate_loop(bench, sac, gain_per_s):
+    real = with_loop(gain_per_s=gain_per_s)
+    rig = bench(airframe=real).take_off()
+    rig.fly(sac, Role.WATCH, 2)
+    response = rig.report.response
+    assert [response.roll_s, response.pitch_s] == pytest.approx([real.rate_half_rise_s] * 2, rel=0.2)
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+def test_a_quiet_hover_is_no_measurement(bench, sac):
+    rig = bench(wind=Wind.NONE).take_off()
+    rig.fly(sac, Role.WATCH, 1)
+    assert str(rig.report.response) == "roll not measured, pitch not measured, yaw not measured"
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+@pytest.mark.parametrize("yaw_gain_per_s", [8, 2])
+def test_the_hold_on_heading_is_fitted_to_the_yaw_loop_that_was_seen(bench, sac, yaw_gain_per_s):
+    rig = bench(wind=Wind.NONE, airframe=with_loop(gain_per_s=20, yaw_gain_per_s=yaw_gain_per_s)).prepare().take_off()
+    ends_ns = rig.now_ns + 3 * SECOND
+
+    def hold_with_the_pilot_yawing(height_m, go=rig.body.go):
+        go(height_m)
+        stick = (-0.5, 0.5)[rig.now_ns // (SECOND * 3 // 4) % 2]
+        rig.body.vehicle.plant.command.rates_b.z = stick * (rig.now_ns < ends_ns)
+
+    rig.body.go = hold_with_the_pilot_yawing
+    assert rig.fly(sac, Role.ENGAGE, 0.1).completed
+    half_rise_s = 0.7 / yaw_gain_per_s + 0.02
+    assert rig.report.response.yaw_s == pytest.approx(half_rise_s, rel=0.3)
+    assert rig.offboard.flight.law.settings.vehicle.heading_per_s == pytest.approx(0.35 / half_rise_s, rel=0.35)
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+def test_a_vehicle_much_slower_than_its_file_is_flown_on_what_was_measured(bench, sac):
+    rig = bench(airframe=with_loop(gain_per_s=7)).prepare().take_off()
+    assert rig.fly(sac, Role.ENGAGE, 8).completed and rig.body.vehicle.max_tilt_deg < 70
+    assert rig.offboard.flight.law.settings.vehicle.rate_half_rise_s > 0.11
+
+
+@pytest.mark.parametrize("kind", ["ardupilot"])
+def test_stock_arducopter_s_ringing_yaw_loop_stays_calm(bench, sac):
+    rig, rates = bench().prepare().take_off(), []
+    rig.when(lambda: rates.append(abs(rig.body.state.rotation.rates_b.z)), None)
+    assert rig.fly(sac, Role.ENGAGE, 15).completed and max(rates) < 0.15
+
+
+@pytest.mark.parametrize("kind", ["ardupilot"])
+def test_an_oscillation_that_grows_in_yaw_is_handed_over(bench, sac):
+    rig = bench().prepare().take_off()
+    follow = rig.autopilot.yaw.follow
+    rig.autopilot.yaw.follow = lambda wanted: follow(wanted * (6 if rig.autopilot.setpoint else 1))
+    outcome = rig.fly(sac, Role.ENGAGE, 30)
+    assert "oscillating in yaw" in outcome.failure and rig.body.vehicle.max_tilt_deg < 60
+    rig.assert_holding(2)
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+def test_one_that_grows_in_roll_is_handed_over_too(bench, sac):
+    rig, late = bench(wind=Wind.NONE).prepare().take_off(6), [Vec3(0.3, 0.0, 0.0)] * 110
+
+    def delay(rates_b):
+        late.append(rates_b)
+        return late.pop(0) if rig.autopilot.mode == rig.profile.ours else rates_b
+
+    outcome = rig.in_flight(lambda: setattr(rig.body, "shape", delay), 0.2).fly(sac, Role.ENGAGE, 30)
+    assert outcome.failure and rig.body.vehicle.max_tilt_deg < 90
+    rig.assert_holding(3)
