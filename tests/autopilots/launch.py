@@ -182,6 +182,8 @@ class Pilot:
 
     def _next(self, kind, timeout_s=1.0):
         message = self.connection.recv_match(type=[kind, "STATUSTEXT"], blocking=True, timeout=timeout_s)
+        if message and message.get_srcComponent() != 1:  # ours, which the autopilot forwards
+            return self._next(kind, timeout_s)
         if message and message.get_type() == "STATUSTEXT":
             self.texts.append(message.text)
             return self._next(kind, timeout_s)

@@ -5,6 +5,7 @@ import signal
 import socket
 import struct
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -106,6 +107,10 @@ def longest_silence_ms(sitl, act):
     with sitl.call(socket.socket, socket.AF_PACKET, socket.SOCK_DGRAM, _EVERY_PROTOCOL) as tap:
         tap.setsockopt(socket.SOL_SOCKET, _RCVBUFFORCE, 2**25)
         tap.setsockopt(socket.SOL_SOCKET, _TIMESTAMPNS, 1)
+        time.sleep(0.1)
+        with suppress(BlockingIOError):
+            while tap.recv(1, socket.MSG_DONTWAIT):  # the first have no stamp
+                pass
         acted_s = act()
         time.sleep(0.2)
         end_s, times_s = time.time(), [0.0]
