@@ -9,7 +9,7 @@ from flightrt.control.faults import Fault
 from flightrt.control.law import Settings
 from flightrt.control.supervisor import Rules
 from flightrt.control.timing import Timing
-from flightrt.policies.policy import pid_contract
+from flightrt.policies.contract import pid_contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.loop import Loop

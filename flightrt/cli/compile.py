@@ -32,7 +32,8 @@ def compile(
     from flightrt.control.suitability import ROTORS_ONLY, needs_rotors
     from flightrt.control.timing import Timing
     from flightrt.hw_profiles.board import find_board
-    from flightrt.policies.policy import PID, load_policy, pid_contract
+    from flightrt.policies.contract import pid_contract
+    from flightrt.policies.policy import PID, load_policy
     from flightrt.vehicle.airframe import find_airframe
     from flightrt.workflows.compile import compile_pid, compile_policy, default_airframe
 

@@ -15,8 +15,9 @@ from flightrt.control.route_config import RouteConfig
 from flightrt.control.suitability import needs_rotors, require_suitable
 from flightrt.control.timing import Timing
 from flightrt.errors import InputError, python_spelling
+from flightrt.policies.contract import pid_contract
 from flightrt.policies.examples import check_network
-from flightrt.policies.policy import PID, load_policy, pid_contract
+from flightrt.policies.policy import PID, load_policy
 from flightrt.tracing.records import allocate
 from flightrt.vehicle import state as records
 from flightrt.vehicle.airframe import Airframe, find_airframe

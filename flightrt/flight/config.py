@@ -13,8 +13,7 @@ from flightrt.control.suitability import Shortfall, describe, shortfalls
 from flightrt.control.supervisor import Rules
 from flightrt.control.timing import SECOND, Timing
 from flightrt.errors import InputError
-from flightrt.policies.contract import Contract
-from flightrt.policies.policy import pid_contract
+from flightrt.policies.contract import Contract, pid_contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection
 from flightrt.vehicle.airframe import Airframe

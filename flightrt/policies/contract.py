@@ -1,12 +1,13 @@
 """The contract: what an actor's inputs and outputs mean. docs/contract.md describes every key."""
 
+from functools import cache
 from typing import Annotated, Literal, Self, TypeAlias, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
 from flightrt.config import UNSET, Config, Number, Positive
 from flightrt.errors import InputError
-from flightrt.vehicle.airframe import Airframe
+from flightrt.vehicle.airframe import Airframe, find_airframe
 from flightrt.vehicle.allocation import CORNERS, NUMBERED
 
 MANUAL = "docs/contract.md"
@@ -240,3 +241,19 @@ class Contract(Config):
         from flightrt.policies.wording import describe_contract  # which imports this module
 
         return describe_contract(self)
+
+
+@cache
+def pid_contract() -> Contract:
+    """What the flight law is traced for when there is no actor."""
+    return Contract(
+        rate_hz=1.0,
+        airframe=find_airframe("crazyflie"),
+        observation=(Term(quantity="up"),),
+        action=Action(
+            kind="thrust_rates",
+            outputs=("thrust", "roll", "pitch"),
+            thrust=Thrust(unit="full_thrust", range=(0.0, 1.0)),
+            rates_rad_s=(1.0, 1.0),
+        ),
+    )

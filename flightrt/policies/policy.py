@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from onnx import ModelProto
@@ -10,9 +9,8 @@ from onnx import ModelProto
 from flightrt.compiler.onnx_file import read_model
 from flightrt.errors import InputError
 from flightrt.policies.bundled import BUNDLED, find_policy
-from flightrt.policies.contract import MANUAL, Action, Contract, Term, Thrust
+from flightrt.policies.contract import MANUAL, Contract
 from flightrt.policies.contract_files import find_contract, preset_names, stored_contract
-from flightrt.vehicle.airframe import find_airframe
 
 PID = "pid"
 """In place of a policy's name, this means the PID alone."""
@@ -42,19 +40,3 @@ def load_policy(name: str | os.PathLike[str], contract: str | os.PathLike[str] |
     path = find_policy(name)
     model = read_model(path)
     return Policy(path, model, stored_contract(model, str(path)) if contract is None else find_contract(contract))
-
-
-@cache
-def pid_contract() -> Contract:
-    """What the flight law is traced for when there is no actor."""
-    return Contract(
-        rate_hz=1.0,
-        airframe=find_airframe("crazyflie"),
-        observation=(Term(quantity="up"),),
-        action=Action(
-            kind="thrust_rates",
-            outputs=("thrust", "roll", "pitch"),
-            thrust=Thrust(unit="full_thrust", range=(0.0, 1.0)),
-            rates_rad_s=(1.0, 1.0),
-        ),
-    )

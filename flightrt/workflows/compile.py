@@ -18,7 +18,8 @@ from flightrt.errors import InputError
 from flightrt.files import check_writable, write_files
 from flightrt.hw_profiles.board import Board
 from flightrt.latency.fit import Fit, fit
-from flightrt.policies.policy import Policy, pid_contract
+from flightrt.policies.contract import pid_contract
+from flightrt.policies.policy import Policy
 from flightrt.runtime.actor import Actor
 from flightrt.vehicle.airframe import BUILT_IN, Airframe, find_airframe
 

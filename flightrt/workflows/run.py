@@ -21,7 +21,8 @@ from flightrt.flight.link import Link
 from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role, require_airframe
 from flightrt.flight.run import Signals, Stop, run_flight
 from flightrt.flight.summary import FlightSummary
-from flightrt.policies.policy import PID, load_policy, pid_contract
+from flightrt.policies.contract import pid_contract
+from flightrt.policies.policy import PID, load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.link import Authority

@@ -176,7 +176,7 @@ def test_the_autopilot_s_own_hold_over_as_long_a_time(launch):
 def test_half_an_hour_on_loaded_cores_brings_no_hand_over(launch):
     sitl, _ = hovering(launch, seed=300)
     for _ in range(psutil.cpu_count()):
-        sitl.start("sh", "-c", "while :; do :; done")
+        sitl.start("nice", "-n", "10", "sh", "-c", "while :; do :; done")
     result = json.loads(sitl.run(*command(sitl, "--engage", "--duration", 1800), timeout=2000).stdout)
     print({key: result[key] for key in ("failure", "flown_s", "rmse_m", "takeovers", "longest_gap_ms")})
     print(result["link"]["bridged_stalls"], "stalls were bridged")

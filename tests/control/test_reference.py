@@ -11,8 +11,9 @@ from flightrt.control.compiled import CompiledLaw
 from flightrt.control.law import LawShape, Settings, hover_command
 from flightrt.control.reference import AHEAD_S, Reference
 from flightrt.control.route import Progress, Route
+from flightrt.policies.contract import pid_contract
 from flightrt.policies.contract_files import find_contract, preset_names
-from flightrt.policies.policy import load_policy, pid_contract
+from flightrt.policies.policy import load_policy
 from flightrt.tracing.records import allocate, leaves, load, store
 from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.state import Rotation, State, Translation

@@ -9,7 +9,7 @@ from flightrt.control.compiled import CompiledLaw
 from flightrt.control.law import Settings
 from flightrt.control.route import MAX_ACCELERATION_M_S2, MAX_SPEED_M_S, RAMP_S, Route
 from flightrt.control.route_config import FigureEight, RouteConfig
-from flightrt.policies.policy import pid_contract
+from flightrt.policies.contract import pid_contract
 from flightrt.tracing.records import allocate, store
 from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.state import Command, State

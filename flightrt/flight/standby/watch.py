@@ -28,7 +28,7 @@ from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.firmware_interface.mavlink.setpoints import Setpoints
 from flightrt.firmware_interface.transport import Address, Transport, share_transport
 from flightrt.flight.standby.shared import Briefing, latest, post, shared_type
-from flightrt.policies.policy import pid_contract
+from flightrt.policies.contract import pid_contract
 from flightrt.runtime.child import mapped
 from flightrt.runtime.clock import Clock, MonotonicClock
 from flightrt.runtime.realtime import become_standby

@@ -7,7 +7,7 @@ from flightrt.control.compiled import CompiledLaw
 from flightrt.control.law import Settings
 from flightrt.control.pid import Gains
 from flightrt.control.timing import MILLISECOND, SECOND
-from flightrt.policies.policy import pid_contract
+from flightrt.policies.contract import pid_contract
 from flightrt.sim_bridge.body import RESTING_HEIGHT_M
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.sim_bridge.sitl.vehicle import SitlVehicle
