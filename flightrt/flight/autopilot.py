@@ -81,7 +81,7 @@ class ConnectedAutopilot:
                     announcer.say("Waiting for those checks to pass")
             if checked.failed and options.waits_to_command:
                 session.pause(_RECHECK_S, self._require_link)
-            elif checked.failed or options.role is Role.WATCH or self._await_cue(announcer):
+            elif checked.failed or options.role is Role.WATCH or self._await_cue(checked, announcer):
                 return checked
 
     def _check(self, announcer: Announcer) -> PreflightResult:
@@ -116,29 +116,37 @@ class ConnectedAutopilot:
             checks.append(Check("Position", True, f"{source}; heights and envelopes are those for a room"))
         return replace(checked, checks=[*checks, *checked.checks])
 
-    def _await_cue(self, announcer: Announcer) -> bool:
-        """False if it has armed meanwhile: its parameters may have been changed on the ground, so check them again."""
-        session, vehicle, options = self.session, self.session.vehicle, self._options
-        if not (self.switch or (options.wait and options.role is Role.ENGAGE)):
+    def _await_cue(self, checked: PreflightResult, announcer: Announcer) -> bool:
+        """False if the checks must run again: it has armed, another system has come, or the standby has stopped."""
+        session, vehicle, options, switch = self.session, self.session.vehicle, self._options, self.switch
+        if not (switch or (options.wait and options.role is Role.ENGAGE)):
             return True
         self.standby.await_ready()
-        session.is_probing = not self.switch  # only its echoes show that its reports of the mode are arriving
-        was_disarmed = has_armed = False
+        session.is_probing = not switch  # only its echoes show that its reports of the mode are arriving
+        was_disarmed = has_changed = False
+        others = vehicle.other_systems | vehicle.other_vehicles
 
         def is_cued() -> bool:
-            nonlocal was_disarmed, has_armed
+            nonlocal was_disarmed, has_changed
             self._require_link()
-            has_armed, was_disarmed = was_disarmed and vehicle.armed, not vehicle.armed
-            if has_armed or self.switch:
-                return has_armed or bool(self.switch and self.switch.take_request(session.clock.now()))
+            now_ns = session.clock.now()
+            has_changed, was_disarmed = was_disarmed and vehicle.armed, not vehicle.armed
+            has_company = not vehicle.other_systems | vehicle.other_vehicles <= others
+            has_changed |= has_company or not self.standby.is_covering(now_ns)
+            if has_changed or switch:
+                return has_changed or bool(switch and switch.take_request(now_ns))
+            # A failsafe that watches our heartbeat is on since our last exit, until we attend. `engage` looks again.
+            if vehicle.in_failsafe and not checked.failsafes.station:
+                return False
             why = manoeuvres.why_not_approach(session, self.profile)
-            return not (why or vehicle.in_failsafe or manoeuvres.why_not_engage(session, self.space.least_height_m))
+            return not (why or manoeuvres.why_not_engage(session, self.space.least_height_m))
 
-        cue = f"channel {options.engage_on} to be switched on" if self.switch else "the vehicle to hold position"
+        least = f"{self.space.least_height_m:g} m up or more"
+        cue = f"channel {options.engage_on} to be switched on" if switch else f"the vehicle to hold position, {least}"
         announcer.say(f"Waiting for {cue}")
         session.wait(is_cued, math.inf)
         self.first_mode = vehicle.mode
-        return not has_armed
+        return not has_changed
 
     def _require_heartbeat(self) -> None:
         if self.session.clock.now() - self.session.vehicle.heard_ns > _LOST_S * SECOND:

@@ -17,6 +17,7 @@ from flightrt.errors import InputError, Refused
 from flightrt.firmware_interface.mavlink import manoeuvres
 from flightrt.firmware_interface.mavlink.authority import ModeAuthority
 from flightrt.firmware_interface.mavlink.hand_over import (
+    CALMING_S,
     HandOver,
     calm_down,
     fly_safely,
@@ -37,6 +38,7 @@ from flightrt.vehicle.geometry import Vec3
 
 _REVIEW_NS = 20 * MILLISECOND
 _SWITCHED_CALM_S = 3.0  # a pilot who has asked for it expects it now, or not at all
+_SWITCHED_CALMING_S = 0.5
 _OVERTURNED = math.cos(math.radians(75))
 _NO_LIMITS = Envelope(math.inf, math.inf, math.inf, math.inf)
 # The pilot takes the vehicle wherever they like, and a lost packet endangers nothing.
@@ -100,9 +102,17 @@ class OffboardFlight:
         self.session.stopping = False  # a further Ctrl-C ends the waits below, and nothing else
         if report.hand_over and not report.hand_over.acknowledged:
             autopilot.may_leave = self._is_stopped = True
+            autopilot.standby.stop()
             return _failed(outcome, report.hand_over.words)
         if self._authority and self._see_it_land(self._authority):
             outcome = _failed(outcome, "the vehicle crashed")
+        if not self.is_last:  # while this flight's log is closed and the next is opened, only the standby beats
+            try:
+                autopilot.standby.await_ready()
+            except Refused as refusal:
+                outcome, self._is_stopped = _failed(outcome, str(refusal)), True
+            except Stopped:
+                self.session.stopping = False
         if self.is_last and autopilot.checked:
             autopilot.leave(autopilot.checked, self._announcer)
         return outcome
@@ -245,10 +255,12 @@ class OffboardFlight:
             return
         self._link.is_handing_over, stale_s = True, self.flight.law.settings.rules.stale_s
         fly = partial(fly_safely, session, authority, keep_flying, config.timing.period_ns, stale_s)
-        law = self.flight.law
+        link, law = self._link, self.flight.law
         try:
             store(law.settings.gains, config.gains.calming())
-            calm_down(session, authority, lambda: not (self._link.has_ended or law.memory.status.abort) and fly())
+            is_switched_off = (switch := self._autopilot.switch) and not switch.is_on
+            patience_s = _SWITCHED_CALMING_S if is_switched_off else CALMING_S
+            calm_down(session, authority, lambda: not (link.has_ended or law.memory.status.abort) and fly(), patience_s)
         finally:
             if not self.report.hand_over:
                 result = hand_over(session, self._autopilot.profile, authority, authority.may_have_armed, fly)

@@ -87,6 +87,7 @@ class Sitl:
         realistic=False,
         indoors=False,
         prepared=False,
+        plant=True,
         tuned=False,
     ):
         self.autopilot, self._namespace, self._program = autopilot, namespace, program
@@ -106,7 +107,7 @@ class Sitl:
         options = ["--autopilot", autopilot, "--airframe", airframe, "--wind", wind, "--seed", seed, "--json"]
         options += ["--realistic"] * realistic + ["--indoors"] * indoors
         self.truth = self.folder / "truth.csv"
-        self.plant = self.start(*FLIGHTRT, "sim", *options, "--truth", self.truth)
+        self.plant = self.start(*FLIGHTRT, "sim", *options, "--truth", self.truth) if plant else None
         self.process = self._boot()
 
     def _boot(self):

@@ -1,11 +1,11 @@
-"""The figures of docs/autopilots.md: stock gains, realistic sensors and the composite wind, in real time."""
+"""The figures of docs/results.md: stock gains, realistic sensors and the composite wind."""
 
 import json
 import signal
 import socket
 import struct
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 import flightrt
-from flightrt.control.timing import SECOND
-from flightrt.runtime.log_reader import read_log
+from flightrt.control.supervisor import blames_actor
 from flightrt.vehicle.airframe import find_airframe
+from tests.autopilots.lockstep import Lockstep
 from tests.autopilots.test_flights import command
 
 HEIGHT_M, HELD_S = 2.5, 5
@@ -68,30 +68,29 @@ def climb(sitl):
     ("policy", "lag_s", "limit_m"),
     [("sac.onnx", 0.025, 0.045), ("pid", 0.025, 0.08), ("sac.onnx", 0.06, 0.06), ("pid", 0.06, 0.11)],
 )
-def test_it_holds_for_a_minute_with_calm_motors(launch, tmp_path, policy, lag_s, limit_m):
-    x500 = find_airframe("x500")
-    (tmp_path / "a.toml").write_text(X500_FILE.read_text().replace(f"lag_s = {x500.rotors.lag_s}", f"lag_s = {lag_s}"))
-    sitl, _ = hovering(launch, airframe=str(tmp_path / "a.toml"), seed=100)
-    figures = []
-    for _ in range(5):
-        mark = sitl.mark()
-        result = json.loads(sitl.run(*command(sitl, "--engage", "--policy", policy, "--duration", 60)).stdout)
-        assert result["completed"] and not result["latched"], (result["failure"], result["link"]["checks"])
-        log = read_log(sitl.folder / result["log"]["path"], ["position_w", "goal_w"])
-        start_s = log.facts.started_ns / SECOND
-        flown = between(sitl.truth_since(mark), start_s, start_s + 60)
-        place, rotors = columns(flown, "x", "y", "z"), columns(flown, *(f"rotor_{n}" for n in range(1, 5)))
-        figures.append(
-            (
-                rms(np.linalg.norm(log.ticks["position_w"] - log.ticks["goal_w"], axis=1)),
-                rms(np.linalg.norm(place - place[0], axis=1)),
-                abs(np.diff(rotors, axis=0)).sum() / 4 / 60,
-                sum(count for cause, count in result["takeovers"].items() if cause not in ("host_stall", "no_actor")),
-            )
-        )
+def test_it_holds_for_a_minute_with_calm_motors(launch, tmp_path, sac, policy, lag_s, limit_m):
+    """In lockstep. Errors are over the second half, as `run` gives them, and the variation is over the whole."""
+    (path := tmp_path / "a.toml").write_text(X500_FILE.read_text().replace("lag_s = 0.025", f"lag_s = {lag_s}"))
+    sitl, figures = launch(airframe=str(path), realistic=True, plant=False), []
+    with closing(Lockstep(sitl, find_airframe(path), seed=100)) as lockstep:
+        for _ in range(5):
+            outcome, places_w, rotors = lockstep.fly(None if policy == "pid" else sac, 60)
+            assert outcome.completed, outcome.failure
+            astray_m = np.linalg.norm(places_w[len(places_w) // 2 :] - places_w[0], axis=1)
+            variation = abs(np.diff(rotors, axis=0)).sum() / 4 / 60
+            takeovers = sum(count for cause, count in outcome.statistics.takeovers.items() if blames_actor(cause))
+            figures.append((outcome.score.rmse_m, rms(astray_m), variation, takeovers))
     estimate_m, truth_m, variation, takeovers = np.transpose(figures)
     show(sitl, f"{policy} {lag_s}", estimate_m=estimate_m, truth_m=truth_m, variation=variation, takeovers=takeovers)
     assert estimate_m.mean() <= limit_m and variation.mean() <= 4
+
+
+def test_it_holds_as_well_in_real_time(launch):
+    sitl, _ = hovering(launch, seed=100)
+    results = [json.loads(sitl.run(*command(sitl, "--engage", "--duration", 60)).stdout) for _ in range(5)]
+    assert all(result["ok"] for result in results), [result["failure"] for result in results]
+    show(sitl, "sac.onnx", estimate_m=(estimate_m := [result["rmse_m"] for result in results]))
+    assert np.mean(estimate_m) <= 0.045
 
 
 def await_gust(sitl):

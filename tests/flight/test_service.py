@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from pymavlink.dialects.v20 import all as mavlink
 
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
@@ -68,13 +69,36 @@ def test_after_the_pilot_has_changed_the_mode_only_a_new_move_engages(rig, sac):
 
 
 @pytest.mark.parametrize("kind", ["ardupilot"])
-def test_between_flights_no_failsafe_goes_off(rig, sac):
-    failsafes = []
-    rig.when(is_waiting(rig), move(rig, ON)).in_flight(move(rig, OFF), 0.2)
-    rig.when(is_waiting(rig, 2), lambda: rig.switch_to(ardupilot.STABILIZE)).then(0.1, lambda: rig.freeze(3))
-    rig.then(2, lambda: (failsafes.append(rig.autopilot.in_failsafe), rig.switch_to(ardupilot.BRAKE)))
+@pytest.mark.parametrize("freeze_s", [0, 3])
+@pytest.mark.parametrize("mode", [ardupilot.STABILIZE, ardupilot.RTL])
+def test_between_flights_no_failsafe_goes_off(rig, sac, mode, freeze_s):
+    failsafes, rig.autopilot.is_throttle_zero = [], True
+    rig.autopilot.put_in_the_air(15)
+    rig.when(is_waiting(rig), move(rig, ON)).in_flight(lambda: rig.switch_to(mode), 0.2)
+    rig.when(is_waiting(rig, 2), lambda: rig.freeze(freeze_s))
+    rig.then(2, lambda: (failsafes.append(rig.autopilot.in_failsafe), rig.switch_to(ardupilot.LOITER)))
     rig.then(0.1, lambda: rig.offboard.stop()).fly(sac, Role.ENGAGE, engage_on=7)
-    assert failsafes == [False]
+    assert failsafes == [False] and rig.autopilot.armed and rig.modes[-2:] == [mode, ardupilot.LOITER]
+
+
+def test_in_wind_the_switch_gets_the_vehicle_back_within_a_second(bench, sac):
+    rig, modes = bench().prepare().take_off(), []
+    move(rig, OFF)()
+    rig.when(is_waiting(rig), move(rig, ON)).in_flight(move(rig, OFF), 1)
+    rig.then(1, lambda: (modes.append(rig.autopilot.mode), rig.offboard.stop())).fly(sac, Role.ENGAGE, engage_on=7)
+    assert modes == [rig.profile.hold]
+
+
+def test_a_wait_is_not_held_up_by_the_failsafe_that_our_last_exit_set_off(rig, sac):
+    assert all(rig.fly(sac, Role.ENGAGE, 0.1, wait=True).completed for _ in range(2))
+
+
+@pytest.mark.parametrize("kind", ["ardupilot"])
+def test_a_ground_station_is_noticed_when_it_comes_and_forgotten_when_it_has_gone(rig, sac):
+    rig.when(is_waiting(rig), lambda: mavlink.MAVLink(rig.autopilot, 255, 190).heartbeat_send(6, 8, 0, 0, 0))
+    rig.when(lambda: "checks to pass" in rig.said[-1], lambda: None).when(is_waiting(rig, 2), move(rig, ON))
+    rig.in_flight(lambda: rig.offboard.stop(), 0.1).fly(sac, Role.ENGAGE, engage_on=7, wait=True)
+    assert rig.outcome.statistics.ticks and not rig.outcome.failure
 
 
 def test_it_waits_for_the_link_the_checks_and_the_vehicle(bench, sac, monkeypatch, tmp_path):

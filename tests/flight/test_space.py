@@ -39,7 +39,8 @@ def test_it_engages_from_position_and_hands_back_to_it(room, sac, height_m):
 
 
 @px4_only
-def test_with_no_radio_the_standby_lands_it(room, sac):
+def test_the_standby_lands_one_that_we_armed_since_position_would_obey_the_throttle(room, sac):
+    room.autopilot.radio_us = [1000] * 8
     with pytest.raises(Killed):
         room.prepare().in_flight(room.kill, 0.5).fly(sac)
     room.run(6)

@@ -24,6 +24,7 @@ class Claim:
     claimed_ns: int
     is_streaming: bool
     """Our setpoints are flowing, and more may follow."""
+    may_have_armed: bool
 
 
 class ModeAuthority:
@@ -52,7 +53,8 @@ class ModeAuthority:
     def owed(self) -> Claim | None:
         if self.lost or not self.is_claimed:
             return None
-        return Claim(self._modes, self._leaving, self._claimed_ns, self._is_engaging and not self._lapsed)
+        is_streaming = self._is_engaging and not self._lapsed
+        return Claim(self._modes, self._leaving, self._claimed_ns, is_streaming, self.may_have_armed)
 
     def carry_on(self, claim: Claim, alive_ns: int) -> None:
         """From a process that was last alive, with its link in order, at `alive_ns`."""

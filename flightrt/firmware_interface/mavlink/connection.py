@@ -109,7 +109,7 @@ def connect(session: Session, address: Address) -> Autopilot:
             f"(autopilot {vehicle.autopilot}, type {vehicle.frame_type})",
             "Connect one, or choose it with --system",
         )
-    if vehicle.system != 255:
+    if vehicle.system != 255 and not session.is_station:
         session.writer.system = vehicle.system  # a companion computer is part of its vehicle
     for _ in range(10):
         session.request(messages.AUTOPILOT_VERSION)

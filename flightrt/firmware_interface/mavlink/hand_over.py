@@ -48,7 +48,9 @@ def fly_safely(
     return False
 
 
-def calm_down(session: Session, authority: ModeAuthority, fly: Callable[[], bool]) -> None:
+def calm_down(
+    session: Session, authority: ModeAuthority, fly: Callable[[], bool], patience_s: float = CALMING_S
+) -> None:
     """Let `fly` bring the vehicle to rest first, since an autopilot's hold starts from whatever motion it finds.
 
     It also waits for a lull, less and less particularly: PX4 starts out knowing nothing of the wind, and ArduCopter
@@ -69,7 +71,7 @@ def calm_down(session: Session, authority: ModeAuthority, fly: Callable[[], bool
         lull_rad = _LULL_RAD + _LULL_RAD_S * (now_ns - start_ns) / SECOND
         return now_ns - calm_ns >= _CALM_NS and uprightness(session) > math.cos(lull_rad)
 
-    session.wait(is_over, CALMING_S, interruptible=False)
+    session.wait(is_over, patience_s, interruptible=False)
 
 
 def uprightness(session: Session) -> float:
@@ -90,18 +92,18 @@ def leave(
     failsafes: Failsafes,
     is_relieved: Callable[[], object] = lambda: False,
     on_staying: Callable[[str], None] = lambda _: None,
-) -> None:
-    """Return once our silence can do no harm, or `is_relieved`. `on_staying` is given the mode that prevents it.
+) -> bool:
+    """Return once our silence can do no harm, or with True once `is_relieved`. `on_staying` hears why we wait.
 
     A failsafe that watches our heartbeat acts once, on whatever mode it finds. So the heartbeat stops only while
     that mode is one that it leaves alone, and starts again at once if the pilot chooses another before it has acted.
     """
-    vehicle, stayed_in = session.vehicle, None
+    vehicle, stayed_in, was_relieved = session.vehicle, None, False
 
     def is_over() -> bool:
-        nonlocal stayed_in
-        now_ns = session.clock.now()
-        if is_relieved() or now_ns - vehicle.heard_ns > _GONE_NS or (vehicle.beats and not vehicle.armed):
+        nonlocal stayed_in, was_relieved
+        now_ns, was_relieved = session.clock.now(), bool(is_relieved())
+        if was_relieved or now_ns - vehicle.heard_ns > _GONE_NS or (vehicle.beats and not vehicle.armed):
             return True
         would_disturb = vehicle.mode not in profile.undisturbed or not vehicle.is_airborne
         session.is_beating = would_disturb or now_ns - vehicle.mode_ns > _OLD_MODE_NS
@@ -116,6 +118,7 @@ def leave(
             session.wait(is_over, math.inf)
         finally:
             session.is_beating = True
+    return was_relieved
 
 
 def hand_over(

@@ -116,6 +116,7 @@ def _arm(session: Session, profile: AutopilotProfile, authority: ModeAuthority, 
     give_up_ns = session.clock.now() + round(ARMING_S * SECOND)
     while not session.wait(is_armed, 1.0 if authority.may_have_armed else 0.0):
         authority.may_have_armed = True
+        authority.on_change()
         if (result := session.command(_ARM, is_armed)) == mavlink.MAV_RESULT_ACCEPTED:
             return
         if session.clock.now() > give_up_ns:

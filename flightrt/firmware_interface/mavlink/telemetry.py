@@ -15,6 +15,7 @@ from flightrt.firmware_interface.mavlink.releases import Version
 
 NEVER = -(2**62)
 _REORDERING_NS, _RADIO_LASTS_NS = 100 * MILLISECOND, 500 * MILLISECOND
+_NEIGHBOUR_LASTS_NS = 5000 * MILLISECOND
 
 
 class Telemetry:
@@ -24,8 +25,9 @@ class Telemetry:
         self._wanted_system = system
         self.system = self.component = -1
         self.autopilot = self.frame_type = -1
-        self.other_vehicles: set[int] = set()
-        self.other_systems: set[int] = set()
+        self._vehicles_ns: dict[int, int] = {}
+        self._systems_ns: dict[int, int] = {}
+        self._met_ns = NEVER
         self.heard_ns = self.mode_ns = NEVER
         self.mode = -1
         self.armed = self.ready_to_arm = self._is_critical = self._is_overridden = False
@@ -79,6 +81,19 @@ class Telemetry:
         }
 
     @property
+    def other_vehicles(self) -> set[int]:
+        return self._lately(self._vehicles_ns)
+
+    @property
+    def other_systems(self) -> set[int]:
+        """Such as ground stations."""
+        return self._lately(self._systems_ns)
+
+    def _lately(self, heard_ns: dict[int, int]) -> set[int]:
+        now_ns = max(self.heard_ns, self._met_ns)
+        return {system for system, when_ns in heard_ns.items() if now_ns - when_ns < _NEIGHBOUR_LASTS_NS}
+
+    @property
     def is_airborne(self) -> bool:
         return self.armed and self.landed_state == mavlink.MAV_LANDED_STATE_IN_AIR
 
@@ -109,7 +124,7 @@ class Telemetry:
     def take(self, frame: Frame, now_ns: int) -> bool:
         """True if `frame` is the vehicle's."""
         number, system, component, sequence, payload = frame
-        if (system != self.system or component != self.component) and not self._meet(frame):
+        if (system != self.system or component != self.component) and not self._meet(frame, now_ns):
             return False
         self.heard_ns, self._sequence = now_ns, sequence
         if taker := self._takers.get(number):
@@ -117,18 +132,18 @@ class Telemetry:
             taker(payload, now_ns)
         return True
 
-    def _meet(self, frame: Frame) -> bool:
+    def _meet(self, frame: Frame, now_ns: int) -> bool:
         number, system, component, _, payload = frame
         if number != messages.HEARTBEAT.id:
             return False
-        beat = messages.HEARTBEAT.decode(payload)
+        beat, self._met_ns = messages.HEARTBEAT.decode(payload), now_ns
         if beat.autopilot == mavlink.MAV_AUTOPILOT_INVALID or beat.type == mavlink.MAV_TYPE_GCS:
-            self.other_systems.add(system)
+            self._systems_ns[system] = now_ns
         elif self.system < 0 and self._wanted_system in (None, system):
             self.system, self.component, self.autopilot, self.frame_type = system, component, beat.autopilot, beat.type
             return True
         elif system != self.system:
-            self.other_vehicles.add(system)
+            self._vehicles_ns[system] = now_ns
         return False
 
     def _report_mode(self, mode: int, now_ns: int) -> bool:

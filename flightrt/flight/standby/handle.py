@@ -55,7 +55,7 @@ class Standby:
     def start(self) -> None:
         """Unless it is running already, on the link as that now is. It takes a second or so to get ready."""
         transport = self._session.transport
-        if self._child and not self._child.has_ended and self._openings == transport.openings:
+        if self._child and not self._has_ended and self._openings == transport.openings and self._still_ns < _FROZEN_NS:
             return
         self.stop()
         self._openings, self.shared.looks, self._still_ns = transport.openings, 0, 0

@@ -87,16 +87,16 @@ class Watch:
         shared.turns.count += 1
         try:
             self._clock.spin_until(now_ns + _SETTLE_NS)  # it may have woken just then, and not have seen the count
-            if not self._is_back():
-                self._relieve(latest(shared.briefing))
+            goes_on = self._is_back() or self._relieve(latest(shared.briefing))
         finally:
             shared.turns.count += 1
-        if is_back := self._is_back():
+        if goes_on:
             self.hand_over = None
             self._get_ready()
-        return is_back
+        return goes_on
 
-    def _relieve(self, briefing: Briefing) -> None:
+    def _relieve(self, briefing: Briefing) -> bool:
+        """True if the control process came back. It may be gone again already, and the next look will see that."""
         session, profile = self._session, profile_of(briefing.release, briefing.is_local)
         session.vehicle.system, session.vehicle.component = briefing.vehicle
         session.writer.system, session.is_station = briefing.system, briefing.is_station
@@ -108,9 +108,10 @@ class Watch:
             post(self._shared.hand_over, result)
             self.hand_over = result
             if not result.acknowledged:
-                return  # so that our silence sets off its failsafe
-        if not self._is_back():
-            leave(session, profile, briefing.failsafes, self._is_back)
+                return False  # so that our silence sets off its failsafe
+        else:
+            return True
+        return self._is_back() or leave(session, profile, briefing.failsafes, self._is_back)
 
     def _take_over(self, briefing: Briefing, claim: Claim, profile: AutopilotProfile) -> HandOver | None:
         """None if the control process came back in time."""
@@ -156,7 +157,8 @@ class Watch:
             shared.sent_ns, shared.answered_ns = self._setpoints.sent_ns or 0, session.vehicle.answered_ns
             return None
         calm_down(session, authority, lambda: not memory.status.abort and fly())
-        return hand_over(session, profile, authority, False, fly)
+        # With a local position only, the hold is a pilot's mode, and nobody has centred the throttle for it.
+        return hand_over(session, profile, authority, profile.is_local and claim.may_have_armed, fly)
 
 
 def serve(memory: int, link: int, address: Address, key: bytes | None, rotors: int, parent: int) -> None:

@@ -1,0 +1,68 @@
+"""A real autopilot's SITL program, the plant and a flight, all on the plant's clock.
+
+It is several times as quick as real time, and no stall of the host reaches the flight.
+"""
+
+import os
+import time
+from contextlib import closing
+
+import numpy as np
+
+from flightrt.control.timing import SECOND
+from flightrt.firmware_interface.transport import Address, open_transport
+from flightrt.flight.autopilot import ConnectedAutopilot
+from flightrt.flight.config import FlightConfig
+from flightrt.flight.offboard import OffboardFlight
+from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role
+from flightrt.runtime.clock import VirtualClock
+from flightrt.sim_bridge.scenario import Scenario, Wind
+from flightrt.sim_bridge.sitl.motors import motors_of
+from flightrt.sim_bridge.sitl.sensors import REALISTIC
+from flightrt.sim_bridge.sitl.session import open_peer
+from flightrt.sim_bridge.sitl.vehicle import SitlVehicle
+from tests.rehearsing import StandbyOnTheBench
+
+
+class Lockstep(VirtualClock):
+    """For a `Sitl` that was launched with no plant of its own."""
+
+    def __init__(self, sitl, airframe, seed):
+        super().__init__()
+        self._airframe, self._link, self._standby, self._rows = airframe, sitl.link, None, []
+        self._peer = sitl.call(open_peer, sitl.autopilot, None, seed)
+        rotors = motors_of(sitl.autopilot, airframe).rotors
+        self._vehicle = SitlVehicle(airframe, Scenario(Wind.COMPOSITE, seed), self._peer.step_ns, rotors, REALISTIC)
+        for _ in range(300):  # PX4's start-up scripts run by the wall clock
+            self.spin_until(self.now_ns + SECOND // 50)
+            time.sleep(0.01)
+        self._transport = sitl.call(open_transport, sitl.link)
+
+    def spin_until(self, when_ns):
+        peer, vehicle = self._peer, self._vehicle
+        while vehicle.time_ns + peer.step_ns <= when_ns:
+            if (signals := peer.motors()) is not None:
+                vehicle.step(signals)
+                peer.report(vehicle.sensors, vehicle.time_ns)
+                self._rows.append((vehicle.time_ns, *vehicle.sensors.position_w, *vehicle.plant.command.rotors))
+                os.sched_yield()
+        if self._standby:
+            self._standby.shared.looks += 1
+        return super().spin_until(when_ns)
+
+    def fly(self, actor, duration_s):
+        """From the ground and back. Gives the outcome, and the true positions and rotors while flightrt flew."""
+        config = FlightConfig(actor, self._airframe, duration_s=duration_s)
+        options = OffboardOptions(Address.parse(self._link), Role.ARM, set_parameters=True, wait=True)
+        with closing(ConnectedAutopilot(config, options, self._transport, self, StandbyOnTheBench)) as autopilot:
+            self._standby, self._rows = autopilot.standby, []
+            outcome = OffboardFlight(config, options, autopilot, None, Announcer()).fly()
+        rows, statistics = np.array(self._rows), outcome.statistics
+        flown = rows[
+            (rows[:, 0] > statistics.last_sent_ns - statistics.flown_ns) & (rows[:, 0] < statistics.last_sent_ns)
+        ]
+        return outcome, flown[:, 1:4], flown[:, 4:]
+
+    def close(self):
+        self._transport.close()
+        self._peer.close()
