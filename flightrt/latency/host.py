@@ -19,7 +19,8 @@ from flightrt.latency.results import PID, TargetResults, measured
 from flightrt.latency.timer import back_to_back, paced
 from flightrt.latency.variants import PolicyVariants, observations
 from flightrt.latency.workload import Workload
-from flightrt.policies.policy import Policy, pid_contract
+from flightrt.policies.contract import pid_contract
+from flightrt.policies.policy import Policy
 from flightrt.runtime.backends.backend import Backend, make_backend
 from flightrt.runtime.backends.cuda import ENGINES, CudaBackend, NoGpuError
 from flightrt.runtime.backends.native import NativeBackend
