@@ -32,7 +32,7 @@ from flightrt.policies.contract import pid_contract
 from flightrt.runtime.child import mapped
 from flightrt.runtime.clock import Clock, MonotonicClock
 from flightrt.runtime.realtime import become_standby
-from flightrt.tracing.records import Struct, allocate, store
+from flightrt.tracing.records import Struct, allocate
 
 LOOK_NS = 4 * MILLISECOND
 BRIDGE_S = 0.25
@@ -60,7 +60,7 @@ class Watch:
         self._command = allocate(shape.command())
         self._setpoints = Setpoints(session, self._command)
         self._law = CompiledLaw(shape.contract, shape.settings(), session.vehicle.receiver.state, self._command)
-        self._law.fly_standby(0.0)
+        self._law.fly_standby(0.0)  # so that its pages are in memory
 
     def _show_life(self, _: int) -> None:
         self._shared.looks += 1
@@ -121,7 +121,7 @@ class Watch:
         session.is_probing = True
         self._setpoints.aim(briefing.thrust)
         self._setpoints.smooth(profile.smoothing_s, cast(float, settings.period_s))
-        store(law.settings, replace(settings, gains=settings.gains.calming(), route=Route(from_start=True)))
+        law.reset(replace(settings, gains=settings.gains.calming(), route=Route(from_start=True)))
         memory, snapshot = law.memory, shared.snapshot
         if has_ticked := snapshot.estimate.has_translation:
             for target, source in (

@@ -65,6 +65,19 @@ def test_a_death_at_speed_comes_to_rest_first(bench, sac):
     assert Vec3.of(rig.body.state.translation.velocity_w).norm() < 0.4 and rig.body.vehicle.max_tilt_deg < 45
 
 
+def test_it_holds_the_place_and_the_heading_that_it_finds(bench, sac):
+    rig, found = bench(wind=Wind.NONE).prepare().take_off(), []
+    state = rig.body.state
+
+    def pose():
+        return [*Vec3.of(state.translation.position_w), state.rotation.attitude.z]
+
+    rig.in_flight(lambda: found.extend(pose()), 5).then(0, rig.kill)
+    with pytest.raises(Killed):
+        rig.fly(sac, Role.ENGAGE, 20, route=RouteConfig((1, 0, 1.5)))
+    assert pose() == pytest.approx(found, abs=0.02)
+
+
 @pytest.mark.parametrize("stall_s", [0.05, 0.2])
 def test_a_short_freeze_is_flown_through_and_the_flight_goes_on(bench, sac, stall_s):
     rig = bench().prepare().take_off()
