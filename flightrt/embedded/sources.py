@@ -22,9 +22,8 @@ from flightrt.control.route import Progress
 from flightrt.control.suitability import needs_rotors
 from flightrt.control.supervisor import Status
 from flightrt.control.timing import MICROSECOND, Timing
-from flightrt.policies.contract import Contract, Example
+from flightrt.policies.contract import Contract, Example, pid_contract
 from flightrt.policies.examples import record_examples, tolerance
-from flightrt.policies.contract import pid_contract
 from flightrt.runtime.backends.native import NativeBackend
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import Vec3
