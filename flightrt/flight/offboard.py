@@ -39,6 +39,7 @@ from flightrt.vehicle.geometry import Vec3
 _REVIEW_NS = 20 * MILLISECOND
 _SWITCHED_CALM_S = 3.0  # a pilot who has asked for it expects it now, or not at all
 _SWITCHED_CALMING_S = 0.5
+_LONG_LANDING_S = 60.0
 _OVERTURNED = math.cos(math.radians(75))
 _NO_LIMITS = Envelope(math.inf, math.inf, math.inf, math.inf)
 # The pilot takes the vehicle wherever they like, and a lost packet endangers nothing.
@@ -283,7 +284,9 @@ class OffboardFlight:
             session.wait(lambda: vehicle.armed, 1.1)  # it may have armed since its last heartbeat
             if not is_over():
                 self._announcer.say("Landing")
-                session.wait(is_over, math.inf)
+                if not session.wait(is_over, _LONG_LANDING_S):
+                    self._announcer.say("It is still armed. If it is on the ground, disarm it: flightrt never does")
+                    session.wait(is_over, math.inf)
             session.wait(lambda: not vehicle.armed, 3.1)  # only the heartbeat tells, and one may be lost
         self.report.landed = not vehicle.armed
         return has_crashed

@@ -10,6 +10,7 @@ from contextlib import closing
 import numpy as np
 
 from flightrt.control.timing import SECOND
+from flightrt.firmware_interface.mavlink.session import Order
 from flightrt.firmware_interface.transport import Address, open_transport
 from flightrt.flight.autopilot import ConnectedAutopilot
 from flightrt.flight.config import FlightConfig
@@ -29,7 +30,7 @@ class Lockstep(VirtualClock):
 
     def __init__(self, sitl, airframe, seed):
         super().__init__()
-        self._airframe, self._link, self._standby, self._rows = airframe, sitl.link, None, []
+        self._airframe, self._link, self._autopilot, self._rows = airframe, sitl.link, None, []
         self._peer = sitl.call(open_peer, sitl.autopilot, None, seed)
         rotors = motors_of(sitl.autopilot, airframe).rotors
         self._vehicle = SitlVehicle(airframe, Scenario(Wind.COMPOSITE, seed), self._peer.step_ns, rotors, REALISTIC)
@@ -46,16 +47,26 @@ class Lockstep(VirtualClock):
                 peer.report(vehicle.sensors, vehicle.time_ns)
                 self._rows.append((vehicle.time_ns, *vehicle.sensors.position_w, *vehicle.plant.command.rotors))
                 os.sched_yield()
-        if self._standby:
-            self._standby.shared.looks += 1
+        if self._autopilot:
+            self._autopilot.standby.shared.looks += 1
+            self._disarm_if_stuck()
         return super().spin_until(when_ns)
+
+    def _disarm_if_stuck(self):
+        """With a drifting GPS, ArduCopter sometimes never finds that it has landed. Its pilot would disarm it."""
+        session = self._autopilot.session
+        if self._vehicle.sensors.position_w.z > 0.2 or not session.vehicle.armed:
+            self._aloft_ns = self.now_ns
+        elif self.now_ns - self._aloft_ns > 20 * SECOND:
+            self._aloft_ns = self.now_ns
+            session.post(Order(400, (0, 21196)))
 
     def fly(self, actor, duration_s):
         """From the ground and back. Gives the outcome, and the true positions and rotors while flightrt flew."""
         config = FlightConfig(actor, self._airframe, duration_s=duration_s)
         options = OffboardOptions(Address.parse(self._link), Role.ARM, set_parameters=True, wait=True)
         with closing(ConnectedAutopilot(config, options, self._transport, self, StandbyOnTheBench)) as autopilot:
-            self._standby, self._rows = autopilot.standby, []
+            self._autopilot, self._rows, self._aloft_ns = autopilot, [], self.now_ns
             outcome = OffboardFlight(config, options, autopilot, None, Announcer()).fly()
         rows, statistics = np.array(self._rows), outcome.statistics
         flown = rows[
