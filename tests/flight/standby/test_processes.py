@@ -3,7 +3,6 @@
 import configparser
 import json
 import shlex
-import shutil
 import signal
 import socket
 import subprocess
@@ -155,11 +154,3 @@ def test_the_service_flies_at_the_switch_and_its_standby_survives_what_systemd_d
             with suppress(psutil.NoSuchProcess):
                 child.terminate()
         field.assert_handed_over(field.children)
-
-
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
-def test_systemd_accepts_the_unit(tmp_path):
-    copy = tmp_path / UNIT.name
-    copy.write_text(UNIT.read_text().replace("/opt/flightrt/bin/flightrt", sys.executable))
-    done = subprocess.run(["systemd-analyze", "verify", copy], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")

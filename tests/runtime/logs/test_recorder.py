@@ -125,7 +125,7 @@ def test_a_full_disk_is_reported(sac, metadata):
     with closing(Ring(LawShape(sac.contract, 4))) as ring:
         fill(ring, Rig(contract=sac.contract).law, 10)
         ring.shared.finished = True
-        recorder._record(os.open("/dev/full", os.O_WRONLY), ring.descriptor, metadata)
+        recorder._record(os.open("/dev/full", os.O_WRONLY), Path(), ring.descriptor, metadata)
         assert (ring.shared.recorded, os.strerror(ring.shared.error_number)) == (0, "No space left on device")
 
 
@@ -157,5 +157,5 @@ def test_a_card_that_loses_what_it_was_given_is_reported(sac, metadata, tmp_path
     monkeypatch.setattr(os, "fsync", fail)
     with closing(Ring(LawShape(sac.contract, 4))) as ring:
         ring.shared.finished = True
-        recorder._record(os.open(tmp_path / "a.mcap", os.O_WRONLY | os.O_CREAT), ring.descriptor, metadata)
+        recorder._record(os.open(tmp_path / "a.mcap", os.O_WRONLY | os.O_CREAT), Path(), ring.descriptor, metadata)
         assert ring.shared.error_number == reported
