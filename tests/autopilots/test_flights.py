@@ -100,8 +100,13 @@ def test_stock_parameters_are_refused_and_watching_commands_nothing(launch):
 
 
 @pytest.fixture
-def engaged(launch, autopilot):
-    sitl = launch(wind="composite", seed=4, prepared=True)
+def wind():
+    return "composite"
+
+
+@pytest.fixture
+def engaged(launch, autopilot, wind):
+    sitl = launch(wind=wind, seed=4, prepared=True)
     pilot = sitl.pilot()
     pilot.take_off()
     flight = sitl.start(*command(sitl, "--engage", "--duration", 60))
@@ -135,11 +140,17 @@ def test_the_pilot_takes_over_for_good(engaged):
     assert flight.returncode == 1 and "changed the mode to Land" in result["failure"]
 
 
-def test_after_a_loss_of_power_the_autopilot_s_failsafe_takes_the_vehicle(engaged):
+@pytest.mark.parametrize("wind", ["none", "composite"])
+def test_after_a_loss_of_power_the_autopilot_s_failsafe_takes_the_vehicle(engaged, wind):
+    """In a gust, the last body rates can upset the vehicle before the time-out, so only the mode is sure."""
     sitl, pilot, flight = engaged
     for process in (*psutil.Process(flight.pid).children(), flight):
         process.kill()
     pilot.wait("HEARTBEAT", lambda beat: beat.custom_mode == HOLD[sitl.autopilot], timeout_s=10)
+    if wind == "none":
+        assert_it_holds(sitl, pilot)
+        assert pilot.wait("LOCAL_POSITION_NED").z < -1
+        assert sitl.finish()["max_tilt_deg"] < 10
 
 
 @pytest.mark.parametrize("autopilot", ["px4"])
