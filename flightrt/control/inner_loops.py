@@ -6,7 +6,7 @@ nearest to the gyro is the measurement. A quiet hover tells nothing, and then th
 
 from dataclasses import dataclass, field
 
-from flightrt.control.rate_loop import DAMPING, FREQUENCY
+from flightrt.control.rate_loop import accelerate
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, maximum, minimum, negate, where
 from flightrt.vehicle.geometry import TINY, Vec3
@@ -84,10 +84,7 @@ def measure(loops: InnerLoops, asked_b: Vec3, rates_b: Vec3) -> None:
 
 def _fit(axis: Axis, asked: Scalar, rate: Scalar, step_s: Scalar) -> None:
     for model, half_rise_s in zip(axis.models, _HALF_RISES_S, strict=True):
-        frequency = FREQUENCY / half_rise_s
-        turn = frequency * step_s
-        pull = (asked - model.rate) * (frequency * turn)
-        model.acceleration = (model.acceleration + pull) / (1 + (2 * DAMPING + turn) * turn)
+        model.acceleration = accelerate(model.acceleration, asked - model.rate, half_rise_s, step_s)
         model.rate += model.acceleration * step_s
     for model in (*axis.models, axis.still):
         # Vibration is no part of the response, and nor is a steady error that an integrator has yet to take out.

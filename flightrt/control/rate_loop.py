@@ -5,6 +5,7 @@ the slower of the two responses, and follows the one that it sees.
 """
 
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from flightrt.control.estimator import Estimate, lead_s
 from flightrt.control.setpoint import MAX_STEP_S
@@ -13,12 +14,13 @@ from flightrt.vehicle.geometry import GRAVITY, TINY, Vec3
 from flightrt.vehicle.mixer import mix
 from flightrt.vehicle.model import MAX_SWING_G, Vehicle
 
-FREQUENCY, DAMPING = 1.494, 0.7  # of a second-order step that is half done in unit time
+_FREQUENCY, _DAMPING = 1.494, 0.7  # of a second-order step that is half done in unit time
 _FIRST_FITTING_PER_S, _FIRST_FITTING_S, _FITTING_PER_S = 3.0, 1.5, 0.6
 _FITTED_LAG_S = 0.12
 _TELLING_RAD_S = 0.1  # a command that changes by much less than this in a half-rise tells little
 _ROCKING_RAD_S = 0.15
 MOST_SLOWER_S = 0.08
+_Axes = TypeVar("_Axes", Scalar, Vec3)
 
 
 @dataclass
@@ -58,6 +60,13 @@ def balance(vehicle: Vehicle, estimate: Estimate) -> list[Scalar]:
     return [maximum(1 - rotor.per_turning.dot(estimate.imbalance_b), 0.2) for rotor in vehicle.rotors]
 
 
+def accelerate(acceleration: _Axes, gap: _Axes, half_rise_s: Scalar, step_s: Scalar) -> _Axes:
+    """One step of a modelled rate loop that is `gap` short of its command. It is implicit, and so stable."""
+    frequency = _FREQUENCY / half_rise_s
+    turn = frequency * step_s
+    return (acceleration + gap * (frequency * turn)) / (1 + (2 * _DAMPING + turn) * turn)
+
+
 def fit_response(
     response: Response,
     vehicle: Vehicle,
@@ -72,10 +81,8 @@ def fit_response(
     other_s = own_s if per_rotor else vehicle.rate_half_rise_s
     expected_s, quickest_s = maximum(own_s, other_s), minimum(own_s, other_s)
     half_rise_s = expected_s * response.slowness
-    frequency = FREQUENCY / half_rise_s
-    turn = frequency * step_s
-    pull_b = (asked_b - response.rates_b).horizontal() * (frequency * turn)
-    acceleration_b = (response.acceleration_b + pull_b) / (1 + (2 * DAMPING + turn) * turn)  # implicit, so stable
+    gap_b = (asked_b - response.rates_b).horizontal()
+    acceleration_b = accelerate(response.acceleration_b, gap_b, half_rise_s, step_s)
     # No loop can outdo rotors that are at their limits, so those are not taken for slowness.
     limit, share = vehicle.max_acceleration_rad_s2, step_s / (vehicle.rotor_lag_s + step_s + TINY)
     axes = zip(acceleration_b.horizontal(), response.acceleration_b.horizontal(), strict=True)

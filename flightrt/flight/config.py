@@ -68,6 +68,10 @@ class FlightConfig:
         return LawShape(self.contract, self.airframe.rotor_count)
 
     @property
+    def climb_m(self) -> float:
+        return self.route.goto[2] if self.route and self.route.goto else 0.0
+
+    @property
     def ticks(self) -> int:
         return round(min(self.duration_s, _ENDLESS_S) * self.timing.rate_hz)
 

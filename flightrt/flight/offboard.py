@@ -12,7 +12,7 @@ from flightrt.control.guard import Envelope
 from flightrt.control.rate_loop import MOST_SLOWER_S
 from flightrt.control.suitability import MAX_OTHER_HALF_RISE_S, describe, shortfalls
 from flightrt.control.supervisor import Rules
-from flightrt.control.timing import MILLISECOND, SECOND
+from flightrt.control.timing import MILLISECOND
 from flightrt.errors import InputError, Refused
 from flightrt.firmware_interface.mavlink import manoeuvres
 from flightrt.firmware_interface.mavlink.authority import ModeAuthority
@@ -128,7 +128,7 @@ class OffboardFlight:
         model.delay_s += checked.delay_s
         if self._options.role is Role.WATCH:
             self._link.thrust, self._link.after_tick = checked.thrust, autopilot.meter.watch
-            self._fit_heading()
+            self._fit_heading(autopilot.meter.response.yaw_s)
             return self.flight.fly()
         if failed := checked.failed:
             raise Refused(f"pre-flight failed on {', '.join(check.name for check in failed)}")
@@ -136,7 +136,7 @@ class OffboardFlight:
 
     def take(self) -> None:
         autopilot, session, options = self._autopilot, self.session, self._options
-        profile, space, route = autopilot.profile, autopilot.space, self._config.route
+        profile, space = autopilot.profile, autopilot.space
         rules = space.rules(self._config.rules, self._config.airframe)
         autopilot.standby.await_ready()
         # On the ground, PX4 changes mode by itself as it starts up.
@@ -153,11 +153,8 @@ class OffboardFlight:
             manoeuvres.approach(session, profile, authority)
         patience_s = _SWITCHED_CALM_S if autopilot.switch else manoeuvres.CALM_S
         manoeuvres.await_calm(session, authority, self._checked.thrust, space.least_height_m, patience_s)
-        climb_m, least_m = (
-            route.goto[2] if route and route.goto else 0.0,
-            space.least_height_m + space.extra_sink_m(rules),
-        )
-        lowest_m = manoeuvres.require_height(session, climb_m, least_m)
+        least_m = space.least_height_m + space.extra_sink_m(rules)
+        lowest_m = manoeuvres.require_height(session, self._config.climb_m, least_m)
         store(self.flight.law.settings.rules, space.above_ground(rules, lowest_m))
         self._fit_gains()
         if not autopilot.standby.is_covering(session.clock.now()):
@@ -213,10 +210,10 @@ class OffboardFlight:
         contract, adapts = actor.contract if actor else None, bool(actor and actor.backend.recurrent)
         for shortfall in shortfalls(contract, config.airframe, adapts=adapts, on_rotors=False, link_delay_s=added_s):
             raise Refused(f"as measured, {describe(shortfall, config.airframe)}; tune the autopilot's rate loop")
-        self._fit_heading()
+        self._fit_heading(response.yaw_s)
 
-    def _fit_heading(self) -> None:
-        fitted_per_s = self._autopilot.profile.heading_per_s(self._autopilot.meter.response.yaw_s)
+    def _fit_heading(self, yaw_s: float | None) -> None:
+        fitted_per_s = self._autopilot.profile.heading_per_s(yaw_s)
         self.flight.law.settings.vehicle.heading_per_s = min(self.flight.settings.vehicle.heading_per_s, fitted_per_s)
 
     def _heed_switch(self, now_ns: int) -> None:
@@ -243,11 +240,12 @@ class OffboardFlight:
             return "the standby process stopped, so nothing would cover flightrt's death"
         if axis := autopilot.meter.ringing(pid_flies=bool(law.memory.status.cause)):
             return f"the vehicle is oscillating in {axis}; tune the autopilot's {axis} loop"
-        if (tilt_s := autopilot.meter.response.tilt_s) > MAX_OTHER_HALF_RISE_S:
+        response = autopilot.meter.response
+        if (tilt_s := response.tilt_s) > MAX_OTHER_HALF_RISE_S:
             return f"its rate loop takes {tilt_s:.2f} s to be half done, which is too slow; tune it"
         # The law follows the response by itself, but only so far from what it was told.
         law.settings.vehicle.rate_half_rise_s = max(law.settings.vehicle.rate_half_rise_s, tilt_s - MOST_SLOWER_S)
-        self._fit_heading()
+        self._fit_heading(response.yaw_s)
         return None
 
     def give_back(self, keep_flying: Callable[[], bool]) -> None:
@@ -278,7 +276,7 @@ class OffboardFlight:
         def is_over() -> bool:
             nonlocal has_crashed
             has_crashed |= uprightness(session) < _OVERTURNED
-            return not vehicle.armed or vehicle.mode != land or session.clock.now() - vehicle.heard_ns > 5 * SECOND
+            return not vehicle.armed or vehicle.mode != land or vehicle.is_gone(session.clock.now())
 
         with suppress(Stopped):
             session.wait(lambda: vehicle.armed, 1.1)  # it may have armed since its last heartbeat

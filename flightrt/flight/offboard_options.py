@@ -76,10 +76,7 @@ class OffboardOptions:
         """Refuses a height, or a route from it, that would not leave the vehicle room."""
         height_m = space.takeoff_m if self.height_m is None else self.height_m
         extra_m = space.extra_sink_m(space.rules(config.rules, config.airframe)) if self.role is Role.ARM else 0.0
-        least_m, up_m = (
-            space.least_takeoff_m + extra_m,
-            config.route.goto[2] if config.route and config.route.goto else 0,
-        )
+        least_m, up_m = space.least_takeoff_m + extra_m, config.climb_m
         if not least_m <= height_m <= MAX_TAKEOFF_M:
             lower = f", or --indoors and from {ROOM.least_takeoff_m:g}" * (space is not ROOM and not extra_m)
             raise InputError(

@@ -18,7 +18,7 @@ _RETRY_NS = 50 * MILLISECOND
 _BLIND_NS = 500 * MILLISECOND
 _CALM_M_S, _STEADY_M_S, _CALM_RAD_S, _CALM_NS = 0.3, 0.07, 0.6, 80 * MILLISECOND
 _LULL_RAD, _LULL_RAD_S = math.radians(12), math.radians(8)
-_OLD_MODE_NS, _ACTED_NS, _GONE_NS = 300 * MILLISECOND, 400 * MILLISECOND, 5000 * MILLISECOND
+_OLD_MODE_NS, _ACTED_NS = 300 * MILLISECOND, 400 * MILLISECOND
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def leave(
     def is_over() -> bool:
         nonlocal stayed_in, was_relieved
         now_ns, was_relieved = session.clock.now(), bool(is_relieved())
-        if was_relieved or now_ns - vehicle.heard_ns > _GONE_NS or (vehicle.beats and not vehicle.armed):
+        if was_relieved or vehicle.is_gone(now_ns) or vehicle.is_disarmed:
             return True
         would_disturb = vehicle.mode not in profile.undisturbed or not vehicle.is_airborne
         session.is_beating = would_disturb or now_ns - vehicle.mode_ns > _OLD_MODE_NS

@@ -15,7 +15,7 @@ from flightrt.firmware_interface.mavlink.releases import Version
 
 NEVER = -(2**62)
 _REORDERING_NS, _RADIO_LASTS_NS = 100 * MILLISECOND, 500 * MILLISECOND
-_NEIGHBOUR_LASTS_NS = 5000 * MILLISECOND
+_NEIGHBOUR_LASTS_NS, _GONE_NS = 5000 * MILLISECOND, 5000 * MILLISECOND
 
 
 class Telemetry:
@@ -100,11 +100,15 @@ class Telemetry:
     @property
     def is_down(self) -> bool:
         """By a report of its own, and never for want of one."""
-        return self.landed_state == mavlink.MAV_LANDED_STATE_ON_GROUND or bool(self.beats and not self.armed)
+        return self.landed_state == mavlink.MAV_LANDED_STATE_ON_GROUND or self.is_disarmed
 
     @property
-    def beats(self) -> int:
-        return self.counts[messages.HEARTBEAT.id]
+    def is_disarmed(self) -> bool:
+        """By its heartbeat, and never for want of one."""
+        return bool(self.counts[messages.HEARTBEAT.id]) and not self.armed
+
+    def is_gone(self, now_ns: int) -> bool:
+        return now_ns - self.heard_ns > _GONE_NS
 
     @property
     def height_m(self) -> float | None:
