@@ -33,6 +33,7 @@ from flightrt.vehicle.state import State
 
 if TYPE_CHECKING:
     from flightrt.flight.autopilot import ConnectedAutopilot
+    from flightrt.flight.offboard import OffboardFlight
 
 Signals: TypeAlias = Literal["defer", "stop"] | None
 _RETRY_S = 0.5
@@ -136,42 +137,14 @@ class _Surroundings:
         self, log: Path | None, ring: Ring | None, autopilot: "ConnectedAutopilot | None" = None
     ) -> tuple[FlightSummary, bool]:
         """Its summary, and whether no other flight can follow."""
-        config, link, lockstep, clock, watcher = (
-            self.config,
-            self.link,
-            self.lockstep,
-            self.clock,
-            self.announcer.watcher,
-        )
+        config, lockstep = self.config, self.lockstep
         with ExitStack() as stack:
-            if not ring and (watcher or log):
-                ring = stack.enter_context(closing(Ring(config.shape)))
-            recorder = None
-            if ring and log:
-                metadata = flight_metadata(config, lockstep, link)
-                recorder = stack.enter_context(closing(Recorder(log, ring, clock, metadata)))
-                ring.waits_for_recorder = lockstep
-            if ring and watcher:
-                arguments = config.shape, ring.descriptor, config.duration_s
-                stack.enter_context(closing(Child(watcher, *arguments, descriptors=[ring.descriptor])))
-
+            ring, recorder = self._start_readers(stack, log, ring)
             offboard = None
-            if isinstance(link, OffboardOptions):
-                from flightrt.flight.offboard import OffboardFlight
-
-                assert recorder and ring and autopilot
-                offboard = OffboardFlight(config, link, autopilot, ring, LoggedAnnouncer(self.announcer, recorder))
-                vehicle = autopilot.session.vehicle
-                vehicle.on_text, vehicle.on_sample = partial(recorder.note, "autopilot"), ring.add_sample
-                flight, go = offboard.flight, offboard.fly
-            elif isinstance(link, Link):
-                adapter = LinkAdapter(link, config.shape)
-                flight = Flight(config, clock, ring, adapter)
-                adapter.show(flight.law.memory.status)
-                go = partial(flight.fly, AuthorityAdapter(link, adapter) if isinstance(link, Authority) else None)
-            else:
-                flight = Flight(config, clock, ring)
-                go = flight.fly
+            if autopilot:
+                assert recorder and ring
+                offboard = self._offboard(autopilot, ring, recorder)
+            flight, go = (offboard.flight, offboard.fly) if offboard else self._direct(ring)
             stack.enter_context(closing(flight))
             report = offboard.report if offboard else None
             self.stop.attach(offboard.stop if offboard else flight.loop.stop)
@@ -190,6 +163,41 @@ class _Surroundings:
             is_last = not offboard or offboard.is_last
         kept = recorder.log() if recorder else None
         return summarize(config, outcome, flight.runner.place, lockstep, features, report, kept), is_last
+
+    def _start_readers(
+        self, stack: ExitStack, log: Path | None, ring: Ring | None
+    ) -> tuple[Ring | None, Recorder | None]:
+        """The processes that record and watch the ticks, and the ring that they read them from."""
+        config, watcher, recorder = self.config, self.announcer.watcher, None
+        if not (watcher or log):
+            return ring, None
+        ring = ring or stack.enter_context(closing(Ring(config.shape)))
+        if log:
+            metadata = flight_metadata(config, self.lockstep, self.link)
+            recorder = stack.enter_context(closing(Recorder(log, ring, self.clock, metadata)))
+            ring.waits_for_recorder = self.lockstep
+        if watcher:
+            arguments = config.shape, ring.descriptor, config.duration_s
+            stack.enter_context(closing(Child(watcher, *arguments, descriptors=[ring.descriptor])))
+        return ring, recorder
+
+    def _offboard(self, autopilot: "ConnectedAutopilot", ring: Ring, recorder: Recorder) -> "OffboardFlight":
+        from flightrt.flight.offboard import OffboardFlight
+
+        assert isinstance(self.link, OffboardOptions)
+        vehicle = autopilot.session.vehicle
+        vehicle.on_text, vehicle.on_sample = partial(recorder.note, "autopilot"), ring.add_sample
+        return OffboardFlight(self.config, self.link, autopilot, ring, LoggedAnnouncer(self.announcer, recorder))
+
+    def _direct(self, ring: Ring | None) -> tuple[Flight, Callable[[], Outcome]]:
+        """A flight in the simulator or on a user's link, and the call that flies it."""
+        if not isinstance(link := self.link, Link):
+            flight = Flight(self.config, self.clock, ring)
+            return flight, flight.fly
+        adapter = LinkAdapter(link, self.config.shape)
+        flight = Flight(self.config, self.clock, ring, adapter)
+        adapter.show(flight.law.memory.status)
+        return flight, partial(flight.fly, AuthorityAdapter(link, adapter) if isinstance(link, Authority) else None)
 
     def unflown(self, options: OffboardOptions) -> FlightSummary:
         """For a wait that was stopped before the link came."""
