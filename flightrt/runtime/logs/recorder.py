@@ -24,7 +24,6 @@ from flightrt.runtime.ring import Ring
 from flightrt.tracing.records import Struct
 
 PART_S = 600
-_SPARE_BYTES = 500 * 2**20
 _COUNTED = ("flown_ns", "index", "deadline_misses")
 _FLUSH_S, _SYNC_S = 0.25, 1.0
 _START_S, _FINISH_S = 10.0, 20.0
@@ -92,17 +91,17 @@ class Recorder:
 def _record(file: int, path: Path, descriptor: int, metadata: LogMetadata) -> None:
     ring = Ring(metadata.shape, descriptor)
     try:
-        parts = [path]
-        while not _record_part(file, ring, metadata):
+        parts, removed = [path], list[Path]()
+        while not _record_part(file, ring, metadata, removed):
             metadata = metadata.model_copy(update={"part": (metadata.part or 1) + 1})
-            _make_room(parts)
+            removed = _make_room(parts)
             parts.append(path.with_stem(f"{path.stem}.part{metadata.part}"))
             file = os.open(parts[-1], os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
     except OSError as error:
         ring.shared.error_number = error.errno or -1
 
 
-def _record_part(file: int, ring: Ring, metadata: LogMetadata) -> bool:
+def _record_part(file: int, ring: Ring, metadata: LogMetadata, removed: list[Path]) -> bool:
     """True if the flight ended in it. A writer's index grows, so a new part is also what keeps memory flat."""
     from flightrt.runtime.logs.writer import LogWriter
 
@@ -121,6 +120,9 @@ def _record_part(file: int, ring: Ring, metadata: LogMetadata) -> bool:
                 before = {name: int(ticks[name][0]) for name in _COUNTED} if (metadata.part or 1) > 1 else before
                 started_ns = shared.started_ns + before["flown_ns"]
                 writer.add_metadata(encode_metadata(_start(shared, started_ns, has_autopilot=bool(metadata.role))))
+                for path in removed:
+                    words = f"The disk is full, so {path.name} was removed to make room"
+                    writer.add_event(Event(0, Level.WARNING, "part", words), started_ns)
             for name, count in before.items():
                 ticks[name] -= count
             writer.add_ticks(ticks, started_ns)
@@ -150,10 +152,13 @@ def _start(shared: Struct, started_ns: int, has_autopilot: bool) -> FlightStart:
     return FlightStart(started_ns=started_ns, rate_half_rise_s=shared.rate_half_rise_s, delay_s=shared.delay_s, **flown)
 
 
-def _make_room(parts: list[Path]) -> None:
-    """Rather than lose what is to come, lose the oldest of this flight's own parts. The latest always stays."""
-    while len(parts) > 1 and shutil.disk_usage(parts[-1].parent).free < _SPARE_BYTES:
-        parts.pop(0).unlink(missing_ok=True)
+def _make_room(parts: list[Path]) -> list[Path]:
+    """If the next part might not fit, remove the oldest of this flight's own, and give them. The latest stays."""
+    removed, needed = [], 2 * max((path.stat().st_size for path in parts if path.exists()), default=0)
+    while len(parts) > 1 and shutil.disk_usage(parts[-1].parent).free < needed:
+        removed.append(parts.pop(0))
+        removed[-1].unlink(missing_ok=True)
+    return removed
 
 
 def _pause(ring: Ring) -> None:

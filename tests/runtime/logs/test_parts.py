@@ -37,9 +37,10 @@ def test_a_flight_with_no_end_is_logged_in_parts_that_lose_no_tick(tmp_path):
 def test_only_a_full_disk_costs_the_oldest_parts(tmp_path, monkeypatch):
     parts = [tmp_path / f"{number}.mcap" for number in range(4)]
     for path in parts:
-        path.touch()
-    recorder._make_room(kept := parts.copy())
-    assert kept == parts
-    monkeypatch.setattr(recorder.shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
-    recorder._make_room(kept)
+        path.write_bytes(bytes(100))
+    kept = parts.copy()
+    for size, removed in ((600, []), (550, parts[:1]), (0, parts[1:3])):
+        free = lambda _, size=size: SimpleNamespace(free=size - 100 * len([*tmp_path.iterdir()]))  # noqa: E731
+        monkeypatch.setattr(recorder.shutil, "disk_usage", free)
+        assert recorder._make_room(kept) == removed
     assert kept == list(tmp_path.iterdir()) == parts[-1:]
