@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from flightrt.control.timing import SECOND
-from flightrt.errors import InputError
+from flightrt.errors import InputError, Refused
 from flightrt.firmware_interface.mavlink import manoeuvres
 from flightrt.firmware_interface.mavlink.connection import connect, profile_of, request_streams, sample_rate_hz
 from flightrt.firmware_interface.mavlink.hand_over import leave
@@ -161,12 +161,22 @@ class ConnectedAutopilot:
     def leave(self, checked: PreflightResult, announcer: Announcer) -> None:
         """Stay for as long as leaving could disturb the vehicle. If that is cut short, the standby stays instead."""
 
+        session = self.session
+
         def tell(mode: str) -> None:
             announcer.say(f"Staying while it is in {mode}, in which our leaving would set off a failsafe")
 
-        with suppress(Stopped):
-            leave(self.session, self.profile, checked.failsafes, on_staying=tell)
-            self.may_leave = True
+        session.while_waiting.append(self.standby.revive)
+        while True:
+            with suppress(Stopped):
+                leave(session, self.profile, checked.failsafes, on_staying=tell)
+                self.may_leave = True
+                return
+            session.stopping = False
+            with suppress(Refused):
+                self.standby.await_ready(interruptible=False)
+                return
+            announcer.say("The standby process did not start, so it cannot stay in our place")
 
     def close(self) -> None:
         self.standby.close(leave_on_duty=not self.may_leave)

@@ -8,13 +8,14 @@ from dataclasses import replace
 from functools import partial
 
 from flightrt.compiler.calls import chain
+from flightrt.control.faults import Abort
 from flightrt.control.guard import Envelope
 from flightrt.control.rate_loop import MOST_SLOWER_S
 from flightrt.control.suitability import MAX_OTHER_HALF_RISE_S, describe, shortfalls
 from flightrt.control.supervisor import Rules
 from flightrt.control.timing import MILLISECOND
 from flightrt.errors import InputError, Refused
-from flightrt.firmware_interface.mavlink import manoeuvres
+from flightrt.firmware_interface.mavlink import manoeuvres, messages
 from flightrt.firmware_interface.mavlink.authority import ModeAuthority
 from flightrt.firmware_interface.mavlink.hand_over import (
     CALMING_S,
@@ -22,8 +23,8 @@ from flightrt.firmware_interface.mavlink.hand_over import (
     calm_down,
     fly_safely,
     hand_over,
-    uprightness,
 )
+from flightrt.firmware_interface.mavlink.landing import watch_landing
 from flightrt.firmware_interface.mavlink.link import MavlinkLink
 from flightrt.firmware_interface.mavlink.session import Stopped
 from flightrt.flight.autopilot import ConnectedAutopilot
@@ -39,8 +40,8 @@ from flightrt.vehicle.geometry import Vec3
 _REVIEW_NS = 20 * MILLISECOND
 _SWITCHED_CALM_S = 3.0  # a pilot who has asked for it expects it now, or not at all
 _SWITCHED_CALMING_S = 0.5
-_LONG_LANDING_S = 60.0
-_OVERTURNED = math.cos(math.radians(75))
+_ANSWER_S = 0.2
+_FROZE, _DOWN = "the control process froze, and the standby process took over", "the vehicle is down"
 _NO_LIMITS = Envelope(math.inf, math.inf, math.inf, math.inf)
 # The pilot takes the vehicle wherever they like, and a lost packet endangers nothing.
 _WATCHING = Rules(actor=_NO_LIMITS, hand_back=_NO_LIMITS, outer=_NO_LIMITS, stale_s=3.0)
@@ -56,10 +57,11 @@ class OffboardFlight:
         autopilot: ConnectedAutopilot,
         ring: Ring | None,
         announcer: Announcer,
+        log_error: Callable[[], str | None] = lambda: None,
     ) -> None:
         options.check(config)
         self._config = replace(config, rules=_WATCHING) if options.role is Role.WATCH else config
-        self._options, self._autopilot, self._announcer = options, autopilot, announcer
+        self._options, self._autopilot, self._announcer, self._log_error = options, autopilot, announcer, log_error
         self.session = session = autopilot.session
         self._link = MavlinkLink(session, config.airframe.rotor_count, keeps_north=config.route is not None)
         jump = session.vehicle.receiver.heading_jump
@@ -105,8 +107,12 @@ class OffboardFlight:
             autopilot.may_leave = self._is_stopped = True
             autopilot.standby.stop()
             return _failed(outcome, report.hand_over.words)
-        if self._authority and self._see_it_land(self._authority):
-            outcome = _failed(outcome, "the vehicle crashed")
+        if authority := self._authority:
+            if not outcome.failure and report.hand_over and (trouble := self._trouble_in_giving_back(authority)):
+                outcome = _failed(outcome, trouble)
+            if authority.may_have_armed and self.session.vehicle.mode == autopilot.profile.land and not authority.lost:
+                report.landed, trouble = watch_landing(self.session, autopilot.profile, self._announcer.say)
+                outcome = _failed(outcome, trouble) if trouble else outcome
         if not self.is_last:  # while this flight's log is closed and the next is opened, only the standby beats
             try:
                 autopilot.standby.await_ready()
@@ -121,9 +127,9 @@ class OffboardFlight:
     def _prepare_and_fly(self) -> Outcome:
         autopilot = self._autopilot
         self._checked = checked = autopilot.prepare(self.report, self._announcer)
-        model, smoothing_s = self.flight.law.settings.vehicle, autopilot.profile.smoothing_s
-        self._link.setpoints.smooth(smoothing_s, self._config.timing.period_s)
-        self._added_s = checked.delay_s + smoothing_s
+        model = self.flight.law.settings.vehicle
+        self._link.setpoints.shape_for(autopilot.profile, self._config.timing.period_s)
+        self._added_s = checked.delay_s + autopilot.profile.smoothing_s
         model.rate_half_rise_s += self._added_s
         model.delay_s += checked.delay_s
         if self._options.role is Role.WATCH:
@@ -145,6 +151,8 @@ class OffboardFlight:
             session, profile, self._checked.failsafes, self._link.setpoints, mode
         )
         self._cover(authority)
+        if error := self._log_error():  # the wait for the cue may have lasted hours
+            raise Refused(f"the log cannot be written: {error}")
         if options.role is Role.ARM:
             manoeuvres.take_off(
                 session, profile, authority, options.takeoff_m(self._config, space), self._announcer.say
@@ -197,7 +205,7 @@ class OffboardFlight:
         setpoints = self._link.setpoints
         if handed_over and self._authority:
             self.report.hand_over = replace(handed_over, words=f"{handed_over.words} by the standby process")
-            self._authority.lose("the control process froze, and the standby process took over")
+            self._authority.lose(_FROZE)
         elif setpoints.sent_ns is not None and sent_ns > setpoints.sent_ns:
             setpoints.sent_ns = sent_ns
             self.report.bridged_stalls += 1
@@ -235,7 +243,7 @@ class OffboardFlight:
         """Why the flight must end, if it must."""
         autopilot, law = self._autopilot, self.flight.law
         if self.session.vehicle.is_down:
-            return "the vehicle is down"
+            return _DOWN
         if not autopilot.standby.is_covering(now_ns):
             return "the standby process stopped, so nothing would cover flightrt's death"
         if axis := autopilot.meter.ringing(pid_flies=bool(law.memory.status.cause)):
@@ -266,28 +274,22 @@ class OffboardFlight:
                 self.report.hand_over = self.report.hand_over or result
             self._brief(authority)
 
-    def _see_it_land(self, authority: ModeAuthority) -> bool:
-        """Stay for a landing that we began. True if the vehicle turned over in it."""
-        session, vehicle, land = self.session, self.session.vehicle, self._autopilot.profile.land
-        if not (authority.may_have_armed and vehicle.mode == land and not authority.lost):
-            return False
-        has_crashed = False
-
-        def is_over() -> bool:
-            nonlocal has_crashed
-            has_crashed |= uprightness(session) < _OVERTURNED
-            return not vehicle.armed or vehicle.mode != land or vehicle.is_gone(session.clock.now())
-
-        with suppress(Stopped):
-            session.wait(lambda: vehicle.armed, 1.1)  # it may have armed since its last heartbeat
-            if not is_over():
-                self._announcer.say("Landing")
-                if not session.wait(is_over, _LONG_LANDING_S):
-                    self._announcer.say("It is still armed. If it is on the ground, disarm it: flightrt never does")
-                    session.wait(is_over, math.inf)
-            session.wait(lambda: not vehicle.armed, 3.1)  # only the heartbeat tells, and one may be lost
-        self.report.landed = not vehicle.armed
-        return has_crashed
+    def _trouble_in_giving_back(self, authority: ModeAuthority) -> str | None:
+        """What would have failed the flight, had it come before the last tick."""
+        session, vehicle = self.session, self.session.vehicle
+        if authority.lost == _FROZE:
+            return _FROZE
+        if not self.flight.statistics.has_started:
+            return None
+        if self._link.has_ended:
+            return self._link.ending
+        if abort := self.flight.law.memory.status.abort:
+            return str(Abort(abort))
+        if not authority.lost:  # PX4's last heartbeat may be a second old
+            heard = vehicle.counts[messages.HEARTBEAT.id]
+            session.request(messages.HEARTBEAT)
+            session.wait(lambda: vehicle.counts[messages.HEARTBEAT.id] > heard, _ANSWER_S, interruptible=False)
+        return _DOWN if vehicle.is_down else None
 
 
 def _failed(outcome: Outcome, why: str) -> Outcome:

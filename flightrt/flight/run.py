@@ -187,7 +187,8 @@ class _Surroundings:
         assert isinstance(self.link, OffboardOptions)
         vehicle = autopilot.session.vehicle
         vehicle.on_text, vehicle.on_sample = partial(recorder.note, "autopilot"), ring.add_sample
-        return OffboardFlight(self.config, self.link, autopilot, ring, LoggedAnnouncer(self.announcer, recorder))
+        announcer = LoggedAnnouncer(self.announcer, recorder)
+        return OffboardFlight(self.config, self.link, autopilot, ring, announcer, lambda: recorder.error)
 
     def _direct(self, ring: Ring | None) -> tuple[Flight, Callable[[], Outcome]]:
         """A flight in the simulator or on a user's link, and the call that flies it."""

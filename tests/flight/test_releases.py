@@ -149,3 +149,11 @@ def test_a_time_out_that_passed_before_still_flies_and_is_shortened_on_request(b
     assert not rig.failed_checks() and rig.autopilot.parameters[name] == 0.2
     rig.fly(sac, Role.WATCH, 0.1, set_parameters=True)
     assert rig.autopilot.parameters[name] == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("kind", ["ardupilot"])
+def test_a_failsafe_that_opens_the_gripper_is_refused_and_left_for_the_owner_to_change(bench, sac):
+    rig = bench().prepare()
+    rig.autopilot.parameters["FS_OPTIONS"] = 56
+    rig.fly(sac, set_parameters=True)
+    assert "gripper" in rig.failed_checks()["Failsafe action"].found and rig.autopilot.parameters["FS_OPTIONS"] == 56

@@ -64,11 +64,16 @@ def test_stock_arducopter_s_ringing_yaw_loop_stays_calm(bench, sac):
 
 
 @pytest.mark.parametrize("kind", ["ardupilot"])
+def test_arducopter_s_hold_on_attitude_does_not_ring_with_slow_rotors(bench):
+    slow = with_loop(gain_per_s=14).model_copy(update={"rotors": X500.rotors.model_copy(update={"lag_s": 0.06})})
+    outcome = bench(airframe=slow).prepare().take_off().fly(None, Role.ENGAGE, 10, slow)
+    assert outcome.completed and outcome.score.rmse_m < 0.15
+
+
+@pytest.mark.parametrize("kind", ["ardupilot"])
 def test_an_oscillation_that_grows_in_yaw_is_handed_over(bench, sac):
     rig = bench().prepare().take_off()
-    follow = rig.autopilot.yaw.follow
-    rig.autopilot.yaw.follow = lambda wanted: follow(wanted * (6 if rig.autopilot.setpoint else 1))
-    outcome = rig.fly(sac, Role.ENGAGE, 30)
+    outcome = rig.in_flight(lambda: setattr(rig.autopilot.yaw, "filter_s", 1.5), 0.1).fly(sac, Role.ENGAGE, 30)
     assert "oscillating in yaw" in outcome.failure and rig.body.vehicle.max_tilt_deg < 60
     rig.assert_holding(2)
 

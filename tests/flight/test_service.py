@@ -1,7 +1,9 @@
 """Waiting for the link and the vehicle, and flying at the pilot's switch."""
 
 import math
+import os
 
+import psutil
 import pytest
 from pymavlink.dialects.v20 import all as mavlink
 
@@ -146,3 +148,23 @@ def test_an_announcer_that_fails_changes_no_ending(rig, sac, monkeypatch, tmp_pa
 def test_a_stick_is_no_switch(rig, sac):
     with pytest.raises(InputError, match="from 5 to 18"):
         rig.fly(sac, Role.ENGAGE, engage_on=3)
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+def test_a_log_that_failed_during_the_wait_refuses_the_flight_and_the_next_has_a_new_one(
+    rig, sac, tmp_path, monkeypatch
+):
+    announcer, stop, summaries = Announcer(), Stop(), []
+    announcer.say, announcer.finish = rig.said.append, summaries.append
+
+    def kill_recorder():
+        (recorder,) = (child for child in psutil.Process().children() if str(tmp_path) in str(child.open_files()))
+        recorder.kill()
+        os.waitid(os.P_PID, recorder.pid, os.WEXITED | os.WNOWAIT)
+
+    rig.when(is_waiting(rig), kill_recorder).then(0, move(rig, ON)).when(is_waiting(rig, 2), move(rig, OFF))
+    rig.then(0.5, move(rig, ON)).when(is_waiting(rig, 3), stop)
+    config = FlightConfig(sac, X500, duration_s=0.2)
+    rig.run_flight(monkeypatch, config, tmp_path / "a.mcap", Role.ENGAGE, announcer, stop, engage_on=7)
+    assert "the log cannot be written" in summaries[0].failure and summaries[0].ticks == 0
+    assert summaries[1].log.ticks == summaries[1].ticks == 100

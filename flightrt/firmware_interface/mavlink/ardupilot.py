@@ -7,6 +7,7 @@ from flightrt.firmware_interface.mavlink.profile import (
     AutopilotProfile,
     MotorMap,
     Requirement,
+    Values,
     exactly,
     shortest,
 )
@@ -16,6 +17,7 @@ from flightrt.firmware_interface.mavlink.session import Order
 STABILIZE, ACRO, ALTHOLD, AUTO, GUIDED, LOITER, RTL, LAND, POSHOLD, BRAKE = 0, 1, 2, 3, 4, 5, 6, 9, 16, 17
 THRUST_IS_THRUST = 1 << 3  # in GUID_OPTIONS
 _KEEP_LANDING_AND_PILOT = 1 << 3 | 1 << 4  # in FS_OPTIONS
+_RELEASE_GRIPPER = 1 << 5  # the same
 _FREE_DEG_S2 = 8000  # past the documented range; the limit on jerk grows with it, and 0 would mean 1800
 _SLOW_TURNS = "it turns more slowly than the actor expects, which loses the vehicle in wind"
 _SMOOTHED = "it smooths flightrt's commands as it does a pilot's, and so obeys them late"
@@ -47,6 +49,12 @@ def _turning(release: Release, axis: str) -> Requirement:
     if not release.always_limits_turning:
         return exactly(name, 0, _SLOW_TURNS)
     return Requirement(name, lambda value: value >= _FREE_DEG_S2, lambda value: max(value, _FREE_DEG_S2), _SLOW_TURNS)
+
+
+def _object_to_gripper(values: Values) -> tuple[str, str] | None:
+    if not int(values.get("FS_OPTIONS", 0)) & _RELEASE_GRIPPER:
+        return None
+    return "a failsafe opens the gripper, and flightrt's exit sets one off", "Clear bit 5 of FS_OPTIONS"
 
 
 def profile(release: Release, is_local: bool = False) -> AutopilotProfile:
@@ -93,8 +101,10 @@ def profile(release: Release, is_local: bool = False) -> AutopilotProfile:
         smoothing_s=0.010,
         station_parameters=stations,
         station_timeout_parameter="FS_GCS_TIMEOUT",
+        objection=_object_to_gripper,
         # It integrates our yaw rate and holds that heading itself. A stiffer loop round it rings, which costs thrust.
         # On stock gains, 0.7 a second is already unstable.
         heading_gain=0.15,
         max_heading_per_s=1.0,
+        give=0.7,
     )

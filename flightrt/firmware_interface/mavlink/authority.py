@@ -24,6 +24,8 @@ class Claim:
     claimed_ns: int
     is_streaming: bool
     """Our setpoints are flowing, and more may follow."""
+    is_pointing: bool
+    """They are targets for its own position controller, and not yet body rates."""
     may_have_armed: bool
 
 
@@ -36,7 +38,7 @@ class ModeAuthority:
         self._session, self._vehicle, self._profile = session, session.vehicle, profile
         self._station = failsafes.station
         self._timeout_ns = round(failsafes.setpoint_timeout_s * SECOND)
-        self.setpoints, setpoints.sent_ns = setpoints, None
+        self.setpoints, setpoints.sent_ns, setpoints.is_pointing = setpoints, None, False
         self._modes = frozenset({mode})
         self._leaving: int | None = None
         self._claimed_ns = 0
@@ -53,13 +55,14 @@ class ModeAuthority:
     def owed(self) -> Claim | None:
         if self.lost or not self.is_claimed:
             return None
-        is_streaming = self._is_engaging and not self._lapsed
-        return Claim(self._modes, self._leaving, self._claimed_ns, is_streaming, self.may_have_armed)
+        is_pointing = self.setpoints.is_pointing and not self._is_engaging
+        is_streaming = (self._is_engaging or is_pointing) and not self._lapsed
+        return Claim(self._modes, self._leaving, self._claimed_ns, is_streaming, is_pointing, self.may_have_armed)
 
     def carry_on(self, claim: Claim, alive_ns: int) -> None:
         """From a process that was last alive, with its link in order, at `alive_ns`."""
         self._modes, self._leaving, self._claimed_ns = claim.modes, claim.leaving, claim.claimed_ns
-        self.is_claimed, self._is_engaging = True, claim.is_streaming
+        self.is_claimed, self.setpoints.is_pointing = True, claim.is_pointing
         self._vehicle.mode = min(claim.modes) if claim.leaving is None else claim.leaving
         self._vehicle.answered_ns = alive_ns
         self.setpoints.sent_ns = alive_ns if claim.is_streaming else None
@@ -95,8 +98,10 @@ class ModeAuthority:
     def has_lapsed(self, now_ns: int) -> bool:
         """Whether it may have timed out on our setpoints. None may follow then: both autopilots would obey again."""
         sent_ns = self.setpoints.sent_ns
-        if sent_ns is not None and (
-            now_ns - sent_ns > self._timeout_ns or now_ns - self._vehicle.answered_ns > _UNPROVEN_NS
+        if (
+            sent_ns is not None
+            and (now_ns - sent_ns > self._timeout_ns or now_ns - self._vehicle.answered_ns > _UNPROVEN_NS)
+            and not self._session.is_relieved  # nothing can be sent before the next poll, which learns what it sent
         ):
             self.fall_silent()
         return self._lapsed
@@ -113,8 +118,10 @@ class ModeAuthority:
         return self._leaving is not None
 
     def require(self) -> None:
-        if not self.holds(self._session.clock.now()):
+        if not self.holds(now_ns := self._session.clock.now()):
             raise Refused(self.lost)
+        if self.has_lapsed(now_ns):
+            raise Refused("the setpoints were held up while taking the vehicle")
 
     def require_no_failsafe(self) -> None:
         """A failsafe can hold position in the very mode that we are waiting in, and a new mode would cancel it."""
@@ -151,9 +158,7 @@ class ModeAuthority:
 
         def stream() -> bool:
             self.require()
-            if self.has_lapsed(now_ns := session.clock.now()):
-                raise Refused("the setpoints were held up while engaging")
-            self.setpoints.send_neutral(now_ns)
+            self.setpoints.send_neutral(session.clock.now())
             return self._vehicle.mode == profile.ours
 
         session.wait(stream, profile.stream_first_s)

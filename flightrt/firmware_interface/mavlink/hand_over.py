@@ -34,13 +34,13 @@ def fly_safely(
 ) -> bool:
     """The PID's command, by `keep_flying`, while there is a state to fly on. That gives True.
 
-    Otherwise it is hover thrust. This must work whatever has just gone wrong, and may be called on every poll.
+    Otherwise it is the neutral setpoint. This must work whatever has just gone wrong, and may be called on every poll.
     """
     now_ns = session.clock.now()
     if now_ns - (authority.setpoints.sent_ns or NEVER) < period_ns - MILLISECOND:  # the line may have no room for more
         return True
     with suppress(Exception):
-        if session.vehicle.receiver.age_s <= stale_s and keep_flying():
+        if not authority.setpoints.is_pointing and session.vehicle.receiver.age_s <= stale_s and keep_flying():
             return True
     with suppress(Exception):
         if not authority.has_lapsed(now_ns := session.clock.now()):

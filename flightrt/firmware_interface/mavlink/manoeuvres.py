@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.errors import Refused
-from flightrt.firmware_interface.mavlink import messages
 from flightrt.firmware_interface.mavlink.authority import ModeAuthority
 from flightrt.firmware_interface.mavlink.hand_over import uprightness
 from flightrt.firmware_interface.mavlink.messages import mavlink
@@ -14,7 +13,6 @@ from flightrt.firmware_interface.mavlink.preflight import MAX_HOVER_ERROR
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, ThrustMap
 from flightrt.firmware_interface.mavlink.session import Order, Session
 from flightrt.firmware_interface.mavlink.telemetry import NEVER
-from flightrt.vehicle.frames import swap_world
 from flightrt.vehicle.geometry import GRAVITY, UP, Vec3
 
 MAX_SPEED_M_S, MAX_CLIMB_M_S, MAX_TILT_DEG = 1.5, 0.4, 40.0
@@ -22,7 +20,6 @@ READY_S, ARMING_S, CLIMB_S, CALM_S = 60.0, 10.0, 40.0, 20.0
 _WEIGHING_S = 1.5
 _ARRIVAL_M = 1.3  # PX4 calls a take-off done 0.8 m short, and our height may be 0.3 s old
 _RISE_M_S, _POINT_NS = 0.5, 20 * MILLISECOND
-_POSITION_ONLY = 0b1101_1111_1000  # the mask of what is ignored
 _ARM = Order(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, (1,))
 
 
@@ -68,20 +65,21 @@ def _take_off_by_setpoints(
     session: Session, profile: AutopilotProfile, authority: ModeAuthority, height_m: float, say: Callable[[str], None]
 ) -> None:
     """PX4's own position controller flies to a point that rises. The points flow until our body rates do."""
-    vehicle, raw = session.vehicle, session.vehicle.receiver.alignment
-    place_w, sent_ns, armed_ns = Vec3(), NEVER, NEVER
+    vehicle, raw, setpoints = session.vehicle, session.vehicle.receiver.alignment, authority.setpoints
+    place_w, armed_ns = Vec3(), NEVER
 
     def stream(now_ns: int) -> None:
-        nonlocal place_w, sent_ns, armed_ns
-        if authority.lost or authority.setpoints.sent_ns is not None or now_ns - sent_ns < _POINT_NS:
+        nonlocal place_w, armed_ns
+        sent_ns = setpoints.sent_ns
+        is_due = sent_ns is None or (setpoints.is_pointing and now_ns - sent_ns >= _POINT_NS)
+        if not is_due or authority.lost or authority.has_lapsed(now_ns := session.clock.now()):
             return
         if not vehicle.armed:
             place_w, armed_ns = Vec3.of(raw.position), now_ns
-        sent_ns, risen_m = now_ns, min(_RISE_M_S * (now_ns - armed_ns) / SECOND, height_m)
-        north_m, east_m, down_m = swap_world(place_w + UP * risen_m)
-        frame = {"coordinate_frame": mavlink.MAV_FRAME_LOCAL_NED, "type_mask": _POSITION_ONLY}
-        session.tell(messages.SET_POSITION_TARGET_LOCAL_NED, x=north_m, y=east_m, z=down_m, **frame)
+        setpoints.point(now_ns, place_w + UP * min(_RISE_M_S * (now_ns - armed_ns) / SECOND, height_m))
 
+    answered_ns = vehicle.answered_ns
+    session.wait(lambda: vehicle.answered_ns > answered_ns, 1.0)  # setpoints lapse without proof that they arrive
     session.while_waiting.append(stream)
     session.pause(profile.stream_first_s, authority.require)
     authority.claim(profile.ours)

@@ -71,6 +71,7 @@ def preflight(
         *_frame_checks(session, airframe),
         *_thrust_checks(profile, airframe, thrust, values.get(profile.hover_parameter) if motors else None, unread),
         *_station_checks(session, profile, stations),
+        *([Check("Failsafe action", False, *objection)] if (objection := profile.objection(values)) else []),
         *_pilot_checks(actor.contract if actor else None, bool(actor and actor.backend.recurrent), airframe, delay_s),
     ]
     setpoint_s, station_s = (values.get(n, 0.0) for n in (profile.timeout_parameter, profile.station_timeout_parameter))

@@ -99,8 +99,16 @@ class AutopilotProfile:
     station_parameters: tuple[str, ...] = ()
     """The first and perhaps the last system whose heartbeats its failsafe watches, if that is how it misses us."""
     station_timeout_parameter: str = ""
+    objection: Callable[[Values], tuple[str, str] | None] = lambda _: None
+    """To parameters that are for the vehicle's owner to change, and never for us: the risk, and the remedy."""
     max_heading_per_s: float = math.inf
     """The stiffest hold on heading that may be closed round its yaw loop."""
+    give: float = 0.0
+    """If it holds the attitude that our rates add up to: the share of an unasked turn by which we move that attitude.
+
+    The hold makes its rate response resonate, in yaw on any vehicle and in roll and pitch with slow rotors. Adding
+    this share of the low-passed rate error to what we send weakens the hold by as much.
+    """
     is_local: bool = False
     """It has a local position only, so it cannot take off or hold in its automatic modes."""
 

@@ -76,6 +76,11 @@ class Session:
         self._turns, self._turn, self._await_turn = turns, turns.count, await_turn
 
     @property
+    def is_relieved(self) -> bool:
+        """The standby has taken the link since our last poll, so what we know of it is out of date."""
+        return bool(self._turns.count != self._turn)
+
+    @property
     def knows_mode(self) -> bool:
         """Whether the mode has been reported since the link was last in doubt, in which a change could be lost."""
         return self.vehicle.mode_ns > self._doubted_ns
@@ -114,10 +119,11 @@ class Session:
         frame = self.writer.frame(message.id, payload)
         return self._turns.count == self._turn and self.transport.send(frame)
 
-    def tell(self, message: Message, **fields: object) -> None:
+    def tell(self, message: Message, **fields: object) -> bool:
         """Send a message that is addressed to the vehicle."""
         vehicle = self.vehicle
-        self.send(message, message.encode(target_system=vehicle.system, target_component=vehicle.component, **fields))
+        address = {"target_system": vehicle.system, "target_component": vehicle.component}
+        return self.send(message, message.encode(**address, **fields))
 
     def beat(self, now_ns: int) -> None:
         """Only the thread that flies calls this, so our heartbeat stops if that does."""
@@ -164,8 +170,8 @@ class Session:
             clock.doze_until(now_ns + _POLL_NS)
             now_ns = clock.spin_until(now_ns + _POLL_NS)
 
-    def pause(self, duration_s: float, each: Callable[[], None] = lambda: None) -> None:
-        self.wait(each, duration_s)
+    def pause(self, duration_s: float, each: Callable[[], object] = lambda: None) -> None:
+        self.wait(lambda: each() and False, duration_s)
 
     def post(self, order: Order, attempt: int = 0) -> None:
         """Send a command without waiting. `answer` then gives the reply, once there is one."""

@@ -1,4 +1,4 @@
-"""Thrust and body rates to the autopilot: the one place that they leave by."""
+"""Setpoints to the autopilot: the one place that they leave by."""
 
 import ctypes
 from dataclasses import dataclass, field
@@ -9,18 +9,21 @@ from flightrt.compiler.routines import compile_routines
 from flightrt.control.timing import MILLISECOND
 from flightrt.firmware_interface.mavlink import messages
 from flightrt.firmware_interface.mavlink.messages import mavlink
-from flightrt.firmware_interface.mavlink.profile import MotorMap, ThrustMap
+from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, MotorMap, ThrustMap
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.tracing.records import Struct, allocate, choose, load, store
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, is_finite, negate, where
-from flightrt.vehicle.frames import swap_body
+from flightrt.vehicle.frames import swap_body, swap_world
 from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.state import Command
 
 MAX_RATE_RAD_S = 35.0
 _MESSAGE = messages.SET_ATTITUDE_TARGET
 _UNKNOWN = ThrustMap(MotorMap(0.0), 0.0, 0.0)
+_POSITION_ONLY, _VELOCITY_ONLY = 0b1101_1111_1000, 0b1101_1100_0111  # masks of what is ignored
+_GIVING_S = 1 / 4.5  # the time constant of ArduCopter's stock hold on attitude
+_MOST_GIVE_RAD_S = 3.0
 
 
 @dataclass
@@ -42,9 +45,13 @@ class _Packed:
     is_first: Flag = True
     rates_share: Scalar = 1.0
     thrust_share: Scalar = 1.0
+    slip_b: Vec3 = field(default_factory=Vec3)
+    """How much faster the vehicle has lately turned than it was asked to."""
+    slip_share: Scalar = 0.0
+    give: Scalar = 0.0
 
 
-def _pack(thrust: ThrustMap, command: Command, packed: _Packed) -> None:
+def _pack(thrust: ThrustMap, command: Command, gyro_b: Vec3, packed: _Packed) -> None:
     # PX4 stops all four motors on a NaN thrust, and ArduPilot records an internal error on a NaN rate.
     is_real = all_of(absolute(rate) <= MAX_RATE_RAD_S for rate in command.rates_b) & is_finite(command.thrust_m_s2)
     rates_share, thrust_share = (
@@ -52,7 +59,10 @@ def _pack(thrust: ThrustMap, command: Command, packed: _Packed) -> None:
     )
     thrust_m_s2 = packed.thrust_m_s2 + (command.thrust_m_s2 - packed.thrust_m_s2) * thrust_share
     rates_b = packed.rates_b + (command.rates_b - packed.rates_b) * rates_share
-    packed.wire = wire = _Wire(Quat(), swap_body(rates_b), thrust.field(thrust_m_s2))
+    slip_b = packed.slip_b + (gyro_b - rates_b - packed.slip_b) * packed.slip_share
+    packed.slip_b = slip_b = choose(is_real & negate(packed.is_first), slip_b, Vec3())
+    give_b = (slip_b * packed.give).limited(_MOST_GIVE_RAD_S)
+    packed.wire = wire = _Wire(Quat(), swap_body(rates_b + give_b), thrust.field(thrust_m_s2))
     packed.is_safe = is_safe = is_real & is_finite(thrust_m_s2) & (wire.thrust >= 0) & (wire.thrust <= 1)
     packed.thrust_m_s2, packed.rates_b = where(is_safe, thrust_m_s2, 0.0), choose(is_safe, rates_b, Vec3())
     packed.is_first = negate(is_safe)
@@ -60,7 +70,8 @@ def _pack(thrust: ThrustMap, command: Command, packed: _Packed) -> None:
 
 @cache
 def _compiled(rotors: int) -> Function:
-    return compile_routines(trace("pack", _pack, thrust=_UNKNOWN, command=Command.blank(rotors), packed=_Packed()))[0]
+    routine = trace("pack", _pack, thrust=_UNKNOWN, command=Command.blank(rotors), gyro_b=Vec3(), packed=_Packed())
+    return compile_routines(routine)[0]
 
 
 class Setpoints:
@@ -70,10 +81,13 @@ class Setpoints:
         self._session, self._command, self._neutral = session, command, Command.blank(len(command.rotors))
         self._thrust, self._packed = allocate(_UNKNOWN), allocate(_Packed())
         self._wire = (ctypes.c_char * ctypes.sizeof(self._packed.wire)).from_buffer(self._packed)
-        self._pack = _compiled(len(command.rotors)).bind(self._thrust, command, self._packed).run
+        gyro_b = session.vehicle.receiver.alignment.rates_b  # the last usable sample
+        self._pack = _compiled(len(command.rotors)).bind(self._thrust, command, gyro_b, self._packed).run
         self._address = b""
         self.sent_ns: int | None = None
         """When the last one left."""
+        self.is_pointing = False
+        """It was a target for the autopilot's own position controller."""
         self.thrust = _UNKNOWN
 
     def aim(self, thrust: ThrustMap) -> None:
@@ -82,12 +96,14 @@ class Setpoints:
         self.thrust = thrust
         store(self._thrust, thrust)
 
-    def smooth(self, lag_s: float, period_s: float) -> None:
+    def shape_for(self, profile: AutopilotProfile, period_s: float) -> None:
         """An autopilot's rate loop differentiates what it is sent, and so passes our noise to the motors enlarged.
 
-        Thrust is smoothed for twice as long as the rates, since nothing quick depends on it.
+        So the rates are smoothed, and thrust for twice as long, since nothing quick depends on it.
         """
-        self._packed.rates_share, self._packed.thrust_share = (period_s / (period_s + s) for s in (lag_s, 2 * lag_s))
+        packed, lags_s = self._packed, (profile.smoothing_s, 2 * profile.smoothing_s, _GIVING_S)
+        packed.rates_share, packed.thrust_share, packed.slip_share = (period_s / (period_s + s) for s in lags_s)
+        packed.give = profile.give
 
     def payload(self, now_ns: int) -> bytes | None:
         """None if any value is not finite, or is out of range."""
@@ -99,10 +115,21 @@ class Setpoints:
         if (payload := self.payload(now_ns)) is None:
             raise ValueError(f"a command was out of range: {load(self._command, self._neutral)}")
         if self._session.send(_MESSAGE, payload):
-            self.sent_ns = now_ns
+            self.sent_ns, self.is_pointing = now_ns, False
+
+    def point(self, now_ns: int, place_w: Vec3 | None) -> None:
+        """Have its own controller fly to a place in its estimator's frame, or with None come to rest."""
+        north_m, east_m, down_m = swap_world(place_w or Vec3())
+        mask = _VELOCITY_ONLY if place_w is None else _POSITION_ONLY
+        target = {"coordinate_frame": mavlink.MAV_FRAME_LOCAL_NED, "x": north_m, "y": east_m, "z": down_m}
+        if self._session.tell(messages.SET_POSITION_TARGET_LOCAL_NED, type_mask=mask, **target):
+            self.sent_ns, self.is_pointing = now_ns, True
 
     def send_neutral(self, now_ns: int) -> None:
         """Keep the attitude and hover: the least harmful thing to ask without a state to fly on."""
+        if self.is_pointing:
+            self.point(now_ns, None)
+            return
         store(self._command, self._neutral)
         self._packed.is_first = True
         self.send(now_ns)

@@ -31,6 +31,8 @@ class Telemetry:
         self.heard_ns = self.mode_ns = NEVER
         self.mode = -1
         self.armed = self.ready_to_arm = self._is_critical = self._is_overridden = False
+        self.is_disarmed = False
+        """By its heartbeat, and never for want of one."""
         self.landed_state: int = mavlink.MAV_LANDED_STATE_UNDEFINED
         self.version: Version | None = None
         self.has_global_position = False
@@ -102,11 +104,6 @@ class Telemetry:
         """By a report of its own, and never for want of one."""
         return self.landed_state == mavlink.MAV_LANDED_STATE_ON_GROUND or self.is_disarmed
 
-    @property
-    def is_disarmed(self) -> bool:
-        """By its heartbeat, and never for want of one."""
-        return bool(self.counts[messages.HEARTBEAT.id]) and not self.armed
-
     def is_gone(self, now_ns: int) -> bool:
         return now_ns - self.heard_ns > _GONE_NS
 
@@ -161,6 +158,7 @@ class Telemetry:
         beat = messages.HEARTBEAT.decode(payload)
         if self._report_mode(beat.custom_mode, now_ns):
             self.armed = bool(beat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
+            self.is_disarmed = not self.armed
             self._is_critical = beat.system_status >= mavlink.MAV_STATE_CRITICAL
 
     def _current_mode(self, payload: bytes, now_ns: int) -> None:

@@ -66,9 +66,14 @@ class Standby:
         arguments = *descriptors, self._address, self._key, self._rotors, os.getpid()
         self._child = Child(watch.serve, *arguments, descriptors=descriptors, outlives=True)
 
-    def await_ready(self) -> None:
+    def revive(self, now_ns: int) -> None:
+        """Replace one that has died or frozen. One that is still starting is left to."""
+        if (self.shared.looks or self._has_ended) and not self.is_covering(now_ns):
+            self.start()
+
+    def await_ready(self, *, interruptible: bool = True) -> None:
         self.start()
-        self._session.wait(lambda: self.shared.looks or self._has_ended, _START_S)
+        self._session.wait(lambda: self.shared.looks or self._has_ended, _START_S, interruptible=interruptible)
         if self._has_ended or not self.shared.looks:
             raise Refused("the standby process did not start")
 

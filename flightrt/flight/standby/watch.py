@@ -120,7 +120,7 @@ class Watch:
         authority.carry_on(claim, self._alive_ns)
         session.is_probing = True
         self._setpoints.aim(briefing.thrust)
-        self._setpoints.smooth(profile.smoothing_s, cast(float, settings.period_s))
+        self._setpoints.shape_for(profile, cast(float, settings.period_s))
         law.reset(replace(settings, gains=settings.gains.calming(), route=Route(from_start=True)))
         memory, snapshot = law.memory, shared.snapshot
         if has_ticked := snapshot.estimate.has_translation:

@@ -41,6 +41,7 @@ class Recorder:
     def __init__(self, path: Path, ring: Ring, clock: Clock, metadata: LogMetadata) -> None:
         self._path, self._ring, self._shared, self._clock = path, ring, ring.shared, clock
         ring.epoch_ns = time.time_ns() - clock.now()
+        ring.shared.finished, ring.shared.ready, ring.shared.error_number = False, False, 0  # after an earlier recorder
         self.keeps_empty = False
         """Whether a log with no tick is worth keeping, for its events."""
         try:
@@ -57,13 +58,13 @@ class Recorder:
     def await_ready(self) -> None:
         """So that no flight starts with a failed log, and an early `kill -9` loses no more than a later one."""
         give_up_s = time.monotonic() + _START_S
-        while not (self._shared.ready or self._error) and time.monotonic() < give_up_s:
+        while not (self._shared.ready or self.error) and time.monotonic() < give_up_s:
             time.sleep(0.002)
-        if error := self._error:
+        if error := self.error:
             raise InputError(f"Cannot write the log {self._path}: {error}", "Make room, or give --log another place")
 
     @property
-    def _error(self) -> str | None:
+    def error(self) -> str | None:
         if number := self._shared.error_number:
             return os.strerror(number)
         return "its recorder died or hung" if self._child.has_failed else None
@@ -84,7 +85,7 @@ class Recorder:
             self._path.unlink(missing_ok=True)
 
     def log(self) -> Log | None:
-        shared, error = self._shared, self._error
+        shared, error = self._shared, self.error
         return Log(str(self._path), shared.recorded, shared.written - shared.recorded, error) if self._is_kept else None
 
 

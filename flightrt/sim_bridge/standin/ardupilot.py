@@ -22,7 +22,7 @@ from flightrt.firmware_interface.mavlink.ardupilot import (
 from flightrt.firmware_interface.mavlink.releases import Autopilot as Kind
 from flightrt.firmware_interface.mavlink.releases import Version, find_release, nearest_release
 from flightrt.sim_bridge.standin.autopilot import Autopilot
-from flightrt.sim_bridge.standin.shaping import RateShaper, StockYaw
+from flightrt.sim_bridge.standin.shaping import AngleHold, RateShaper, StockYaw
 from flightrt.sim_bridge.standin.vehicle import StandInVehicle
 from flightrt.sim_bridge.standin.wires import Wire
 from flightrt.vehicle.geometry import Vec3
@@ -65,6 +65,7 @@ class ArduCopter(Autopilot):
         self.is_throttle_zero = False
         """The pilot's stick, in Stabilize and Acro."""
         self._shapers, self.yaw = [RateShaper() for _ in range(3)], StockYaw(body)
+        self._roll, self._pitch = AngleHold(), AngleHold()
         body.shape = self._shape
         hover = signal_for(1 / body.airframe.thrust_to_weight, body.airframe.rotors.curve)
         self.parameters["MOT_THST_HOVER"] = self.motor_map().field(hover)
@@ -88,14 +89,16 @@ class ArduCopter(Autopilot):
     def _shape(self, rates_b: Vec3) -> Vec3:
         """Only our rates are shaped, since the stand-in's own modes are flightrt's PID."""
         limits_jerk, shaped = self.profile.release.always_limits_turning, []
+        is_ours, gyro_b = self.mode == GUIDED and bool(self.setpoint), self.body.state.rotation.rates_b
         lags = "ACRO_RP_RATE_TC", "ACRO_RP_RATE_TC", "PILOT_Y_RATE_TC"
         for shaper, rate, axis, lag in zip(self._shapers, cast(Iterable[float], rates_b), "RPY", lags, strict=True):
             limit_deg_s2 = self.parameter(f"ATC_ACCEL_{axis}_MAX") / self._per_degree or (1800 if limits_jerk else inf)
-            if self.mode == GUIDED and self.setpoint:
+            if is_ours:
                 shaped.append(shaper.follow(rate, radians(limit_deg_s2), self.parameters.get(lag, 0), limits_jerk))
             else:
                 shaped.append(shaper.follow(rate, inf, 0.0, False))
-        return Vec3(shaped[0], shaped[1], self.yaw.follow(shaped[2]))
+        roll, pitch = self._roll.follow(shaped[0], gyro_b.x, is_ours), self._pitch.follow(shaped[1], gyro_b.y, is_ours)
+        return Vec3(roll, pitch, self.yaw.follow(shaped[2]))
 
     def fly(self) -> None:
         body = self.body

@@ -16,7 +16,7 @@ from flightrt.sim_bridge.standin.vehicle import StandInVehicle
 from flightrt.sim_bridge.standin.wires import Wire
 from flightrt.vehicle.thrust_curve import signal_for
 
-_FAILSAFES = {4: LAND, 5: HOLD}  # with no radio, the rest come down to Return
+_FAILSAFES = {4: LAND, 5: HOLD}  # the rest come down to Return, but with a radio 0 is Position
 _UNKNOWN_ID = 290
 _FLOAT, _INTEGER = struct.Struct("<f"), struct.Struct("<i")
 
@@ -68,7 +68,8 @@ class Px4(Autopilot):
     def step(self) -> None:
         if self.now_ns % (100 * MILLISECOND) == 0:  # and it goes back to Offboard by itself
             self.in_failsafe = self._intended == OFFBOARD and self.armed and not self._is_streaming
-            failsafe = _FAILSAFES.get(int(self.parameters["COM_OBL_RC_ACT"]), RETURN)
+            action = int(self.parameters["COM_OBL_RC_ACT"])
+            failsafe = POSITION if action == 0 and self.radio_us else _FAILSAFES.get(action, RETURN)
             failsafe = failsafe if self._can_run(failsafe) else LAND
             self.mode = failsafe if self.in_failsafe else self._intended
         super().step()
@@ -89,7 +90,10 @@ class Px4(Autopilot):
         body = self.body
         if self.mode == OFFBOARD and self.setpoint.get_type() == "SET_POSITION_TARGET_LOCAL_NED":
             height_m = self.origin_ned.z - self.setpoint.z - RESTING_HEIGHT_M
-            body.go(height_m) if height_m > 0.05 else body.stop()
+            if self.setpoint.type_mask & mavlink.POSITION_TARGET_TYPEMASK_Z_IGNORE:  # only a velocity of 0 is imitated
+                body.stop() if body.is_on_ground else body.go(None)
+            else:
+                body.go(height_m) if height_m > 0.05 else body.stop()
         elif self.mode == OFFBOARD and math.isnan(self.setpoint.thrust):
             body.stop()
         elif self.mode == OFFBOARD:

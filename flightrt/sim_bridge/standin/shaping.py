@@ -6,8 +6,8 @@ from flightrt.control.timing import SECOND
 from flightrt.sim_bridge.standin.vehicle import STEP_NS, StandInVehicle
 
 _STEP_S = STEP_NS / SECOND
-_ANGLE_PER_S, _YAW_P, _YAW_FILTER_S = 4.5, 0.18, 1 / (math.tau * 2.5)  # ATC_ANG_YAW_P, ATC_RAT_YAW_P and _FLTE
-_MAX_HEADING_ERROR_RAD = math.radians(45)
+_ANGLE_PER_S, _YAW_P, _YAW_FILTER_S = 4.5, 0.18, 1 / (math.tau * 2.5)  # ATC_ANG_*_P, ATC_RAT_YAW_P and _FLTE
+_MAX_BEHIND_RAD = math.radians(45)
 
 
 class RateShaper:
@@ -30,21 +30,32 @@ class RateShaper:
         return self._rate
 
 
+class AngleHold:
+    """It holds the angle that one axis's rates add up to."""
+
+    def __init__(self) -> None:
+        self._behind_rad = 0.0
+
+    def follow(self, wanted: float, rate: float, is_holding: bool) -> float:
+        """What it asks of its rate loop."""
+        self._behind_rad = _within(self._behind_rad + (wanted - rate) * _STEP_S, _MAX_BEHIND_RAD) * is_holding
+        return wanted + _ANGLE_PER_S * self._behind_rad
+
+
 class StockYaw:
-    """It holds the heading that the rates add up to, through a rate loop so weak that the pair rings."""
+    """A rate loop so weak that it rings with the hold on heading."""
 
     def __init__(self, body: StandInVehicle) -> None:
         airframe, self._body = body.airframe, body
         torque_n_m = abs(airframe.allocation.matrix[3]).sum() * airframe.rotors.max_thrust_n / 2
         self._share = min(_YAW_P * torque_n_m / airframe.inertia[2] / airframe.rate_gains_per_s[1], 1.0)
-        self._behind_rad = self._error = 0.0
+        self._hold, self._error, self.filter_s = AngleHold(), 0.0, _YAW_FILTER_S
 
     def follow(self, wanted: float) -> float:
         """The rate to ask of the plant's stronger loop, so that it gives the torque that the stock one would."""
         rate = self._body.state.rotation.rates_b.z
-        behind_rad = 0.0 if self._body.is_on_ground else self._behind_rad + (wanted - rate) * _STEP_S
-        self._behind_rad = _within(behind_rad, _MAX_HEADING_ERROR_RAD)
-        self._error += (wanted + _ANGLE_PER_S * self._behind_rad - rate - self._error) * _STEP_S / _YAW_FILTER_S
+        asked = self._hold.follow(wanted, rate, not self._body.is_on_ground)
+        self._error += (asked - rate - self._error) * _STEP_S / self.filter_s
         return float(rate + self._share * self._error)
 
 

@@ -1,6 +1,7 @@
 """The standby against the stand-in, on a virtual clock."""
 
 import math
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
@@ -8,7 +9,8 @@ from pymavlink.dialects.v20 import all as mavlink
 
 from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.control.timing import MILLISECOND, SECOND
-from flightrt.firmware_interface.mavlink import ardupilot, px4
+from flightrt.firmware_interface.mavlink import ardupilot, messages, px4
+from flightrt.firmware_interface.mavlink.telemetry import Telemetry
 from flightrt.flight.offboard_options import Role
 from flightrt.sim_bridge.scenario import Wind
 from flightrt.vehicle.geometry import Vec3
@@ -85,6 +87,54 @@ def test_a_short_freeze_is_flown_through_and_the_flight_goes_on(bench, sac, stal
     outcome = rig.in_flight(lambda: rig.freeze(stall_s), 1).fly(sac, Role.ENGAGE, 3)
     assert (outcome.completed, rig.report.bridged_stalls) == (True, 1) and longest_gap_ns(times_ns) < 40 * MILLISECOND
     assert outcome.score.whole_max_error_m < 0.3 and rig.modes.count(rig.profile.ours) == 1
+
+
+def test_so_is_one_in_the_middle_of_a_tick(bench, sac):
+    rig = bench(wind=Wind.NONE).prepare().take_off()
+    times_ns = hear_setpoints(rig)
+
+    def freeze_in_the_actor():
+        runner = rig.offboard.flight.runner
+
+        def act(*arguments, act=runner.act):
+            runner.act = act
+            rig.freeze(0.15)
+            return act(*arguments)
+
+        runner.act = act
+
+    outcome = rig.in_flight(freeze_in_the_actor, 0.5).fly(sac, Role.ENGAGE, 1.5)
+    assert (outcome.completed, rig.report.bridged_stalls) == (True, 1) and longest_gap_ns(times_ns) < 40 * MILLISECOND
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+@pytest.mark.parametrize("stall_s", [0.2, 0.4, math.inf])
+def test_a_take_off_indoors_is_never_left_to_the_failsafe(bench, sac, stall_s):
+    rig, failsafes = bench(wind=Wind.NONE, indoors=True).prepare(), []
+    rig.autopilot.radio_us = [1500] * 8
+
+    def stall():
+        rig.when(lambda: failsafes.append(rig.autopilot.in_failsafe), None)
+        rig.kill() if math.isinf(stall_s) else rig.freeze(stall_s)
+
+    with suppress(Killed):
+        assert rig.when(lambda: rig.body.height_m > 0.6, stall).fly(sac, duration_s=0.2).completed == (stall_s == 0.2)
+    assert rig.modes == [px4.OFFBOARD, px4.LAND] and failsafes and not any(failsafes)
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+def test_no_setpoint_follows_a_stall_of_the_whole_host_in_a_take_off_indoors(bench, sac):
+    rig = bench(wind=Wind.NONE, indoors=True).prepare()
+    outcome = rig.when(lambda: rig.body.height_m > 0.6, lambda: rig.run(0.25)).fly(sac)
+    assert outcome.failure and rig.modes == [px4.OFFBOARD, px4.LAND]
+
+
+def test_an_armed_heartbeat_that_was_overtaken_is_not_taken_for_a_disarm():
+    vehicle = Telemetry()
+    vehicle.system = vehicle.component = 1
+    vehicle.take((messages.CURRENT_MODE.id, 1, 1, 11, messages.CURRENT_MODE.encode(custom_mode=px4.OFFBOARD)), 0)
+    vehicle.take((messages.HEARTBEAT.id, 1, 1, 10, messages.HEARTBEAT.encode(base_mode=128)), MILLISECOND)
+    assert not vehicle.is_down
 
 
 @pytest.mark.parametrize("stall_s", [0.3, 8])
@@ -178,3 +228,16 @@ def test_it_stays_while_our_silence_would_disarm_a_pilot_in_stabilize(bench, sac
         rig.in_flight(die, 0.5).fly(sac, Role.ENGAGE, math.inf)
     rig.run(3)
     assert rig.autopilot.armed and rig.modes[-2:] == [ardupilot.STABILIZE, ardupilot.LOITER]
+
+
+@pytest.mark.parametrize("kind", ["ardupilot"])
+def test_one_that_dies_while_we_stay_for_a_pilot_is_replaced(bench, sac):
+    rig = bench(wind=Wind.NONE).prepare().take_off()
+    rig.autopilot.radio_us = [1500] * 8
+
+    def die():
+        rig.standby.is_alive, rig.standby.start = False, lambda: setattr(rig.standby, "is_alive", True)
+
+    rig.in_flight(lambda: rig.switch_to(ardupilot.STABILIZE), 0.2).then(0.2, die)
+    rig.then(1.3, lambda: rig.offboard.stop()).fly(sac, Role.ENGAGE)
+    assert rig.standby.is_alive and rig.autopilot.mode == ardupilot.STABILIZE

@@ -159,3 +159,13 @@ def test_a_card_that_loses_what_it_was_given_is_reported(sac, metadata, tmp_path
         ring.shared.finished = True
         recorder._record(os.open(tmp_path / "a.mcap", os.O_WRONLY | os.O_CREAT), Path(), ring.descriptor, metadata)
         assert ring.shared.error_number == reported
+
+
+def test_a_ring_serves_a_second_recorder_after_one_that_saw_no_tick(sac, metadata, tmp_path):
+    with closing(Ring(LawShape(sac.contract, 4))) as ring:
+        recorder.Recorder(tmp_path / "a.mcap", ring, VirtualClock(), metadata).close()
+        with closing(recorder.Recorder(tmp_path / "a.mcap", ring, VirtualClock(), metadata)) as second:
+            second.await_ready()
+            assert not ring.shared.finished
+            fill(ring, Rig(contract=sac.contract).law, 10)
+        assert second.log().ticks == 10
