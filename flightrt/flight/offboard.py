@@ -262,15 +262,15 @@ class OffboardFlight:
             return
         self._link.is_handing_over, stale_s = True, self.flight.law.settings.rules.stale_s
         fly = partial(fly_safely, session, authority, keep_flying, config.timing.period_ns, stale_s)
-        link, law = self._link, self.flight.law
+        link, profile, status = self._link, self._autopilot.profile, self.flight.law.memory.status
         try:
-            store(law.settings.gains, config.gains.calming())
+            store(self.flight.law.settings.gains, config.gains.calming())
             is_switched_off = (switch := self._autopilot.switch) and not switch.is_on
             patience_s = _SWITCHED_CALMING_S if is_switched_off else CALMING_S
-            calm_down(session, authority, lambda: not (link.has_ended or law.memory.status.abort) and fly(), patience_s)
+            calm_down(session, profile, authority, lambda: not (link.has_ended or status.abort) and fly(), patience_s)
         finally:
             if not self.report.hand_over:
-                result = hand_over(session, self._autopilot.profile, authority, authority.may_have_armed, fly)
+                result = hand_over(session, profile, authority, authority.may_have_armed, fly)
                 self.report.hand_over = self.report.hand_over or result
             self._brief(authority)
 

@@ -12,13 +12,14 @@ from dataclasses import dataclass, field
 
 from flightrt.control.screening import is_bounded, is_real_rotation, is_real_velocity
 from flightrt.tracing.records import choose
-from flightrt.tracing.scalar import Flag, Scalar, negate, where
+from flightrt.tracing.scalar import Flag, Scalar, minimum, negate, where
 from flightrt.vehicle.frames import swap_attitude, swap_body, swap_world
-from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
+from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3
 from flightrt.vehicle.state import Pose, Rotation, State, Translation
 
 _MAX_JUDGED_GAP_S = 0.2
 _SLIP_RAD_S = 20.0
+_WIND_MEMORY_S, _HOVERING_M_S = 20.0, 2.5
 
 
 @dataclass
@@ -70,6 +71,9 @@ class Alignment:
     """How much faster the position has lately moved than the velocity says."""
     mending: Vec3 = field(default_factory=Vec3)
     """To add to the latest velocity."""
+    mean_axis: Vec3 = field(default_factory=lambda: UP)
+    """The thrust axis over the last `hovered_s` of slow flight, which leans into the steady wind."""
+    hovered_s: Scalar = 2.0
 
 
 def align(inbox: Inbox, alignment: Alignment, state: State, pose: Pose) -> None:
@@ -109,6 +113,9 @@ def _follow_attitude(alignment: Alignment, arrival: Arrival, attitude: Quat, rat
     alignment.jumps += where(jumped, 1.0, 0.0)
     alignment.attitude = choose(is_new, attitude, alignment.attitude)
     alignment.rates_b = choose(is_new, rates_b, alignment.rates_b)
+    step_s = where(judged & (alignment.velocity.norm() < _HOVERING_M_S), gap_s, 0.0)
+    alignment.hovered_s = minimum(alignment.hovered_s + step_s, _WIND_MEMORY_S)
+    alignment.mean_axis += (alignment.attitude.thrust_axis() - alignment.mean_axis) * (step_s / alignment.hovered_s)
 
 
 def _follow_position(alignment: Alignment, arrival: Arrival, position: Vec3, velocity: Vec3) -> None:

@@ -107,4 +107,5 @@ def profile(release: Release, is_local: bool = False) -> AutopilotProfile:
         heading_gain=0.15,
         max_heading_per_s=1.0,
         give=0.7,
+        holds_from_lean=True,
     )

@@ -11,13 +11,17 @@ from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, Failsafes
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.firmware_interface.mavlink.telemetry import NEVER
-from flightrt.vehicle.geometry import Vec3
+from flightrt.tracing.scalar import sqrt
+from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3
 
 PATIENCE_S, CALMING_S = 10.0, 4.0
 _RETRY_NS = 50 * MILLISECOND
 _BLIND_NS = 500 * MILLISECOND
 _CALM_M_S, _STEADY_M_S, _CALM_RAD_S, _CALM_NS = 0.3, 0.07, 0.6, 80 * MILLISECOND
 _LULL_RAD, _LULL_RAD_S = math.radians(12), math.radians(8)
+_LEANING_PER_S, _LEANING_RAD_S, _LEANED_RAD = 8.0, 2.0, math.radians(4)
+_MOST_LEAN = math.sin(math.radians(30))
+_LEANING_S, _LEANING_NS, _FRESH_S = 0.4, 8 * MILLISECOND, 0.05
 _OLD_MODE_NS, _ACTED_NS = 300 * MILLISECOND, 400 * MILLISECOND
 
 
@@ -49,29 +53,56 @@ def fly_safely(
 
 
 def calm_down(
-    session: Session, authority: ModeAuthority, fly: Callable[[], bool], patience_s: float = CALMING_S
+    session: Session,
+    profile: AutopilotProfile,
+    authority: ModeAuthority,
+    fly: Callable[[], bool],
+    patience_s: float = CALMING_S,
 ) -> None:
     """Let `fly` bring the vehicle to rest first, since an autopilot's hold starts from whatever motion it finds.
 
-    It also waits for a lull, less and less particularly: PX4 starts out knowing nothing of the wind, and ArduCopter
-    takes the present gust for the wind that will last.
+    It also waits, less and less particularly, for a lull: a moment when the wind is near what the hold will expect.
     """
-    state, start_ns = session.vehicle.receiver.state, session.clock.now()
-    calm_ns, calm_velocity_w = start_ns, Vec3.of(state.translation.velocity_w)
+    raw, start_ns = session.vehicle.receiver.alignment, session.clock.now()
+    lean = Vec3.of(raw.mean_axis).horizontal().limited(_MOST_LEAN) * profile.holds_from_lean
+    expected = lean + UP * sqrt(1 - lean.dot(lean))
+    calm_ns, calm_velocity, is_flying = start_ns, Vec3.of(raw.velocity), False
 
     def is_over() -> bool:
-        nonlocal calm_ns, calm_velocity_w
+        nonlocal calm_ns, calm_velocity, is_flying
         now_ns = session.clock.now()
-        if not (authority.holds(now_ns) and may_fly(session, authority, now_ns) and fly()):
+        if not (is_flying := authority.holds(now_ns) and may_fly(session, authority, now_ns) and fly()):
             return True
-        velocity_w, rates_b = Vec3.of(state.translation.velocity_w), Vec3.of(state.rotation.rates_b)
-        is_steady = (velocity_w - calm_velocity_w).norm() < _STEADY_M_S and rates_b.norm() < _CALM_RAD_S
-        if not (is_steady and velocity_w.norm() < _CALM_M_S):
-            calm_ns, calm_velocity_w = now_ns, velocity_w
+        velocity, rates_b = Vec3.of(raw.velocity) + Vec3.of(raw.mending), Vec3.of(raw.rates_b)
+        is_steady = (velocity - calm_velocity).norm() < _STEADY_M_S and rates_b.norm() < _CALM_RAD_S
+        if not (is_steady and velocity.norm() < _CALM_M_S):
+            calm_ns, calm_velocity = now_ns, velocity
         lull_rad = _LULL_RAD + _LULL_RAD_S * (now_ns - start_ns) / SECOND
-        return now_ns - calm_ns >= _CALM_NS and uprightness(session) > math.cos(lull_rad)
+        is_lull = Quat.of(raw.attitude).thrust_axis().dot(expected) > math.cos(lull_rad)
+        return now_ns - calm_ns >= _CALM_NS and bool(is_lull)
 
     session.wait(is_over, patience_s, interruptible=False)
+    if is_flying and profile.holds_from_lean:
+        _lean(session, authority, expected)
+
+
+def _lean(session: Session, authority: ModeAuthority, axis: Vec3) -> None:
+    """Turn the thrust onto `axis`, so that the hold does not take the present gust for a wind that will last."""
+    receiver, setpoints = session.vehicle.receiver, authority.setpoints
+
+    def is_over() -> bool:
+        now_ns = session.clock.now()
+        if not (authority.holds(now_ns) and may_fly(session, authority, now_ns) and receiver.age_s < _FRESH_S):
+            return True
+        turn_b = UP.cross(Quat.of(receiver.alignment.attitude).unrotate(axis))
+        if turn_b.norm() < _LEANED_RAD:
+            return True
+        if now_ns - (setpoints.sent_ns or NEVER) >= _LEANING_NS:
+            thrust_m_s2 = GRAVITY / max(uprightness(session), 0.7)
+            setpoints.send_directly(now_ns, thrust_m_s2, (turn_b * _LEANING_PER_S).limited(_LEANING_RAD_S))
+        return False
+
+    session.wait(is_over, _LEANING_S, interruptible=False)
 
 
 def uprightness(session: Session) -> float:

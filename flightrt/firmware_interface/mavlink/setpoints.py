@@ -1,7 +1,7 @@
 """Setpoints to the autopilot: the one place that they leave by."""
 
 import ctypes
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from flightrt.compiler.calls import Function
@@ -15,7 +15,7 @@ from flightrt.tracing.records import Struct, allocate, choose, load, store
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, is_finite, negate, where
 from flightrt.vehicle.frames import swap_body, swap_world
-from flightrt.vehicle.geometry import Quat, Vec3
+from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
 from flightrt.vehicle.state import Command
 
 MAX_RATE_RAD_S = 35.0
@@ -129,7 +129,11 @@ class Setpoints:
         """Keep the attitude and hover: the least harmful thing to ask without a state to fly on."""
         if self.is_pointing:
             self.point(now_ns, None)
-            return
-        store(self._command, self._neutral)
+        else:
+            self.send_directly(now_ns, GRAVITY, Vec3())
+
+    def send_directly(self, now_ns: int, thrust_m_s2: Scalar, rates_b: Vec3) -> None:
+        """A command that is not the law's, and is not shaped."""
+        store(self._command, replace(self._neutral, thrust_m_s2=thrust_m_s2, rates_b=rates_b))
         self._packed.is_first = True
         self.send(now_ns)

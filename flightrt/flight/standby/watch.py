@@ -156,7 +156,7 @@ class Watch:
         if session.wait(is_bridged, BRIDGE_S) and authority.holds(self._clock.now()):
             shared.sent_ns, shared.answered_ns = self._setpoints.sent_ns or 0, session.vehicle.answered_ns
             return None
-        calm_down(session, authority, lambda: not memory.status.abort and fly())
+        calm_down(session, profile, authority, lambda: not memory.status.abort and fly())
         # With a local position only, the hold is a pilot's mode, and nobody has centred the throttle for it.
         return hand_over(session, profile, authority, profile.is_local and claim.may_have_armed, fly)
 
