@@ -111,7 +111,7 @@ def engaged(launch, autopilot, wind):
     pilot.take_off()
     flight = sitl.start(*command(sitl, "--engage", "--duration", 60))
     pilot.wait("HEARTBEAT", lambda beat: beat.custom_mode == OURS[autopilot] or flight.poll() is not None)
-    assert flight.poll() is None, flight.communicate()
+    assert flight.poll() is None, json.loads(flight.communicate()[0])["failure"]
     pilot.wait("HEARTBEAT")
     return sitl, pilot, flight
 

@@ -125,7 +125,7 @@ def longest_silence_ms(sitl, act):
 def end_at_a_gust(sitl, pilot, number):
     flight = sitl.start(*command(sitl, "--engage", "--duration", 60, *climb(sitl)))
     pilot.wait("HEARTBEAT", lambda beat: beat.custom_mode == sitl.ours or flight.poll() is not None)
-    assert flight.poll() is None, flight.communicate()
+    assert flight.poll() is None, json.loads(flight.communicate()[0])["failure"]
     time.sleep(2)
     mark, children = sitl.mark(), psutil.Process(flight.pid).children()
 
