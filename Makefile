@@ -1,5 +1,5 @@
-# Each target makes .venv and installs what it needs. Only Python 3.11+ and make have to be there already.
-PYTHON ?= python3
+# Each target makes .venv and installs what it needs. Only make, and the Python of .python-version, have to be there.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: run test lint bench clean
@@ -23,7 +23,6 @@ clean:
 	rm -rf .venv build dist
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "flightrt needs Python 3.11+: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
 .venv/core: pyproject.toml | $(BIN)/pip

@@ -1,7 +1,5 @@
 """Fly trained multirotor actors in a fixed-rate loop, on compiled code, with a PID on hot standby."""
 
-from __future__ import annotations
-
 import os
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -23,7 +23,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from importlib.util import find_spec
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from flightrt.errors import InputError, one_line
@@ -38,8 +38,6 @@ _ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL",
 }
 _alone = threading.Lock()
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 _Submit = Callable[[bytes], "Future[bytes]"]
 
 
@@ -51,7 +49,7 @@ class Cluster:
     address: str | None = None
     _submit: _Submit | None = None
 
-    def map(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[tuple[Job, Result]]:
+    def map[Job, Result](self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[tuple[Job, Result]]:
         """Each job with its result, in the order that they finish. A job is drawn only when a worker is free."""
         waiting = iter(jobs)
         first = list(islice(waiting, min(2, self.workers)))
@@ -145,7 +143,7 @@ def _remote(address: str, undo: ExitStack) -> tuple[int, _Submit]:
         join, package, install = _KINDS[parts.scheme]
         if not (host and port) and address != THIS_RAY_NODE:
             raise ValueError
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise InputError(
             f"{address} is not a cluster's address", f"Write dask://HOST:PORT, ray://HOST:PORT or {THIS_RAY_NODE}"
         ) from None

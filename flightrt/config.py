@@ -7,7 +7,7 @@ import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
@@ -43,9 +43,6 @@ UNSET: Any = Field(default=None, exclude_if=lambda value: value is None)
 
 class Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-
-
-C = TypeVar("C", bound=Config)
 
 
 def find_toml(name: str | os.PathLike[str], built_in: Path, kind: str) -> Path:
@@ -86,7 +83,7 @@ def brief(value: object, limit: int = 300) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]}...{text[-limit // 4 :]}"
 
 
-def validate(model: type[C], content: Any, source: str, manual: str) -> C:
+def validate[C: Config](model: type[C], content: Any, source: str, manual: str) -> C:
     """`content` as a `model`. `source` says where it came from, and `manual` which page describes it."""
     formats = model.model_fields["format"]
     newest = max(get_args(formats.annotation), default=formats.default)

@@ -31,7 +31,7 @@ def test_a_set_of_files_is_replaced_whole_or_not_at_all_whichever_step_fails(tmp
         monkeypatch.setattr(os, call, fail_once)
         try:
             write_files({tmp_path / name: content for name, content in (new | {"gone": None}).items()})
-        except (InputError, KeyboardInterrupt):
+        except InputError, KeyboardInterrupt:
             assert contents(tmp_path) == old
         else:
             break

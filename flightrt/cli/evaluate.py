@@ -99,7 +99,7 @@ def _progress_bar() -> Iterator[Callable[[int, int], None]]:
         yield lambda flown, total: bar.update(task, completed=flown, total=total)
 
 
-def _print_evaluation(evaluation: "Evaluation") -> None:
+def _print_evaluation(evaluation: Evaluation) -> None:
     from flightrt.cli.output import console, print_rows, print_table
     from flightrt.reports import evaluation_tables as tables
 

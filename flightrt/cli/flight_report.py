@@ -1,7 +1,5 @@
 """What a person reads before and after a flight."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Iterator

@@ -52,7 +52,7 @@ def print_rows(rows: Iterable[tuple[str, str | Text]]) -> None:
     console.print(grid)
 
 
-def print_table(cells: "page.Table") -> None:
+def print_table(cells: page.Table) -> None:
     """Where it is too wide, names and headings wrap, and figures never do."""
     if not cells.rows:
         return

@@ -89,7 +89,7 @@ def quiet_interrupts() -> Iterator[None]:
     signal.signal(signal.SIGINT, interrupt)
     try:
         yield
-    except (KeyboardInterrupt, Exception):
+    except KeyboardInterrupt, Exception:
         if not was_pressed:
             raise
         sys.exit(_INTERRUPTED)

@@ -56,7 +56,7 @@ def profile(
         print_rows([("Report", str(report))])
 
 
-def _print_profile(found: "Profile") -> None:
+def _print_profile(found: Profile) -> None:
     from flightrt.cli.output import STYLES, console, describe_realtime, print_rows, print_table, print_verdict
     from flightrt.reports.profile import circumstances, memories, methods, overall_tone, percentiles, summary
 

@@ -86,7 +86,7 @@ def sim(
     raise Exit(0 if summary.boots else 1)
 
 
-def _directions(release: "Release", airframe: str, board: bool, parameters: Path | None) -> str:
+def _directions(release: Release, airframe: str, board: bool, parameters: Path | None) -> str:
     """As plain lines, since a command that is wrapped to the terminal cannot be pasted."""
     from flightrt.cli.output import printable
     from flightrt.sim_bridge.sitl.parameters import LINKS, shell_line
@@ -116,7 +116,7 @@ def _print_boot(boots: int) -> None:
     print("The autopilot is here." if boots == 1 else "The autopilot restarted: back on the ground.", flush=True)
 
 
-def _print_summary(summary: "SitlSummary") -> None:
+def _print_summary(summary: SitlSummary) -> None:
     from flightrt.cli.output import console, print_rows, print_verdict
 
     console.print()

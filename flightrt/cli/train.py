@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import shlex
 import tomllib
 from importlib.util import find_spec
@@ -110,7 +108,7 @@ def _parse_change(text: str) -> tuple[str, Any]:
         raise InputError(f"--set {text} gives no value", "Write it as KEY=VALUE, such as --set gamma=0.98")
     try:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
+    except tomllib.TOMLDecodeError, RecursionError:
         return key.strip(), value.strip()  # a bare word, as a shell leaves it
 
 

@@ -5,10 +5,9 @@ making and freeing the result, and so a result that nothing refers to any more i
 """
 
 import ctypes
-import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -24,35 +23,6 @@ _TYPE, _DATA, _RANK, _SHAPE, _DTYPE, _FLAGS, _WEAK_REFERENCES = (_HEAD + n for n
 _TYPE_CODE, _BYTE_ORDER = _HEAD + 9, _HEAD + 10
 _CONTIGUOUS_AND_ALIGNED = 0x101
 _PYARRAY_NEW = 93
-
-_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
-_T = TypeVar("_T")
-
-
-class _TypeSpec(ctypes.Structure):
-    """PyType_Spec, of CPython's stable ABI."""
-
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("basicsize", ctypes.c_int),
-        ("itemsize", ctypes.c_int),
-        ("flags", ctypes.c_uint),
-        ("slots", ctypes.POINTER(ctypes.c_void_p)),
-    )
-
-
-def inherit_vectorcall(cls: type[_T]) -> type[_T]:
-    """Let a class with no `__call__` of its own be called as its builtin base is, without a tuple of arguments.
-
-    Before Python 3.12 only an immutable class inherits that, and only the C API can make one.
-    """
-    if sys.version_info >= (3, 12):
-        return cls
-    no_slots = (ctypes.c_void_p * 2)()
-    spec = _TypeSpec(f"{cls.__module__}.{cls.__name__}".encode(), flags=_IMMUTABLE_TYPE, slots=no_slots)
-    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(_TypeSpec), ctypes.py_object)
-    subclass: type[_T] = signature(("PyType_FromSpecWithBases", ctypes.pythonapi))(spec, (cls,))
-    return subclass
 
 
 def address_of(builder: ir.IRBuilder, array: NDArray[Any]) -> ir.Value:

@@ -4,8 +4,6 @@ With cold caches, ctypes takes longer to make a call than the flight law takes t
 table of addresses, walked by a few instructions that CPython sees as a builtin function.
 """
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -4,12 +4,10 @@ Each step fills a vector of its own, which nothing changes afterwards. An emitte
 if any of the observation is not finite, the whole action is NaN and the state stays as it was.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -101,7 +99,7 @@ class Gather:
     indices: NDArray[np.int32] | None = None
 
 
-Step: TypeAlias = Dense | Map | Reduce | Gather
+type Step = Dense | Map | Reduce | Gather
 
 
 @dataclass(frozen=True)

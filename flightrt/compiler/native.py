@@ -1,7 +1,5 @@
 """A network as machine code for this computer, with its memory."""
 
-from __future__ import annotations
-
 import mmap
 from contextlib import suppress
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import astuple
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -16,7 +16,7 @@ from flightrt.control.pid import Gains
 from flightrt.control.supervisor import Rules
 
 MANUAL = "docs/safety.md"
-LawSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
+type LawSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
 _Gain = Annotated[Number, Field(ge=0.1, le=50)] | None
 _Share = Annotated[Number, Field(ge=0.01, le=0.9)] | None

@@ -27,7 +27,7 @@ class ObservationMemory:
     started: Flag = False
 
     @staticmethod
-    def for_contract(contract: Contract) -> "ObservationMemory":
+    def for_contract(contract: Contract) -> ObservationMemory:
         terms = [(term, contract.width(term)) for term in contract.observation]
         return ObservationMemory(
             filtered=[0.0] * sum(width for term, width in terms if term.lowpass_s),

@@ -36,7 +36,7 @@ class Gains:
     height_weight: Scalar = 4.0
     """While it leans the wrong way, how many times more its thrust heeds height than position."""
 
-    def calming(self) -> "Gains":
+    def calming(self) -> Gains:
         """For the seconds before a hand-over, when coming to rest matters more than holding the place."""
         return replace(
             self,

@@ -5,7 +5,6 @@ the slower of the two responses, and follows the one that it sees.
 """
 
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from flightrt.control.estimator import Estimate, lead_s
 from flightrt.control.setpoint import MAX_STEP_S
@@ -20,7 +19,6 @@ _FITTED_LAG_S = 0.12
 _TELLING_RAD_S = 0.1  # a command that changes by much less than this in a half-rise tells little
 _ROCKING_RAD_S = 0.15
 MOST_SLOWER_S = 0.08
-_Axes = TypeVar("_Axes", Scalar, Vec3)
 
 
 @dataclass
@@ -60,7 +58,7 @@ def balance(vehicle: Vehicle, estimate: Estimate) -> list[Scalar]:
     return [maximum(1 - rotor.per_turning.dot(estimate.imbalance_b), 0.2) for rotor in vehicle.rotors]
 
 
-def accelerate(acceleration: _Axes, gap: _Axes, half_rise_s: Scalar, step_s: Scalar) -> _Axes:
+def accelerate[Axes: (Scalar, Vec3)](acceleration: Axes, gap: Axes, half_rise_s: Scalar, step_s: Scalar) -> Axes:
     """One step of a modelled rate loop that is `gap` short of its command. It is implicit, and so stable."""
     frequency = _FREQUENCY / half_rise_s
     turn = frequency * step_s

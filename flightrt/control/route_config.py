@@ -1,7 +1,5 @@
 """Where a flight is asked to go, and whether an airframe can."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -149,7 +147,7 @@ class RouteConfig:
             return RouteConfig(None, figure) if figure else None
         try:
             x, y, z = map(float, goto.split(",") if isinstance(goto, str) else goto)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise InputError(f"--goto {goto} is not X,Y,Z", "Give three numbers in metres, such as 1,-0.5,2") from None
         return RouteConfig((x, y, z), figure)
 

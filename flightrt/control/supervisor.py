@@ -37,7 +37,7 @@ class Rules:
     unrest_to_abort: Scalar = 5.0
     """Times the spin or oscillation that is a fault of the actor."""
 
-    def on(self, airframe: Airframe) -> "Rules":
+    def on(self, airframe: Airframe) -> Rules:
         """A gust takes a slow vehicle further, whoever flies. So the actor's default distance grows."""
         room = min(max(airframe.own_half_rise_s, airframe.least_half_rise_s, _QUICK_S) / _QUICK_S, 2.0)
         if self.actor.distance_m != guard.ACTOR.distance_m or self.outer.distance_m <= room * guard.ACTOR.distance_m:

@@ -50,7 +50,7 @@ class EmulatedNetwork:
     @staticmethod
     def compile(
         graph: Graph, core: str, *, flags: tuple[str, ...] = ("-O2",), toolchain: Toolchain | None = None
-    ) -> "EmulatedNetwork":
+    ) -> EmulatedNetwork:
         network = emit_network(graph, "policy", core)
         sources = {"policy.h": network.header, "policy.c": network.source}
         image = build(sources, LINKER_SCRIPT, core, flags=flags, toolchain=toolchain)

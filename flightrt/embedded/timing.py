@@ -32,7 +32,7 @@ class _Instruction:
     float_result: str | None = None
     reads: tuple[str, ...] = ()
 
-    def after(self, previous: "_Instruction") -> int:
+    def after(self, previous: _Instruction) -> int:
         return self.cycles - (self.is_load and previous.is_load) + (previous.float_result in self.reads)
 
 

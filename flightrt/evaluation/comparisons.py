@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from flightrt.evaluation.trials import LOST_M, Totals
 TIE_M = 1e-6
 """A smaller difference comes from the rounding of float32, and from no controller's merit."""
 
-Repeats: TypeAlias = Mapping[str, Mapping[int, str]]
+type Repeats = Mapping[str, Mapping[int, str]]
 """For each training config, the policy of each training seed."""
 
 

@@ -100,7 +100,11 @@ def fly_for_observations(actor: Actor) -> NDArray[np.float32]:
 
 def _other_vehicles(contract: Contract) -> list[Airframe]:
     """An actor that is told of its vehicle flies many, and on one alone those inputs would never move."""
-    if contract.action.per_rotor or contract.observes("rotor_thrust") or not contract.observes(*get_args(Constant)):
+    if (
+        contract.action.per_rotor
+        or contract.observes("rotor_thrust")
+        or not contract.observes(*get_args(Constant.__value__))
+    ):
         return [contract.airframe]
     return [airframe for airframe in map(find_airframe, REAL_VEHICLES) if not shortfalls(contract, airframe)]
 

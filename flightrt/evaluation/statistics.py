@@ -21,7 +21,7 @@ class Moments:
     squares: Fraction = Fraction(0)
 
     @staticmethod
-    def of(values: Iterable[float | None]) -> "Moments":
+    def of(values: Iterable[float | None]) -> Moments:
         moments = Moments()
         for value in values:
             moments.add(value)

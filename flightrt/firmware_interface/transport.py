@@ -53,7 +53,7 @@ class Address:
     """A port, or a baud rate."""
 
     @staticmethod
-    def parse(text: str) -> "Address":
+    def parse(text: str) -> Address:
         kind, _, rest = text.partition(":")
         if kind in ("udpin", "udpout", "tcp"):
             (place, _, number), highest = rest.rpartition(":"), 65_535
@@ -177,10 +177,10 @@ class _Stream:
         self._address, self.openings = address, 0
         self._use(self._open(_CONNECT_S) if descriptor is None else io.FileIO(descriptor, "r+"))
 
-    def _open(self, timeout_s: float) -> "socket.socket | serial.Serial":
+    def _open(self, timeout_s: float) -> socket.socket | serial.Serial:
         raise NotImplementedError
 
-    def _use(self, handle: "socket.socket | serial.Serial | io.FileIO") -> None:
+    def _use(self, handle: socket.socket | serial.Serial | io.FileIO) -> None:
         self._handle = handle
         self.openings += 1
         self._descriptor: int = self._handle.fileno()
@@ -236,7 +236,7 @@ class _Tcp(_Stream):
 
 
 class _Serial(_Stream):
-    def _open(self, timeout_s: float) -> "serial.Serial":
+    def _open(self, timeout_s: float) -> serial.Serial:
         port = serial.Serial(self._address.place, self._address.number, timeout=0, exclusive=True)
         # A USB adapter otherwise holds bytes for up to 16 ms. Only Linux has the setting, and not every driver.
         with suppress(ValueError, NotImplementedError):

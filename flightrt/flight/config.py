@@ -1,7 +1,5 @@
 """What one flight is asked to do, on whatever link."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING

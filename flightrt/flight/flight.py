@@ -1,7 +1,5 @@
 """One flight: a link, the flight law and an actor, joined by the loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast

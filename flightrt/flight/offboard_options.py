@@ -1,7 +1,5 @@
 """What a flight through an autopilot is asked to do, and what it reports."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable

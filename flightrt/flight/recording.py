@@ -1,7 +1,5 @@
 """What a flight tells its log, beside the ticks."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from contextlib import suppress

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal
 
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.law import make_settings
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from flightrt.flight.autopilot import ConnectedAutopilot
     from flightrt.flight.offboard import OffboardFlight
 
-Signals: TypeAlias = Literal["defer", "stop"] | None
+type Signals = Literal["defer", "stop"] | None
 _RETRY_S = 0.5
 
 
@@ -82,9 +82,7 @@ def run_flight(
             return surroundings.fly(log, ring)[0]
 
 
-def _serve(
-    surroundings: "_Surroundings", options: OffboardOptions, log: Path | None, ring: Ring | None
-) -> FlightSummary:
+def _serve(surroundings: _Surroundings, options: OffboardOptions, log: Path | None, ring: Ring | None) -> FlightSummary:
     """One flight, or one for each move of the pilot's switch. With `wait`, for as long as the link takes to come."""
     from flightrt.flight.autopilot import ConnectedAutopilot  # pymavlink is large, and no other link needs it
 
@@ -134,7 +132,7 @@ class _Surroundings:
     take_signals: Callable[[], None] = lambda: None
 
     def fly(
-        self, log: Path | None, ring: Ring | None, autopilot: "ConnectedAutopilot | None" = None
+        self, log: Path | None, ring: Ring | None, autopilot: ConnectedAutopilot | None = None
     ) -> tuple[FlightSummary, bool]:
         """Its summary, and whether no other flight can follow."""
         config, lockstep = self.config, self.lockstep
@@ -181,7 +179,7 @@ class _Surroundings:
             stack.enter_context(closing(Child(watcher, *arguments, descriptors=[ring.descriptor])))
         return ring, recorder
 
-    def _offboard(self, autopilot: "ConnectedAutopilot", ring: Ring, recorder: Recorder) -> "OffboardFlight":
+    def _offboard(self, autopilot: ConnectedAutopilot, ring: Ring, recorder: Recorder) -> OffboardFlight:
         from flightrt.flight.offboard import OffboardFlight
 
         assert isinstance(self.link, OffboardOptions)

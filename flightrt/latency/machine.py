@@ -17,7 +17,7 @@ class Machine:
     conditions: dict[str, str]
 
     @staticmethod
-    def parse(output: str) -> "Machine":
+    def parse(output: str) -> Machine:
         pairs = (line.removeprefix(_MARK).partition("=") for line in output.splitlines() if line.startswith(_MARK))
         facts = {key: " ".join(value.split()) for key, _, value in pairs if value.strip()}
         names = [facts.pop(key) for key in ("model", "system") if key in facts]

@@ -51,7 +51,7 @@ def measure_remotely(
     machine = Machine.parse(output)
     try:
         target_results = _read_report(output) or _read_times(output, variants, machine, timing)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise InputError(f"Cannot read what {host} answered", "Install the same version of flightrt there") from None
     return replace(target_results, machine=f"{host}: {target_results.machine}"), machine
 

@@ -3,19 +3,16 @@
 import time
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
-from typing import TypeVar
 
 from flightrt.control.timing import MILLISECOND
 from flightrt.runtime.clock import MonotonicClock, RateKeeper
 from flightrt.runtime.histogram import Histogram, Percentiles
 
-T = TypeVar("T")
-
 _WARM_UP_CALLS = 50
 _BURST_NS = 20 * MILLISECOND
 
 
-def back_to_back(call: Callable[[T], object], inputs: Sequence[T], duration_ns: int) -> Percentiles:
+def back_to_back[T](call: Callable[[T], object], inputs: Sequence[T], duration_ns: int) -> Percentiles:
     times, now, arguments = Histogram(), time.monotonic_ns, cycle(inputs)
     for argument in islice(arguments, _WARM_UP_CALLS):
         call(argument)
@@ -32,7 +29,7 @@ def back_to_back(call: Callable[[T], object], inputs: Sequence[T], duration_ns: 
     return times.percentiles()
 
 
-def paced(
+def paced[T](
     call: Callable[[T], object], inputs: Sequence[T], duration_ns: int, period_ns: int
 ) -> tuple[Percentiles, Percentiles]:
     """The time that each call takes, and how late after the start of its tick it began."""

@@ -21,7 +21,7 @@ class PolicyVariants:
     """Why there is no graph."""
 
     @staticmethod
-    def of(policy: Policy) -> "PolicyVariants":
+    def of(policy: Policy) -> PolicyVariants:
         try:
             graph = import_graph(policy.model)
         except InputError as error:

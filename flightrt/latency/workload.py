@@ -1,7 +1,5 @@
 """How much work and memory a graph asks for, and what a narrower or an int8 one would."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,7 @@
 """The contract: what an actor's inputs and outputs mean. docs/contract.md describes every key."""
 
 from functools import cache
-from typing import Annotated, Literal, Self, TypeAlias, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -14,9 +14,9 @@ MANUAL = "docs/contract.md"
 MAX_OBSERVATION_SIZE = 1024
 _MIN_TICKS_PER_HELD_STEP = 5
 
-Vector: TypeAlias = Literal["position_error", "velocity", "rates", "disturbance", "specific_force"]
-Constant: TypeAlias = Literal["thrust_to_weight", "max_angular_acceleration", "rate_half_rise", "rotor_lag"]
-Quantity: TypeAlias = Literal[
+type Vector = Literal["position_error", "velocity", "rates", "disturbance", "specific_force"]
+type Constant = Literal["thrust_to_weight", "max_angular_acceleration", "rate_half_rise", "rotor_lag"]
+type Quantity = Literal[
     Vector,
     "up",
     "rotation_matrix",
@@ -31,7 +31,7 @@ Quantity: TypeAlias = Literal[
     Constant,
 ]
 _SIZES = {"rotation_matrix": 9, "quaternion": 4, "command": 4, "angular_acceleration": 2} | dict.fromkeys(
-    ("thrust", "observer_lag", *get_args(Constant)), 1
+    ("thrust", "observer_lag", *get_args(Constant.__value__)), 1
 )
 _QUANTITIES_SINCE_FORMAT_2 = ("thrust", "angular_acceleration", "observer_lag", "rotor_lag")
 
@@ -42,7 +42,7 @@ def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
-Range: TypeAlias = Annotated[tuple[Number, Number], AfterValidator(_rising)]
+type Range = Annotated[tuple[Number, Number], AfterValidator(_rising)]
 
 
 class Term(Config):
@@ -61,9 +61,9 @@ class Term(Config):
 
     @model_validator(mode="after")
     def _frame_suits_quantity(self) -> Self:
-        if self.quantity in get_args(Vector) and self.frame is None:
+        if self.quantity in get_args(Vector.__value__) and self.frame is None:
             raise ValueError(f'{self.quantity} needs frame = "world" or "body"')
-        if self.quantity not in get_args(Vector) and self.frame is not None:
+        if self.quantity not in get_args(Vector.__value__) and self.frame is not None:
             raise ValueError(f"{self.quantity} takes no frame")
         return self
 

@@ -32,7 +32,7 @@ KEY = "flightrt.contract"
 def parse_contract(text: str, source: str) -> Contract:
     try:
         content = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise InputError(f"The contract in {source} is damaged", "Export the policy again") from None
     return validate(Contract, content, f"The contract in {source}", MANUAL)
 

@@ -4,15 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import PurePath
-from typing import TypeVar
 
 from flightrt.evaluation.results import Comparison, Condition, Evaluation, Figures, Sweep
 from flightrt.evaluation.statistics import ALPHA
 from flightrt.evaluation.sweeps import HOLDING_SUCCESS
 from flightrt.evaluation.trials import LOST_M, MAX_PAIRS
 from flightrt.reports.page import Table
-
-Item = TypeVar("Item", bound=Condition)
 
 _FIGURES = ("Success (%)", "Completion (%)", "RMSE (m)", "Tilt (deg)", "Smoothness (/s)")
 _TESTS = ("Pairs", "Lost", "Median (m)", "Effect", "Holm p", "Lower error")
@@ -115,7 +112,7 @@ def notes(evaluation: Evaluation) -> list[str]:
     return lines
 
 
-def _by_condition(items: Iterable[Item]) -> Iterable[tuple[str, list[Item]]]:
+def _by_condition[Item: Condition](items: Iterable[Item]) -> Iterable[tuple[str, list[Item]]]:
     groups: dict[str, list[Item]] = {}
     for item in items:
         groups.setdefault(item.name.capitalize(), []).append(item)

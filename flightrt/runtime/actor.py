@@ -24,7 +24,7 @@ class Actor:
     backend: Backend
 
     @staticmethod
-    def load(policy: Policy, backend_name: str) -> "Actor":
+    def load(policy: Policy, backend_name: str) -> Actor:
         backend = make_backend(policy.model, backend_name)
         contract = policy.require_contract()
         check_network(contract, backend)

@@ -1,5 +1,6 @@
 """Child processes that end with the command, and memory to share with them."""
 
+import ctypes
 import mmap
 import os
 import pickle
@@ -15,12 +16,16 @@ from typing import Any
 from flightrt.runtime.realtime import become_ordinary_child
 
 _OUTLIVES = "--outlives"
+_MFD_CLOEXEC = 1
 
 
 def shared_memory(size: int) -> int:
     """A descriptor for `size` zero bytes. They have no name, so nothing is left behind."""
     if sys.platform == "linux":
-        descriptor = os.memfd_create("flightrt")
+        # The standalone builds of Python, which uv installs, have no os.memfd_create.
+        descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"flightrt", _MFD_CLOEXEC)
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     else:
         with tempfile.TemporaryFile() as file:
             descriptor = os.dup(file.fileno())
@@ -102,7 +107,7 @@ def _main() -> None:
     become_ordinary_child(dies_with_parent=not outlives)
     try:
         function, args = pickle.load(sys.stdin.buffer)
-    except (EOFError, pickle.UnpicklingError):
+    except EOFError, pickle.UnpicklingError:
         return  # the parent is already gone
     if not outlives:
         threading.Thread(target=_leave_with_parent, daemon=True).start()

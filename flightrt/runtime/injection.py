@@ -33,11 +33,11 @@ class Injection:
     """From the start of the flight."""
 
     @staticmethod
-    def parse(text: str) -> "Injection":
+    def parse(text: str) -> Injection:
         kind, _, seconds = text.partition("@")
         try:
             injection = Injection(Kind(kind), round(float(seconds) * SECOND))
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             injection = None
         if injection is None or injection.at_ns < 0:
             raise InputError(

@@ -85,7 +85,7 @@ def _pin(undo: ExitStack) -> bool:
     core = ctypes.CDLL(None).sched_getcpu()
     try:
         os.sched_setaffinity(0, {core})
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     undo.callback(os.sched_setaffinity, 0, allowed)
     return True

@@ -151,14 +151,14 @@ class Scorer:
         self.restart()
 
     @staticmethod
-    def of_truth(pose: Struct, target_w: Vec3, planned_steps: int, rotors: Struct, step_s: float) -> "Scorer":
+    def of_truth(pose: Struct, target_w: Vec3, planned_steps: int, rotors: Struct, step_s: float) -> Scorer:
         scorer = Scorer(target_w, planned_steps, rotors, step_s)
         scorer._pose = pose
         scorer._count_with(_tally, allocate(Status()), allocate(Setpoint()), pose)
         return scorer
 
     @staticmethod
-    def of_estimate(memory: Struct, planned_ticks: int) -> "Scorer":
+    def of_estimate(memory: Struct, planned_ticks: int) -> Scorer:
         """For a vehicle whose truth is unknown: after each tick, the estimate in `memory` against the goal."""
         scorer = Scorer(Vec3(), planned_ticks, allocate(_Rotors([0.0] * len(memory.estimate.rotors_g))), 0.0)
         scorer._count_with(_tally_estimate, memory.status, memory.setpoint, memory.estimate)

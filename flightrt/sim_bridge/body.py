@@ -64,7 +64,7 @@ class Strengths:
     rows: list[list[Scalar]]
 
     @staticmethod
-    def blank(rotors: int) -> "Strengths":
+    def blank(rotors: int) -> Strengths:
         return Strengths([[0.0] * mujoco.mjNGAIN for _ in range(rotors)])
 
 

@@ -41,7 +41,7 @@ class Drive:
     """In newtons."""
 
     @staticmethod
-    def blank(rotors: int) -> "Drive":
+    def blank(rotors: int) -> Drive:
         return Drive(Vehicle.blank(rotors), 0.0, Command.blank(rotors))
 
 

@@ -44,7 +44,7 @@ class Imu:
     """As read on board, so noisy but not delayed."""
 
     @staticmethod
-    def with_noise(noise: Noise, step_s: float) -> "Imu":
+    def with_noise(noise: Noise, step_s: float) -> Imu:
         turn = math.tau * TONE_HZ * step_s
         return Imu(noise, math.cos(turn), math.sin(turn))
 
@@ -75,7 +75,7 @@ class Estimator:
     redraw_in_s: Scalar = 0.0
 
     @staticmethod
-    def with_noise(noise: Noise, step_s: float) -> "Estimator":
+    def with_noise(noise: Noise, step_s: float) -> Estimator:
         kept = math.exp(-step_s / DRIFT_S)
         return Estimator(noise, step_s, kept, math.sqrt(1 - kept * kept))
 

@@ -10,13 +10,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import IntEnum
 from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from flightrt.tracing.scalar import Flag, where
 
-R = TypeVar("R")
-
-Struct: TypeAlias = Any
+type Struct = Any
 """A record in native memory: a ctypes object with the record's field names."""
 
 
@@ -45,7 +43,7 @@ def leaves(record: Any) -> Iterator[Any]:
         yield record
 
 
-def map_leaves(function: Callable[..., Any], record: R, *others: R) -> R:
+def map_leaves[R](function: Callable[..., Any], record: R, *others: R) -> R:
     """A new record of the same shape, from `function` of each scalar and its counterparts in `others`."""
     result: Any
     if is_dataclass(record) and not isinstance(record, type):
@@ -61,12 +59,12 @@ def map_leaves(function: Callable[..., Any], record: R, *others: R) -> R:
     return result  # type: ignore[no-any-return]
 
 
-def choose(condition: Flag, if_true: R, if_false: R) -> R:
+def choose[R](condition: Flag, if_true: R, if_false: R) -> R:
     """`where` for whole records."""
     return map_leaves(lambda a, b: where(condition, a, b), if_true, if_false)
 
 
-def overwrite(record: R, source: R) -> None:
+def overwrite[R](record: R, source: R) -> None:
     """Give `record` the contents of `source`."""
     for name, part in _parts(source):
         setattr(record, name, part)
@@ -126,7 +124,7 @@ def allocate(template: Any) -> Struct:
     return struct
 
 
-def load(struct: Struct, template: R) -> R:
+def load[R](struct: Struct, template: R) -> R:
     """The contents of `struct` as a record like `template`, with plain values."""
     places: Iterator[Any] = slots(type(struct), "")
 

@@ -4,14 +4,12 @@ Each function computes at once when given plain numbers, and otherwise returns a
 operation. Traced code cannot branch on a value: it computes both sides and picks one with `where`.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterable
 from enum import Enum, auto
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 
 class Op(Enum):
@@ -98,8 +96,8 @@ class Expr:
         return self | other
 
 
-Scalar: TypeAlias = Expr | float
-Flag: TypeAlias = Expr | bool
+type Scalar = Expr | float
+type Flag = Expr | bool
 
 
 def _is(value: Scalar, constant: float) -> bool:

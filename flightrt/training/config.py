@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -18,8 +18,8 @@ MAX_WIDTH = 1024
 ROUND = 4
 """Steps of every environment between spells of learning. Longer spells of each keep the caches warm."""
 
-Algo: TypeAlias = Literal["sac", "td3", "tad3", "ddpg"]
-Preset: TypeAlias = Literal["quick", "study"]
+type Algo = Literal["sac", "td3", "tad3", "ddpg"]
+type Preset = Literal["quick", "study"]
 Count = Annotated[int, Field(ge=1, strict=True)]
 _Share = Annotated[Number, Field(gt=0, le=1)]
 _Weight = Annotated[Number, Field(ge=0, le=100)]

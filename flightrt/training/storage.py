@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -33,14 +33,11 @@ class Record(Config):
         write_file(path, self.model_dump_json(indent=indent, by_alias=True, exclude_none=True).encode())
 
 
-R = TypeVar("R", bound=Record)
-
-
-def read_record(model: type[R], path: Path, kind: str, limit_bytes: int, manual: str) -> R:
+def read_record[R: Record](model: type[R], path: Path, kind: str, limit_bytes: int, manual: str) -> R:
     text = read_file(path, kind, limit_bytes)
     try:
         content = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise InputError(f"{path} is damaged, or is not a {kind}", ELSEWHERE) from None
     return validate(model, content, str(path), manual)
 

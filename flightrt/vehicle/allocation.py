@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,8 @@ MIN_ROTORS, MAX_ROTORS = 4, 8
 CORNERS = ("front_right", "back_right", "back_left", "front_left")
 NUMBERED = tuple(f"rotor_{number}" for number in range(1, MAX_ROTORS + 1))
 
-Spin: TypeAlias = Literal["cw", "ccw"]
-Layout: TypeAlias = Literal["x", "plus", "props-out", "hexa", "octo"]
+type Spin = Literal["cw", "ccw"]
+type Layout = Literal["x", "plus", "props-out", "hexa", "octo"]
 
 # The count, and the first rotor's bearing in degrees and its spin. The rest follow clockwise, and alternate.
 # Each is the frame of that name in PX4 and ArduCopter.
@@ -151,7 +151,7 @@ class Allocation:
                 "mass, and about half the rotors must spin each way"
             )
 
-    def is_like(self, other: "Allocation") -> bool:
+    def is_like(self, other: Allocation) -> bool:
         """Whether each rotor has the same part to play. The frames may differ in length and in width."""
         if len(self.rotors) != len(other.rotors):
             return False

@@ -3,8 +3,6 @@
 The world is z-up, the body is forward-left-up, and a quaternion turns body vectors into world vectors.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any

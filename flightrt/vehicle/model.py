@@ -69,7 +69,7 @@ class Vehicle:
     delay_s: Scalar = 0.0
 
     @staticmethod
-    def blank(rotors: int) -> "Vehicle":
+    def blank(rotors: int) -> Vehicle:
         """To trace with: only its shape means anything."""
         ones = Vec3(1.0, 1.0, 1.0)
         return Vehicle(1.0, ones, ones, ones, ones, ones, [RotorMix()] * rotors)

@@ -53,5 +53,5 @@ class Command:
     """Each rotor's share of its full thrust, in the airframe's order."""
 
     @staticmethod
-    def blank(rotors: int) -> "Command":
+    def blank(rotors: int) -> Command:
         return Command(rotors=[0.0] * rotors)

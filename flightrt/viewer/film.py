@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import imageio_ffmpeg
 import numpy as np
@@ -26,7 +26,7 @@ from flightrt.viewer.shots import (
     readings,
 )
 
-Frame: TypeAlias = Image.Image
+type Frame = Image.Image
 
 
 def _bytes(rgb: Any) -> tuple[int, ...]:

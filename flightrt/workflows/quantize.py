@@ -105,7 +105,7 @@ def quantize_policy(policy: Policy, output: Path, calibration: Path | None, forc
     latencies = _latencies(before, after, sample)
     if written := force or not objections:
         write_file(output, model.SerializeToString())
-    fp32, int8 = map(Side, (policy.model.ByteSize(), model.ByteSize()), latencies, flights)
+    fp32, int8 = map(Side, (policy.model.ByteSize(), model.ByteSize()), latencies, flights, strict=True)
     return Verdict(fp32, int8, len(observations), errors[0], errors[1], trial, objections, written)
 
 

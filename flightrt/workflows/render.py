@@ -111,7 +111,7 @@ def _shots(log: FlightLog) -> np.ndarray:
     return np.compress((np.abs(values) < _FARTHEST_M).all(axis=1), shots)
 
 
-def _draw(frame_bytes: int, *arguments: object) -> Generator[bytes, None, None]:
+def _draw(frame_bytes: int, *arguments: object) -> Generator[bytes]:
     """By the first backend that gives a frame: a GPU if there is one, then software, then a hidden window."""
     usual = ("egl", "osmesa", "glfw") if sys.platform == "linux" else ("",)
     backends, reasons = [os.environ["MUJOCO_GL"]] if os.environ.get("MUJOCO_GL") else usual, []

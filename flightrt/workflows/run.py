@@ -1,7 +1,5 @@
 """`flightrt run`, and the same as a function: `flightrt.fly`."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Sequence

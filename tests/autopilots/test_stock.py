@@ -59,9 +59,13 @@ def show(sitl, what, **figures):
         )
 
 
-def climb(sitl):
-    """The options that bring the vehicle back to its height, from which each hand-over and the barometer move it."""
-    return "--goto", f"0,0,{HEIGHT_M - sitl.truth_since(sitl.mark() - 5000)['z'][-1]:.2f}"
+def climb(sitl, pilot):
+    """The options that bring the vehicle back to its height, from which each hand-over and the barometer move it.
+
+    The barometer may read a metre low, and a flight that its reading would put under 1.5 m is rightly refused.
+    """
+    true_m, estimated_m = sitl.truth_since(sitl.mark() - 5000)["z"][-1], -pilot.wait("LOCAL_POSITION_NED").z
+    return "--goto", f"0,0,{max(HEIGHT_M - true_m, 2 - estimated_m):.2f}"
 
 
 @pytest.mark.parametrize(
@@ -123,7 +127,7 @@ def longest_silence_ms(sitl, act):
 
 
 def end_at_a_gust(sitl, pilot, number):
-    flight = sitl.start(*command(sitl, "--engage", "--duration", 60, *climb(sitl)))
+    flight = sitl.start(*command(sitl, "--engage", "--duration", 60, *climb(sitl, pilot)))
     pilot.wait("HEARTBEAT", lambda beat: beat.custom_mode == sitl.ours or flight.poll() is not None)
     assert flight.poll() is None, json.loads(flight.communicate()[0])["failure"]
     time.sleep(2)

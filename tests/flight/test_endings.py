@@ -47,7 +47,8 @@ def test_a_link_that_is_lost_in_the_landing_fails_it(rig, sac):
 def test_brake_is_given_the_lean_of_the_steady_wind_and_not_of_a_gust(rig, is_killed):
     plant, wind, leans = rig.body.vehicle.plant, [0.2, 0.0], []
     plant.blow = lambda *_, blow=plant.blow: blow(*wind)
-    rig.take_off().in_flight(lambda: wind.__setitem__(1, 0.35), 6).then(0.3, rig.kill if is_killed else lambda: rig.offboard.stop())
+    rig.take_off().in_flight(lambda: wind.__setitem__(1, 0.35), 6)
+    rig.then(0.3, rig.kill if is_killed else lambda: rig.offboard.stop())
     rig.when(
         lambda: rig.autopilot.mode == rig.profile.hold, lambda: leans.append(Quat.of(rig.body.state.rotation.attitude))
     )

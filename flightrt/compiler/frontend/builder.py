@@ -4,14 +4,12 @@ Every element of every vector has a number. Slicing, joining, transposing or bro
 rearranges such numbers, and costs nothing at run time unless a step then needs the elements side by side.
 """
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +58,7 @@ class Tensor:
         return Tensor(np.asarray(self.elements[index]), self.dtype)
 
 
-Value: TypeAlias = Tensor | NDArray[Any]
+type Value = Tensor | NDArray[Any]
 
 
 class GraphBuilder:

@@ -1,7 +1,7 @@
 """Matrix products, and the quantise and dequantise nodes that turn them into integer ones."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,11 +26,8 @@ class Dequantized:
     def ndim(self) -> int:
         return self.real.ndim
 
-    def transpose(self, axes: tuple[int, ...]) -> "Dequantized":
+    def transpose(self, axes: tuple[int, ...]) -> Dequantized:
         return Dequantized(self.real.transpose(axes), self.integers.transpose(axes), self.scale.transpose(axes))
-
-
-Operand = TypeVar("Operand", bound=Value | Dequantized)
 
 
 def real(value: Any) -> Any:
@@ -142,7 +139,7 @@ def _real_product(builder: GraphBuilder, a: Value, b: Value) -> Value:
     return builder.reduce(Reduction.SUM, terms, (-1,))[..., 0]
 
 
-def _swap(x: Operand) -> Operand:
+def _swap[Operand: Value | Dequantized](x: Operand) -> Operand:
     """Exchange the last two axes, if there are two."""
     axes = tuple(range(x.ndim))
     return cast(Operand, x.transpose(axes[:-2] + axes[-2:][::-1]))

@@ -31,7 +31,7 @@ class Layout:
     placed: dict[object, int] = field(default_factory=dict)
 
     @staticmethod
-    def plan(graph: Graph, target: Target) -> "Layout":
+    def plan(graph: Graph, target: Target) -> Layout:
         def room(vector: Vector) -> int:
             return round_up(vector.size, 4 * target.lanes) * np.dtype(vector.dtype).itemsize + overrun(target)
 

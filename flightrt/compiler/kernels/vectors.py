@@ -1,7 +1,7 @@
 """An LLVM builder that also speaks of loops, byte offsets and vector lanes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 
@@ -12,7 +12,7 @@ BIT, BYTE, SHORT, INT, WORD = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 POINTER = ir.PointerType()
 CACHE_LINE = 64
 
-Offset: TypeAlias = Any
+type Offset = Any
 """An int, or a `WORD` value."""
 
 
@@ -32,7 +32,7 @@ def word(value: Offset) -> ir.Value:
 
 class VectorBuilder(ir.IRBuilder):  # type: ignore[misc]
     @classmethod
-    def define(cls, module: ir.Module, name: str, arguments: int, result: ir.Type | None = None) -> "VectorBuilder":
+    def define(cls, module: ir.Module, name: str, arguments: int, result: ir.Type | None = None) -> VectorBuilder:
         """Start a function of `arguments` pointers."""
         function = ir.Function(module, ir.FunctionType(result or ir.VoidType(), [POINTER] * arguments), name)
         function.attributes.add("nounwind")

@@ -71,9 +71,7 @@ def append_sbx_actor(network: Network, archive: Archive, bounds: Bounds) -> None
     network.bound_actions(bounds, rescale=policy["_squash_output"])
 
 
-def _append_crossq(
-    network: Network, scope: "_Scope", activation: Activation, depth: int, *, renormalized: bool
-) -> None:
+def _append_crossq(network: Network, scope: _Scope, activation: Activation, depth: int, *, renormalized: bool) -> None:
     if renormalized:
         scope.renormalize()
     else:
@@ -85,7 +83,7 @@ def _append_crossq(
             scope.renormalize()
 
 
-def _append_simba(network: Network, scope: "_Scope", activation: Activation, depth: int, *, renormalized: bool) -> None:
+def _append_simba(network: Network, scope: _Scope, activation: Activation, depth: int, *, renormalized: bool) -> None:
     normalize: Callable[[_Scope], None] = _Scope.renormalize if renormalized else _Scope.layer_norm
     if renormalized:
         scope.renormalize()
@@ -114,7 +112,7 @@ class _Scope:
         self._calls[kind] += 1
         return f"{self._prefix}{kind}_{self._calls[kind] - 1}"
 
-    def child(self, kind: str) -> "_Scope":
+    def child(self, kind: str) -> _Scope:
         return _Scope(self._network, self._left, f"{self.next_name(kind)}/")
 
     def dense(self) -> None:

@@ -112,7 +112,7 @@ def _probe(wrapped: FlatModule, normalizer: Normalizer | None) -> tuple[Rows, Ro
     ):
         try:
             pairs = [(example, _act(wrapped, normalizer, example)) for example in examples]
-        except (IndexError, RuntimeError, ValueError, AssertionError):
+        except IndexError, RuntimeError, ValueError, AssertionError:
             if wrapped.batch_axis:
                 raise
             wrapped.batch_axis = True  # The example is one sample, and the module wants a batch.
@@ -126,7 +126,7 @@ def _probe(wrapped: FlatModule, normalizer: Normalizer | None) -> tuple[Rows, Ro
         probe = (examples[index % len(examples)] + random.normal(0, spread * scale)).astype(np.float32)
         try:
             action = _act(wrapped, normalizer, probe)
-        except (ValueError, AssertionError):  # Outside what the module accepts.
+        except ValueError, AssertionError:  # Outside what the module accepts.
             continue
         if np.isfinite(action).all():
             pairs.append((probe, action))

@@ -117,7 +117,7 @@ def _to_array(value: Any) -> NDArray[np.float32]:
     try:
         plain = value.detach().cpu().float() if isinstance(value, torch.Tensor) else value
         array = np.atleast_1d(np.asarray(plain).astype(np.float32))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.empty(0, np.float32)
     if array.size == 0 or not np.isfinite(array).all():
         raise InputError(

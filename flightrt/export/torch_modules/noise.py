@@ -112,7 +112,7 @@ class SilencedTrace(TorchFunctionMode):
         # A broadcast that changes nothing would still tie the mean to the shape of `std`. It gets clones,
         # because it returns its argument, which the tracer would from then on take for the result.
         if name == "broadcast_tensors":
-            return tuple(map(_unless_same_shape, func(*(tensor.clone() for tensor in args)), args))
+            return tuple(map(_unless_same_shape, func(*(tensor.clone() for tensor in args)), args, strict=True))
         if name == "expand":
             result = _unless_same_shape(func(args[0].clone(), *args[1:], **kwargs), args[0])
         else:

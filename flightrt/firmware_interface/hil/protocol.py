@@ -70,7 +70,7 @@ class Answer:
     tick_cycles: Scalar = 0.0
 
     @staticmethod
-    def blank(shape: LawShape) -> "Answer":
+    def blank(shape: LawShape) -> Answer:
         return Answer(shape.command(), shape.exchange().action)
 
 

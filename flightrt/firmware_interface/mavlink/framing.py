@@ -1,14 +1,13 @@
 """MAVLink 2 frames from bytes, and back. pymavlink's own parser would take longer than all the rest of a tick."""
 
 import struct
-from typing import TypeAlias
 
 from fastcrc.crc16 import mcrf4xx
 
 from flightrt.firmware_interface.mavlink.messages import CRC_EXTRAS
 from flightrt.firmware_interface.mavlink.signing import SIGNATURE_BYTES, Signer
 
-Frame: TypeAlias = tuple[int, int, int, int, bytes]
+type Frame = tuple[int, int, int, int, bytes]
 """Message id, system, component, sequence number and payload."""
 
 _MAGIC = 0xFD

@@ -143,7 +143,7 @@ class ThrustMap:
     """What the rotors give at full signal."""
 
     @staticmethod
-    def of(airframe: Airframe, motors: MotorMap) -> "ThrustMap":
+    def of(airframe: Airframe, motors: MotorMap) -> ThrustMap:
         return ThrustMap(motors, airframe.rotors.curve, airframe.thrust_to_weight * GRAVITY)
 
     def field(self, thrust_m_s2: Scalar) -> Any:

@@ -21,13 +21,13 @@ class Version:
     is_development: bool = False
 
     @staticmethod
-    def unpack(packed: int) -> "Version":
+    def unpack(packed: int) -> Version:
         """From AUTOPILOT_VERSION's `flight_sw_version`."""
         major, minor, patch, stage = packed.to_bytes(4, "big")
         return Version(major, minor, patch, is_development=stage < 64)
 
     @staticmethod
-    def parse(text: str) -> "Version":
+    def parse(text: str) -> Version:
         if not (match := re.fullmatch(r"(\d\d?)\.(\d\d?)(?:\.(\d\d?))?(-dev)?", text, re.ASCII)):
             raise InputError(f"{text} is no version", "Write it as 4.6, 4.6.2 or 4.8.0-dev")
         # With no patch, any line's is one that is commanded.

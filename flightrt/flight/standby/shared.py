@@ -47,7 +47,7 @@ class Snapshot:
     alignment: Alignment = field(default_factory=Alignment)
 
     @staticmethod
-    def blank(rotors: int) -> "Snapshot":
+    def blank(rotors: int) -> Snapshot:
         return Snapshot(Estimate(rotors_g=[1.0] * rotors), Command.blank(rotors))
 
 

@@ -45,7 +45,7 @@ class LoadedActor(Backend, Protocol):
     metadata: ModelProto | None
 
     @property
-    def contract(self) -> "Contract | None": ...
+    def contract(self) -> Contract | None: ...
 
 
 class ShowsContract:
@@ -53,7 +53,7 @@ class ShowsContract:
     """A model that holds the metadata of the backend's own, and nothing else."""
 
     @cached_property
-    def contract(self) -> "Contract | None":
+    def contract(self) -> Contract | None:
         """What its inputs and outputs mean, if its file says. It is read on first use, so that loading stays quick."""
         from flightrt.policies.contract_files import stored_contract
 

@@ -1,7 +1,5 @@
 """The backend that compiles the network for this computer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Never
@@ -9,7 +7,6 @@ from typing import Never
 import numpy as np
 from numpy.typing import NDArray
 
-from flightrt.compiler.array_call import inherit_vectorcall
 from flightrt.compiler.calls import Call
 from flightrt.compiler.graph import Graph
 from flightrt.compiler.native import NativeNetwork
@@ -18,7 +15,6 @@ from flightrt.runtime.backends.backend import ShowsContract
 from flightrt.runtime.backends.samples import SampleFeeder, check_buffer
 
 
-@inherit_vectorcall
 class NativeBackend(partial[NDArray[np.float32]], ShowsContract):
     """A `partial` of a builtin, because a `__call__` of its own would put a Python frame in every call."""
 

@@ -7,11 +7,11 @@ makes an object of every message, and trusts the sizes that a file states.
 import struct
 import zlib
 from collections.abc import Iterator
+from compression import zstd
 from typing import BinaryIO
 
 import lz4.frame  # type: ignore[import-untyped]
 import numpy as np
-import zstandard
 from mcap.opcode import Opcode
 from mcap.writer import MCAP0_MAGIC
 
@@ -51,7 +51,7 @@ class Scan:
             body = stream.read(length)
             try:
                 yield from self._records(self._expand(body) if opcode == Opcode.CHUNK else head + body)
-            except (ValueError, struct.error, RuntimeError, zstandard.ZstdError):
+            except ValueError, struct.error, RuntimeError, zstd.ZstdError:
                 self.damaged_chunks += 1
 
     def _expand(self, chunk: bytes) -> bytes:
@@ -63,7 +63,7 @@ class Scan:
             raise ValueError
         self._spare_bytes -= size
         if compression == b"zstd":
-            content = zstandard.ZstdDecompressor().stream_reader(content).read(size)
+            content = zstd.ZstdDecompressor().decompress(content, size)
         elif compression == b"lz4":
             content = lz4.frame.LZ4FrameDecompressor().decompress(content, size)
         elif compression:

@@ -1,7 +1,7 @@
 """What a flight log says of the flight as a whole. MCAP metadata is text, so a value that is no string is JSON."""
 
 import json
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic_core import from_json
@@ -14,8 +14,7 @@ from flightrt.policies.contract import Contract
 from flightrt.runtime.logs.tick_format import FORMAT, OLDEST_FORMAT
 from flightrt.vehicle.airframe import Airframe
 
-_T = TypeVar("_T")
-_Json = Annotated[_T, BeforeValidator(lambda value: from_json(value) if isinstance(value, str) else value)]
+type _Json[T] = Annotated[T, BeforeValidator(lambda value: from_json(value) if isinstance(value, str) else value)]
 _Envelope = _Json[tuple[float, float, float, float]]
 """Tilt, rate, height and distance."""
 

@@ -1,12 +1,12 @@
 """What an actor sees and does. It needs only attitude, rates, position and velocity, which every autopilot sends."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from flightrt.policies.contract import Action, Contract, Term, Thrust
 from flightrt.vehicle.airframe import Airframe
 
-ActionKind: TypeAlias = Literal["thrust_rates", "rotors"]
-Version: TypeAlias = Literal[1, 2]
+type ActionKind = Literal["thrust_rates", "rotors"]
+type Version = Literal[1, 2]
 
 RATE_HZ = 50.0
 PACED_HALF_RISE_S = 0.14

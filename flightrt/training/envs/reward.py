@@ -43,7 +43,7 @@ class Step:
     lost: Flag = False
 
     @staticmethod
-    def for_contract(contract: Contract) -> "Step":
+    def for_contract(contract: Contract) -> Step:
         size = contract.action_size
         return Step([0.0] * size, [0.0] * size, [0.0] * (contract.observation_size + HINTS))
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias, cast
+from typing import Literal, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from flightrt.training.envs.contracts import ROTOR_LAG_S, THRUST_TO_WEIGHT
 from flightrt.vehicle.airframe import Airframe, RateLoop
 from flightrt.vehicle.geometry import GRAVITY
 
-Vehicles: TypeAlias = Literal["wide", "near", "exact"]
+type Vehicles = Literal["wide", "near", "exact"]
 
 MAX_DELAY_S = 0.03
 _HOME_SHARE = 0.2  # of the episodes over the wide range, which are flown near the airframe itself

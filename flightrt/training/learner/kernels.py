@@ -7,7 +7,7 @@ along rows in whole vectors.
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -20,7 +20,7 @@ from flightrt.compiler.kernels.vectors import CACHE_LINE, FLOAT, POINTER, WORD, 
 from flightrt.compiler.targets import host_target
 from flightrt.tracing.scalar import Expr, Op, Scalar
 
-Floats: TypeAlias = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 
 COLUMNS = 32
 """A batch's width is a multiple of this, which is two of the widest vectors."""
@@ -103,7 +103,7 @@ class _Builder(VectorBuilder):
         return [totals[row * wide : (row + 1) * wide] for row in range(tall)]
 
     @staticmethod
-    def begin(arguments: int) -> "_Builder":
+    def begin(arguments: int) -> _Builder:
         builder = _Builder.define(ir.Module(), "kernel", arguments)
         assert isinstance(builder, _Builder)
         return builder

@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +19,7 @@ from flightrt.tracing.scalar import Scalar, maximum, where
 from flightrt.training.learner.kernels import Floats, batch, each, flat, outer, product
 from flightrt.training.learner.symmetry import Basis
 
-Blocks: TypeAlias = list[Floats]
+type Blocks = list[Floats]
 """One matrix for each class."""
 
 
@@ -125,7 +124,7 @@ class Pass:
         for index, layer in enumerate(self._shape.layers(weights)):
             if index:
                 calls.append(each(_activate, _without_ones(sources[index]), self._sums[index - 1]))
-            calls += map(product, self._sums[index], layer, sources[index])
+            calls += map(product, self._sums[index], layer, sources[index], strict=True)
         return chain([*calls, from_basis(self._shape.outputs, outputs, self._sums[-1])])
 
     def backward(self, output_gradients: Floats, weights: Floats) -> Call:
@@ -133,16 +132,16 @@ class Pass:
         calls = [to_basis(self._shape.outputs, self._gradients[-1], output_gradients)]
         for index, layer in reversed(list(enumerate(self._shape.layers(weights)[1:]))):
             transposed = _without_ones([block.T for block in layer])
-            calls += map(product, self._active_gradients[index], transposed, self._gradients[index + 1])
+            calls += map(product, self._active_gradients[index], transposed, self._gradients[index + 1], strict=True)
             calls.append(each(_deactivate, self._gradients[index], self._sums[index], self._active_gradients[index]))
         return chain(calls)
 
     def weight_gradients(self, gradient: Floats, inputs: Blocks) -> Call:
         layers = zip(self._shape.layers(gradient), self._gradients, [inputs, *self._active], strict=True)
-        return chain(call for layer in layers for call in map(outer, *layer))
+        return chain(call for layer in layers for call in map(outer, *layer, strict=True))
 
     def input_gradients(self, gradients: Blocks, weights: Floats) -> Call:
         """For the last inputs of each class, as many as `gradients` has rows for."""
         layer = self._shape.layers(weights)[0]
         last = [block.T[block.shape[1] - len(rows) :] for block, rows in zip(layer, gradients, strict=True)]
-        return chain(map(product, gradients, last, self._gradients[0]))
+        return chain(map(product, gradients, last, self._gradients[0], strict=True))

@@ -6,12 +6,11 @@ Gradients are summed over the batch, so `share` is one over its size.
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TypeAlias
 
 from flightrt.tracing.functions import exp, log, tanh
 from flightrt.tracing.scalar import Scalar, clip, equal, minimum, where
 
-Combine: TypeAlias = Callable[[Sequence[Scalar]], Scalar]
+type Combine = Callable[[Sequence[Scalar]], Scalar]
 """One value from the target critics' values."""
 
 # As in stable-baselines3.

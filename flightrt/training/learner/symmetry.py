@@ -6,7 +6,6 @@ cases from each one, and has no steady offset to either side.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from scipy.linalg import block_diag, hadamard
 
 from flightrt.policies.contract import Contract
 
-Mirrors: TypeAlias = NDArray[np.float64]
+type Mirrors = NDArray[np.float64]
 """Shape (4, n, n): what becomes of n values as they are, mirrored front to back, left to right, and both."""
 
 _SAME, _X, _Y, _XY = hadamard(4)
@@ -90,7 +89,7 @@ class Basis:
     classes: tuple[NDArray[np.float64], ...]
 
     @staticmethod
-    def of(mirrors: Mirrors, symmetries: Sequence[int] = range(4)) -> "Basis":
+    def of(mirrors: Mirrors, symmetries: Sequence[int] = range(4)) -> Basis:
         """There is a class for each of `symmetries`. With only the first, it is of the values as they are."""
         classes = []
         for projection in np.tensordot(hadamard(len(symmetries)), mirrors[list(symmetries)], 1):
@@ -100,7 +99,7 @@ class Basis:
         return Basis(tuple(classes))
 
     @staticmethod
-    def side_by_side(*parts: "Basis") -> "Basis":
+    def side_by_side(*parts: Basis) -> Basis:
         """For the values of `parts` laid end to end. Within each class they keep that order."""
         return Basis(tuple(block_diag(*rows) for rows in zip(*(part.classes for part in parts), strict=True)))
 

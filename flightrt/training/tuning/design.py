@@ -1,7 +1,7 @@
 """The sizes of a study's stages, and the seeds that each uses. docs/tuning.md describes the keys."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -17,10 +17,10 @@ MAX_EPISODES = 10_000
 MIN_CALIBRATION_RUNS = 5
 """Four runs fall in the same order by chance one time in 24."""
 
-Stage: TypeAlias = Literal["calibration", "search", "validation", "benchmark"]
-Objective: TypeAlias = Literal["within_tight", "within_wide", "success", "error_m"]
-STAGES: tuple[Stage, ...] = get_args(Stage)
-OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
+type Stage = Literal["calibration", "search", "validation", "benchmark"]
+type Objective = Literal["within_tight", "within_wide", "success", "error_m"]
+STAGES: tuple[Stage, ...] = get_args(Stage.__value__)
+OBJECTIVES: tuple[Objective, ...] = get_args(Objective.__value__)
 
 _Whole = Annotated[int, Field(ge=0, strict=True)]
 _SEEDS_A_STAGE = 1_000_000

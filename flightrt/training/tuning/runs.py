@@ -28,7 +28,7 @@ class MeanEstimate(Config):
     standard_error: float | None = None
 
     @staticmethod
-    def of(values: Iterable[float | None]) -> "MeanEstimate | None":
+    def of(values: Iterable[float | None]) -> MeanEstimate | None:
         moments = Moments.of(values)
         return None if moments.mean is None else MeanEstimate(mean=moments.mean, standard_error=moments.standard_error)
 
@@ -109,7 +109,7 @@ def train_run(request: RunRequest) -> tuple[Result, bytes | None]:
     return result, kept.policy_file(config, request.seed, request.command, points)
 
 
-def _fly(checkpoint: "Checkpoint", request: RunRequest) -> Figures:
+def _fly(checkpoint: Checkpoint, request: RunRequest) -> Figures:
     flight = replace(solo_config(checkpoint.actor(request.config)), scenario=Scenario(Wind.COMPOSITE))
     return summarize(checkpoint.steps, list(fly_episodes(flight, request.episodes)))
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -11,7 +11,7 @@ from flightrt.config import Config, Number, validate
 from flightrt.errors import InputError
 from flightrt.training.config import MANUAL, TrainConfig, make_config
 
-Settings: TypeAlias = dict[str, JsonValue]
+type Settings = dict[str, JsonValue]
 
 NOT_SEARCHED = ("format", "algo", "action", "airframe", "steps", "checkpoints")
 
