@@ -15,6 +15,7 @@ _HALF_RISES_S = tuple(0.02 * 1.3**n for n in range(16))
 _SMOOTHING_S, _OFFSET_S, _MEMORY_S = 0.04, 1.0, 15.0
 _LONGEST_GAP_S = 0.025
 _TELLING_RAD2_S = 0.01  # the least motion to judge by
+_SATURATING_RAD_S, _RECOVERING_S = 3.5, 0.2
 _UNEXPLAINED = 0.3  # of that motion, at most
 
 _SWING_RAD_S, _LONGEST_SWING_S, _GROWTH = 0.05, 3.0, 1.1
@@ -61,6 +62,8 @@ class InnerLoops:
     axes: list[Axis] = field(default_factory=lambda: [Axis() for _ in range(3)])
     dt_s: Scalar = 0.0
     """Since the last call of `measure`."""
+    recovering_s: Scalar = 0.0
+    """Until the motors can be trusted again, after a command that may have saturated them."""
     is_ours: Flag = False
     """Swings are counted only while the commands are ours."""
 
@@ -70,19 +73,23 @@ def measure(loops: InnerLoops, asked_b: Vec3, rates_b: Vec3) -> None:
     is_real = all_of(absolute(rate) < 100 for rate in (*asked_b, *rates_b))
     goes_on = is_real & (loops.dt_s < _LONGEST_GAP_S)
     step_s = where(goes_on, loops.dt_s, 0.0)
+    # Motors at their limits make any loop look slow, most of all on the axis that is asked for less.
+    saturates = is_real & ((asked_b - rates_b).horizontal().norm() > _SATURATING_RAD_S)
+    loops.recovering_s = where(saturates, _RECOVERING_S, maximum(loops.recovering_s - step_s, 0.0))
+    is_telling = goes_on & (loops.recovering_s <= 0)
     pairs = zip(choose(is_real, asked_b, Vec3()), choose(is_real, rates_b, Vec3()), strict=True)
     for index, (axis, (asked, rate)) in enumerate(zip(loops.axes, pairs, strict=True)):
         # After a gap, a model that had to catch up with the vehicle would lose to a quicker one for that alone.
-        axis.models = [choose(goes_on, model, _Model(rate, cost=model.cost)) for model in axis.models]
+        axis.models = [choose(is_telling, model, _Model(rate, cost=model.cost)) for model in axis.models]
         axis.still = choose(goes_on, axis.still, _Model(0.0, 0.0, -rate, -rate, axis.still.cost))
-        _fit(axis, asked, rate, step_s)
+        _fit(axis, asked, rate, step_s, where(is_telling, step_s, 0.0))
         swings = _count_swings(axis.swings, axis.still.offset - axis.still.miss, _RINGING_RAD_S[index], step_s)
         axis.swings = choose(loops.is_ours, swings, _Swings())
         is_growing = (swings.growing >= _GROWING_SWINGS[index]) & (swings.last_peak > _RINGING_RAD_S[index])
         axis.is_ringing = is_growing | (swings.wide >= _WIDE_SWINGS[index])
 
 
-def _fit(axis: Axis, asked: Scalar, rate: Scalar, step_s: Scalar) -> None:
+def _fit(axis: Axis, asked: Scalar, rate: Scalar, step_s: Scalar, counted_s: Scalar) -> None:
     for model, half_rise_s in zip(axis.models, _HALF_RISES_S, strict=True):
         model.acceleration = accelerate(model.acceleration, asked - model.rate, half_rise_s, step_s)
         model.rate += model.acceleration * step_s
@@ -90,7 +97,7 @@ def _fit(axis: Axis, asked: Scalar, rate: Scalar, step_s: Scalar) -> None:
         # Vibration is no part of the response, and nor is a steady error that an integrator has yet to take out.
         model.miss += (model.rate - rate - model.miss) * (step_s / _SMOOTHING_S)
         model.offset += (model.miss - model.offset) * (step_s / _OFFSET_S)
-        model.cost += (_squared(model.miss - model.offset) - model.cost / _MEMORY_S) * step_s
+        model.cost += (_squared(model.miss - model.offset) - model.cost / _MEMORY_S) * counted_s
 
     least = axis.still.cost
     for model in axis.models:
