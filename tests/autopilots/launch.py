@@ -145,7 +145,9 @@ class Sitl:
         with self.truth.open() as stream:
             names = stream.readline().strip().split(",")
             stream.seek(mark)
-            return np.loadtxt(stream.readlines()[1:-1], [(name, float) for name in names], delimiter=",", ndmin=1)
+            return np.loadtxt(
+                stream.read().splitlines()[1:-1], [(name, float) for name in names], delimiter=",", ndmin=1
+            )
 
     def finish(self):
         """Stop the plant, and give its summary, which holds the vehicle's true height and tilt."""
