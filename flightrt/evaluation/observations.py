@@ -77,7 +77,8 @@ def _liveliest(observations: NDArray[np.float32]) -> NDArray[np.float32]:
     spread = observations.std(axis=0, dtype=np.float64) + 1e-6
     strays = np.maximum.reduceat(np.abs((observations - observations.mean(axis=0)) / spread).max(axis=1), starts)
     strays[np.linspace(0, len(starts) - 1, _STRETCHES // 2).astype(int)] = np.inf
-    return np.concatenate([observations[at : at + length] for at in np.sort(starts[np.argsort(-strays)[:_STRETCHES]])])
+    chosen = sorted(starts[(-strays).argsort()[:_STRETCHES]].tolist())
+    return np.concatenate([observations[at : at + length] for at in chosen])
 
 
 def fly_for_observations(actor: Actor) -> NDArray[np.float32]:

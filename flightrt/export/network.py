@@ -101,7 +101,7 @@ class Network:
             self.clip(bounds.low, bounds.high)
             self.mention(f"clipping to {span}")
             return
-        if not np.isfinite([bounds.low, bounds.high]).all():
+        if not (np.isfinite(bounds.low).all() and np.isfinite(bounds.high).all()):
             raise InputError(f"Actions cannot be scaled to {span}", "Train with finite action bounds")
         half_range, middle = (bounds.high - bounds.low) / 2, (bounds.high + bounds.low) / 2
         if np.any(half_range != 1):

@@ -46,7 +46,8 @@ def record_examples(step: Step, observation_size: int) -> tuple[Example, ...]:
     actions = np.array([step(row) for row in observations.astype(np.float32)])
     if not np.isfinite(actions).all():
         raise InputError("The network gives a non-finite action for a plain observation", "Check its weights")
-    return tuple(Example(observation=o, action=a) for o, a in zip(observations.tolist(), actions.tolist(), strict=True))
+    pairs = zip(observations.tolist(), actions.tolist(), strict=True)
+    return tuple(Example(observation=tuple(observation), action=tuple(action)) for observation, action in pairs)
 
 
 def tolerance(examples: tuple[Example, ...], precision: str) -> float:

@@ -32,7 +32,8 @@ def viewer(config: FlightConfig, ring: Ring, is_simulated: bool) -> Iterator[Non
         np.array([*place]) for place in (start_w, config.route.target_w(start_w) if config.route else start_w)
     )
     reach = np.array([*config.route.reach_m, 0.0]) if config.route else np.zeros(3)
-    area = np.array([np.minimum(start, target - reach), np.maximum(start, target + reach)])
+    corners = np.array([start, target - reach, target + reach])
+    area = np.array([corners.min(axis=0), corners.max(axis=0)])
     floor_m = 0.0 if is_simulated else area[0, 2] - GRID_DROP_M
     arguments = config.shape, ring.descriptor, config.airframe, area, floor_m
     renderer = RenderProcess("window", "glfw", *arguments, descriptors=(ring.descriptor,), python=_interpreter())

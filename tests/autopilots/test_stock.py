@@ -146,7 +146,8 @@ def end_at_a_gust(sitl, pilot, number):
     flight.communicate(timeout=30)
     assert not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children)
     rows = sitl.truth_since(mark)
-    return silence_ms, *excursion(between(rows, ended_s, held_s + HELD_S)), excursion(between(rows, ended_s, held_s))[2]
+    until_held = excursion(between(rows, ended_s, held_s))[1:3]
+    return silence_ms, *excursion(between(rows, ended_s, held_s + HELD_S)), *until_held
 
 
 @pytest.mark.parametrize(
@@ -157,11 +158,11 @@ def end_at_a_gust(sitl, pilot, number):
 def test_an_ending_at_the_onset_of_a_gust(launch, numbers, most_m):
     """Each excursion is from the ending until the autopilot has held by itself for `HELD_S`."""
     sitl, pilot = hovering(launch, seed=200)
-    silence_ms, tilt_deg, lost_m, drift_m, lowest_m, until_m = np.transpose(
+    silence_ms, tilt_deg, lost_m, drift_m, lowest_m, sunk_m, until_m = np.transpose(
         [end_at_a_gust(sitl, pilot, n) for n in numbers]
     )
     figures = {"silence_ms": silence_ms, "tilt_deg": tilt_deg, "lost_m": lost_m, "drift_m": drift_m}
-    show(sitl, numbers[0].name, **figures, drift_until_held_m=until_m, depth_m=-lowest_m)
+    show(sitl, numbers[0].name, **figures, lost_until_held_m=sunk_m, drift_until_held_m=until_m, depth_m=-lowest_m)
     assert lowest_m.min() > 1 and silence_ms.max() <= 60
     assert tilt_deg.max() < 45 and lost_m.max() <= 0.3 and drift_m.max() <= most_m
 

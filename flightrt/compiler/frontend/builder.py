@@ -88,9 +88,9 @@ class GraphBuilder:
         elements = self.tensor(value).elements.ravel()
         if not elements.size:
             raise UnsupportedError("computes on an empty tensor")
-        starts = [0, *(np.flatnonzero(np.diff(elements) != 1) + 1), elements.size]
+        starts = [0, *(np.flatnonzero(np.diff(elements) != 1) + 1).tolist(), elements.size]
         if len(starts) - 1 <= _MOST_PIECES:
-            pieces = [self._locate(elements[a], b - a) for a, b in itertools.pairwise(starts)]
+            pieces = [self._locate(int(elements[a]), b - a) for a, b in itertools.pairwise(starts)]
             return pieces[0] if len(pieces) == 1 else self._join(pieces).whole
         owners, ranks = np.unique(np.searchsorted(self._starts, elements, "right") - 1, return_inverse=True)
         sources = [self._vectors[owner].whole for owner in owners]

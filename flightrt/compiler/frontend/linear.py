@@ -126,7 +126,7 @@ def _real_product(builder: GraphBuilder, a: Value, b: Value) -> Value:
     if a.shape[-1] != b.shape[-2]:
         raise ValueError(f"the shapes {a.shape} and {b.shape} do not fit")
     if not a.size or not b.size:
-        return np.zeros(a.shape, np.float32) @ np.zeros(b.shape, np.float32)
+        return np.asarray(np.zeros(a.shape, np.float32) @ np.zeros(b.shape, np.float32))
     if not isinstance(b, Tensor):
         if not isinstance(a, Tensor):
             return np.asarray(a @ b)

@@ -164,7 +164,8 @@ def stretches(log: FlightLog) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.nd
 
 
 def error_w(ticks: np.ndarray) -> np.ndarray:
-    return np.asarray(ticks["position_w"].astype(np.float64) - np.ascontiguousarray(ticks["goal_w"]))
+    off_w: np.ndarray = ticks["position_w"].astype(np.float64) - ticks["goal_w"].copy()
+    return off_w
 
 
 def attitude(ticks: np.ndarray) -> Quat:
@@ -174,7 +175,9 @@ def attitude(ticks: np.ndarray) -> Quat:
 
 def tilt_deg(ticks: np.ndarray) -> np.ndarray:
     x, y, z = np.array(list(attitude(ticks).thrust_axis()))
-    return np.asarray(np.degrees(np.arctan2(np.hypot(x, y), z)))
+    level = np.hypot(x, y)
+    tilt_rad: np.ndarray = np.arctan2(level, z)
+    return np.asarray(tilt_rad * (180 / np.pi))
 
 
 def latency_ns(log: FlightLog) -> np.ndarray:

@@ -147,8 +147,9 @@ def _after_gaps(log: FlightLog, recurrent: bool, alike: bool) -> dict[str, np.nd
 
 
 def _gap(signal: Signal) -> np.ndarray:
-    gap = np.abs(np.subtract(signal.replayed, signal.logged, dtype=np.float64))
-    return np.where(np.isfinite(gap), gap, np.nan)
+    gap: np.ndarray = abs(np.subtract(signal.replayed, signal.logged, dtype=np.float64))
+    gap[~np.isfinite(gap)] = np.nan
+    return gap
 
 
 def _difference(signal: Signal, gap: np.ndarray, time_s: np.ndarray) -> Difference:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class SitlVehicle:
             self._rotors[rotor] = thrust_of(min(signal, 1.0), curve) if signal > 0 else 0.0
         self.advance()
         wanted_g = np.frombuffer(self._rotors, np.float32) * self._airframe.thrust_to_weight
-        self._rotors_g += (wanted_g - self._rotors_g) * self._spooling
+        self._rotors_g += (wanted_g - self._rotors_g) * cast(float, self._spooling)
         self.sensors.sample(self.state, self._rotors_g, self.time_ns)
 
     def advance(self) -> None:

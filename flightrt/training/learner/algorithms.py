@@ -74,7 +74,7 @@ class Compiled(OffPolicyAlgorithm):
         else:
             actions = self.updates.act(cast(Floats, self._last_obs), random)
         if config.noise_scale:
-            draws = random.standard_normal(self._noise.shape, np.float32) * config.noise_scale
+            draws: np.ndarray = random.standard_normal(self._noise.shape, np.float32) * config.noise_scale
             if config.noise == "ou":
                 kept = np.where(self._environments.batch.steps[:, None] == 0, 0.0, 1 - _OU_THETA * _OU_DT)
                 draws = self._noise * kept + draws * math.sqrt(_OU_DT)
