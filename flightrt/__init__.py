@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from flightrt.flight.summary import FlightSummary
     from flightrt.runtime.backends.backend import LoadedActor
     from flightrt.runtime.link import Authority
+    from flightrt.trajectories.trajectory import Trajectory
     from flightrt.workflows.run import fly
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "Setpoint",
     "State",
     "Stop",
+    "Trajectory",
     "__version__",
     "export_actor",
     "fly",
@@ -45,6 +47,7 @@ _HOMES = {
     "Setpoint": "control.interface",
     "State": "control.interface",
     "Stop": "flight.run",
+    "Trajectory": "trajectories.trajectory",
     "export_actor": "export.writing",
     "fly": "workflows.run",
 }

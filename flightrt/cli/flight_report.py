@@ -110,13 +110,15 @@ def print_config(
 
 
 def _describe_route(route: RouteConfig, options: OffboardOptions | None) -> str:
-    parts = []
-    if route.goto and options:
+    parts, goto = [], [round(m, 2 if route.path else 6) + 0.0 for m in route.goto or ()]
+    if goto and options:
         ways = ("east", "west"), ("north", "south"), ("up", "down")
-        moves = [f"{abs(m):g} m {way[m < 0]}" for m, way in zip(route.goto, ways, strict=True) if m]
+        moves = [f"{abs(m):g} m {way[m < 0]}" for m, way in zip(goto, ways, strict=True) if m]
         parts.append(f"{', '.join(moves) or 'nowhere'} from where it is taken over")
-    elif route.goto:
-        parts.append(f"to ({', '.join(f'{m:g}' for m in route.goto)}) m")
+    elif goto:
+        parts.append(f"to ({', '.join(f'{m:g}' for m in goto)}) m")
+    if path := route.path:
+        parts.append(f"along {path.name} for {path.duration_s:.1f} s, at up to {path.top_speed_m_s:.1f} m/s")
     if figure := route.figure:
         parts.append(
             f"a figure-eight {figure.size_m:g} m {'from west to east' if options else 'long'}, "

@@ -7,7 +7,6 @@ from flightrt.cli.options import (
     AirframeName,
     ContractName,
     FigureEight,
-    Goto,
     Json,
     LawFile,
     Period,
@@ -37,7 +36,9 @@ def hil(
     wind: Annotated[Literal["none", "composite"] | None, Option(help="composite is gusty.  [default: none]")] = None,
     realistic: Realistic = False,
     duration: Annotated[float, Option(metavar="S", help="Seconds to fly.")] = 20,
-    goto: Goto = None,
+    goto: Annotated[
+        list[str] | None, Option(metavar="X,Y,Z", help="Fly there, in metres. Z is above the ground.")
+    ] = None,
     figure_eight: FigureEight = False,
     size: Size = None,
     period: Period = None,
@@ -53,6 +54,7 @@ def hil(
     from flightrt.control.law_config import read_law
     from flightrt.control.route_config import RouteConfig
     from flightrt.control.timing import Timing
+    from flightrt.errors import InputError
     from flightrt.flight.config import FlightConfig
     from flightrt.hw_profiles.board import find_board
     from flightrt.policies.policy import load_policy
@@ -77,7 +79,9 @@ def hil(
 
     injections = () if inject is None else (Injection.parse(inject),)
     scenario = choose_scenario(wind, degraded=False, realistic=realistic, seed=seed, spawn_m=spawn)
-    route, tuned = RouteConfig.parse(goto, figure_eight, size, period), read_law(law)
+    if goto and len(goto) > 1:
+        raise InputError("A board flies to one --goto", "Give one, or fly the waypoints with `flightrt run`")
+    route, tuned = RouteConfig.parse(goto[0] if goto else None, figure_eight, size, period), read_law(law)
     config = FlightConfig(
         actor,
         vehicle,

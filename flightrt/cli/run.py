@@ -7,7 +7,6 @@ from flightrt.cli.options import (
     AirframeName,
     ContractName,
     FigureEight,
-    Goto,
     Json,
     LawFile,
     Period,
@@ -30,12 +29,28 @@ def run(
     contract: ContractName = None,
     law: LawFile = None,
     duration: Annotated[
-        float | None, Option(metavar="S", help="Seconds to fly, or inf.  [default: 20; inf with --engage-on]")
+        float | None,
+        Option(metavar="S", help="Seconds to fly, or inf.  [default: 20, or a trajectory's own; inf with --engage-on]"),
     ] = None,
-    goto: Goto = None,
+    goto: Annotated[
+        list[str] | None,
+        Option(
+            metavar="X,Y,Z[,YAW]",
+            help="Fly there, in metres and radians. Repeat it for waypoints. Simulator: Z is above the ground. "
+            "MAVLink: east, north and up from where flightrt takes over.",
+        ),
+    ] = None,
     figure_eight: FigureEight = False,
+    circle: Annotated[bool, Option("--circle", help="Fly a level circle around the target.")] = False,
     size: Size = None,
     period: Period = None,
+    trajectory: Annotated[
+        str | None,
+        Option(metavar="FILE.csv|NAME", help="Fly timed points or waypoints, or a named curve such as pentagram."),
+    ] = None,
+    speed: Annotated[
+        float | None, Option(metavar="FACTOR", help="Fly a trajectory this many times as fast.  [default: 1]")
+    ] = None,
     backend: Annotated[str, Option(metavar="native|onnxruntime|cuda", help="What evaluates the network.")] = "native",
     inject: Annotated[
         list[str] | None,

@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 
 from flightrt.compiler.calls import Call, Function, chain
 from flightrt.compiler.routines import compile_routines
+from flightrt.compiler.rows import copy_rows
 from flightrt.control import law
 from flightrt.control.faults import Fault
+from flightrt.control.follower import Follower, Window
 from flightrt.control.law import Exchange, LawShape, Settings, hover_command
+from flightrt.control.path_plan import PlannedPath
 from flightrt.control.reference import Reference
 from flightrt.control.route import Progress
 from flightrt.policies.contract import Contract
@@ -58,6 +61,16 @@ def _compiled(shape: LawShape) -> list[Function]:
     return compile_routines(*trace_law(shape), keep_time)
 
 
+@lru_cache(maxsize=8)
+def _compiled_path(shape: LawShape) -> list[Function]:
+    shared: dict[str, Any] = {"settings": shape.settings(), "memory": shape.memory(), "exchange": shape.exchange()}
+    shared["follower"] = Follower()
+    return compile_routines(
+        trace("advance_path", law.advance_path, **shared),
+        trace("follow_path", law.follow_path, **shared, window=Window(), progress=Progress(), reference=Reference()),
+    )
+
+
 class CompiledLaw:
     """The law for `contract` on its route, which reads the struct `state` and writes the struct `command`."""
 
@@ -73,17 +86,25 @@ class CompiledLaw:
         self.action = np.frombuffer(self.exchange.action, np.float32)
         screen, route, prepare, decide, keep_time = _compiled(shape)
         shared = self.memory, self.exchange
-        self.prepare = chain(
-            [
-                screen.bind(self.settings, state, command, *shared),
-                route.bind(self.settings, *shared, self.progress, self.reference),
-                prepare.bind(self.settings, self.reference, command, *shared),
-            ]
-        )
-        """All that comes before the actor, `exchange.dt_s` after the last tick."""
+        self._shape, self._screen = shape, screen.bind(self.settings, state, command, *shared)
+        self._route = route.bind(self.settings, *shared, self.progress, self.reference)
+        self._prepare = prepare.bind(self.settings, self.reference, command, *shared)
         self.decide = decide.bind(self.settings, *shared, command)
         self._keep_time = keep_time.bind(self.settings, self.exchange)
         self._verdict = Fault.NONE
+        self.follow(None)
+
+    def follow(self, path: PlannedPath | None) -> None:
+        """Take references from `path`, or with None from the route. An earlier `prepare` or `tick` does not."""
+        producer, self.follower = self._route, None
+        if path:
+            advance, follow = _compiled_path(self._shape)
+            self.follower, window = allocate(path.follower), allocate(Window())
+            shared = self.settings, self.memory, self.exchange, self.follower
+            following = follow.bind(*shared, window, self.progress, self.reference)
+            producer = chain([advance.bind(*shared), copy_rows(self.follower, path.table, window), following])
+        self.prepare = chain([self._screen, producer, self._prepare])
+        """All that comes before the actor, `exchange.dt_s` after the last tick."""
         self._standby = self._around([]).run
 
     def _around(self, acting: list[Call]) -> Call:

@@ -1,7 +1,7 @@
 """`flightrt.Controller`: the whole flight law as one step of the user's own loop."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 
 from flightrt.compiler.calls import chain
@@ -11,6 +11,8 @@ from flightrt.control.compiled import CompiledLaw
 from flightrt.control.interface import Command, CommandPort, Setpoint, State, StatePort
 from flightrt.control.law import make_settings
 from flightrt.control.law_config import LawSource, read_law
+from flightrt.control.path_limits import LinkLimits
+from flightrt.control.path_plan import PlannedPath, plan_path
 from flightrt.control.route_config import RouteConfig
 from flightrt.control.suitability import needs_rotors, require_suitable
 from flightrt.control.timing import Timing
@@ -19,6 +21,7 @@ from flightrt.policies.contract import pid_contract
 from flightrt.policies.examples import check_network
 from flightrt.policies.policy import PID, load_policy
 from flightrt.tracing.records import allocate
+from flightrt.trajectories.trajectory import Trajectory
 from flightrt.vehicle import state as records
 from flightrt.vehicle.airframe import Airframe, find_airframe
 
@@ -73,7 +76,8 @@ class Controller:
         )
         self._inlet, outlet = StatePort(flown, state), CommandPort(command, self._law.memory.status)
         self._take, self._copy = self._inlet.take, outlet.values.copy
-        self._tick = chain([self._inlet.accept, self._law.tick(self._network), outlet.publish]).run
+        self._publish = outlet.publish
+        self._tick: Callable[[], None]
         self._setpoint: Setpoint | None = None
         self.reset()
 
@@ -101,10 +105,41 @@ class Controller:
             target_w, self._setpoint = self._target_w, setpoint
             target_w.x, target_w.y, target_w.z = setpoint.position_w  # type: ignore[misc, str-unpack]
             self._route.from_start = False
+            if self._law.follower and not self._route.halted:
+                self._leave_path()
+
+    def _leave_path(self) -> None:
+        """Come to rest on it first, since the way to a set-point is far gentler than a path may be."""
+        tick, follower, self._route.halted = self._tick, self._law.follower, True
+        assert follower
+
+        def halt() -> None:
+            tick()
+            if not follower.ramp or follower.row >= follower.last_row:
+                self._use(None)
+
+        self._tick = halt
+
+    @python_spelling()
+    def follow(self, trajectory: Trajectory, *, speed: float = 1.0) -> None:
+        """Fly `trajectory` from the next step, at `speed` times its own pace, and then hold its last point.
+
+        One that the airframe cannot fly is refused, and nothing changes. Planning takes milliseconds or more.
+        """
+        if not isinstance(trajectory, Trajectory):
+            raise InputError(f"The trajectory is a {type(trajectory).__name__}", "Give a flightrt.Trajectory")
+        self._use(plan_path(trajectory, self.airframe, LinkLimits(), speed, waits=False))
+        self._setpoint, self._route.size_m = None, 0.0
+
+    def _use(self, path: PlannedPath | None) -> None:
+        self._law.follow(path)
+        self._route.halted = False
+        self._tick = chain([self._inlet.accept, self._law.tick(self._network), self._publish]).run
 
     def reset(self) -> None:
         """Start afresh, as for a new flight. Call it on each take-over from another controller."""
         self._law.reset(self._settings)
+        self._use(None)
         self._setpoint = None
         if self._network:
             self._network.reset()

@@ -10,6 +10,7 @@ from flightrt.control.actions import to_action, to_command
 from flightrt.control.conduct import Shadow, Unrest, judge_shadow, watch_unrest
 from flightrt.control.estimator import Estimate, update_estimate
 from flightrt.control.faults import Abort, Fault
+from flightrt.control.follower import Follower, Window, advance, follow
 from flightrt.control.guard import Envelope, committed, excursion
 from flightrt.control.observation import ObservationMemory, actor_pace, observe, quantities
 from flightrt.control.pid import Gains, cascade
@@ -132,6 +133,29 @@ def route(settings: Settings, memory: Memory, exchange: Exchange, progress: Prog
         settings.route, settings.target_w, progress, memory.estimate, memory.setpoint, exchange.dt_s
     )
     overwrite(reference, produced)
+
+
+def _path_step_s(settings: Settings, exchange: Exchange) -> Scalar:
+    return minimum(exchange.dt_s, MAX_STEP_S + settings.period_s)
+
+
+def advance_path(settings: Settings, memory: Memory, exchange: Exchange, follower: Follower) -> None:
+    """This, a copy of the window and `follow_path` stand in for `route` on a planned path."""
+    halted, step_s = settings.route.halted, _path_step_s(settings, exchange)
+    advance(follower, halted, memory.status.cause, memory.estimate, memory.setpoint, step_s)
+
+
+def follow_path(
+    settings: Settings,
+    memory: Memory,
+    exchange: Exchange,
+    follower: Follower,
+    window: Window,
+    progress: Progress,
+    reference: Reference,
+) -> None:
+    halted, step_s = settings.route.halted, _path_step_s(settings, exchange)
+    overwrite(reference, follow(follower, window, halted, progress, memory.estimate, memory.setpoint, step_s))
 
 
 def prepare(

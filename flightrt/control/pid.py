@@ -50,7 +50,7 @@ def hold_heading(vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint) -> Sc
     """The yaw rate that turns the vehicle to the set-point's heading, the short way round."""
     turn = (setpoint.heading.inverse() * estimate.now.attitude).heading()
     ahead_rad, most_rad_s = 2 * where(turn.w < 0, -turn.z, turn.z), vehicle.heading_per_s * _MAX_HEADING_ERROR_RAD
-    return -clip(vehicle.heading_per_s * ahead_rad - setpoint.heading_rate_rad_s, -most_rad_s, most_rad_s)
+    return setpoint.heading_rate_rad_s - clip(vehicle.heading_per_s * ahead_rad, -most_rad_s, most_rad_s)
 
 
 def cascade(

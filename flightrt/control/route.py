@@ -22,7 +22,7 @@ MAX_START_SPEED_M_S = 1.0
 MAX_ACCELERATION_M_S2 = 1.0
 _APPROACH_PER_S = 1.5
 _STEERING_PER_S = 4 * _APPROACH_PER_S  # critically damped
-_ARRIVED_M = 0.05
+ARRIVED_M = 0.05
 _PEAK_ACCELERATION = 17 / 16 * math.tau**2  # in sizes per period squared
 
 
@@ -77,13 +77,11 @@ def follow_route(
 
     to_go_w = target_w - setpoint.position_w
     to_lap_w = to_go_w + _lap_offset_w(progress.lap, route)
-    figure = go_round(progress.lap, route, is_moving & (to_lap_w.dot(to_lap_w) < _ARRIVED_M**2), step_s)
+    figure = go_round(progress.lap, route, is_moving & (to_lap_w.dot(to_lap_w) < ARRIVED_M**2), step_s)
     half_gain_w = figure.acceleration_w * (step_s / 2)
     mean_velocity_w = figure.velocity_w - half_gain_w
     gap_w = to_go_w + (figure.position_w - mean_velocity_w * step_s)  # at the start of this step
-    closing_w = (gap_w * where(route.halted, 0.0, _APPROACH_PER_S)).limited(MAX_SPEED_M_S)
-    wanted_w = closing_w + (mean_velocity_w - half_gain_w)
-    steering_w = ((wanted_w - setpoint.velocity_w) * _STEERING_PER_S).limited(MAX_ACCELERATION_M_S2)
+    steering_w = steer(gap_w, setpoint.velocity_w - (mean_velocity_w - half_gain_w), route.halted)
     acceleration_w = steering_w + figure.acceleration_w
     velocity_w = setpoint.velocity_w + acceleration_w * step_s
     position_w = setpoint.position_w + (velocity_w - half_gain_w) * step_s
@@ -95,13 +93,19 @@ def follow_route(
         velocity_w=choose(is_moving, velocity_w, estimate.translation.velocity_w.limited(MAX_START_SPEED_M_S)),
         acceleration_w=choose(is_fed_forward, acceleration_w, Vec3()),
         jerk_w=choose(is_fed_forward, figure.jerk_w, Vec3()),
-        heading=_take_turn(progress, standing(setpoint, estimate).heading, setpoint.placed),
+        heading=take_turn(progress, standing(setpoint, estimate).heading, setpoint.placed),
         goal_w=choose(route.followed, position_w, target_w),
     )
     return replace(reference, ahead_w=extrapolate(reference))
 
 
-def _take_turn(progress: Progress, heading: Quat, is_held: Flag) -> Quat:
+def steer(gap_w: Vec3, drift_w: Vec3, halted: Flag, most_m_s2: Scalar = MAX_ACCELERATION_M_S2) -> Vec3:
+    """The acceleration that closes a gap, at a gentle speed, for a set-point that has the velocity `drift_w`."""
+    closing_w = (gap_w * where(halted, 0.0, _APPROACH_PER_S)).limited(MAX_SPEED_M_S)
+    return ((closing_w - drift_w) * _STEERING_PER_S).limited(most_m_s2)
+
+
+def take_turn(progress: Progress, heading: Quat, is_held: Flag) -> Quat:
     turn, progress.turn = progress.turn, Quat()
     w, z = turn.w * heading.w - turn.z * heading.z, turn.w * heading.z + turn.z * heading.w
     keep = (3 - w * w - z * z) / 2  # one Newton step towards unit length

@@ -3,13 +3,19 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
+
+from flightrt.control.follower import TURNING_RAD_S
 from flightrt.control.guard import HAND_BACK, sideways_m_s2
+from flightrt.control.path_plan import PlannedPath
 from flightrt.control.route import MAX_SIZE_M, MAX_SPEED_M_S, MIN_PERIOD_S, RAMP_S, Lap, Route, go_round
 from flightrt.errors import InputError
+from flightrt.trajectories.trajectory import Floats
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY, Vec3
 
@@ -52,6 +58,11 @@ class FigureEight:
             raise InputError(
                 f"A lap cannot take {self.period_s:g} s", f"Give --period from {MIN_PERIOD_S:g} to {MAX_PERIOD_S:g} s"
             )
+
+    @staticmethod
+    def of(size_m: float | None, period_s: float | None) -> FigureEight:
+        given = {"size_m": size_m, "period_s": period_s}
+        return FigureEight(**{name: value for name, value in given.items() if value is not None})
 
     @property
     def top_speed_m_s(self) -> float:
@@ -123,12 +134,22 @@ def _first(values: list[float], works: Callable[[float], bool]) -> float | None:
     return values[at] if at < len(values) else None
 
 
+def parse_place(given: Any, *, may_have_heading: bool = False) -> tuple[float, ...]:
+    with suppress(ValueError, TypeError):
+        place = tuple(map(float, given.split(",") if isinstance(given, str) else given))
+        if 3 <= len(place) <= 3 + may_have_heading:
+            return place
+    heading = ", and perhaps a heading in radians" * may_have_heading
+    raise InputError(f"--goto {given} is not X,Y,Z", f"Give three numbers in metres, such as 1,-0.5,2{heading}")
+
+
 @dataclass(frozen=True)
 class RouteConfig:
-    """To `goto`, in the link's frame, and then round `figure`. With no `goto`, to the link's own target."""
+    """To `goto`, in the link's frame, and then round `figure` or along `path`. With no `goto`, to the link's target."""
 
     goto: tuple[float, float, float] | None = None
     figure: FigureEight | None = None
+    path: PlannedPath | None = None
 
     def __post_init__(self) -> None:
         if self.goto and not all(map(math.isfinite, self.goto)):
@@ -139,35 +160,45 @@ class RouteConfig:
         goto: str | Sequence[float] | None, figure_eight: bool, size_m: float | None, period_s: float | None
     ) -> RouteConfig | None:
         """None for a plain hover."""
-        shape = {name: value for name, value in (("size_m", size_m), ("period_s", period_s)) if value is not None}
-        if shape and not figure_eight:
+        if (size_m, period_s) != (None, None) and not figure_eight:
             raise InputError("--size and --period belong to --figure-eight", "Add it, or leave them out")
-        figure = FigureEight(**shape) if figure_eight else None
+        figure = FigureEight.of(size_m, period_s) if figure_eight else None
         if goto is None:
             return RouteConfig(None, figure) if figure else None
-        try:
-            x, y, z = map(float, goto.split(",") if isinstance(goto, str) else goto)
-        except ValueError, TypeError:
-            raise InputError(f"--goto {goto} is not X,Y,Z", "Give three numbers in metres, such as 1,-0.5,2") from None
+        x, y, z = parse_place(goto)
         return RouteConfig((x, y, z), figure)
+
+    @staticmethod
+    def along(path: PlannedPath) -> RouteConfig:
+        x, y, z = path.positions_w[0].tolist()
+        return RouteConfig((x, y, z), path=path)
 
     @property
     def record(self) -> Route:
         return Route(True, self.figure.size_m, self.figure.period_s) if self.figure else Route(True)
 
-    def target_w(self, otherwise_w: Vec3) -> Vec3:
-        return Vec3(*self.goto) if self.goto else otherwise_w
-
-    @property
-    def reach_m(self) -> tuple[float, float]:
-        """How far it goes from its target, along x and y."""
-        return (self.figure.size_m / 2, self.figure.size_m / 4) if self.figure else (0.0, 0.0)
+    def box(self, home_w: Vec3) -> tuple[Floats, Floats]:
+        """The least and the most x, y and z of all that follows the arrival, on a link whose target is `home_w`."""
+        if self.path:
+            return self.path.positions_w.min(axis=0).astype(float), self.path.positions_w.max(axis=0).astype(float)
+        reach_m = np.array([0.5, 0.25, 0.0]) * (self.figure.size_m if self.figure else 0.0)
+        target_w = np.array(self.goto or [*home_w], float)
+        return target_w - reach_m, target_w + reach_m
 
     @property
     def halting_s(self) -> float:
+        if self.path:
+            return max(cast(float, self.path.follower.halting_s), _BRAKING_S)
         return RAMP_S if self.figure else _BRAKING_S
 
-    @property
-    def arriving_s(self) -> float:
-        """How long the set-point takes to get from rest at the origin to `goto`."""
-        return math.hypot(*self.goto) / MAX_SPEED_M_S + _SETTLING_S if self.goto else 0.0
+    def arriving_s(self, start_w: Vec3 | None = None) -> float:
+        """How long the set-point may take to get from rest at `start_w`, or the origin, to `goto`."""
+        if not self.goto:
+            return 0.0
+        distance_m = cast(float, (Vec3(*self.goto) - (start_w or Vec3())).norm())
+        turning_s = math.pi / TURNING_RAD_S if self.path and self.path.follower.has_heading else 0.0
+        return max(distance_m / MAX_SPEED_M_S, turning_s) + _SETTLING_S
+
+    def finishing_s(self, start_w: Vec3 | None = None) -> float:
+        """How long it may take to come to rest at the end of a path. Any other route has no end."""
+        return self.arriving_s(start_w) + self.path.duration_s + self.halting_s if self.path else math.inf

@@ -14,7 +14,9 @@ from flightrt.errors import InputError
 from flightrt.policies.contract import Contract, pid_contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection
+from flightrt.tracing.records import store
 from flightrt.vehicle.airframe import Airframe
+from flightrt.vehicle.geometry import Vec3
 
 if TYPE_CHECKING:
     from flightrt.sim_bridge.scenario import Scenario
@@ -22,6 +24,15 @@ if TYPE_CHECKING:
 
 MIN_DURATION_S, MAX_DURATION_S = 0.02, 7 * 24 * 3600
 _ENDLESS_S = 10 * 365 * 24 * 3600
+
+
+def home_of(scenario: Scenario | None) -> Vec3:
+    """About where a flight starts: at the simulator's target, and on any other link at the origin."""
+    if scenario is None:
+        return Vec3()
+    from flightrt.sim_bridge.scenario import TARGET_W
+
+    return TARGET_W
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,17 @@ class FlightConfig:
 
     @property
     def climb_m(self) -> float:
-        return self.route.goto[2] if self.route and self.route.goto else 0.0
+        """To the route's lowest point, from where an autopilot is taken over."""
+        return float(self.route.box(Vec3())[0][2]) if self.route else 0.0
+
+    @property
+    def end_w(self) -> tuple[float, float, float] | None:
+        """`--goto`, or the end of a path that the flight is long enough to finish."""
+        route = self.route
+        if not (route and route.path):
+            return route.goto if route else None
+        x, y, z = route.path.positions_w[-1].tolist()
+        return (x, y, z) if self.duration_s >= route.finishing_s(home_of(self.scenario)) else None
 
     @property
     def ticks(self) -> int:
@@ -98,14 +119,17 @@ class FlightConfig:
             self.route.figure.check(self.airframe, max_speed_m_s)
 
     def check_simulator(self) -> None:
-        from flightrt.sim_bridge.sim_link import check_room
+        from flightrt.sim_bridge.sim_link import bounds_around
 
         if self.route:
-            check_room(self.route)
+            bounds_around(self.route)
         self.check_figure()
 
     def simulator(self) -> SimLink:
-        from flightrt.sim_bridge.sim_link import SimLink
+        from flightrt.sim_bridge.sim_link import SimLink, bounds_around
 
-        self.check_simulator()
-        return SimLink(self.airframe, self.simulated, self.contract.action.per_rotor, self.timing.period_ns, self.ticks)
+        self.check_figure()
+        link = SimLink(self.airframe, self.simulated, self.contract.action.per_rotor, self.timing.period_ns, self.ticks)
+        if self.route:
+            store(link.plant.bounds, bounds_around(self.route))
+        return link

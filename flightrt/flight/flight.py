@@ -39,7 +39,8 @@ class Tracking:
     rmse_m: float
     max_error_m: float
     remaining_m: float | None
-    """From the target when the flight ended, unless there was a figure to fly."""
+    """From the target when the flight ended, unless there was a figure to fly, or more of a path."""
+    trajectory: str | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,8 @@ class Flight:
         home_w = simulator.target_w if simulator else home_w
         self.settings = make_settings(config.airframe, config.timing, config.gains, config.rules, config.route, home_w)
         self.law = law = CompiledLaw(config.contract, self.settings, link.state, link.command)
+        if config.route and config.route.path:
+            law.follow(config.route.path)
         self._scorer = simulator.scorer if simulator else Scorer.of_estimate(law.memory, config.ticks)
         if simulator:
             self._scorer.follow(law.memory, config.timing.period_s, on_route=config.route is not None)
@@ -147,9 +150,11 @@ class Flight:
         if not route or score.whole_rmse_m is None or score.whole_max_error_m is None:
             return None
         target_w = Vec3.of(self.law.progress.start_w) if self._route.from_start else self.settings.target_w
+        end_w = self._config.end_w
+        target_w, name = Vec3(*end_w) if end_w else target_w, route.path.name if route.path else None
         left_w = Vec3.of(self.law.memory.estimate.translation.position_w) - target_w
-        remaining_m = None if route.figure else cast(float, left_w.norm())
-        return Tracking(tuple(target_w), route.figure, score.whole_rmse_m, score.whole_max_error_m, remaining_m)
+        remaining_m = None if route.figure or (name and not end_w) else cast(float, left_w.norm())
+        return Tracking(tuple(target_w), route.figure, score.whole_rmse_m, score.whole_max_error_m, remaining_m, name)
 
     def close(self) -> None:
         self.runner.close()

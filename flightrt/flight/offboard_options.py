@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from flightrt.control.law import LawShape
+from flightrt.control.path_limits import LinkLimits
 from flightrt.control.route import RAMP_S
 from flightrt.control.route_config import RouteConfig
 from flightrt.errors import InputError
@@ -15,6 +16,7 @@ from flightrt.firmware_interface.mavlink.releases import RELEASES
 from flightrt.firmware_interface.transport import Address
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.space import OPEN_AIR, ROOM, Space
+from flightrt.vehicle.geometry import Vec3
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.hand_over import HandOver
@@ -26,6 +28,8 @@ MAX_TAKEOFF_M = 50.0
 MAX_RANGE_M = 50.0
 CHANNELS = range(5, 19)  # the first four are the sticks
 MAX_SPEED_M_S = 3.0  # if this computer loses power, ArduCopter coasts for up to 2 s
+# Regular swings that are any quicker would be taken for a rate loop that rings.
+PATH_LIMITS = LinkLimits(MAX_SPEED_M_S, rate_rad_s=1.5, heading_rate_rad_s=0.3)
 
 
 class Role(StrEnum):
@@ -82,7 +86,7 @@ class OffboardOptions:
             )
         if self.role is Role.ARM and height_m + up_m < least_m:
             raise InputError(
-                f"--goto would go down {-up_m:g} m from {height_m:g} m, to under {least_m:g} m",
+                f"The route would go down {-up_m:.3g} m from {height_m:g} m, to under {least_m:g} m",
                 "Raise Z, which counts up from where flightrt takes over, or raise --height",
             )
         return height_m
@@ -117,14 +121,16 @@ class OffboardOptions:
     def _check_route(self, route: RouteConfig, duration_s: float) -> None:
         if self.role is Role.WATCH:
             raise InputError("flightrt is only watching, so it cannot fly a route", "Add --engage or --arm")
-        (east_m, north_m, up_m), (along_m, across_m) = route.goto or (0.0, 0.0, 0.0), route.reach_m
-        if (range_m := math.hypot(abs(east_m) + along_m, abs(north_m) + across_m, up_m)) > MAX_RANGE_M:
+        reach_m = (max(-low, high) for low, high in zip(*route.box(Vec3()), strict=True))
+        if (range_m := math.hypot(*reach_m)) > MAX_RANGE_M:
             raise InputError(
                 f"The route goes up to {range_m:.4g} m from its start, and the limit is {MAX_RANGE_M:g} m",
-                "Give --goto in metres east, north and up from where flightrt takes over",
+                "Give its places in metres east, north and up from where flightrt takes over",
             )
         # It would otherwise be left, or landed, at a place that nobody chose.
-        if duration_s < (needed_s := math.ceil(route.arriving_s + route.halting_s + (RAMP_S if route.figure else 0.0))):
+        if duration_s < (
+            needed_s := math.ceil(route.arriving_s() + route.halting_s + (RAMP_S if route.figure else 0.0))
+        ):
             raise InputError(
                 f"{duration_s:g} s is too short to start this route and come to rest on it",
                 f"Give --duration {needed_s} or more",

@@ -36,7 +36,9 @@ def circumstances(log: FlightLog) -> Iterator[Row]:
     else:
         where = _listed(f"on {facts.link}", _ROLES.get(facts.role, facts.role))
     yield "Vehicle", f"{facts.airframe.label} {where}"
-    if facts.goto or facts.figure:
+    if facts.trajectory:
+        yield "Route", f"along {facts.trajectory}"
+    elif facts.goto or facts.figure:
         figure = facts.figure and "a figure-eight {:g} m long, every {:g} s".format(*facts.figure)
         goto = facts.goto and "--goto {:g},{:g},{:g}".format(*facts.goto)
         yield "Route", _listed(goto or "", figure or "")
@@ -59,7 +61,7 @@ def figures(log: FlightLog, analysis: FlightAnalysis) -> Iterator[Row]:
             f"{analysis.rmse_m:.4f} m RMSE, {analysis.max_error_m:.3f} m at worst, "
             f"{analysis.max_tilt_deg:.0f} deg of tilt (second half, as estimated{analysis.scored_pilot})",
         )
-    if (log.facts.goto or log.facts.figure) and analysis.whole_rmse_m is not None:
+    if (log.facts.goto or log.facts.figure or log.facts.trajectory) and analysis.whole_rmse_m is not None:
         whose = ", the PID's included" * bool(log.facts.policy_sha256 and analysis.fallback_ticks)
         yield "Tracking", f"{analysis.whole_rmse_m:.4f} m RMSE from the moving goal, over all these ticks{whose}"
     if log.facts.policy_sha256 and analysis.ticks:

@@ -13,7 +13,7 @@ from flightrt.compiler.routines import compile_routines
 from flightrt.sim_bridge import sensors
 from flightrt.sim_bridge.body import Body, Motion, Strengths, Throttles
 from flightrt.sim_bridge.mismatch import ModelMismatch
-from flightrt.sim_bridge.scenario import Spawn, Wind, out_of_bounds, wind_spells
+from flightrt.sim_bridge.scenario import HOVER_BOUNDS, Bounds, Spawn, Wind, out_of_bounds, wind_spells
 from flightrt.sim_bridge.sensors import DelayStage, Draws, Estimator, Imu
 from flightrt.tracing.records import Struct, allocate, choose, map_leaves, store, struct_type
 from flightrt.tracing.routine import trace
@@ -82,8 +82,8 @@ def _sense(
     sensors.estimate(estimator, pose, velocity, draws, state)
 
 
-def _check_bounds(lost: Halt, pose: Pose) -> None:
-    lost.raised = out_of_bounds(pose)
+def _check_bounds(lost: Halt, pose: Pose, bounds: Bounds) -> None:
+    lost.raised = out_of_bounds(pose, bounds)
 
 
 @cache
@@ -95,7 +95,7 @@ def _compiled(rotors: int) -> list[Function]:
         trace("actuate", _actuate, drive=drive, command=drive.held, imu=Imu(), **driven),
         trace("discharge", _discharge, real=ctypes.c_double, battery=_Battery(), strengths=Strengths.blank(rotors)),
         trace("sense", _sense, imu=Imu(), estimator=Estimator(), **sensed, state=State()),
-        trace("check_bounds", _check_bounds, lost=Halt(), pose=Pose()),
+        trace("check_bounds", _check_bounds, lost=Halt(), pose=Pose(), bounds=HOVER_BOUNDS),
         trace("delay", sensors.delay, stage=DelayStage(), state=State()),
     )
 
@@ -107,12 +107,12 @@ class Plant:
         self.step_s = step_s
         self.body = body = Body(rotors, step_s, ground)
         self.state, self.command = allocate(State()), allocate(Command.blank(rotors))
-        self.drive, self.out_of_bounds = allocate(Drive.blank(rotors)), allocate(Halt())
+        self.drive, self.bounds, self.out_of_bounds = map(allocate, (Drive.blank(rotors), HOVER_BOUNDS, Halt()))
         self._imu, self._estimator, self._battery = allocate(Imu()), allocate(Estimator()), allocate(_Battery())
         self._stages = [allocate(DelayStage()) for _ in range(round(max_delay_s / step_s))]
         actuate, discharge, self._sense, check_bounds, delay = _compiled(rotors)
         delays = [delay.bind(stage, self.state) for stage in self._stages]
-        self._after_sensing = chain([*delays, check_bounds.bind(self.out_of_bounds, body.pose)])
+        self._after_sensing = chain([*delays, check_bounds.bind(self.out_of_bounds, body.pose, self.bounds)])
         self._actuate = actuate.bind(self.drive, self.command, self._imu, body.velocity, body.throttles, body.force)
         self._discharge = discharge.bind(self._battery, body.strengths)
         self._read_exactly = self._read(allocate(Draws()))

@@ -12,7 +12,7 @@ import numpy as np
 
 from flightrt.errors import InputError
 from flightrt.sim_bridge.mismatch import DEGRADED, MAX_REALISTIC_DELAY_S, REALISTIC_WIND, ModelMismatch, draw_realistic
-from flightrt.tracing.scalar import Flag, absolute, negate
+from flightrt.tracing.scalar import Flag, all_of, negate
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.state import Pose
@@ -90,15 +90,19 @@ def choose_scenario(
     return Scenario(blowing, seed or 0, 1.0 if spawn_m is None else spawn_m, mismatch, realistic)
 
 
-def out_of_bounds(pose: Pose) -> Flag:
-    x, y, z = pose.position_w
-    return negate(
-        (absolute(x) <= MAX_OFFSET_M)
-        & (absolute(y) <= MAX_OFFSET_M)
-        & (z >= MIN_HEIGHT_M)
-        & (z <= MAX_HEIGHT_M)
-        & (pose.attitude.thrust_axis().z >= 0)
-    )
+@dataclass(frozen=True)
+class Bounds:
+    low_w: Vec3
+    high_w: Vec3
+
+
+HOVER_BOUNDS = Bounds(Vec3(-MAX_OFFSET_M, -MAX_OFFSET_M, MIN_HEIGHT_M), Vec3(MAX_OFFSET_M, MAX_OFFSET_M, MAX_HEIGHT_M))
+
+
+def out_of_bounds(pose: Pose, bounds: Bounds = HOVER_BOUNDS) -> Flag:
+    axes = zip(bounds.low_w, pose.position_w, bounds.high_w, strict=True)
+    is_inside = all_of((value >= low) & (value <= high) for low, value, high in axes)
+    return negate(is_inside & (pose.attitude.thrust_axis().z >= 0))
 
 
 def draw_spawn(random: np.random.Generator, spawn_m: float) -> Spawn:

@@ -10,24 +10,36 @@ from flightrt.errors import InputError
 from flightrt.runtime.score import Scorer
 from flightrt.sim_bridge.mismatch import Noise
 from flightrt.sim_bridge.plant import MAX_STEP_S, Gusts, Plant
-from flightrt.sim_bridge.scenario import MAX_HEIGHT_M, MAX_OFFSET_M, MIN_HEIGHT_M, TARGET_W, Scenario, draw_spawn
+from flightrt.sim_bridge.scenario import (
+    MAX_HEIGHT_M,
+    MAX_OFFSET_M,
+    MIN_HEIGHT_M,
+    TARGET_W,
+    Bounds,
+    Scenario,
+    draw_spawn,
+)
 from flightrt.sim_bridge.sensors import DRAWS
-from flightrt.tracing.scalar import absolute
+from flightrt.trajectories.csv_file import MAX_REACH_M
 from flightrt.vehicle.airframe import Airframe
+from flightrt.vehicle.geometry import Vec3
 
-_CLEARANCE_M = 0.25
+_CLEARANCE_M, _ROOM_M = 0.25, 2.0
 
 
-def check_room(route: RouteConfig) -> None:
-    """Refuse a route that leaves the simulator's bounds, or that a gust would push out of them."""
-    (x, y, z), (along_m, across_m) = route.goto or tuple(TARGET_W), route.reach_m
-    side_m, low_m, high_m = MAX_OFFSET_M - _CLEARANCE_M, MIN_HEIGHT_M + _CLEARANCE_M, MAX_HEIGHT_M - _CLEARANCE_M
-    if not (absolute(x) + along_m <= side_m and absolute(y) + across_m <= side_m and low_m <= z <= high_m):
+def bounds_around(route: RouteConfig) -> Bounds:
+    """The hover protocol's, widened to leave room around `route`. One that comes near the ground is refused."""
+    (low_w, high_w), least_m = route.box(TARGET_W), MIN_HEIGHT_M + _CLEARANCE_M
+    if low_w[2] < least_m - 0.005:
         raise InputError(
-            f"The route passes the simulator's bounds, or comes within {_CLEARANCE_M:g} m of them",
-            f"Keep {'all of the figure' if route.figure else '--goto'} within {side_m:g} m along X and Y, "
-            f"and from {low_m:g} to {high_m:g} m high",
+            f"The route goes down to {low_w[2]:.2f} m, which is too near the simulator's ground",
+            f"Keep all of it {least_m:g} m high or more",
         )
+    if (reach_m := max(-low_w.min(), high_w.max())) > MAX_REACH_M:
+        raise InputError(f"The route goes {reach_m:g} m away", f"Keep it within {MAX_REACH_M:g} m along each axis")
+    x, y, _ = (low_w - _ROOM_M).clip(max=-MAX_OFFSET_M).tolist()
+    most_w = (high_w + _ROOM_M).clip([MAX_OFFSET_M, MAX_OFFSET_M, MAX_HEIGHT_M])
+    return Bounds(Vec3(x, y, MIN_HEIGHT_M), Vec3(*most_w.tolist()))
 
 
 class SimLink:

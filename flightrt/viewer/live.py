@@ -27,12 +27,8 @@ def require_display() -> None:
 @contextmanager
 def viewer(config: FlightConfig, ring: Ring, is_simulated: bool) -> Iterator[None]:
     """Waits for the window to open. After that, nothing that happens to it reaches the flight."""
-    start_w = TARGET_W if is_simulated else Vec3()
-    start, target = (
-        np.array([*place]) for place in (start_w, config.route.target_w(start_w) if config.route else start_w)
-    )
-    reach = np.array([*config.route.reach_m, 0.0]) if config.route else np.zeros(3)
-    corners = np.array([start, target - reach, target + reach])
+    home_w = TARGET_W if is_simulated else Vec3()
+    corners = np.array([[*home_w], *(config.route.box(home_w) if config.route else ())])
     area = np.array([corners.min(axis=0), corners.max(axis=0)])
     floor_m = 0.0 if is_simulated else area[0, 2] - GRID_DROP_M
     arguments = config.shape, ring.descriptor, config.airframe, area, floor_m

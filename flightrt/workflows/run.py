@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flightrt.control.law_config import LawSource, read_law
-from flightrt.control.route_config import RouteConfig
+from flightrt.control.path_limits import LinkLimits
+from flightrt.control.route_options import PathSource, Places, choose_route
 from flightrt.control.suitability import ROTORS_ONLY, needs_rotors, require_suitable
 from flightrt.control.timing import MILLISECOND, Timing
 from flightrt.errors import InputError, python_spelling
 from flightrt.firmware_interface.mavlink.signing import read_key
 from flightrt.firmware_interface.transport import Address
-from flightrt.flight.config import FlightConfig
+from flightrt.flight.config import FlightConfig, home_of
 from flightrt.flight.link import Link
-from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role, require_airframe
+from flightrt.flight.offboard_options import PATH_LIMITS, Announcer, OffboardOptions, Role, require_airframe
 from flightrt.flight.run import Signals, Stop, run_flight
 from flightrt.flight.summary import FlightSummary
 from flightrt.policies.contract import pid_contract
@@ -42,10 +43,13 @@ def run(
     contract: _Path | None = None,
     law: LawSource = None,
     duration: float | None = None,
-    goto: str | Sequence[float] | None = None,
+    goto: Places | None = None,
     figure_eight: bool = False,
+    circle: bool = False,
     size: float | None = None,
     period: float | None = None,
+    trajectory: PathSource | None = None,
+    speed: float | None = None,
     backend: str = "native",
     inject: str | Sequence[str] | None = None,
     log: _Path | None = None,
@@ -90,7 +94,7 @@ def run(
         from flightrt.viewer.live import require_display
 
         require_display()
-    timing, tuned, route = Timing(rate), read_law(law), RouteConfig.parse(goto, figure_eight, size, period)
+    timing, tuned = Timing(rate), read_law(law)
     injections = tuple(map(Injection.parse, [inject] if isinstance(inject, str) else inject or ()))
     is_simulated = isinstance(link, str) and link == "sim"
     other_end: OffboardOptions | Link | None = None
@@ -123,19 +127,38 @@ def run(
 
     loaded = None if policy == PID else load_policy(policy, contract)
     actor = Actor.load(loaded, backend) if loaded else None
+    options = other_end if isinstance(other_end, OffboardOptions) else None
+    vehicle = (actor.contract if actor else pid_contract()).airframe if airframe is None else find_airframe(airframe)
+    scenario = _scenario(wind, degraded, realistic, seed, spawn) if is_simulated else None
+    duration_s = (20 if engage_on is None else math.inf) if duration is None else duration
+    route = choose_route(
+        vehicle,
+        PATH_LIMITS if options else LinkLimits(),
+        home_of(scenario),
+        duration_s,
+        seed or 0,
+        goto=goto,
+        figure_eight=figure_eight,
+        circle=circle,
+        size=size,
+        period=period,
+        trajectory=trajectory,
+        speed=speed,
+    )
+    if route and route.path and not circle and duration is None and engage_on is None:
+        duration_s = math.ceil(route.finishing_s(home_of(scenario)))
     config = FlightConfig(
         actor,
-        (actor.contract if actor else pid_contract()).airframe if airframe is None else find_airframe(airframe),
-        _scenario(wind, degraded, realistic, seed, spawn) if is_simulated else None,
+        vehicle,
+        scenario,
         timing,
-        (20 if engage_on is None else math.inf) if duration is None else duration,
+        duration_s,
         tuned.rules(fallback=not no_fallback),
         tuned.gains,
         injections,
         route=route,
         label=loaded.label if loaded else "the PID alone",
     )
-    options = other_end if isinstance(other_end, OffboardOptions) else None
     if options:
         options.check(config)
     elif is_simulated:

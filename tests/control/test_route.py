@@ -45,7 +45,7 @@ def test_a_plain_hover_has_its_target_as_goal_and_feeds_nothing_forward():
 @pytest.mark.parametrize("distance_m", [0.3, 3.0, 45.0])
 def test_the_way_there_is_straight_within_the_limits_and_takes_no_longer_than_promised(distance_m):
     route = RouteConfig(tuple(distance_m * np.array([2, -2, 1]) / 3))
-    goals, velocities = Law(route.record, route.goto).run(route.arriving_s, "goal_w", "velocity_w")
+    goals, velocities = Law(route.record, route.goto).run(route.arriving_s(), "goal_w", "velocity_w")
     assert np.linalg.norm(velocities, axis=1).max() <= MAX_SPEED_M_S * 1.001
     assert np.linalg.norm(np.diff(velocities, axis=0), axis=1).max() <= MAX_ACCELERATION_M_S2 * 0.01001
     assert np.abs(np.cross(goals, route.goto) / distance_m).max() < 1e-3

@@ -159,7 +159,7 @@ def require_height(session: Session, climb_m: float, least_m: float) -> float:
     """The height of the lowest point of a route that climbs by `climb_m`, which must be `least_m` or more."""
     height_m = session.vehicle.height_m or 0.0
     if not (lowest_m := height_m + min(climb_m, 0.0)) >= least_m:
-        why = "--goto would take it under" if height_m >= least_m else "the actor's envelope needs"
+        why = "the route would take it under" if height_m >= least_m else "the actor's envelope needs"
         raise Refused(
             f"cannot engage: the vehicle is {height_m:.1f} m above where it was armed, and {why} {least_m:g} m"
         )

@@ -62,6 +62,8 @@ class LogMetadata(FlightStart):
     goto: _Json[tuple[float, float, float]] | None = None
     figure: _Json[tuple[float, float]] | None = None
     """The figure-eight's length in metres, and its period in seconds."""
+    trajectory: str | None = None
+    """Its name. `goto` is then its end, if the flight was long enough to get there."""
 
     fallback: bool
     envelope: _Envelope

@@ -1,0 +1,1 @@
+"""Paths that a user asks for: timed points, waypoints, their CSV files, and the named curves."""
