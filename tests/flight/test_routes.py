@@ -88,11 +88,9 @@ def test_goto_reports_its_tracking_and_how_far_short_it_ended(cli):
     [
         ("--goto 1,2", "is not X,Y,Z"),
         ("--goto 1,nan,1", "not a finite place"),
-        ("--goto 0,2,1", "bounds"),
-        ("--goto 0,0,0", "bounds"),
-        ("--goto 1,0,1 --figure-eight", "all of the figure"),
+        ("--goto 0,300,1", "within 200 m"),
+        ("--goto 0,0,0", "ground"),
         ("--figure-eight --period 3", "too fast for crazyflie"),
-        ("--figure-eight --period 3 --size 10", "all of the figure"),
         ("--figure-eight --period inf", "--period from"),
         ("--figure-eight --size 0", "--size from"),
         ("--size 1", "belong to --figure-eight"),
