@@ -19,7 +19,7 @@ MAX_CUT_M, MAX_MEAN_CUT_M, MAX_CUT_RAD = 0.25, 0.04, 0.5
 _WIDTH_PER_HALF_RISE, _NARROWEST_RAD_S, _WIDEST_RAD_S, _NARROWING = 0.75, 3.0, 16.0, 0.8
 _MARGIN = round(4.0 / KNOT_S)  # knots, in which the narrowest filter's response dies away
 _AT_REST_M_S, _SHORTEST_RAMP_S, _RAMP_SHARE = 0.05, 0.3, 0.5
-_LEAST_CATCHING_UP, _MOST_CATCHING_UP = 0.02, 0.25  # what a late start adds to the pace
+_EXTRA_PACES = (0.3, 0.22, 0.15, 0.08, 0.03)
 _WAYPOINT_SHARE, _WAYPOINT_M_S, _WAYPOINT_HEADROOM = 0.3, 5.0, 1.15
 
 
@@ -59,14 +59,24 @@ def plan_path(
             f"Flying {trajectory.name} would take {duration_s / 3600:.1f} hours",
             f"Raise --speed, or split it into parts of {MAX_DURATION_S / 3600:g} hours or less",
         )
-    width_rad_s, peak = planner.fit(speed)
-    if peak.headroom >= 1:
-        return planner.tabulate(speed, width_rad_s, peak, waits)
-    slower = planner.slower(speed, peak)
+    fit = planner.fit(speed)
+    if fit.peak.headroom >= 1:
+        return planner.tabulate(speed, fit if waits else planner.catch_up(speed, fit), waits)
+    slower = planner.slower(speed, fit.peak)
     raise InputError(
-        f"{airframe.name} cannot fly {trajectory.name}: near {planner.place(peak, speed)}, {peak}",
+        f"{airframe.name} cannot fly {trajectory.name}: near {planner.place(fit)}, {fit.peak}",
         f"Give --speed {slower:g} or less" if slower else "Mend the path there, since no speed is slow enough",
     )
+
+
+@dataclass(frozen=True)
+class _Fit:
+    clock_s: Floats
+    start_s: float
+    width_rad_s: float
+    motion: list[Floats]
+    """The rounded path and its first three derivatives, which go on for a margin past the clock."""
+    peak: Peak
 
 
 class _Planner:
@@ -100,21 +110,45 @@ class _Planner:
         """A row each for x, y, z and heading."""
         return self._curve(times_s.clip(0.0, self.times_s[-1])).T.copy()
 
-    def fit(self, speed: float) -> tuple[float, Peak]:
-        """The widest rounding with which the vehicle can fly it, or else the narrowest that keeps near to it."""
+    def _clock_s(self, speed: float, extra_pace: float = 0.0) -> tuple[Floats, float]:
+        """The path's own time at each knot, and how long it takes to get under way.
+
+        One that starts or ends in motion is eased along its own line. With `extra_pace` it makes up for the start.
+        """
         lasts_s = self.times_s[-1] / speed
-        given = self._at(_knots_s(max(lasts_s, KNOT_S)) * speed)
-        width_rad_s, fitted = self._widest_rad_s, None
-        while not fitted or (fitted[1].headroom < 1 and width_rad_s >= _NARROWEST_RAD_S):
-            rounded = _rounded(given, width_rad_s, is_at_rest=False)
-            if astray := _astray(rounded[:, _MARGIN:-_MARGIN] - given):
-                return fitted or (width_rad_s, astray)
-            inside = [derivative[:, _MARGIN:-_MARGIN] for derivative in _derivatives(rounded)]
-            fitted = width_rad_s, tightest(inside, self._airframe, self._link)
-            if fitted[1].power == 1:  # rounding slows nothing
+        first, second, last_but_one, last = self._at(np.array([0, KNOT_S, lasts_s - KNOT_S, lasts_s]) * speed).T
+        start_s, stop_s = (self._ramp_s(step / KNOT_S) for step in (second - first, last - last_but_one))
+        times_s = _knots_s(lasts_s + start_s + stop_s + KNOT_S)
+        clock_s = ramped(times_s, start_s)
+        if start_s and extra_pace:  # which is the peak of a parabola in time, and so 1.5 times its mean
+            caught = ((times_s - start_s) / (1.5 * (start_s / 2) / extra_pace)).clip(0.0, 1.0)
+            clock_s = clock_s + (start_s / 2) * caught**2 * (3 - 2 * caught)
+        clock_s = lasts_s - ramped((lasts_s + stop_s / 2 - clock_s).clip(0.0), stop_s)
+        return clock_s[: clock_s.searchsorted(lasts_s) + 1] * speed, start_s
+
+    def fit(self, speed: float, extra_pace: float = 0.0) -> _Fit:
+        """The widest rounding with which the vehicle can fly it, or else the narrowest that keeps near to it."""
+        clock_s, start_s = self._clock_s(speed, extra_pace)
+        given, width_rad_s, fit = self._at(clock_s), self._widest_rad_s, None
+        while not fit or (fit.peak.headroom < 1 and width_rad_s >= _NARROWEST_RAD_S):
+            rounded = _rounded(given, width_rad_s)
+            astray = _astray(rounded[:, _MARGIN:-_MARGIN] - given)
+            if astray and fit:
+                break
+            motion = [part[:, _MARGIN:] for part in (rounded, *_derivatives(rounded))]
+            peak = astray or tightest(motion[1:], self._airframe, self._link)
+            fit = _Fit(clock_s, start_s, width_rad_s, motion[:4], peak)
+            if peak.power == 1:  # rounding slows nothing
                 break
             width_rad_s *= _NARROWING
-        return fitted
+        return fit
+
+    def catch_up(self, speed: float, fit: _Fit) -> _Fit:
+        """As soon as the vehicle can, with no more rounding."""
+        for extra_pace in _EXTRA_PACES if fit.start_s else ():
+            if (sooner := self.fit(speed, extra_pace)).peak.headroom >= 1 and sooner.width_rad_s >= fit.width_rad_s:
+                return sooner
+        return fit
 
     def slower(self, speed: float, peak: Peak) -> float | None:
         """A speed of two digits that fits, and is within a tenth of one that does not."""
@@ -124,38 +158,22 @@ class _Planner:
             speed = max(float(f"{speed:.2g}"), MIN_SPEED)
             if speed < slowest or speed in (fits, fails):
                 break
-            if (peak := self.fit(speed)[1]).headroom >= 1:
+            if (peak := self.fit(speed).peak).headroom >= 1:
                 fits = speed
             else:
                 fails = speed
         return fits
 
-    def place(self, peak: Peak, speed: float) -> str:
-        index = int(abs(self.times_s - peak.knot * KNOT_S * speed).argmin())
+    def place(self, fit: _Fit) -> str:
+        index = int(abs(self.times_s - fit.clock_s.take(fit.peak.knot, mode="clip")).argmin())
         x, y, z = self._trajectory.positions_w[index]
         return f"{self._trajectory.where(index)}, at ({x:.2f}, {y:.2f}, {z:.2f})"
 
-    def tabulate(self, speed: float, width_rad_s: float, peak: Peak, waits: bool) -> PlannedPath:
-        """A path that starts or ends in motion is eased along its own line."""
-        lasts_s = self.times_s[-1] / speed
-        first, second, last_but_one, last = self._at(np.array([0, KNOT_S, lasts_s - KNOT_S, lasts_s]) * speed).T
-        start_s, stop_s = (self._ramp_s(step / KNOT_S) for step in (second - first, last - last_but_one))
-        times_s = _knots_s(lasts_s + start_s + stop_s + KNOT_S)
-        clock_s = ramped(times_s, start_s)
-        if start_s and not waits:  # the extra pace is a parabola in time, whose peak is 1.5 times its mean
-            catching_s = 1.5 * (start_s / 2) / min(max(peak.headroom - 1, _LEAST_CATCHING_UP), _MOST_CATCHING_UP)
-            caught = ((times_s - start_s) / catching_s).clip(0.0, 1.0)
-            clock_s = clock_s + (start_s / 2) * caught**2 * (3 - 2 * caught)
-        clock_s = lasts_s - ramped((lasts_s + stop_s / 2 - clock_s).clip(0.0), stop_s)
-        clock_s = clock_s[: clock_s.searchsorted(lasts_s) + 1]
-
-        rounded = _rounded(self._at(clock_s * speed), width_rad_s, is_at_rest=True)
-        count = len(clock_s) + min(math.ceil(2 * math.tau / width_rad_s / KNOT_S), _MARGIN)
-        place, velocity, acceleration, jerk = (
-            part[:, _MARGIN : _MARGIN + count] for part in (rounded, *_derivatives(rounded, 3))
-        )
-        asked_s = np.arange(count) * KNOT_S - waits * start_s / 2
-        cut = self._at(asked_s * speed)[:3] - place[:3]
+    def tabulate(self, speed: float, fit: _Fit, waits: bool) -> PlannedPath:
+        count = len(fit.clock_s) + min(math.ceil(2 * math.tau / fit.width_rad_s / KNOT_S), _MARGIN)
+        place, velocity, acceleration, jerk = (part[:, :count] for part in fit.motion)
+        asked_s = np.arange(count) * KNOT_S - waits * fit.start_s / 2
+        cut, last = self._at(asked_s * speed)[:3] - place[:3], self._at(self.times_s[-1:])[:, 0]
         table = np.zeros((count + WINDOW, 17), np.float32)
         columns = place[:3], velocity[:3], acceleration[:3], jerk[:3], cut, _wrapped(place[3:]), velocity[3:]
         table[:count] = np.vstack(columns).T
@@ -181,15 +199,11 @@ def _knots_s(until_s: float) -> Floats:
     return np.arange(int(until_s / KNOT_S + 1e-6) + 1) * KNOT_S
 
 
-def _rounded(rows: Floats, width_rad_s: float, *, is_at_rest: bool) -> Floats:
-    """Low-passed both ways in time, with a margin on each side. The pass band is flat, so a smooth path is unchanged.
-
-    Beyond its ends it stands still, or else goes on as its own image through the end point.
-    """
+def _rounded(rows: Floats, width_rad_s: float) -> Floats:
+    """Low-passed both ways in time, with a margin at rest on each side. A smooth path is in the flat pass band."""
     from scipy import fft
 
-    padding = (0, 0), (2 * _MARGIN, 2 * _MARGIN)
-    padded = np.pad(rows, padding, "edge") if is_at_rest else np.pad(rows, padding, "reflect", reflect_type="odd")
+    padded = np.pad(rows, ((0, 0), (2 * _MARGIN, 2 * _MARGIN)), "edge")
     count = padded.shape[1]
     size = fft.next_fast_len(count, real=True)
     trend = padded[:, :1] + (padded[:, -1:] - padded[:, :1]) * np.linspace(0, 1, count)
@@ -198,9 +212,9 @@ def _rounded(rows: Floats, width_rad_s: float, *, is_at_rest: bool) -> Floats:
     return smooth[:, _MARGIN:-_MARGIN]
 
 
-def _derivatives(rows: Floats, count: int = 4) -> list[Floats]:
+def _derivatives(rows: Floats) -> list[Floats]:
     derivatives = [rows]
-    for _ in range(count):
+    for _ in range(4):
         derivatives.append(np.gradient(derivatives[-1], KNOT_S, axis=1))
     return derivatives[1:]
 

@@ -7,6 +7,7 @@ from flightrt.trajectories.trajectory import Curve, Floats
 
 _CORRIDOR_M = 0.1  # about how far the curve may swing out from the straight legs
 _SAME_M = 1e-4
+_PIECES_S = (0.8, 0.6, 0.45, 0.3, 0.2, 0.1)
 
 
 def distinct(points: Floats) -> NDArray[np.bool_]:
@@ -33,17 +34,24 @@ def minimum_snap(points: Floats, speed_m_s: float, acceleration_m_s2: float) -> 
     lasts_s = rising_s + cruising_s + falling_s
     starts_s = np.append(0.0, lasts_s.cumsum())
 
-    pieces = np.ceil(lasts_s / (16 * _CORRIDOR_M / acceleration_m_s2) ** 0.5).astype(int)
-    leg = np.arange(len(legs)).repeat(pieces)
-    into_s = (np.arange(len(leg)) - (pieces.cumsum() - pieces)[leg]) * (lasts_s / pieces)[leg]
-    slower_s2 = (rising_s[leg] - into_s).clip(0.0) ** 2 - rising_s[leg] ** 2
-    slower_s2 -= (into_s - (lasts_s - falling_s)[leg]).clip(0.0) ** 2
-    along = (peak[leg] * into_s + slower_s2 * acceleration_m_s2 / 2) / lengths_m[leg]
-    places = np.vstack([points[leg] + legs[leg] * along[:, None], points[-1:]])
+    def pieces(longest_s: float, share: float) -> tuple[Floats, Floats]:
+        """The time and the place of that share of the way through each."""
+        counts = np.ceil(lasts_s / longest_s).astype(int)
+        leg = np.arange(len(legs)).repeat(counts)
+        into_s = (np.arange(len(leg)) - (counts.cumsum() - counts)[leg] + share) * (lasts_s / counts)[leg]
+        slower_s2 = (rising_s[leg] - into_s).clip(0.0) ** 2 - rising_s[leg] ** 2
+        slower_s2 -= (into_s - (lasts_s - falling_s)[leg]).clip(0.0) ** 2
+        along = (peak[leg] * into_s + slower_s2 * acceleration_m_s2 / 2) / lengths_m[leg]
+        return starts_s[leg] + into_s, points[leg] + legs[leg] * along[:, None]
 
     at_rest = [(order, np.zeros(4)) for order in (1, 2, 3)]
-    times_s = np.append(starts_s[leg] + into_s, starts_s[-1])
-    return make_interp_spline(times_s, places, k=7, bc_type=(at_rest, at_rest)), starts_s
+    for longest_s in _PIECES_S:
+        (times_s, places), (middles_s, middles) = pieces(longest_s, 0.0), pieces(longest_s, 0.5)
+        times_s, places = np.append(times_s, starts_s[-1]), np.vstack([places, points[-1:]])
+        curve = make_interp_spline(times_s, places, k=7, bc_type=(at_rest, at_rest))
+        if np.linalg.norm(curve(middles_s) - middles, axis=1).max() <= _CORRIDOR_M:
+            break
+    return curve, starts_s
 
 
 def _squared_speeds(directions: Floats, lengths_m: Floats, speed_m_s: float, acceleration_m_s2: float) -> Floats:

@@ -99,7 +99,7 @@ def test_the_path_slows_for_a_pid_that_cannot_keep_up(toy):
 
 def test_a_refused_path_changes_nothing_and_a_reset_forgets_the_path(toy):
     toy.controller.follow(Trajectory(TIMES_S, EIGHT))
-    with pytest.raises(InputError, match=r"Give speed=1\.\d+ or less"):
+    with pytest.raises(InputError, match=r"Give speed=[\d.]+ or less"):
         toy.controller.follow(Trajectory(TIMES_S, EIGHT), speed=5)
     assert toy.run(1)[0][-1, 0] > 0.5
     assert not Toy(toy.controller).run(1)[1].any()

@@ -75,9 +75,9 @@ def test_the_speed_that_a_refusal_advises_is_accepted(airframe, name):
     [
         (0, np.sin(2.5 * TIMES_S), 0, ANY_LINK, "downward acceleration"),
         (0, 0, 4 * TIMES_S, ANY_LINK, "rate of heading"),
-        (4 * TIMES_S, 0, 0, LinkLimits(speed_m_s=3), "speed reaches 4 m/s, and the limit through an autopilot"),
+        (4 * TIMES_S, 0, 0, LinkLimits(speed_m_s=3), "speed reaches 4.* and the limit through an autopilot"),
         (40 * TIMES_S, 0, 0, ANY_LINK, "drag included"),
-        (TIMES_S > 3, 0, 0, ANY_LINK, r"near point 30[01], .* corner's cut"),
+        (TIMES_S > 3, 0, 0, ANY_LINK, r"near point 30[0-2], .* corner's cut"),
     ],
 )
 def test_a_refusal_names_the_limit(x, z, heading, link, words):

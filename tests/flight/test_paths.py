@@ -29,7 +29,7 @@ def test_every_goto_is_flown_through_with_its_heading_beyond_the_hover_s_bounds(
     assert status == 0 and route["trajectory"] == log.facts.trajectory == "3 waypoints" and route["remaining_m"] < 0.01
     assert np.linalg.norm(log.ticks["position_w"] - (4, 0, 3.5), axis=1).min() < 0.05
     assert log.ticks["attitude"][-1] == pytest.approx([np.cos(0.75), 0, 0, np.sin(0.75)], abs=0.01)
-    assert log.facts.goto == (4, 3, 3.5) and analyze(log).assessment.goal_met
+    assert log.facts.goto == (4, 3, 3.5) and analyze(log).goal_met
 
 
 def test_a_circle_lies_around_the_target_and_survives_the_loss_of_its_actor(tmp_path):
