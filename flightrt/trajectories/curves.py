@@ -50,7 +50,7 @@ def _zigzag(times_s: Floats, random: np.random.Generator) -> tuple[Floats, Float
     def line() -> Floats:
         knots_s = _knots_s(random, 1.0, 1.5)
         ends_m = [0.0, *(random.uniform(0, 1) * (-1) ** leg for leg in range(len(knots_s) - 1))]
-        return np.interp(times_s, knots_s, ends_m)
+        return np.asarray(np.interp(times_s, knots_s, ends_m))
 
     return line(), line()
 
