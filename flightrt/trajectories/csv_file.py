@@ -33,7 +33,7 @@ def read_trajectory(path: Path) -> Trajectory:
     lines = read_file(path, "trajectory", MAX_BYTES).decode("utf-8-sig", errors="replace").splitlines()
     header = _find_header(path, lines)
     blank = f' \t"{header.delimiter}'
-    numbers = [n for n in range(header.line + 1, len(lines)) if lines[n].strip(blank) and lines[n][0] != "#"]
+    numbers = [n for n in range(header.line + 1, len(lines)) if lines[n].strip(blank) and lines[n][:2] != "# "]
     if not 2 <= len(numbers) <= MAX_POINTS:
         raise InputError(f"{path} has {len(numbers):,} rows of points", f"Give from 2 to {MAX_POINTS:,}")
     rows = [lines[number] for number in numbers]

@@ -45,6 +45,7 @@ def test_rows_with_no_time_are_waypoints(tmp_path):
         (CLEAN + "4,1,1,1,90\n", "row 5 has a heading that seems to be in degrees"),
         (CLEAN + "4,nan,1,1,1\n", "row 5 has a value that is not finite"),
         (CLEAN + "4,1,,1,1\n5,1,1,1,1\n", "row 5 is not one number for each column"),
+        (CLEAN + "#N/A,1,1,1,1\n", "row 5 is not one number"),
         (CLEAN + "4,1,5,1,1,1\n", "decimal commas needs semicolons"),
         (CLEAN + "20000,1,1,1,1\n", "row 5 comes over 4 hours after"),
         (CLEAN.replace("t,", "seconds,"), "'seconds' may be meant for it"),
