@@ -78,6 +78,7 @@ class Controller:
         self._take, self._copy = self._inlet.take, outlet.values.copy
         self._publish = outlet.publish
         self._tick: Callable[[], None]
+        self._next: PlannedPath | None = None
         self._setpoint: Setpoint | None = None
         self.reset()
 
@@ -105,30 +106,34 @@ class Controller:
             target_w, self._setpoint = self._target_w, setpoint
             target_w.x, target_w.y, target_w.z = setpoint.position_w  # type: ignore[misc, str-unpack]
             self._route.from_start = False
-            if self._law.follower and not self._route.halted:
-                self._leave_path()
+            if self._law.follower:
+                self._change_to(None)
 
-    def _leave_path(self) -> None:
-        """Come to rest on it first, since the way to a set-point is far gentler than a path may be."""
-        tick, follower, self._route.halted = self._tick, self._law.follower, True
-        assert follower
+    def _change_to(self, path: PlannedPath | None) -> None:
+        """From a path, it comes to rest on that first, since neither a set-point nor a path starts at its speed."""
+        follower, self._next = self._law.follower, path
+        if not (follower and follower.is_anchored and follower.row < follower.last_row):
+            self._use(path)
+        elif not self._route.halted:
+            tick, self._route.halted = self._tick, True
 
-        def halt() -> None:
-            tick()
-            if not follower.ramp or follower.row >= follower.last_row:
-                self._use(None)
+            def halt() -> None:
+                tick()
+                if not follower.ramp or follower.row >= follower.last_row:
+                    self._use(self._next)
 
-        self._tick = halt
+            self._tick = halt
 
     @python_spelling()
     def follow(self, trajectory: Trajectory, *, speed: float = 1.0) -> None:
         """Fly `trajectory` from the next step, at `speed` times its own pace, and then hold its last point.
 
-        One that the airframe cannot fly is refused, and nothing changes. Planning takes milliseconds or more.
+        A vehicle that is on another path first stops, and one that is far from the start first goes there. A path
+        that the airframe cannot fly is refused, and nothing changes. Planning takes milliseconds or more.
         """
         if not isinstance(trajectory, Trajectory):
             raise InputError(f"The trajectory is a {type(trajectory).__name__}", "Give a flightrt.Trajectory")
-        self._use(plan_path(trajectory, self.airframe, LinkLimits(), speed, waits=False))
+        self._change_to(plan_path(trajectory, self.airframe, LinkLimits(), speed, waits=False))
         self._setpoint, self._route.size_m = None, 0.0
 
     def _use(self, path: PlannedPath | None) -> None:

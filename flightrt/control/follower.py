@@ -22,7 +22,7 @@ WINDOW = round(AHEAD_S[-1] / KNOT_S) + 2
 TURNING_RAD_S = 0.3
 """Towards the path's heading, from another."""
 _TURNING_PER_S, _FACING_RAD = 3.0, 0.05
-_BEHIND_M = 0.5
+_BEHIND_M, _NEAR_M = 0.5, 0.25
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Follower:
     steering_m_s2: Scalar = MAX_ACCELERATION_M_S2
     has_heading: Flag = False
     is_waiting: Flag = False
-    """The path's clock starts once the set-point has got to its start."""
+    """The path's clock starts once the set-point has got to its start. One that starts far from it always waits."""
     is_anchored: Flag = False
     ramp: Scalar = 1.0
     ramp_per_s: Scalar = 0.0
@@ -119,6 +119,7 @@ def follow(
     held = take_turn(progress, standing(setpoint, estimate).heading, setpoint.placed)
     heading, turning_rad_s = _head(follower, here, held, halted, stays & negate(has_jumped), step_s)
     has_arrived = (offset_w.dot(offset_w) < ARRIVED_M**2) & (absolute(follower.offset_rad) < _FACING_RAD)
+    follower.is_waiting |= negate(follower.is_anchored) & (offset_w.dot(offset_w) > _NEAR_M**2) & (follower.row < 1)
     position_w = here.position_w + offset_w
     goal_w = choose(follower.is_waiting, position_w, here.position_w + here.cut_w)
     follower.is_anchored = estimate.has_translation & estimate.has_rotation

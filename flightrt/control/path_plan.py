@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,9 +39,17 @@ class PlannedPath:
     def positions_w(self) -> NDArray[np.float32]:
         return self.table[:, :3]
 
+    def length_m(self, from_row: int = 0) -> float:
+        return float(lengths(np.diff(self.positions_w[from_row:], axis=0).T).sum())
+
     @property
     def top_speed_m_s(self) -> float:
         return float(lengths(self.table[:, 3:6].T).max())
+
+
+def check_speed(speed: float) -> None:
+    if not (isinstance(speed, float | Real) and MIN_SPEED <= speed <= MAX_SPEED):
+        raise InputError(f"A path cannot go {speed!r} times as fast", f"Give --speed from {MIN_SPEED} to {MAX_SPEED:g}")
 
 
 def plan_path(
@@ -51,8 +60,7 @@ def plan_path(
     If it `waits`, its clock starts once the vehicle has got to its start and is under way. Otherwise the clock starts
     at once, and a path that starts in motion has to be caught up with.
     """
-    if not MIN_SPEED <= speed <= MAX_SPEED:
-        raise InputError(f"A path cannot go {speed:g} times as fast", f"Give --speed from {MIN_SPEED} to {MAX_SPEED:g}")
+    check_speed(speed)
     planner = _Planner(trajectory, airframe, link)
     if (duration_s := planner.times_s[-1] / speed) > MAX_DURATION_S:
         raise InputError(
@@ -81,7 +89,7 @@ class _Fit:
 
 class _Planner:
     def __init__(self, trajectory: Trajectory, airframe: Airframe, link: LinkLimits) -> None:
-        from scipy.interpolate import Akima1DInterpolator
+        from scipy.interpolate import PchipInterpolator
 
         self._trajectory, self._airframe, self._link = trajectory, airframe, link
         self._level_m_s2 = most_level_m_s2(airframe)
@@ -90,9 +98,9 @@ class _Planner:
         self._curve: Curve
         if trajectory.times_s is None:
             self._time_waypoints()
-        else:  # unlike a cubic spline, this one keeps a pause still and a straight line straight
+        else:  # unlike a cubic spline, this one never overshoots a point, and so keeps a pause still
             self.times_s = trajectory.times_s
-            self._curve = Akima1DInterpolator(self.times_s, trajectory.points, method="makima")
+            self._curve = PchipInterpolator(self.times_s, trajectory.points)
 
     def _time_waypoints(self) -> None:
         points = self._trajectory.points
@@ -110,8 +118,8 @@ class _Planner:
         """A row each for x, y, z and heading."""
         return self._curve(times_s.clip(0.0, self.times_s[-1])).T.copy()
 
-    def _clock_s(self, speed: float, extra_pace: float = 0.0) -> tuple[Floats, float]:
-        """The path's own time at each knot, and how long it takes to get under way.
+    def _clock_s(self, speed: float, extra_pace: float = 0.0) -> tuple[Floats, float, float]:
+        """The path's own time at each knot, and how long it takes to get under way and to stop.
 
         One that starts or ends in motion is eased along its own line. With `extra_pace` it makes up for the start.
         """
@@ -124,15 +132,17 @@ class _Planner:
             caught = ((times_s - start_s) / (1.5 * (start_s / 2) / extra_pace)).clip(0.0, 1.0)
             clock_s = clock_s + (start_s / 2) * caught**2 * (3 - 2 * caught)
         clock_s = lasts_s - ramped((lasts_s + stop_s / 2 - clock_s).clip(0.0), stop_s)
-        return clock_s[: clock_s.searchsorted(lasts_s) + 1] * speed, start_s
+        return clock_s[: clock_s.searchsorted(lasts_s) + 1] * speed, start_s, stop_s
 
     def fit(self, speed: float, extra_pace: float = 0.0) -> _Fit:
         """The widest rounding with which the vehicle can fly it, or else the narrowest that keeps near to it."""
-        clock_s, start_s = self._clock_s(speed, extra_pace)
+        clock_s, start_s, stop_s = self._clock_s(speed, extra_pace)
+        most_s = max(2 * self.times_s[-1] / speed, 2.0)  # any longer, and it would never get up to its speed
+        easing = Peak("time to start and to stop", "s", start_s + stop_s, most_s, "for a path so short", 2, 0)
         given, width_rad_s, fit = self._at(clock_s), self._widest_rad_s, None
         while not fit or (fit.peak.headroom < 1 and width_rad_s >= _NARROWEST_RAD_S):
             rounded = _rounded(given, width_rad_s)
-            astray = _astray(rounded[:, _MARGIN:-_MARGIN] - given)
+            astray = easing if easing.headroom < 1 else _astray(rounded[:, _MARGIN:-_MARGIN] - given)
             if astray and fit:
                 break
             motion = [part[:, _MARGIN:] for part in (rounded, *_derivatives(rounded))]

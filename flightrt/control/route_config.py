@@ -150,6 +150,8 @@ class RouteConfig:
     goto: tuple[float, float, float] | None = None
     figure: FigureEight | None = None
     path: PlannedPath | None = None
+    is_endless: bool = False
+    """The path goes on for longer than the flight."""
 
     def __post_init__(self) -> None:
         if self.goto and not all(map(math.isfinite, self.goto)):
@@ -169,9 +171,9 @@ class RouteConfig:
         return RouteConfig((x, y, z), figure)
 
     @staticmethod
-    def along(path: PlannedPath) -> RouteConfig:
+    def along(path: PlannedPath, *, is_endless: bool = False) -> RouteConfig:
         x, y, z = path.positions_w[0].tolist()
-        return RouteConfig((x, y, z), path=path)
+        return RouteConfig((x, y, z), path=path, is_endless=is_endless)
 
     @property
     def record(self) -> Route:
@@ -200,5 +202,14 @@ class RouteConfig:
         return max(distance_m / MAX_SPEED_M_S, turning_s) + _SETTLING_S
 
     def finishing_s(self, start_w: Vec3 | None = None) -> float:
-        """How long it may take to come to rest at the end of a path. Any other route has no end."""
-        return self.arriving_s(start_w) + self.path.duration_s + self.halting_s if self.path else math.inf
+        """How long it may take to get to the end of a path, or under way on an endless route, and then to rest."""
+        under_way_s = RAMP_S if self.figure or self.is_endless else self.path.duration_s if self.path else 0.0
+        return self.arriving_s(start_w) + under_way_s + self.halting_s
+
+    @property
+    def end_w(self) -> tuple[float, float, float] | None:
+        """`goto`, or the last point of a path that has one."""
+        if not self.path:
+            return self.goto
+        x, y, z = self.path.positions_w[-1].tolist()
+        return None if self.is_endless else (x, y, z)

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from flightrt.control.path_limits import LinkLimits
-from flightrt.control.path_plan import plan_path
+from flightrt.control.path_plan import check_speed, plan_path
 from flightrt.control.route import RAMP_S
 from flightrt.control.route_config import FigureEight, RouteConfig, parse_place
 from flightrt.errors import InputError
 from flightrt.trajectories import curves
 from flightrt.trajectories.csv_file import read_trajectory
-from flightrt.trajectories.trajectory import MAX_DURATION_S, Trajectory
+from flightrt.trajectories.trajectory import MAX_DURATION_S, Floats, Trajectory
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import Vec3
 
@@ -26,7 +26,7 @@ type PathSource = str | os.PathLike[str] | Trajectory
 def choose_route(
     airframe: Airframe,
     link: LinkLimits,
-    home_w: Vec3,
+    home_w: Vec3 | None,
     duration_s: float,
     seed: int,
     *,
@@ -38,7 +38,7 @@ def choose_route(
     trajectory: PathSource | None,
     speed: float | None,
 ) -> RouteConfig | None:
-    """None for a plain hover. A circle or a named curve lies around `goto`, or else around `home_w`."""
+    """None for a plain hover. A circle or a named curve lies around `goto`, or else around `home_w`, if any."""
     places = _places(goto)
     is_tour = len(places) > 1 or any(len(place) > 3 for place in places)
     kinds = {"--figure-eight": figure_eight, "--circle": circle, "--trajectory": trajectory is not None}
@@ -52,23 +52,26 @@ def choose_route(
             raise InputError("--speed belongs to a trajectory, a circle or several waypoints", "Leave it out")
         return RouteConfig.parse(places[0] if places else None, figure_eight, size, period)
 
-    speed, centre_w = 1.0 if speed is None else speed, np.array(places[0][:3] if places else [*home_w])
+    def around_centre(times_s: Floats, positions_w: Floats, name: str) -> Trajectory:
+        if not (centre_w := places[0] if places else home_w):
+            raise InputError(f"On a link of your own, {name} needs a centre", "Give it with --goto")
+        return Trajectory(times_s, positions_w + np.array([*centre_w]), name=name, where=_in_seconds)
+
+    check_speed(speed := 1.0 if speed is None else speed)
     if circle:
         shape = FigureEight.of(size, period)
         if not (lasts_s := (max(duration_s, 0.0) + RAMP_S) * speed) <= MAX_DURATION_S:
             raise InputError(f"A circle lasts {MAX_DURATION_S / 3600:g} hours at most", "Give a shorter --duration")
-        times_s, positions_w = curves.circle(shape.size_m, shape.period_s, RAMP_S, max(lasts_s, RAMP_S))
-        given = Trajectory(times_s, positions_w + centre_w, name="the circle", where=_in_seconds)
+        given = around_centre(*curves.circle(shape.size_m, shape.period_s, RAMP_S, lasts_s), "the circle")
     elif isinstance(trajectory, str) and trajectory in curves.CURVES:
-        times_s, positions_w = curves.named_curve(trajectory, seed)
-        given = Trajectory(times_s, positions_w + centre_w, name=trajectory, where=_in_seconds)
+        given = around_centre(*curves.named_curve(trajectory, seed), trajectory)
     elif trajectory is None:
         given = _tour(places)
     elif places:
         raise InputError("--goto would be ignored, since the trajectory has its own places", "Leave it out")
     else:
         given = trajectory if isinstance(trajectory, Trajectory) else _read(trajectory)
-    return RouteConfig.along(plan_path(given, airframe, link, speed, waits=True))
+    return RouteConfig.along(plan_path(given, airframe, link, speed, waits=True), is_endless=circle)
 
 
 def _in_seconds(index: int) -> str:

@@ -166,13 +166,14 @@ class ConnectedAutopilot:
         def tell(mode: str) -> None:
             announcer.say(f"Staying while it is in {mode}, in which our leaving would set off a failsafe")
 
-        session.while_waiting.append(self.standby.revive)
+        hooks = session.while_waiting
         while True:
+            session.while_waiting = [*hooks, self.standby.revive]
             with suppress(Stopped):
                 leave(session, self.profile, checked.failsafes, on_staying=tell)
                 self.may_leave = True
                 return
-            session.stopping = False
+            session.while_waiting, session.stopping = hooks, False
             with suppress(Refused):
                 self.standby.await_ready(interruptible=False)
                 return

@@ -26,15 +26,6 @@ MIN_DURATION_S, MAX_DURATION_S = 0.02, 7 * 24 * 3600
 _ENDLESS_S = 10 * 365 * 24 * 3600
 
 
-def home_of(scenario: Scenario | None) -> Vec3:
-    """About where a flight starts: at the simulator's target, and on any other link at the origin."""
-    if scenario is None:
-        return Vec3()
-    from flightrt.sim_bridge.scenario import TARGET_W
-
-    return TARGET_W
-
-
 @dataclass(frozen=True)
 class FlightConfig:
     """`actor` is None for the PID alone. The simulator is imported only by the members that speak of it."""
@@ -80,15 +71,6 @@ class FlightConfig:
     def climb_m(self) -> float:
         """To the route's lowest point, from where an autopilot is taken over."""
         return float(self.route.box(Vec3())[0][2]) if self.route else 0.0
-
-    @property
-    def end_w(self) -> tuple[float, float, float] | None:
-        """`--goto`, or the end of a path that the flight is long enough to finish."""
-        route = self.route
-        if not (route and route.path):
-            return route.goto if route else None
-        x, y, z = route.path.positions_w[-1].tolist()
-        return (x, y, z) if self.duration_s >= route.finishing_s(home_of(self.scenario)) else None
 
     @property
     def ticks(self) -> int:

@@ -39,7 +39,7 @@ class Tracking:
     rmse_m: float
     max_error_m: float
     remaining_m: float | None
-    """From the target when the flight ended, unless there was a figure to fly, or more of a path."""
+    """From the target when the flight ended, or along the path if that is further. None for a figure or a circle."""
     trajectory: str | None = None
 
 
@@ -150,10 +150,12 @@ class Flight:
         if not route or score.whole_rmse_m is None or score.whole_max_error_m is None:
             return None
         target_w = Vec3.of(self.law.progress.start_w) if self._route.from_start else self.settings.target_w
-        end_w = self._config.end_w
+        end_w = route.end_w
         target_w, name = Vec3(*end_w) if end_w else target_w, route.path.name if route.path else None
         left_w = Vec3.of(self.law.memory.estimate.translation.position_w) - target_w
         remaining_m = None if route.figure or (name and not end_w) else cast(float, left_w.norm())
+        if remaining_m is not None and route.path and (follower := self.law.follower):  # it may end where it starts
+            remaining_m = max(remaining_m, route.path.length_m(int(follower.row)))
         return Tracking(tuple(target_w), route.figure, score.whole_rmse_m, score.whole_max_error_m, remaining_m, name)
 
     def close(self) -> None:

@@ -69,7 +69,7 @@ class OffboardFlight:
         self.report = LinkReport(options.role)
         self._authority: ModeAuthority | None = None
         self._reviewed_ns = 0
-        self._is_stopped = False
+        self._is_stopped = self._lapsed_in_giving_back = False
 
     def stop(self) -> None:
         """Safe in a signal handler."""
@@ -272,6 +272,7 @@ class OffboardFlight:
             if not self.report.hand_over:
                 result = hand_over(session, profile, authority, authority.may_have_armed, fly)
                 self.report.hand_over = self.report.hand_over or result
+                self._lapsed_in_giving_back = authority.has_lapsed(session.clock.now())
             self._brief(authority)
 
     def _trouble_in_giving_back(self, authority: ModeAuthority) -> str | None:
@@ -289,7 +290,9 @@ class OffboardFlight:
             heard = vehicle.counts[messages.HEARTBEAT.id]
             session.request(messages.HEARTBEAT)
             session.wait(lambda: vehicle.counts[messages.HEARTBEAT.id] > heard, _ANSWER_S, interruptible=False)
-        return _DOWN if vehicle.is_down else None
+        if vehicle.is_down:
+            return _DOWN
+        return "the setpoints were interrupted during the hand-over" if self._lapsed_in_giving_back else None
 
 
 def _failed(outcome: Outcome, why: str) -> Outcome:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from flightrt.control.law import LawShape
 from flightrt.control.path_limits import LinkLimits
-from flightrt.control.route import RAMP_S
 from flightrt.control.route_config import RouteConfig
 from flightrt.errors import InputError
 from flightrt.firmware_interface.mavlink.releases import RELEASES
@@ -128,9 +127,7 @@ class OffboardOptions:
                 "Give its places in metres east, north and up from where flightrt takes over",
             )
         # It would otherwise be left, or landed, at a place that nobody chose.
-        if duration_s < (
-            needed_s := math.ceil(route.arriving_s() + route.halting_s + (RAMP_S if route.figure else 0.0))
-        ):
+        if duration_s < (needed_s := math.ceil(route.finishing_s())):
             raise InputError(
                 f"{duration_s:g} s is too short to start this route and come to rest on it",
                 f"Give --duration {needed_s} or more",

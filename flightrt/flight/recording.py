@@ -57,7 +57,7 @@ def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions 
         part=1 if is_endless else None,
         lockstep=lockstep,
         injections=" ".join(f"{fault.kind}@{fault.at_ns / SECOND:g}" for fault in config.injections),
-        goto=config.end_w,
+        goto=route.end_w if route else None,
         trajectory=route.path.name if route and route.path else None,
         figure=(route.figure.size_m, route.figure.period_s) if route and route.figure else None,
         fallback=bool(config.rules.fallback),

@@ -17,6 +17,9 @@ _SECONDS, _METRES = {"s": 1.0, "sec": 1.0, "ms": 1e-3}, {"m": 1.0, "cm": 1e-2, "
 _UNITS = {"t": _SECONDS, "x": _METRES, "y": _METRES, "z": _METRES, "yaw": {"rad": 1.0, "deg": np.pi / 180}}
 _SYNONYMS = {"time": "t", "timestamp": "t", "heading": "yaw"}
 _LABEL = re.compile(r"#?\s*([a-z]+)(?:_(\w+)|\s*[(\[/]\s*([^)\]]+?)\s*[)\]]?)?")
+_COMMENT = re.compile(r"#(?![A-Z0-9/]+[!?]?[,;\t])")  # and not a spreadsheet's #N/A
+_DECIMAL_COMMA = re.compile(r"\b0,|\d{4},|,(?!\d{3}\b)")  # which no separator of thousands could be
+_YAW_LIKE = re.compile(r"yaw|heading|psi", re.IGNORECASE)
 _HEADER = "Give it a header with the columns t, x, y and z, and perhaps yaw. Leave out t for waypoints"
 
 
@@ -33,11 +36,13 @@ def read_trajectory(path: Path) -> Trajectory:
     lines = read_file(path, "trajectory", MAX_BYTES).decode("utf-8-sig", errors="replace").splitlines()
     header = _find_header(path, lines)
     blank = f' \t"{header.delimiter}'
-    numbers = [n for n in range(header.line + 1, len(lines)) if lines[n].strip(blank) and lines[n][:2] != "# "]
+    numbers = [n for n in range(header.line + 1, len(lines)) if lines[n].strip(blank) and not _COMMENT.match(lines[n])]
     if not 2 <= len(numbers) <= MAX_POINTS:
         raise InputError(f"{path} has {len(numbers):,} rows of points", f"Give from 2 to {MAX_POINTS:,}")
     rows = [lines[number] for number in numbers]
     if header.delimiter != ",":
+        if header.delimiter == "\t" and any("," in row for row in rows) and not any(map(_DECIMAL_COMMA.search, rows)):
+            raise InputError(f"The commas in {path} may be decimal or may separate thousands", "Save it with neither")
         rows = [row.replace(",", ".") for row in rows]
 
     def where(index: int) -> str:
@@ -62,7 +67,8 @@ def read_trajectory(path: Path) -> Trajectory:
 
 
 def _find_header(path: Path, lines: list[str]) -> _Header:
-    for number, line in enumerate(lines[:_HEADER_WITHIN]):
+    # numpy writes its header as a comment, but a comment may also just describe the real one.
+    for number, line in sorted(enumerate(lines[:_HEADER_WITHIN]), key=lambda pair: pair[1].startswith("#")):
         if "\0" in line:
             raise InputError(f"{path} is not UTF-8 text", "Save it as CSV UTF-8")
         for delimiter in ",;\t":
@@ -89,6 +95,8 @@ def _columns(path: Path, cells: list[str], labels: list[re.Match[str] | None]) -
             others.append(cell)
     if not {*"xyz"} <= columns.keys():
         raise InputError(f"{path} has no header that names x, y and z", _HEADER)
+    if "yaw" not in columns and (like := [cell for cell in others if _YAW_LIKE.search(cell)]):
+        raise InputError(f"{path} has the column {like[0]!r:.40}", "If that is the heading, name it yaw or yaw_deg")
     if others and "t" not in columns:  # its rows would be flown as waypoints, at a pace that nobody chose
         raise InputError(
             f"{path} has no column t, and {others[0]!r:.40} may be meant for it",

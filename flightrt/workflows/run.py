@@ -15,7 +15,7 @@ from flightrt.control.timing import MILLISECOND, Timing
 from flightrt.errors import InputError, python_spelling
 from flightrt.firmware_interface.mavlink.signing import read_key
 from flightrt.firmware_interface.transport import Address
-from flightrt.flight.config import FlightConfig, home_of
+from flightrt.flight.config import FlightConfig
 from flightrt.flight.link import Link
 from flightrt.flight.offboard_options import PATH_LIMITS, Announcer, OffboardOptions, Role, require_airframe
 from flightrt.flight.run import Signals, Stop, run_flight
@@ -27,6 +27,7 @@ from flightrt.runtime.injection import Injection
 from flightrt.runtime.link import Authority
 from flightrt.runtime.ring import Ring
 from flightrt.vehicle.airframe import Airframe, find_airframe
+from flightrt.vehicle.geometry import Vec3
 
 if TYPE_CHECKING:
     from flightrt.sim_bridge.scenario import Scenario
@@ -131,10 +132,11 @@ def run(
     vehicle = (actor.contract if actor else pid_contract()).airframe if airframe is None else find_airframe(airframe)
     scenario = _scenario(wind, degraded, realistic, seed, spawn) if is_simulated else None
     duration_s = (20 if engage_on is None else math.inf) if duration is None else duration
+    home_w = _target_w() if is_simulated else Vec3() if options else None  # about where the flight starts
     route = choose_route(
         vehicle,
         PATH_LIMITS if options else LinkLimits(),
-        home_of(scenario),
+        home_w,
         duration_s,
         seed or 0,
         goto=goto,
@@ -146,7 +148,9 @@ def run(
         speed=speed,
     )
     if route and route.path and not circle and duration is None and engage_on is None:
-        duration_s = math.ceil(route.finishing_s(home_of(scenario)))
+        if home_w is None:
+            raise InputError("On a link of your own, the way to a path's start is of unknown length", "Give --duration")
+        duration_s = math.ceil(route.finishing_s(home_w))
     config = FlightConfig(
         actor,
         vehicle,
@@ -202,6 +206,12 @@ def run(
 
 
 fly = python_spelling()(run)
+
+
+def _target_w() -> Vec3:
+    from flightrt.sim_bridge.scenario import TARGET_W
+
+    return TARGET_W
 
 
 def _scenario(*options: Any) -> Scenario:

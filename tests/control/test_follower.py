@@ -82,12 +82,18 @@ def test_a_set_point_first_brings_it_to_rest_on_the_path(toy):
     np.testing.assert_allclose(toy.run(7)[0][-1], [0, 2, 0], atol=0.01)
 
 
-def test_a_second_path_takes_over_with_no_jump(toy):
+def test_a_path_whose_start_is_far_off_waits_for_the_vehicle(toy):
+    toy.controller.follow(Trajectory(None, [[0, 0, 3], [0, 0, 0]]))
+    heights = toy.run(10)[1][:, 2]
+    assert heights.max() > 2.9 and heights.min() > -0.03 and abs(heights[-1]) < 0.01
+
+
+def test_a_second_path_starts_once_the_vehicle_has_stopped_on_the_first(toy):
     toy.controller.follow(Trajectory(TIMES_S, EIGHT))
     before = toy.run(5.5)[1]
     toy.controller.follow(Trajectory(None, [[0, 0, 0], [0, -1, 0]]))
-    setpoints = np.vstack([before[-5:], toy.run(6)[1]])
-    assert abs(np.diff(setpoints, 2, axis=0)).max() * RATE_HZ**2 < 12
+    setpoints = np.vstack([before[-5:], toy.run(8)[1]])
+    assert off_the_eight(setpoints[:100]) < 0.01 and abs(np.diff(setpoints, 2, axis=0)).max() * RATE_HZ**2 < 12
     np.testing.assert_allclose(setpoints[-1], [0, -1, 0], atol=0.01)
 
 

@@ -46,8 +46,9 @@ def test_a_path_that_ends_in_a_descent_does_not_go_on_past_its_end():
 
 
 def test_a_pause_between_sparse_points_stays_still():
-    path = plan(Trajectory([0, 2, 4, 6, 8], [[0, 0, 1], [1, 0, 1], [1, 0, 1], [1, 0, 1], [1, 1, 1]]))
-    assert abs(path.positions_w[round(3 / KNOT_S) : round(5.5 / KNOT_S)] - [1, 0, 1]).max() < 0.005
+    path = plan(Trajectory([0, 1, 2, 12, 13, 14], [[0, 0, z] for z in (4, 3, 2, 2, 3, 4)]))
+    assert abs(path.positions_w[round(3 / KNOT_S) : round(11 / KNOT_S)] - [0, 0, 2]).max() < 0.005
+    assert path.positions_w[:, 2].min() > 1.99
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -76,7 +77,7 @@ def test_the_speed_that_a_refusal_advises_is_accepted(airframe, name):
         (0, np.sin(2.5 * TIMES_S), 0, ANY_LINK, "downward acceleration"),
         (0, 0, 4 * TIMES_S, ANY_LINK, "rate of heading"),
         (4 * TIMES_S, 0, 0, LinkLimits(speed_m_s=3), "speed reaches 4.* and the limit through an autopilot"),
-        (40 * TIMES_S, 0, 0, ANY_LINK, "drag included"),
+        (3 * np.sin(2.2 * TIMES_S), 0, 0, ANY_LINK, "drag included"),
         (TIMES_S > 3, 0, 0, ANY_LINK, r"near point 30[0-2], .* corner's cut"),
     ],
 )
@@ -91,6 +92,7 @@ def test_a_refusal_names_the_limit(x, z, heading, link, words):
     [
         (([0, 1], [[0, 0], [1, 1]]), "shape"),
         (([0, 1, 2], [[0, 0, 0], [1, 1, 1]]), "one number for each position"),
+        (([0, 0.01], [[0, 0, 0], [1, 0, 0]]), "time to start and to stop"),
         (([0], [[0, 0, 0]]), "from 2 to"),
         (("soon", [[0, 0, 0], [1, 1, 1]]), "not an array of numbers"),
         ((None, [[1, 1, 1], [1, 1, 1]]), "all one"),

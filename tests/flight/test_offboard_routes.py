@@ -121,7 +121,7 @@ def test_setpoints_that_cannot_be_sent_in_a_hand_over_do_not_hurry_the_route(ben
 def test_a_descent_from_too_low_is_refused_and_the_vehicle_left_alone(bench, sac):
     rig = bench().prepare().take_off(3)
     outcome = rig.fly(sac, Role.ENGAGE, 10, route=RouteConfig((0, 0, -2)))
-    assert "--goto would take it under 1.5 m" in outcome.failure
+    assert "the route would take it under 1.5 m" in outcome.failure
     assert (outcome.statistics.ticks, rig.modes) == (0, [rig.profile.hold])
 
 

@@ -19,7 +19,7 @@ from tests.rehearsing import X500
 @pytest.mark.parametrize("curve", ["eight-fast", "pentagram", "zigzag"])
 def test_a_flawed_vehicle_flies_the_field_s_curves_in_wind_with_no_take_over(curve):
     summary = flightrt.fly(airframe="crazyflie-brushless", trajectory=curve, realistic=True, lockstep=True, duration=9)
-    assert summary.ok and summary.pilot == "actor" and summary.rmse_m < 0.08
+    assert summary.completed and summary.pilot == "actor" and summary.rmse_m < 0.08
 
 
 def test_every_goto_is_flown_through_with_its_heading_beyond_the_hover_s_bounds(cli):
@@ -47,6 +47,7 @@ def test_a_circle_lies_around_the_target_and_survives_the_loss_of_its_actor(tmp_
         ("--trajectory a.csv", "too near the simulator's ground"),
         ("--circle --figure-eight", "two different routes"),
         ("--circle --duration inf", "4 hours at most"),
+        ("--goto 0,0,0 --goto 40,0,0 --link udpin:127.0.0.1:1 --arm --airframe x500 --duration 9", "too short"),
         ("--speed 2", "belongs to a trajectory"),
         ("--goto 1,1,1,90", "in radians"),
         ("--trajectory eight-fast --link udpin:127.0.0.1:1 --engage --airframe x500", "through an autopilot"),
@@ -65,7 +66,30 @@ def test_through_an_autopilot_a_stop_comes_to_rest_on_the_path(bench, sac):
     translation = rig.body.state.translation
     rig.in_flight(lambda: places.append(Vec3.of(translation.position_w)), 0.002)
     rig.when(lambda: translation.position_w.y - places[0].y > 4, lambda: rig.offboard.stop())
-    outcome = rig.fly(sac, Role.ENGAGE, 20, route=route)
+    outcome = rig.fly(sac, Role.ENGAGE, 30, route=route)
     east_m, north_m, _ = Vec3.of(translation.position_w) - places[0]
     assert not outcome.failure and east_m == pytest.approx(5, abs=0.1) and 4.3 < north_m < 7
     assert Vec3.of(translation.velocity_w).norm() < 0.35
+
+
+class Stuck:
+    def read(self):
+        return flightrt.State([5, 3, 2], [0, 0, 0], [1, 0, 0, 0], [0, 0, 0])
+
+    def send(self, _):
+        pass
+
+
+def test_a_vehicle_that_never_leaves_a_round_trip_s_start_has_missed_its_goal(tmp_path):
+    trip = [[5, 3, 2], [8, 3, 2], [5, 3, 2]]
+    summary = flightrt.fly("pid", link=Stuck(), goto=trip, duration=12, rate=100, lockstep=True, log=tmp_path / "a")
+    assert not summary.goal_met and summary.route.remaining_m > 4 and not analyze(read_log(tmp_path / "a")).goal_met
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"circle": True}, "needs a centre"), ({"trajectory": "eight", "goto": (5, 3, 2)}, "Give duration=")],
+)
+def test_a_link_of_one_s_own_is_not_taken_to_start_at_the_origin(options, words):
+    with pytest.raises(flightrt.InputError, match=words):
+        flightrt.fly("pid", link=Stuck(), lockstep=True, **options)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 from flightrt.compiler.calls import Call, Function
@@ -25,7 +26,7 @@ from flightrt.vehicle.state import Command
 SILENCE_NS = 22 * MILLISECOND
 """Beyond a period of the loop, while setpoints flow."""
 _IDLE_SILENCE_NS = 250 * MILLISECOND
-_START_S = 60.0
+_START_S, _RELAUNCH_NS = 60.0, 3 * SECOND
 _FROZEN_NS, _FROZEN_TALKING_NS = SECOND, 50 * MILLISECOND
 _LONGEST_LOOK_NS = 40 * MILLISECOND
 
@@ -47,7 +48,7 @@ class Standby:
         self._memory = shared_memory(ctypes.sizeof(layout))
         self.shared = mapped(self._memory, layout)
         self._child: Child | None = None
-        self._openings = self._looks = self._looked_ns = self._still_ns = self._hand_overs = 0
+        self._openings = self._looks = self._looked_ns = self._still_ns = self._hand_overs = self._launched_ns = 0
         self.on_return: Callable[[HandOver | None, int], None] = lambda *_: None
         """Once it has had the link: how it handed the vehicle over, or else when it sent its last setpoint."""
         session.share(self.shared.turns, self._await_turn)
@@ -59,7 +60,11 @@ class Standby:
             return
         self.stop()
         self._openings, self.shared.looks, self._still_ns = transport.openings, 0, 0
-        self._launch()
+        self._launched_ns = self._session.clock.now()
+        try:
+            self._launch()
+        except OSError as error:
+            raise Refused(f"the standby process could not be started: {error.strerror}") from None
 
     def _launch(self) -> None:
         descriptors = self._memory, self._session.transport.fileno()
@@ -68,8 +73,10 @@ class Standby:
 
     def revive(self, now_ns: int) -> None:
         """Replace one that has died or frozen. One that is still starting is left to."""
-        if (self.shared.looks or self._has_ended) and not self.is_covering(now_ns):
-            self.start()
+        is_down = (self.shared.looks or self._has_ended) and not self.is_covering(now_ns)
+        if is_down and now_ns - self._launched_ns >= _RELAUNCH_NS:
+            with suppress(Refused):
+                self.start()
 
     def await_ready(self, *, interruptible: bool = True) -> None:
         self.start()

@@ -147,12 +147,13 @@ def _assess(log: FlightLog, failed: bool, finished: bool, actor_rmse_m: float | 
 
 
 def _goal_error_m(log: FlightLog) -> float | None:
-    if log.facts.goto and not log.facts.figure:
-        off_w = log.ticks["position_w"][-1:] - np.array(log.facts.goto)
-    else:
-        last = log.ticks[int(len(log.ticks) * (1 - LAST_PART)) :]
-        off_w = last["position_w"].astype(np.float64) - last["setpoint_w"]
-    return _rms(np.linalg.norm(off_w, axis=1))
+    """A path may end where it starts, so a vehicle that is there must have kept with its set-point as well."""
+    facts, last = log.facts, log.ticks[int(len(log.ticks) * (1 - LAST_PART)) :]
+    astray_m = _rms(np.linalg.norm(last["position_w"].astype(np.float64) - last["setpoint_w"], axis=1))
+    if not facts.goto or facts.figure:
+        return astray_m
+    short_m = _rms(np.linalg.norm(log.ticks["position_w"][-1:] - np.array(facts.goto), axis=1))
+    return max(short_m, astray_m) if facts.trajectory and short_m is not None and astray_m is not None else short_m
 
 
 def stretches(log: FlightLog) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

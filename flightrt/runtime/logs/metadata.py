@@ -63,7 +63,7 @@ class LogMetadata(FlightStart):
     figure: _Json[tuple[float, float]] | None = None
     """The figure-eight's length in metres, and its period in seconds."""
     trajectory: str | None = None
-    """Its name. `goto` is then its end, if the flight was long enough to get there."""
+    """Its name. `goto` is then its end, if it has one."""
 
     fallback: bool
     envelope: _Envelope
