@@ -36,6 +36,14 @@ def read_file(path: Path, kind: str, limit_bytes: int) -> bytes:
     return content
 
 
+def exists(path: Path) -> bool:
+    """Unlike `Path.exists`, it raises for a file that cannot be looked at, and so never takes that for missing."""
+    try:
+        return bool(path.stat())
+    except FileNotFoundError, NotADirectoryError:
+        return False
+
+
 def check_writable(path: Path) -> Path:
     """Refuse a place that cannot be written, before the work starts. Gives the file behind any links."""
     with _writing(path):

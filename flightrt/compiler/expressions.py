@@ -1,5 +1,6 @@
 """Traced scalars as LLVM instructions, on one value or on a vector of them."""
 
+import ctypes
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -22,6 +23,8 @@ def constant(kind: ir.Type, value: float) -> ir.Constant:
     """`value` in every lane of `kind`."""
     if isinstance(kind, ir.VectorType):
         return ir.Constant(kind, [constant(kind.element, value)] * kind.count)
+    if isinstance(kind, ir.FloatType):
+        value = ctypes.c_float(value).value  # one that is too large becomes infinite, and llvmlite would raise
     return ir.Constant(kind, int(value) if isinstance(kind, ir.IntType) else float(value))
 
 

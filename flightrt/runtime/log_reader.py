@@ -12,6 +12,7 @@ from mcap.opcode import Opcode
 
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError, one_line
+from flightrt.files import exists
 from flightrt.runtime.logs import events as log_events
 from flightrt.runtime.logs import tick_format
 from flightrt.runtime.logs.autopilot_samples import KINDS
@@ -68,7 +69,7 @@ def read_log(
     if not start_s < end_s:
         raise InputError(f"There is no time from {start_s:g} s to {end_s:g} s", "Give an end that is after the start")
     if not path.is_file():
-        cause = f"{path} is not a regular file" if path.exists() else f"The log file {path} does not exist"
+        cause = f"{path} is not a regular file" if exists(path) else f"The log file {path} does not exist"
         raise InputError(cause, "Give the path of a log from `flightrt run --log`")
     reading = _Reading(path, fields, (start_s * SECOND, end_s * SECOND))
     try:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from flightrt.cluster import Cluster
-from flightrt.files import write_file
+from flightrt.files import exists, write_file
 from flightrt.training.tuning.calibration import Calibration, calibrate
 from flightrt.training.tuning.design import Stage
 from flightrt.training.tuning.record import BEST, Entry, Study, actor_path, write_best, write_study
@@ -85,7 +85,7 @@ class Tuner:
         winner = study.entries["benchmark"][0]
         write_best(self.folder, study, winner.settings)
         for seed, result in list(winner.results.items()):
-            if not (result.diverged or actor_path(self.folder, study, seed).exists()):
+            if not (result.diverged or exists(actor_path(self.folder, study, seed))):
                 del winner.results[seed]
         self._train("benchmark", study.design.benchmark_seeds)
 
