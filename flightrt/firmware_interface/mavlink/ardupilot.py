@@ -98,7 +98,7 @@ def profile(release: Release, is_local: bool = False) -> AutopilotProfile:
         hover_parameter="MOT_THST_HOVER",
         timeout_parameter="GUID_TIMEOUT",
         slow_position_remedy="check that no ground station asks for it more slowly on this link",
-        smoothing_s=0.010,
+        smoothing_s=0.007,
         station_parameters=stations,
         station_timeout_parameter="FS_GCS_TIMEOUT",
         objection=_object_to_gripper,
@@ -106,6 +106,6 @@ def profile(release: Release, is_local: bool = False) -> AutopilotProfile:
         # On stock gains, 0.7 a second is already unstable.
         heading_gain=0.15,
         max_heading_per_s=1.0,
-        give=0.7,
+        give=0.55,
         holds_from_lean=True,
     )
