@@ -10,7 +10,15 @@ from dataclasses import dataclass, field
 from flightrt.control.estimator import Estimate
 from flightrt.control.faults import Fault
 from flightrt.control.reference import AHEAD_S, Reference
-from flightrt.control.route import ARRIVED_M, MAX_ACCELERATION_M_S2, MAX_START_SPEED_M_S, Progress, steer, take_turn
+from flightrt.control.route import (
+    ARRIVED_M,
+    MAX_ACCELERATION_M_S2,
+    MAX_START_SPEED_M_S,
+    Progress,
+    may_move,
+    steer,
+    take_turn,
+)
 from flightrt.control.setpoint import Setpoint, standing
 from flightrt.tracing.functions import atan2, cos, floor, sin
 from flightrt.tracing.records import choose, map_leaves
@@ -103,8 +111,7 @@ def follow(
 ) -> Reference:
     here, (pace, gaining_per_s) = _between(window, 0, follower.fraction), _pace(follower)
     velocity_w = here.velocity_w * pace
-    is_moving = setpoint.placed & estimate.has_translation & negate(progress.restarting)
-    progress.restarting = setpoint.placed & negate(estimate.has_translation)
+    is_moving = may_move(progress, estimate, setpoint)
     stays = is_moving & follower.is_anchored
 
     start_w = choose(is_moving, setpoint.position_w + setpoint.velocity_w * step_s, estimate.translation.position_w)

@@ -39,7 +39,7 @@ class PlannedPath:
     def positions_w(self) -> NDArray[np.float32]:
         return self.table[:, :3]
 
-    def length_m(self, from_row: int = 0) -> float:
+    def length_m(self, from_row: int) -> float:
         return float(lengths(np.diff(self.positions_w[from_row:], axis=0).T).sum())
 
     @property

@@ -67,8 +67,7 @@ def follow_route(
 ) -> Reference:
     """It sweeps along with the figure, and steers out any gap to it within the limits. So it never jumps."""
     step_s = minimum(dt_s, MAX_STEP_S)
-    is_moving = setpoint.placed & estimate.has_translation & negate(progress.restarting)
-    progress.restarting = setpoint.placed & negate(estimate.has_translation)
+    is_moving = may_move(progress, estimate, setpoint)
     progress.start_w = choose(is_moving, progress.start_w, estimate.translation.position_w)
     target_w = choose(route.from_start, progress.start_w, target_w)
     has_target = is_bounded(target_w)
@@ -97,6 +96,13 @@ def follow_route(
         goal_w=choose(route.followed, position_w, target_w),
     )
     return replace(reference, ahead_w=extrapolate(reference))
+
+
+def may_move(progress: Progress, estimate: Estimate, setpoint: Setpoint) -> Flag:
+    """Whether the reference goes on from the set-point, or stays with the vehicle. Call it once a tick."""
+    is_moving = setpoint.placed & estimate.has_translation & negate(progress.restarting)
+    progress.restarting = setpoint.placed & negate(estimate.has_translation)
+    return is_moving
 
 
 def steer(gap_w: Vec3, drift_w: Vec3, halted: Flag, most_m_s2: Scalar = MAX_ACCELERATION_M_S2) -> Vec3:

@@ -153,7 +153,7 @@ class Flight:
         end_w = route.end_w
         target_w, name = Vec3(*end_w) if end_w else target_w, route.path.name if route.path else None
         left_w = Vec3.of(self.law.memory.estimate.translation.position_w) - target_w
-        remaining_m = None if route.figure or (name and not end_w) else cast(float, left_w.norm())
+        remaining_m = None if route.figure or route.is_endless else cast(float, left_w.norm())
         if remaining_m is not None and route.path and (follower := self.law.follower):  # it may end where it starts
             remaining_m = max(remaining_m, route.path.length_m(int(follower.row)))
         return Tracking(tuple(target_w), route.figure, score.whole_rmse_m, score.whole_max_error_m, remaining_m, name)
