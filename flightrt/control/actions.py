@@ -3,10 +3,11 @@
 from typing import cast
 
 from flightrt.control.estimator import Estimate
+from flightrt.control.feed_forward import FeedForward, rotor_shares
 from flightrt.control.rate_loop import balance, drive_rotors
 from flightrt.policies.contract import Action, Thrust
 from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, maximum, minimum, sqrt, where
-from flightrt.vehicle.geometry import GRAVITY, TINY, Vec3
+from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Vec3
 from flightrt.vehicle.mixer import rotors_command
 from flightrt.vehicle.model import RotorMix, Vehicle
 from flightrt.vehicle.state import Command
@@ -15,20 +16,32 @@ AXES = ("roll", "pitch", "yaw")
 
 
 def to_command(
-    spec: Action, vehicle: Vehicle, estimate: Estimate, action: list[Scalar], yaw_rate: Scalar, pace: Scalar = 1.0
+    spec: Action,
+    vehicle: Vehicle,
+    estimate: Estimate,
+    action: list[Scalar],
+    yaw_rate: Scalar,
+    pace: Scalar = 1.0,
+    fed: FeedForward | None = None,
+    heading_rate: Scalar = 0.0,
 ) -> Command:
-    """`yaw_rate` serves an actor that gives none."""
-    low, high = spec.range
+    """`yaw_rate` serves an actor that gives none, and `heading_rate` is added for one that does."""
+    (low, high), fed = spec.range, fed or FeedForward()
     levels: dict[str, Scalar] = {
         name: (clip(a, low, high) - low) / (high - low) for name, a in zip(spec.outputs, action, strict=True)
     }
     if spec.per_rotor:
         outputs = dict(zip(spec.rotor_indices, levels.values(), strict=True))
-        scales = _rotor_scales(spec, vehicle, estimate)
-        shares = [scale.share(outputs[index]) for index, scale in enumerate(scales)]
+        scales = zip(_rotor_scales(spec, vehicle, estimate), rotor_shares(fed, vehicle), strict=True)
+        shares = [
+            clip(scale.share(outputs[index]) + added * scale.factor, 0.0, 1.0)
+            for index, (scale, added) in enumerate(scales)
+        ]
         return rotors_command(vehicle, shares, estimate.now.rates_b)
-    wanted = [(2 * levels[axis] - 1) * top * pace for axis, top in zip(AXES, spec.rates_rad_s, strict=False)]
+    rates = zip(AXES, spec.rates_rad_s, fed.early_rates_b + UP * heading_rate, strict=False)
+    wanted = [(2 * levels[axis] - 1) * top * pace + added for axis, top, added in rates]
     thrust_m_s2 = _ThrustScale(spec, vehicle).share(levels["thrust"]) * vehicle.max_thrust_m_s2
+    thrust_m_s2 = clip(thrust_m_s2 * fed.load + fed.surge_m_s2, 0.0, vehicle.max_thrust_m_s2)
     wanted_b = Vec3(*[*wanted, yaw_rate][:3])
     return Command(thrust_m_s2, wanted_b, drive_rotors(vehicle, estimate, thrust_m_s2, wanted_b))
 
@@ -65,7 +78,7 @@ class _ThrustScale:
             "full_speed": (0.0, 1.0),
         }
         origin, unit = units[thrust.unit]
-        self._is_speed, self._factor = thrust.unit.endswith("speed"), factor
+        self._is_speed, self.factor = thrust.unit.endswith("speed"), factor
         self._bottom, top = (origin + unit * end for end in thrust.range)
         most = 1.0 if rotor else sqrt(vehicle.level_share) if self._is_speed else vehicle.level_share
         self._span = maximum((minimum(top, most) if thrust.fit_to_vehicle else top) - self._bottom, TINY)
@@ -85,10 +98,10 @@ class _ThrustScale:
             stick = 2 * level - 1
             value = self._middle + stick * (self._slope + self._bend(stick > 0) * absolute(stick))
         value = maximum(value, 0.0)
-        return minimum((value * value if self._is_speed else value) * self._factor, 1.0)
+        return minimum((value * value if self._is_speed else value) * self.factor, 1.0)
 
     def level(self, share: Scalar) -> Scalar:
-        value = sqrt(share / self._factor) if self._is_speed else share / self._factor
+        value = sqrt(maximum(share, 0.0) / self.factor) if self._is_speed else share / self.factor
         if self._slope is None:
             return (value - self._bottom) / self._span
         rise = value - self._middle

@@ -61,14 +61,19 @@ def _compiled(shape: LawShape) -> list[Function]:
     return compile_routines(*trace_law(shape), keep_time)
 
 
-@lru_cache(maxsize=8)
-def _compiled_path(shape: LawShape) -> list[Function]:
+def trace_path(shape: LawShape) -> list[Routine]:
+    """The two stages that stand in for `follow_route` on a planned path."""
     shared: dict[str, Any] = {"settings": shape.settings(), "memory": shape.memory(), "exchange": shape.exchange()}
     shared["follower"] = Follower()
-    return compile_routines(
+    return [
         trace("advance_path", law.advance_path, **shared),
         trace("follow_path", law.follow_path, **shared, window=Window(), progress=Progress(), reference=Reference()),
-    )
+    ]
+
+
+@lru_cache(maxsize=8)
+def _compiled_path(shape: LawShape) -> list[Function]:
+    return compile_routines(*trace_path(shape))
 
 
 class CompiledLaw:
@@ -103,6 +108,10 @@ class CompiledLaw:
             shared = self.settings, self.memory, self.exchange, self.follower
             following = follow.bind(*shared, window, self.progress, self.reference)
             producer = chain([advance.bind(*shared), copy_rows(self.follower, path.table, window), following])
+        self.produce_with(producer)
+
+    def produce_with(self, producer: Call) -> None:
+        """`producer` writes `reference` on each tick, once the state has been screened."""
         self.prepare = chain([self._screen, producer, self._prepare])
         """All that comes before the actor, `exchange.dt_s` after the last tick."""
         self._standby = self._around([]).run

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from flightrt.control.estimator import Estimate
 from flightrt.control.faults import Fault
+from flightrt.control.feed_forward import FeedForward
 from flightrt.control.setpoint import Setpoint, apparent_disturbance
 from flightrt.tracing.scalar import Flag, Scalar, absolute, all_of, clip, maximum, where
 from flightrt.vehicle.geometry import GRAVITY, Vec3
@@ -44,9 +45,12 @@ class Unrest:
         return where(absolute(self.spun_rad + self.spin_rad_s * ahead_s) > limits * _SPIN_RAD, Fault.SPIN, fault)
 
 
-def watch_unrest(unrest: Unrest, estimate: Estimate, setpoint: Setpoint, pid_flies: Flag, step_s: Scalar) -> None:
+def watch_unrest(
+    unrest: Unrest, estimate: Estimate, setpoint: Setpoint, fed: FeedForward, pid_flies: Flag, step_s: Scalar
+) -> None:
     rates_b, leak_rad = estimate.now.rates_b, _IDLE_SPIN_RAD_S * step_s
-    unrest.spin_rad_s += (rates_b.z - setpoint.heading_rate_rad_s - unrest.spin_rad_s) * (step_s / _SPIN_LAG_S)
+    asked_rad_s = setpoint.heading_rate_rad_s + fed.rates_b.z
+    unrest.spin_rad_s += (rates_b.z - asked_rad_s - unrest.spin_rad_s) * (step_s / _SPIN_LAG_S)
     spun_rad = unrest.spun_rad + unrest.spin_rad_s * step_s
     unrest.spun_rad = spun_rad - clip(spun_rad, -leak_rad, leak_rad)
 

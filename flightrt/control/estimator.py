@@ -77,6 +77,8 @@ class Estimate(Samples):
     """The angular acceleration that those rotors would give a balanced vehicle."""
     disturbance_w: Vec3 = field(default_factory=Vec3)
     """The acceleration that thrust and gravity do not explain: wind, drag and model error."""
+    expected_w: Vec3 = field(default_factory=Vec3)
+    """The part of that which comes with the path. The observer is told of it, and has only the rest to find."""
     weight_m_s2: Scalar = GRAVITY
     """The lift that a hover has lately been taking."""
     imbalance_b: Vec3 = field(default_factory=Vec3)
@@ -85,6 +87,10 @@ class Estimate(Samples):
     rates_on_rotors_b: Vec3 = field(default_factory=Vec3)
     """These two hold only while the vehicle obeys the law's rotors."""
     filters: Filters = field(default_factory=Filters)
+
+    @property
+    def wind_w(self) -> Vec3:
+        return self.disturbance_w - self.expected_w
 
 
 def smoothing(dt_s: Scalar, lag_s: Scalar) -> Scalar:
@@ -185,7 +191,7 @@ def _follow_translation(estimate: Estimate, vehicle: Vehicle, before: Samples, d
     filters, old, new = estimate.filters, before.translation, estimate.translation
     axis_w = (before.rotation.attitude.thrust_axis() + estimate.rotation.attitude.thrust_axis()) / 2
     axis_w = choose(before.has_rotation, axis_w, UP)
-    modelled_w = axis_w * filters.sensed_thrust_m_s2 - UP * GRAVITY
+    modelled_w = axis_w * filters.sensed_thrust_m_s2 - UP * GRAVITY + estimate.expected_w
     filters.modelled_gain_w += modelled_w * dt_s
     filters.modelled_s += dt_s
 
@@ -198,10 +204,9 @@ def _follow_translation(estimate: Estimate, vehicle: Vehicle, before: Samples, d
     miss_w = filters.modelled_gain_w * (span_s / maximum(filters.modelled_s, TINY)) - change_w
     widths_rad_s = Vec3(_VELOCITY.widest_rad_s, _VELOCITY.widest_rad_s, _LIFT_RAD_S)
     observe(filters.velocity, choose(is_new, miss_w, Vec3()), where(is_new, span_s, 0.0), _VELOCITY, widths_rad_s)
-    estimate.disturbance_w = filters.velocity.disturbance = filters.velocity.disturbance.limited(MAX_DISTURBANCE_M_S2)
-    estimate.weight_m_s2 += (GRAVITY - estimate.disturbance_w.z - estimate.weight_m_s2) * minimum(
-        dt_s / _WEIGHING_S, 1.0
-    )
+    wind_w = filters.velocity.disturbance = filters.velocity.disturbance.limited(MAX_DISTURBANCE_M_S2)
+    estimate.disturbance_w = wind_w + estimate.expected_w
+    estimate.weight_m_s2 += (GRAVITY - wind_w.z - estimate.weight_m_s2) * minimum(dt_s / _WEIGHING_S, 1.0)
     filters.modelled_gain_w = choose(is_new, Vec3(), filters.modelled_gain_w)
     filters.modelled_s, filters.repeated_s = where(is_new, 0.0, filters.modelled_s), where(is_new, 0.0, span_s)
 
@@ -209,7 +214,7 @@ def _follow_translation(estimate: Estimate, vehicle: Vehicle, before: Samples, d
     bias_w = filters.position.residual * (_VELOCITY_BIAS_SHARE * _POSITION_RAD_S)
     filters.velocity_bias_w += (bias_w - filters.velocity_bias_w) * minimum(dt_s * _VELOCITY_BIAS_RAD_S, 1.0)
     now, ahead_s = estimate.now, lead_s(vehicle, new.age_s)
-    gain_w = (modelled_w + estimate.disturbance_w) * ahead_s
+    gain_w = (modelled_w + wind_w) * ahead_s
     estimate.seen.velocity_w = new.velocity_w + filters.velocity.correction() - filters.velocity_bias_w
     now.velocity_w = estimate.seen.velocity_w + gain_w
     now.position_w = estimate.seen.position_w = (

@@ -30,6 +30,7 @@ WINDOW = round(AHEAD_S[-1] / KNOT_S) + 2
 TURNING_RAD_S = 0.3
 """Towards the path's heading, from another."""
 _TURNING_PER_S, _FACING_RAD = 3.0, 0.05
+_SNAP_KNOTS = 3  # the law carries the jerk forward by about so long, and this mean makes that exact
 _BEHIND_M, _NEAR_M = 0.5, 0.25
 
 
@@ -132,12 +133,14 @@ def follow(
     follower.is_anchored = estimate.has_translation & estimate.has_rotation
     follower.is_waiting &= negate(has_arrived & stays) | halted
 
+    snap_w = (_between(window, _SNAP_KNOTS, follower.fraction).jerk_w - here.jerk_w) / (_SNAP_KNOTS * KNOT_S)
     ahead_w = (_between(window, round(time_s / KNOT_S), follower.fraction).position_w for time_s in AHEAD_S)
     return Reference(
         position_w,
         velocity_w + follower.offset_velocity_w,
         here.acceleration_w * (pace * pace) + here.velocity_w * gaining_per_s + steering_w,
         (here.jerk_w * (pace * pace) + here.acceleration_w * (3 * gaining_per_s)) * pace,
+        snap_w * (pace * pace * pace * pace),
         heading,
         here.heading_rate_rad_s * pace + turning_rad_s,
         goal_w=goal_w,

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from flightrt.control.estimator import Estimate
 from flightrt.control.faults import Fault
+from flightrt.control.feed_forward import FeedForward, estimate_in_frame, out_of_frame, vehicle_in_frame
 from flightrt.control.rate_loop import Response
-from flightrt.control.setpoint import Setpoint, apparent_disturbance
+from flightrt.control.setpoint import Setpoint
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Scalar, absolute, maximum, minimum, sqrt, where
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Vec3, tilt
@@ -70,10 +71,22 @@ def committed(
 
 
 def excursion(
-    vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint, half_rise_s: Scalar, thrust_m_s2: Scalar, rates_b: Vec3
+    vehicle: Vehicle,
+    estimate: Estimate,
+    setpoint: Setpoint,
+    fed: FeedForward,
+    half_rise_s: Scalar,
+    thrust_m_s2: Scalar,
+    rates_b: Vec3,
 ) -> Envelope:
-    """The smallest envelope in which the PID could stop a vehicle that is `committed` to that thrust and rates."""
-    now, disturbance_w = estimate.now, apparent_disturbance(estimate, setpoint)
+    """The smallest envelope in which the PID could stop a vehicle that is `committed` to that thrust and rates.
+
+    It is worked out in the path's frame. So tilt and rates count from the path's own.
+    """
+    real_offset_w = estimate.now.position_w - setpoint.position_w
+    estimate, vehicle = estimate_in_frame(fed, vehicle, estimate, setpoint), vehicle_in_frame(fed, vehicle)
+    now, disturbance_w, heading_rate_b = estimate.now, estimate.disturbance_w, UP * setpoint.heading_rate_rad_s
+    thrust_m_s2, rates_b = thrust_m_s2 / fed.load, rates_b - fed.early_rates_b - heading_rate_b
     turn_stops_in_s = half_rise_s + rates_b.horizontal().norm() / (2 * vehicle.max_acceleration_rad_s2)
     turn_b = rates_b.horizontal() * turn_stops_in_s
     # The thrust axis once the turn has been stopped. The form is exact to third order in the turn.
@@ -81,7 +94,7 @@ def excursion(
     axis_w, leant_w = now.attitude.thrust_axis(), leant_w / maximum(leant_w.norm(), TINY)
 
     # That lean goes on until the PID has turned the thrust against the wind. Only then does braking start.
-    offset_w, drift_w = now.position_w - setpoint.position_w, now.velocity_w - setpoint.velocity_w
+    offset_w, drift_w = now.position_w, now.velocity_w
     upright_w = UP * GRAVITY - disturbance_w
     wrong_rad = (leant_w - upright_w / maximum(upright_w.norm(), TINY)).norm()
     turning_s = turn_stops_in_s + half_rise_s + wrong_rad / _RECOVERY_RAD_S
@@ -94,11 +107,12 @@ def excursion(
     acceleration_w -= acceleration_w.horizontal() * where(is_helping, _KEPT_SHARE, 0.0)
     turned_w = offset_w + (drift_w + acceleration_w * (turning_s / 2)) * turning_s
     stopped_w = turned_w + _braking_w(vehicle, estimate, disturbance_w, drift_w + acceleration_w * turning_s)
+    stopped_w, spin_b = out_of_frame(fed, stopped_w), now.rates_b - heading_rate_b
     return Envelope(
         tilt_rad=tilt(choose(leant_w.z < axis_w.z, leant_w, axis_w)),
-        rate_rad_s=sqrt(maximum(now.rates_b.dot(now.rates_b), rates_b.dot(rates_b))),
-        height_m=maximum(absolute(offset_w.z), absolute(stopped_w.z)),
-        distance_m=maximum(offset_w.horizontal().norm(), stopped_w.horizontal().norm()),
+        rate_rad_s=sqrt(maximum(spin_b.dot(spin_b), rates_b.dot(rates_b))),
+        height_m=maximum(absolute(real_offset_w.z), absolute(stopped_w.z)),
+        distance_m=maximum(real_offset_w.horizontal().norm(), stopped_w.horizontal().norm()),
     )
 
 

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field, replace
 
 from flightrt.control.actions import to_action, to_command
 from flightrt.control.conduct import Shadow, Unrest, judge_shadow, watch_unrest
+from flightrt.control.drag import Drag, learn_drag
 from flightrt.control.estimator import Estimate, update_estimate
 from flightrt.control.faults import Abort, Fault
+from flightrt.control.feed_forward import FeedForward, command_in_frame, feed_forward
 from flightrt.control.follower import Follower, Window, advance, follow
 from flightrt.control.guard import Envelope, committed, excursion
 from flightrt.control.observation import ObservationMemory, actor_pace, observe, quantities
@@ -19,14 +21,14 @@ from flightrt.control.reference import Reference
 from flightrt.control.route import Progress, Route, follow_route
 from flightrt.control.route_config import RouteConfig
 from flightrt.control.screening import is_bounded
-from flightrt.control.setpoint import MAX_STEP_S, Setpoint, as_hover, take_reference, trim_setpoint
+from flightrt.control.setpoint import MAX_STEP_S, Setpoint, take_reference, trim_setpoint
 from flightrt.control.supervisor import Evidence, Rules, Status, blames_actor, supervise
 from flightrt.control.timing import Timing
 from flightrt.policies.contract import Contract
 from flightrt.tracing.records import choose, leaves, overwrite
 from flightrt.tracing.scalar import Flag, Scalar, all_of, clip, equal, is_finite, maximum, minimum, negate, where
 from flightrt.vehicle.airframe import Airframe
-from flightrt.vehicle.geometry import GRAVITY, Vec3
+from flightrt.vehicle.geometry import GRAVITY, UP, Vec3
 from flightrt.vehicle.mixer import rotors_command
 from flightrt.vehicle.model import Vehicle
 from flightrt.vehicle.state import Command, State
@@ -80,6 +82,8 @@ class Memory:
     estimate: Estimate
     response: Response = field(default_factory=Response)
     setpoint: Setpoint = field(default_factory=Setpoint)
+    drag: Drag = field(default_factory=Drag)
+    fed: FeedForward = field(default_factory=FeedForward)
     unrest: Unrest = field(default_factory=Unrest)
     shadow: Shadow = field(default_factory=Shadow)
     reached: Envelope = field(default_factory=lambda: Envelope(0.0, 0.0, 0.0, 0.0))
@@ -163,21 +167,34 @@ def prepare(
 ) -> None:
     """Make the observation and the PID's command."""
     vehicle, estimate, setpoint = settings.vehicle, memory.estimate, memory.setpoint
-    take_reference(setpoint, reference, estimate, memory.response.half_rise_s)
+    take_reference(setpoint, reference, estimate)
+    anticipate(vehicle, memory, exchange)
     felt_s = memory.response.half_rise_s - _MADE_UP_SHARE * vehicle.delay_s
     slowed = pace(vehicle, felt_s, settings.gains.half_rise_s) / (1 + memory.unrest.caution)
-    thrust_m_s2, rates_b = cascade(settings.gains, vehicle, estimate, setpoint, slowed)
+    thrust_m_s2, rates_b = cascade(settings.gains, vehicle, estimate, setpoint, slowed, memory.fed)
     rotors = drive_rotors(vehicle, estimate, thrust_m_s2, rates_b)
     per_rotor = contract.action.per_rotor
     memory.standby = rotors_command(vehicle, rotors, rates_b) if per_rotor else Command(thrust_m_s2, rates_b, rotors)
     look(contract, vehicle, acting, memory, exchange)
 
 
+def anticipate(vehicle: Vehicle, memory: Memory, exchange: Exchange) -> None:
+    """Work out the feed-forward for the set-point in `memory`."""
+    estimate, setpoint, step_s = memory.estimate, memory.setpoint, minimum(exchange.dt_s, MAX_STEP_S)
+    learn_drag(memory.drag, estimate, setpoint, step_s)
+    feed_forward(memory.fed, vehicle, estimate, setpoint, memory.drag, memory.response.half_rise_s, step_s)
+
+
+def _help_for(contract: Contract, memory: Memory) -> tuple[FeedForward, Scalar]:
+    """What is added to the actor's command: the feed-forward, and the rate of heading."""
+    return (memory.fed, memory.setpoint.heading_rate_rad_s) if contract.is_fed_forward else (FeedForward(), 0.0)
+
+
 def look(contract: Contract, vehicle: Vehicle, acting: Command, memory: Memory, exchange: Exchange) -> None:
     """Make the observation from the estimate and the set-point in `memory`."""
     setpoint, response, past = memory.setpoint, memory.response, memory.observation
-    seen = as_hover(memory.estimate, setpoint, contract.observes("disturbance"))
-    available = quantities(contract, vehicle, seen, response, setpoint, acting, past.last_action)
+    fed, _ = _help_for(contract, memory)
+    available = quantities(contract, vehicle, memory.estimate, response, setpoint, fed, acting, past.last_action)
     dt_s = exchange.dt_s * actor_pace(contract, vehicle, response)
     exchange.observation = observe(contract, past, available, dt_s, memory.step_ended)
     past.started = setpoint.placed
@@ -186,7 +203,8 @@ def look(contract: Contract, vehicle: Vehicle, acting: Command, memory: Memory, 
 def propose(contract: Contract, vehicle: Vehicle, memory: Memory, action: list[Scalar]) -> Command:
     """An actor that gives no yaw rate is given the PID's."""
     slowed = actor_pace(contract, vehicle, memory.response)
-    return to_command(contract.action, vehicle, memory.estimate, action, memory.standby.rates_b.z, slowed)
+    yaw_rate, added = memory.standby.rates_b.z, _help_for(contract, memory)
+    return to_command(contract.action, vehicle, memory.estimate, action, yaw_rate, slowed, *added)
 
 
 def decide(contract: Contract, settings: Settings, memory: Memory, exchange: Exchange, command: Command) -> None:
@@ -219,11 +237,12 @@ def _weigh(per_rotor: bool, vehicle: Vehicle, memory: Memory, fault: Scalar, dt_
     # An actor that was only late has given no cause to doubt which way it pushes.
     flew_badly, commands = cause >= Fault.TILT, (memory.proposed, memory.standby)
     memory.shadow = choose(flew_badly, memory.shadow, Shadow())
-    is_right = judge_shadow(memory.shadow, vehicle, estimate, per_rotor, *commands, answered & flew_badly, step_s)
+    own, right = (command_in_frame(memory.fed, vehicle, command) for command in commands)
+    is_right = judge_shadow(memory.shadow, vehicle, estimate, per_rotor, own, right, answered & flew_badly, step_s)
     judged = choose(answered & (is_right | negate(blames_actor(cause))), *commands)
     coming = committed(vehicle, estimate, response, per_rotor, judged)
-    memory.reached = excursion(vehicle, estimate, setpoint, response.half_rise_s, *coming)
-    watch_unrest(memory.unrest, estimate, setpoint, negate(equal(cause, Fault.NONE)), step_s)
+    memory.reached = excursion(vehicle, estimate, setpoint, memory.fed, response.half_rise_s, *coming)
+    watch_unrest(memory.unrest, estimate, setpoint, memory.fed, negate(equal(cause, Fault.NONE)), step_s)
     age_s = maximum(estimate.translation.age_s, estimate.rotation.age_s)
     offset_w = estimate.now.position_w - setpoint.position_w
     return Evidence(fault, memory.reached, offset_w, age_s, memory.unrest, is_right)
@@ -237,9 +256,10 @@ def keep_history(contract: Contract, settings: Settings, memory: Memory, exchang
     memory.step_s = where(memory.step_ended, minimum(elapsed_s - step_s, 0.0), elapsed_s)
     own = [clip(value, *contract.action.range) for value in exchange.action]
     slowed = actor_pace(contract, settings.vehicle, memory.response)
-    flown = choose(
-        actor_flies, own, to_action(contract.action, settings.vehicle, memory.estimate, memory.standby, slowed)
-    )
+    fed, heading_rate_rad_s = _help_for(contract, memory)
+    standby = command_in_frame(fed, settings.vehicle, memory.standby)
+    standby.rates_b -= UP * heading_rate_rad_s
+    flown = choose(actor_flies, own, to_action(contract.action, settings.vehicle, memory.estimate, standby, slowed))
     memory.observation.last_action = choose(memory.step_ended, flown, memory.observation.last_action)
 
 

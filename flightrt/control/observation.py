@@ -1,12 +1,13 @@
 """The actor's observation, term by term, as its contract says."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from flightrt.control.estimator import Estimate, smoothing
+from flightrt.control.feed_forward import FeedForward, command_in_frame, estimate_in_frame, into_frame
 from flightrt.control.rate_loop import Response, balance, pace
-from flightrt.control.setpoint import Setpoint
+from flightrt.control.setpoint import Setpoint, coasting_w
 from flightrt.policies.contract import Contract, Term
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, clip, negate, sqrt, where
@@ -43,11 +44,22 @@ def quantities(
     estimate: Estimate,
     response: Response,
     setpoint: Setpoint,
+    fed: FeedForward,
     sent: Command,
     last_action: list[Scalar],
 ) -> dict[tuple[str, str | None], Iterable[Scalar]]:
     """Everything that a term can ask for, by quantity and frame. Tracing keeps only what is used."""
-    seen, pace = estimate.seen, actor_pace(contract, vehicle, response)
+    pace, coasted_w = actor_pace(contract, vehicle, response), coasting_w(setpoint.velocity_w, setpoint.acceleration_w)
+    if contract.is_fed_forward:
+        estimate, sent = estimate_in_frame(fed, vehicle, estimate, setpoint), command_in_frame(fed, vehicle, sent)
+        seen = estimate.seen
+        if contract.action.steers_yaw:
+            seen = replace(seen, rates_b=seen.rates_b - UP * setpoint.heading_rate_rad_s)
+    else:
+        seen = estimate.seen
+        seen = replace(
+            seen, position_w=seen.position_w - setpoint.position_w, velocity_w=seen.velocity_w - setpoint.velocity_w
+        )
     attitude = seen.attitude
     # An actor's "world" has x along the held heading, so that it can take over a vehicle facing any way.
     relative = setpoint.heading.inverse() * attitude
@@ -63,19 +75,29 @@ def quantities(
         ("command", None): [sent.thrust_m_s2 / GRAVITY - 1, *(sent.rates_b / pace)],
         ("thrust", None): [estimate.thrust_m_s2 / GRAVITY - 1],
         ("rotor_thrust", None): [rotor - 1 for rotor in rotors_g],
-        ("angular_acceleration", None): [*(response.acceleration_b / (pace * pace))][:2],
-        ("thrust_to_weight", None): [vehicle.level_thrust_m_s2 / GRAVITY],
+        ("angular_acceleration", None): [*((response.acceleration_b - fed.turning_b) / (pace * pace))][:2],
+        ("thrust_to_weight", None): [vehicle.level_thrust_m_s2 / GRAVITY / fed.load],
         ("max_angular_acceleration", None): [vehicle.max_acceleration_rad_s2 / (pace * pace)],
         ("rate_half_rise", None): [response.half_rise_s * pace],
         ("rotor_lag", None): [vehicle.rotor_lag_s * pace],
         ("observer_lag", None): [2 * pace / estimate.filters.velocity.width_rad_s],
+        ("heading_rate", None): [setpoint.heading_rate_rad_s / pace],
     }
-    for name, vector_w in (
-        ("position_error", (seen.position_w - setpoint.position_w - setpoint.trim_w) * (pace * pace)),
-        ("velocity", (seen.velocity_w - setpoint.velocity_w) * pace),
-        ("disturbance", estimate.disturbance_w),
+    offset_w = seen.position_w - into_frame(fed, setpoint.trim_w)
+    ahead_w = [into_frame(fed, one + other) - offset_w for one, other in zip(coasted_w, setpoint.curve_w, strict=True)]
+    for name, vectors_w in (
+        ("position_error", [offset_w * (pace * pace)]),
+        ("velocity", [seen.velocity_w * pace]),
+        ("disturbance", [estimate.disturbance_w]),
+        ("ahead", [point_w * (pace * pace) for point_w in ahead_w]),
+        ("curve_ahead", [into_frame(fed, point_w) for point_w in setpoint.curve_w]),
+        ("path_velocity", [into_frame(fed, setpoint.velocity_w) * pace]),
+        ("path_acceleration", [into_frame(fed, setpoint.acceleration_w)]),
+        ("path_jerk", [into_frame(fed, setpoint.jerk_w) / pace]),
+        ("path_snap", [into_frame(fed, setpoint.snap_w) / (pace * pace)]),
     ):
-        found[name, "world"], found[name, "body"] = (setpoint.heading.unrotate(vector_w), attitude.unrotate(vector_w))
+        for frame, turn in (("world", setpoint.heading), ("body", attitude)):
+            found[name, frame] = [value for vector_w in vectors_w for value in turn.unrotate(vector_w)]
     for name, vector_b in (("rates", seen.rates_b / pace), ("specific_force", estimate.rotation.specific_force_b)):
         found[name, "world"], found[name, "body"] = relative.rotate(vector_b), vector_b
     return found

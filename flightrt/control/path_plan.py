@@ -17,10 +17,10 @@ from flightrt.vehicle.airframe import Airframe
 
 MIN_SPEED, MAX_SPEED = 0.01, 100.0
 MAX_CUT_M, MAX_MEAN_CUT_M, MAX_CUT_RAD = 0.25, 0.04, 0.5
-_WIDTH_PER_HALF_RISE, _NARROWEST_RAD_S, _WIDEST_RAD_S, _NARROWING = 0.75, 3.0, 16.0, 0.8
+_WIDTH_PER_HALF_RISE, _NARROWEST_RAD_S, _WIDEST_RAD_S, _NARROWING = 0.85, 3.0, 16.0, 0.8
 _MARGIN = round(4.0 / KNOT_S)  # knots, in which the narrowest filter's response dies away
 _AT_REST_M_S, _SHORTEST_RAMP_S, _RAMP_SHARE = 0.05, 0.3, 0.5
-_EXTRA_PACES = (0.3, 0.22, 0.15, 0.08, 0.03)
+_EXTRA_PACES, _EXTRA_M_S, _USUAL_EXTRA_PACE = (1.0, 0.7, 0.5, 0.3, 0.22, 0.15, 0.08, 0.03), 1.0, 0.3
 _WAYPOINT_SHARE, _WAYPOINT_M_S, _WAYPOINT_HEADROOM = 0.3, 5.0, 1.15
 
 
@@ -93,7 +93,8 @@ class _Planner:
 
         self._trajectory, self._airframe, self._link = trajectory, airframe, link
         self._level_m_s2 = most_level_m_s2(airframe)
-        half_rise_s = max(airframe.own_half_rise_s, airframe.rate_half_rise_s, airframe.least_half_rise_s)
+        loop_s = airframe.own_half_rise_s if link == LinkLimits() else airframe.rate_half_rise_s
+        half_rise_s = max(loop_s, airframe.least_half_rise_s)
         self._widest_rad_s = min(max(_WIDTH_PER_HALF_RISE / half_rise_s, _NARROWEST_RAD_S), _WIDEST_RAD_S)
         self._curve: Curve
         if trajectory.times_s is None:
@@ -155,7 +156,8 @@ class _Planner:
 
     def catch_up(self, speed: float, fit: _Fit) -> _Fit:
         """As soon as the vehicle can, with no more rounding."""
-        for extra_pace in _EXTRA_PACES if fit.start_s else ():
+        most = max(_EXTRA_M_S / float(lengths(fit.motion[1][:3]).max() + 1e-9), _USUAL_EXTRA_PACE)
+        for extra_pace in (pace for pace in _EXTRA_PACES if fit.start_s and pace <= most):
             if (sooner := self.fit(speed, extra_pace)).peak.headroom >= 1 and sooner.width_rad_s >= fit.width_rad_s:
                 return sooner
         return fit
@@ -217,7 +219,7 @@ def _rounded(rows: Floats, width_rad_s: float) -> Floats:
     count = padded.shape[1]
     size = fft.next_fast_len(count, real=True)
     trend = padded[:, :1] + (padded[:, -1:] - padded[:, :1]) * np.linspace(0, 1, count)
-    gain = 1 / (1 + (math.tau * fft.rfftfreq(size, KNOT_S) / width_rad_s) ** 8)
+    gain = np.exp(-((math.tau * fft.rfftfreq(size, KNOT_S) / width_rad_s) ** 4))
     smooth: Floats = fft.irfft(fft.rfft(padded - trend, size) * gain, size)[:, :count] + trend
     return smooth[:, _MARGIN:-_MARGIN]
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from flightrt.control.estimator import Estimate
+from flightrt.control.feed_forward import MIN_LIFT_M_S2, FeedForward
 from flightrt.control.setpoint import Setpoint, apparent_disturbance
 from flightrt.tracing.scalar import Scalar, clip, maximum, minimum, sqrt, where
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Vec3, tilt
@@ -10,7 +11,6 @@ from flightrt.vehicle.model import Vehicle
 
 _MAX_HEADING_ERROR_RAD = 0.5
 _CALMING_LEAN = 0.8
-_MIN_LIFT_M_S2 = 0.3 * GRAVITY
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Gains:
     max_speed_m_s: Scalar = 1.2
     max_rate_rad_s: Scalar = 6.0
     max_lean: Scalar = 1.7
-    """The tangent of the largest tilt that it asks for."""
+    """The tangent of the largest tilt that it asks for in a hover. A path's own acceleration comes on top."""
     climb_share: Scalar = 0.1
     """How much of the spare thrust a gentle climb may take from holding position."""
     urgency_per_g: Scalar = 0.5
@@ -54,33 +54,39 @@ def hold_heading(vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint) -> Sc
 
 
 def cascade(
-    gains: Gains, vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint, pace: Scalar
+    gains: Gains, vehicle: Vehicle, estimate: Estimate, setpoint: Setpoint, pace: Scalar, fed: FeedForward | None = None
 ) -> tuple[Scalar, Vec3]:
     """Thrust in m/s^2, and body rates."""
+    fed = fed or FeedForward()
     now, disturbance_w = estimate.now, apparent_disturbance(estimate, setpoint)
     offset_w = setpoint.position_w - now.position_w
     approach_w = Vec3(gains.position_per_s, gains.position_per_s, gains.height_per_s).times(offset_w) * pace
     slip_w = setpoint.velocity_w + approach_w.limited(gains.max_speed_m_s) - now.velocity_w
     acceleration_w = Vec3(gains.velocity_per_s, gains.velocity_per_s, gains.climb_per_s).times(slip_w) * pace
-    force_w = _within_reach(gains, vehicle, acceleration_w - disturbance_w + UP * GRAVITY, estimate.weight_m_s2)
+    leaning_m_s2 = (setpoint.acceleration_w - estimate.expected_w).horizontal().norm()
+    force_w = acceleration_w - disturbance_w + UP * GRAVITY
+    force_w = _within_reach(gains, vehicle, force_w, estimate.weight_m_s2, leaning_m_s2)
 
     # The thrust that comes nearest to that force at the present tilt, with more care for height than for drift.
     axis_w = now.attitude.thrust_axis()
     weighted_w = Vec3(axis_w.x, axis_w.y, axis_w.z * gains.height_weight)
     thrust = force_w.dot(weighted_w) / axis_w.dot(weighted_w)
-    thrust = estimate.thrust_m_s2 + (thrust - estimate.thrust_m_s2) * vehicle.own_loop.overdrive
+    thrust = estimate.thrust_m_s2 + (thrust - estimate.thrust_m_s2) * vehicle.own_loop.overdrive + fed.surge_m_s2
     rates_b = _turn_towards(gains, vehicle, estimate, force_w, pace) + UP * hold_heading(vehicle, estimate, setpoint)
-    return clip(thrust, _MIN_LIFT_M_S2, vehicle.level_thrust_m_s2), rates_b
+    return clip(thrust, MIN_LIFT_M_S2, vehicle.level_thrust_m_s2), rates_b + fed.early_rates_b
 
 
-def _within_reach(gains: Gains, vehicle: Vehicle, force_w: Vec3, weight_m_s2: Scalar) -> Vec3:
-    """The nearest specific force that the rotors can give, height first. `weight_m_s2` is what a hover is taking."""
+def _within_reach(gains: Gains, vehicle: Vehicle, force_w: Vec3, weight_m_s2: Scalar, leaning_m_s2: Scalar) -> Vec3:
+    """The nearest specific force that the rotors can give, height first.
+
+    `weight_m_s2` is what a hover is taking, and `leaning_m_s2` is what the path takes to the side.
+    """
     most = vehicle.level_thrust_m_s2
-    lift, weight_m_s2 = maximum(force_w.z, _MIN_LIFT_M_S2), clip(weight_m_s2, _MIN_LIFT_M_S2, most)
+    lift, weight_m_s2 = maximum(force_w.z, MIN_LIFT_M_S2), clip(weight_m_s2, MIN_LIFT_M_S2, most)
     # The harder it is falling, the more of the spare thrust goes to height: the ground is worse than drift.
     share = clip(gains.climb_share + gains.urgency_per_g * (lift - most) / GRAVITY, gains.climb_share, 0.9)
     reserved = minimum(lift, weight_m_s2 + share * (most - weight_m_s2))
-    sideways = minimum(sqrt(maximum(most * most - reserved * reserved, 0.0)), gains.max_lean * lift)
+    sideways = minimum(sqrt(maximum(most * most - reserved * reserved, 0.0)), gains.max_lean * lift + leaning_m_s2)
     level_w = force_w.horizontal().limited(sideways)
     return level_w + UP * minimum(lift, sqrt(maximum(most * most - level_w.dot(level_w), reserved * reserved)))
 

@@ -14,7 +14,8 @@ class Reference:
     velocity_w: Vec3 = field(default_factory=Vec3)
     acceleration_w: Vec3 = field(default_factory=Vec3)
     jerk_w: Vec3 = field(default_factory=Vec3)
-    """These two are fed forward. Zero is always safe, and only tracks less tightly."""
+    snap_w: Vec3 = field(default_factory=Vec3)
+    """These three are fed forward. Zero is always safe, and only tracks less tightly."""
     heading: Quat = field(default_factory=Quat)
     """A turn about the vertical."""
     heading_rate_rad_s: Scalar = 0.0
@@ -23,7 +24,7 @@ class Reference:
     goal_w: Vec3 = field(default_factory=Vec3)
     """What error is measured from. It differs from `position_w` where a producer eases the way to a far target."""
     ahead_w: list[Vec3] = field(default_factory=lambda: [Vec3()] * len(AHEAD_S))
-    """Where it expects to be after each of `AHEAD_S`."""
+    """Where it expects to be after each of `AHEAD_S`. If all are zero, the law extrapolates."""
 
 
 def extrapolate(reference: Reference) -> list[Vec3]:

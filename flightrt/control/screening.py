@@ -43,9 +43,9 @@ def screen_sample(samples: Samples, sample: State, dt_s: Scalar, reads_accelerom
     )
     if reads_accelerometer:
         rotation_is_good &= is_bounded(rotation.specific_force_b)
-    samples.rotation = choose(
-        rotation_is_good, replace(rotation, attitude=rotation.attitude.normalized()), held.rotation
-    )
+    # One that is a unit already stays as it is, so that a logged attitude screens to the same bits again.
+    attitude = choose(absolute(rotation.attitude.norm() - 1) < 1e-6, rotation.attitude, rotation.attitude.normalized())
+    samples.rotation = choose(rotation_is_good, replace(rotation, attitude=attitude), held.rotation)
     samples.has_rotation |= rotation_is_good
 
     translation_is_good = (

@@ -1,21 +1,21 @@
 """The set-point: the last good reference, as both controllers use it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from flightrt.control.estimator import Estimate
-from flightrt.control.reference import Reference
+from flightrt.control.reference import AHEAD_S, Reference, extrapolate
 from flightrt.control.screening import is_bounded, is_real_velocity
 from flightrt.tracing.records import choose
-from flightrt.tracing.scalar import Flag, Scalar, absolute, maximum, minimum, negate, where
-from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Quat, Vec3
+from flightrt.tracing.scalar import Flag, Scalar, absolute, minimum, negate, where
+from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
 
 MAX_TRIM_M = 0.05
 MAX_STEP_S = 0.02
 """Of one tick's time, so that a stall of the host never becomes a jump."""
 _MAX_AGE_S = 0.1
-_MAX_LEAD_M_S2, _MAX_HEADING_RATE_RAD_S = 30 * GRAVITY, 30.0
+_MAX_ACCELERATION_M_S2, _MAX_JERK_M_S3, _MAX_SNAP_M_S4 = 30 * GRAVITY, 2e3, 1e5
+_MAX_HEADING_RATE_RAD_S, _MAX_CURVE_M = 30.0, 10.0
 _TRIMMED_ERROR_M = 0.005  # of any error, only this much counts, so that gusts hardly move the trim
-_LEANING_RISES = 2.6  # how many of the rate loop's half-rise times either controller takes to lean
 
 
 @dataclass
@@ -32,19 +32,36 @@ class Setpoint:
     """Added to the position that the actor is given. It takes out the actor's steady offset."""
     goal_w: Vec3 = field(default_factory=Vec3)
     """Where the vehicle ought to be now, which tracking error is measured against. In a hover, the target."""
-    lead_w: Vec3 = field(default_factory=Vec3)
-    """The acceleration to feed forward: the set-point's own, by the time that the vehicle has leant into it."""
+    acceleration_w: Vec3 = field(default_factory=Vec3)
+    jerk_w: Vec3 = field(default_factory=Vec3)
+    snap_w: Vec3 = field(default_factory=Vec3)
+    curve_w: list[Vec3] = field(default_factory=lambda: [Vec3()] * len(AHEAD_S))
+    """The points ahead, each from where the present velocity and acceleration alone would lead."""
 
 
-def take_reference(setpoint: Setpoint, reference: Reference, estimate: Estimate, half_rise_s: Scalar) -> None:
+def coasting_w(velocity_w: Vec3, acceleration_w: Vec3) -> list[Vec3]:
+    """How far those two go in each of `AHEAD_S`."""
+    return [(velocity_w + acceleration_w * (time_s / 2)) * time_s for time_s in AHEAD_S]
+
+
+def take_reference(setpoint: Setpoint, reference: Reference, estimate: Estimate) -> None:
     """A reference that is stale or cannot be real counts as missing, as a sample does."""
     position_w = reference.position_w + reference.velocity_w * reference.age_s
-    lead_w = reference.acceleration_w + reference.jerk_w * (_LEANING_RISES * half_rise_s)
+    acceleration_w, jerk_w, snap_w = reference.acceleration_w, reference.jerk_w, reference.snap_w
+    has_points = sum(point_w.dot(point_w) for point_w in reference.ahead_w) > 0
+    points_w = zip(
+        choose(has_points, reference.ahead_w, extrapolate(reference)),
+        coasting_w(reference.velocity_w, acceleration_w),
+        strict=True,
+    )
+    curve_w = [point_w - reference.position_w - coasted_w for point_w, coasted_w in points_w]
     heading = reference.heading
     is_good = (
         is_bounded([position_w, reference.goal_w])
         & is_real_velocity(reference.velocity_w)
-        & (lead_w.dot(lead_w) < _MAX_LEAD_M_S2**2)
+        & (acceleration_w.dot(acceleration_w) < _MAX_ACCELERATION_M_S2**2)
+        & (jerk_w.dot(jerk_w) < _MAX_JERK_M_S3**2)
+        & (snap_w.dot(snap_w) < _MAX_SNAP_M_S4**2)
         & (absolute(reference.heading_rate_rad_s) < _MAX_HEADING_RATE_RAD_S)
         & (absolute(heading.w * heading.w + heading.z * heading.z - 1) < 1e-3)
         & (absolute(reference.age_s) <= _MAX_AGE_S)
@@ -52,7 +69,10 @@ def take_reference(setpoint: Setpoint, reference: Reference, estimate: Estimate,
     here = standing(setpoint, estimate)
     setpoint.position_w = choose(is_good, position_w, here.position_w)
     setpoint.velocity_w = choose(is_good, reference.velocity_w, Vec3())
-    setpoint.lead_w = choose(is_good, lead_w, Vec3())
+    setpoint.acceleration_w = choose(is_good, acceleration_w, Vec3())
+    setpoint.jerk_w, setpoint.snap_w = choose(is_good, [jerk_w, snap_w], [Vec3()] * 2)
+    is_near = sum(point_w.dot(point_w) for point_w in curve_w) < _MAX_CURVE_M**2
+    setpoint.curve_w = choose(is_good & is_near, curve_w, [Vec3()] * len(AHEAD_S))
     setpoint.goal_w = choose(is_good, reference.goal_w, here.position_w)
     setpoint.heading = choose(is_good, Quat(heading.w, 0.0, 0.0, heading.z), here.heading)
     setpoint.heading_rate_rad_s = where(is_good, reference.heading_rate_rad_s, 0.0)
@@ -68,17 +88,8 @@ def standing(setpoint: Setpoint, estimate: Estimate) -> Reference:
 
 
 def apparent_disturbance(estimate: Estimate, setpoint: Setpoint) -> Vec3:
-    """Seen from the set-point, following it is hovering, and its acceleration is one more wind."""
-    return estimate.disturbance_w - setpoint.lead_w
-
-
-def as_hover(estimate: Estimate, setpoint: Setpoint, sees_disturbance: bool) -> Estimate:
-    """The estimate for an actor that knows only hovering. One that cannot see wind is shown a tilted horizon."""
-    if sees_disturbance:
-        return replace(estimate, disturbance_w=apparent_disturbance(estimate, setpoint))
-    force_w = setpoint.lead_w + UP * GRAVITY
-    levelling = Quat(1.0, *(force_w.cross(UP) / maximum(force_w.norm() + force_w.z, TINY))).normalized()
-    return replace(estimate, seen=replace(estimate.seen, attitude=levelling * estimate.seen.attitude))
+    """Seen from the set-point, its acceleration is one more wind."""
+    return estimate.disturbance_w - setpoint.acceleration_w
 
 
 def trim_setpoint(setpoint: Setpoint, estimate: Estimate, gain_per_s: Scalar, dt_s: Scalar) -> None:

@@ -14,7 +14,19 @@ MANUAL = "docs/contract.md"
 MAX_OBSERVATION_SIZE = 1024
 _MIN_TICKS_PER_HELD_STEP = 5
 
-type Vector = Literal["position_error", "velocity", "rates", "disturbance", "specific_force"]
+type Vector = Literal[
+    "position_error",
+    "velocity",
+    "rates",
+    "disturbance",
+    "specific_force",
+    "ahead",
+    "curve_ahead",
+    "path_velocity",
+    "path_acceleration",
+    "path_jerk",
+    "path_snap",
+]
 type Constant = Literal["thrust_to_weight", "max_angular_acceleration", "rate_half_rise", "rotor_lag"]
 type Quantity = Literal[
     Vector,
@@ -28,12 +40,23 @@ type Quantity = Literal[
     "rotor_thrust",
     "angular_acceleration",
     "observer_lag",
+    "heading_rate",
     Constant,
 ]
-_SIZES = {"rotation_matrix": 9, "quaternion": 4, "command": 4, "angular_acceleration": 2} | dict.fromkeys(
-    ("thrust", "observer_lag", *get_args(Constant.__value__)), 1
+_SIZES = {
+    "ahead": 12,
+    "curve_ahead": 12,
+    "rotation_matrix": 9,
+    "quaternion": 4,
+    "command": 4,
+    "angular_acceleration": 2,
+}
+_SIZES |= dict.fromkeys(("thrust", "observer_lag", "heading_rate", *get_args(Constant.__value__)), 1)
+OF_THE_PATH: tuple[Quantity, ...] = (
+    *("ahead", "curve_ahead", "heading_rate"),
+    *("path_velocity", "path_acceleration", "path_jerk", "path_snap"),
 )
-_QUANTITIES_SINCE_FORMAT_2 = ("thrust", "angular_acceleration", "observer_lag", "rotor_lag")
+_QUANTITIES_SINCE_FORMAT_2 = ("thrust", "angular_acceleration", "observer_lag", "rotor_lag", *OF_THE_PATH)
 
 
 def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -122,6 +145,10 @@ class Action(Config):
         return self.kind == "rotors"
 
     @property
+    def steers_yaw(self) -> bool:
+        return self.per_rotor or "yaw" in self.outputs
+
+    @property
     def rotor_indices(self) -> list[int]:
         """Of a per-rotor action: the airframe's rotor that each output drives."""
         return [(CORNERS if name in CORNERS else NUMBERED).index(name) for name in self.outputs]
@@ -157,6 +184,8 @@ class Contract(Config):
     """Hold each observation, and so each action, for a whole training step, for an actor that relies on that."""
     paced_half_rise_s: Annotated[Number, Field(ge=0.005, le=0.5)] | None = UNSET
     """On a slower rate loop than this, the actor is shown the vehicle on a clock that is slowed to match."""
+    feed_forward: Annotated[bool, Field(strict=True)] | None = UNSET
+    """The actor flies in the path's frame, and the law adds what the path asks. See `is_fed_forward`."""
     airframe: Airframe
     observation: tuple[Term, ...] = Field(min_length=1)
     action: Action
@@ -186,6 +215,7 @@ class Contract(Config):
     def _has_the_keys_of_its_format(self) -> Self:
         later: list[str] = [term.quantity for term in self.observation if term.quantity in _QUANTITIES_SINCE_FORMAT_2]
         keys = {"slope": self.action.thrust.slope, "balanced": self.action.balanced}
+        later += ["feed_forward"] * (self.feed_forward is not None)
         later += [key for key, value in (keys | {"paced_half_rise_s": self.paced_half_rise_s}).items() if value]
         if later and self.format == 1:
             raise ValueError(f"{later[0]} needs format = 2")
@@ -195,6 +225,11 @@ class Contract(Config):
 
     def observes(self, *quantities: Quantity) -> bool:
         return any(term.quantity in quantities for term in self.observation)
+
+    @property
+    def is_fed_forward(self) -> bool:
+        """Unless the contract says, an actor that is told of the path follows it by itself."""
+        return not self.observes(*OF_THE_PATH) if self.feed_forward is None else self.feed_forward
 
     def _size(self, quantity: Quantity) -> int:
         return ({"action": self.action_size, "rotor_thrust": self.airframe.rotor_count} | _SIZES).get(quantity, 3)

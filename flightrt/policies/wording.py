@@ -10,6 +10,13 @@ _QUANTITIES = {
     "rates": "angular velocity",
     "disturbance": "estimated disturbance",
     "specific_force": "accelerometer",
+    "ahead": "the path in 0.1, 0.2, 0.3 and 0.4 s, less the position",
+    "curve_ahead": "the path in 0.1, 0.2, 0.3 and 0.4 s, less what its velocity and acceleration explain",
+    "path_velocity": "the set-point's velocity",
+    "path_acceleration": "the set-point's acceleration",
+    "path_jerk": "the set-point's jerk",
+    "path_snap": "the set-point's snap",
+    "heading_rate": "the set-point's rate of heading",
     "up": "up direction in the body frame, less (0, 0, 1)",
     "rotation_matrix": "rotation matrix by rows",
     "quaternion": "quaternion (w, x, y, z)",
@@ -41,6 +48,8 @@ def describe_contract(contract: Contract) -> str:
     lines = [heading, *terms, f"It gives {describe_action(contract.action)}."]
     if contract.paced_half_rise_s:
         lines.append(f"Its clock slows to match a rate loop that takes over {contract.paced_half_rise_s * 1000:g} ms.")
+    if not contract.is_fed_forward:
+        lines.append("It follows a path by itself, with no feed-forward from the law.")
     return "\n".join(lines)
 
 

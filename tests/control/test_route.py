@@ -38,7 +38,7 @@ def off_the_eight(places):
 
 
 def test_a_plain_hover_has_its_target_as_goal_and_feeds_nothing_forward():
-    goals, leads = Law(Route(), (1.0, 2.0, 0.5)).run(1, "goal_w", "lead_w")
+    goals, leads = Law(Route(), (1.0, 2.0, 0.5)).run(1, "goal_w", "acceleration_w")
     assert (goals == (1, 2, 0.5)).all() and not leads.any()
 
 
@@ -55,7 +55,7 @@ def test_the_way_there_is_straight_within_the_limits_and_takes_no_longer_than_pr
 @pytest.mark.parametrize("dt_s", [0.02, 0.002])
 def test_the_figure_has_its_size_period_and_speed_and_is_smooth_from_rest(dt_s):
     law = Law(EIGHT, dt_s=dt_s)
-    goals, velocities, leads = law.run(RAMP_S + 9, "goal_w", "velocity_w", "lead_w")
+    goals, velocities, leads = law.run(RAMP_S + 9, "goal_w", "velocity_w", "acceleration_w")
     second, lap = round(1 / dt_s), round(8 / dt_s)
     assert off_the_eight(goals) < 0.002
     np.testing.assert_allclose(np.ptp(goals, axis=0), (2, 1, 0), atol=0.003)

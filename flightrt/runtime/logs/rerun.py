@@ -9,11 +9,13 @@ import numpy as np
 
 from flightrt.compiler.routines import compile_routines
 from flightrt.control.faults import Fault
+from flightrt.control.feed_forward import FeedForward
 from flightrt.control.law import (
     Exchange,
     LawShape,
     Memory,
     Settings,
+    anticipate,
     hover_command,
     keep_history,
     look,
@@ -25,10 +27,10 @@ from flightrt.control.supervisor import Status
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
 from flightrt.runtime.log_reader import FlightLog
-from flightrt.runtime.logs.tick_format import SOURCES, fill
+from flightrt.runtime.logs.tick_format import SINCE_FORMAT_3, SOURCES, fill
 from flightrt.tracing.records import Struct, allocate, choose, map_leaves, overwrite
 from flightrt.tracing.routine import trace
-from flightrt.tracing.scalar import Scalar
+from flightrt.tracing.scalar import Flag, Scalar
 from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.model import Vehicle
 from flightrt.vehicle.state import Command, State
@@ -37,7 +39,7 @@ Batch = tuple[np.ndarray, np.ndarray]
 """For a run of ticks: the observations, and whether recurrent state advances after each."""
 
 _BATCH = 8192
-_MEANING = ("observation", "action", "rate_hz", "hold", "paced_half_rise_s")
+_MEANING = ("observation", "action", "rate_hz", "hold", "paced_half_rise_s", "is_fed_forward")
 _PLACES = {
     name: path.replace("memory.estimate.", "state.").removeprefix("memory.").removeprefix("exchange.")
     for name, path in SOURCES.items()
@@ -63,6 +65,8 @@ class _Moment:
     last_cause: Scalar = Fault.NONE
     pid_rates_b: Vec3 = field(default_factory=Vec3)
     dt_s: Scalar = 0.0
+    was_fed_forward: Flag = True
+    """The law that wrote logs of format 2 added nothing to an action."""
 
 
 def is_alike(one: Contract, other: Contract) -> bool:
@@ -105,7 +109,6 @@ def commands(log: FlightLog, contract: Contract, actions: np.ndarray) -> np.ndar
 def _observe(
     contract: Contract, settings: Settings, moment: _Moment, memory: Memory, exchange: Exchange, _: Command
 ) -> None:
-    memory.setpoint = replace(moment.setpoint)
     look(contract, settings.vehicle, moment.acting, memory, exchange)
     # To this actor, the whole flight is one that a fallback flew.
     memory.standby = moment.chosen
@@ -117,6 +120,7 @@ def _convert(
     contract: Contract, settings: Settings, moment: _Moment, memory: Memory, _: Exchange, command: Command
 ) -> None:
     memory.standby.rates_b = moment.pid_rates_b
+    memory.fed = choose(moment.was_fed_forward, memory.fed, FeedForward())
     overwrite(command, propose(contract, settings.vehicle, memory, moment.action))
 
 
@@ -130,6 +134,8 @@ def _again(
         # Until the set-point is placed, the log's state may be no sample at all.
         state = choose(moment.setpoint.placed, moment.state, map_leaves(lambda _: math.nan, moment.state))
         screen(log.facts.contract, settings, state, moment.acting, memory, exchange)
+        memory.setpoint = replace(moment.setpoint)
+        anticipate(settings.vehicle, memory, exchange)
         then(contract, settings, moment, memory, exchange, command)
 
     contract.check_airframe(log.facts.airframe)
@@ -151,7 +157,9 @@ def _again(
         # A tick logs the trim, the command and the cause that the next one finds.
         trims_w = np.vstack([trim_w, ticks["setpoint_trim_w"]])
         for name, place in (_PLACES | {"pid_rates_b": "pid_rates_b"}).items():
-            fill(moments, place, trims_w[:-1] if name == "setpoint_trim_w" else ticks[name])
+            column = trims_w[:-1] if name == "setpoint_trim_w" else ticks[name]
+            fill(moments, place, np.nan_to_num(column) if name in SINCE_FORMAT_3 else column)
+        moments["was_fed_forward"] = np.isfinite(ticks["setpoint_heading_rate_rad_s"])
         moments["acting"] = np.append(acting, moments["chosen"][:-1])
         moments["last_cause"] = np.append(cause, ticks["cause"][:-1])
         moments["action"] = 0.0 if actions is None else actions[at : at + _BATCH]

@@ -3,6 +3,7 @@
 A tick is one packed little-endian record, which is also what ROS 1 encoding is, so Foxglove reads it as it stands.
 """
 
+import math
 import re
 from collections.abc import Collection
 from functools import reduce
@@ -51,7 +52,7 @@ SOURCES = {
     "rotors_g": "memory.estimate.rotors_g",
     "goal_w": "memory.setpoint.goal_w",
     "setpoint_velocity_w": "memory.setpoint.velocity_w",
-    "setpoint_lead_w": "memory.setpoint.lead_w",
+    "setpoint_lead_w": "memory.setpoint.acceleration_w",
     "setpoint_heading": "memory.setpoint.heading",
     "setpoint_trim_w": "memory.setpoint.trim_w",
     "setpoint_placed": "memory.setpoint.placed",
@@ -62,6 +63,11 @@ SINCE_FORMAT_3 = {
     "half_rise_s": "memory.response.half_rise_s",
     "spun_rad": "memory.unrest.spun_rad",
     "rocked_rad": "memory.unrest.rocked_rad",
+    "drag_per_s": "memory.drag.per_s",
+    "setpoint_jerk_w": "memory.setpoint.jerk_w",
+    "setpoint_snap_w": "memory.setpoint.snap_w",
+    "setpoint_curve_w": "memory.setpoint.curve_w",
+    "setpoint_heading_rate_rad_s": "memory.setpoint.heading_rate_rad_s",
 }
 SOURCES |= SINCE_FORMAT_3
 
@@ -78,7 +84,7 @@ def pack(rows: np.ndarray) -> np.ndarray:
     columns = {}
     for name, path in SOURCES.items():
         column = _part(rows, path)
-        columns[name] = structured_to_unstructured(column) if column.dtype.names else column
+        columns[name] = _flat(column) if column.dtype.names else column
     kinds = [(name, column.dtype, column.shape[1:]) for name, column in columns.items()]
     ticks = np.empty(len(columns["flown_ns"]), kinds)
     for name, column in columns.items():
@@ -86,10 +92,18 @@ def pack(rows: np.ndarray) -> np.ndarray:
     return ticks
 
 
+def _flat(column: np.ndarray) -> np.ndarray:
+    """A row of numbers for each record, or for each list of records."""
+    numbers = structured_to_unstructured(column)
+    return numbers.reshape(len(numbers), math.prod(numbers.shape[1:]))
+
+
 def fill(rows: np.ndarray, path: str, column: np.ndarray) -> None:
     """The reverse of `pack`, for one field."""
     part = _part(rows, path)
-    part[:] = unstructured_to_structured(column, part.dtype) if part.dtype.names else column
+    if names := part.dtype.names:
+        column = unstructured_to_structured(column.reshape(*part.shape, len(names)), part.dtype)
+    part[:] = column
 
 
 def _part(rows: np.ndarray, path: str) -> np.ndarray:
