@@ -1,10 +1,13 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from flightrt.cli.options import ContractName, Json, LawFile, Rate
+from flightrt.cli.options import ContractName, Json, LawFile, Rate, Speed, TrajectoryName
 from flightrt.errors import InputError
+
+if TYPE_CHECKING:
+    from flightrt.workflows.compile import CompiledPath
 
 
 def compile(
@@ -24,6 +27,8 @@ def compile(
     ] = None,
     contract: ContractName = None,
     law: LawFile = None,
+    trajectory: TrajectoryName = None,
+    speed: Speed = None,
     json: Json = False,
 ) -> None:
     """Write a policy and its flight law as C99, and say whether it fits the board."""
@@ -44,14 +49,21 @@ def compile(
     if policy == PID:
         if (vehicle := vehicle or default_airframe(board, None)) is None:
             raise InputError("The PID alone has no contract to name its vehicle", "Give --airframe")
-        files = compile_pid(output, name, timing, vehicle, tuned)
+        files, path = compile_pid(output, name, timing, vehicle, tuned, board, trajectory, speed)
         if json:
-            print_json({"files": files, "has_law": True, "airframe": vehicle.name, "policy": PID, "target": board.name})
+            about = {"files": files, "has_law": True, "airframe": vehicle.name, "policy": PID, "target": board.name}
+            print_json(about | {"trajectory": path and vars(path)})
         else:
-            print_rows([("Policy", f"the PID alone, for {vehicle.label}"), ("Wrote", ", ".join(files))])
+            print_rows(
+                [
+                    ("Policy", f"the PID alone, for {vehicle.label}"),
+                    *_path_rows(path, name),
+                    ("Wrote", ", ".join(files)),
+                ]
+            )
         return
     loaded = load_policy(policy, contract)
-    compiled = compile_policy(loaded, board, output, name, timing, vehicle, tuned)
+    compiled = compile_policy(loaded, board, output, name, timing, vehicle, tuned, trajectory, speed)
     verdict = compiled.fit
     if json:
         print_json(compiled, policy=loaded.label, target=board.name, fits=verdict.fits)
@@ -64,6 +76,7 @@ def compile(
             ("Policy", f"{loaded.label}, {compiled.precision}"),
             ("Board", board.description),
             *([("Airframe", compiled.airframe)] if compiled.airframe else ()),
+            *_path_rows(compiled.trajectory, name),
             ("Wrote", ", ".join(compiled.files)),
             *((label, words) for label, _, words in limits),
             ("Basis", f"Sizes are {sizes}, without the stack. The time is the network's; `flightrt profile` has more."),
@@ -77,3 +90,13 @@ def compile(
     )
     print_verdict(*(("It fits", "green") if verdict.fits else (f"It does not fit {board.name}", "red")))
     raise Exit(0 if verdict.fits else 1)
+
+
+def _path_rows(path: CompiledPath | None, name: str) -> list[tuple[str, str]]:
+    if path is None:
+        return []
+    start = ", ".join(f"{round(metres, 2) + 0:g}" for metres in path.start)
+    return [
+        ("Trajectory", f"{path.name}: {path.duration_s:,.1f} s, in a table of {path.table_bytes / 1000:,.1f} kB"),
+        ("Origin", f"It starts at ({start}) m from the place that the firmware gives to {name}_start_path"),
+    ]

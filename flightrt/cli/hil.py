@@ -1,3 +1,4 @@
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,6 +14,8 @@ from flightrt.cli.options import (
     Rate,
     Realistic,
     Size,
+    Speed,
+    TrajectoryName,
 )
 
 if TYPE_CHECKING:
@@ -35,14 +38,19 @@ def hil(
     law: LawFile = None,
     wind: Annotated[Literal["none", "composite"] | None, Option(help="composite is gusty.  [default: none]")] = None,
     realistic: Realistic = False,
-    duration: Annotated[float, Option(metavar="S", help="Seconds to fly.")] = 20,
+    duration: Annotated[
+        float | None, Option(metavar="S", help="Seconds to fly.  [default: 20, or a trajectory's own]")
+    ] = None,
     goto: Annotated[
-        list[str] | None, Option(metavar="X,Y,Z", help="Fly there, in metres. Z is above the ground.")
+        list[str] | None,
+        Option(metavar="X,Y,Z[,YAW]", help="Fly there, in metres. Z is above the ground. Repeat it for waypoints."),
     ] = None,
     figure_eight: FigureEight = False,
     size: Size = None,
     period: Period = None,
-    seed: Annotated[int, Option(metavar="N", help="Fixes the spawn and the wind.")] = 0,
+    trajectory: TrajectoryName = None,
+    speed: Speed = None,
+    seed: Annotated[int, Option(metavar="N", help="Fixes the spawn, the wind and a random curve.")] = 0,
     spawn: Annotated[float, Option(metavar="METRES", help="Start up to this far off along x and y.")] = 1,
     inject: Annotated[
         str | None, Option(metavar="stall|hang@S", help="Make the actor late, for 0.2 s or for good.")
@@ -52,23 +60,38 @@ def hil(
     """Fly the simulator from the policy's C, on a board or an emulated one."""
     from flightrt.cli import flight_report, output
     from flightrt.control.law_config import read_law
-    from flightrt.control.route_config import RouteConfig
+    from flightrt.control.path_limits import LinkLimits
+    from flightrt.control.route_options import choose_route
     from flightrt.control.timing import Timing
-    from flightrt.errors import InputError
     from flightrt.flight.config import FlightConfig
     from flightrt.hw_profiles.board import find_board
     from flightrt.policies.policy import load_policy
     from flightrt.runtime.actor import Actor
     from flightrt.runtime.injection import Injection
-    from flightrt.sim_bridge.scenario import choose_scenario
+    from flightrt.sim_bridge.scenario import EPISODE_S, TARGET_W, choose_scenario
     from flightrt.vehicle.airframe import find_airframe
     from flightrt.workflows import hil as workflow
 
     board, loaded = find_board(target), load_policy(policy, contract)
     actor = Actor.load(loaded, "native")
     vehicle = actor.contract.airframe if airframe is None else find_airframe(airframe)
+    scenario = choose_scenario(wind, degraded=False, realistic=realistic, seed=seed, spawn_m=spawn)
+    route = choose_route(
+        vehicle,
+        LinkLimits(),
+        TARGET_W,
+        EPISODE_S,
+        seed,
+        goto=goto or None,
+        figure_eight=figure_eight,
+        circle=False,
+        size=size,
+        period=period,
+        trajectory=trajectory,
+        speed=speed,
+    )
     if write_image:
-        size = workflow.write_image(loaded, board, vehicle, write_image)
+        size = workflow.write_image(loaded, board, vehicle, write_image, route.path if route else None)
         if json:
             output.print_json({"image": str(write_image), "size_bytes": size})
         else:
@@ -78,10 +101,9 @@ def hil(
         return
 
     injections = () if inject is None else (Injection.parse(inject),)
-    scenario = choose_scenario(wind, degraded=False, realistic=realistic, seed=seed, spawn_m=spawn)
-    if goto and len(goto) > 1:
-        raise InputError("A board flies to one --goto", "Give one, or fly the waypoints with `flightrt run`")
-    route, tuned = RouteConfig.parse(goto[0] if goto else None, figure_eight, size, period), read_law(law)
+    if duration is None:
+        duration = math.ceil(route.finishing_s(TARGET_W)) if route and route.path else EPISODE_S
+    tuned = read_law(law)
     config = FlightConfig(
         actor,
         vehicle,

@@ -45,6 +45,13 @@ ClusterAddress = Annotated[
 Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", help="Run at most N at once.  [default: one a core]")]
 
 
+TrajectoryName = Annotated[
+    str | None,
+    Option(metavar="FILE.csv|NAME", help="Timed points or waypoints, or a named curve such as pentagram."),
+]
+Speed = Annotated[
+    float | None, Option(metavar="FACTOR", help="Fly a trajectory this many times as fast.  [default: 1]")
+]
 FigureEight = Annotated[bool, Option("--figure-eight", help="Fly a level figure-eight along X, around the target.")]
 Size = Annotated[float | None, Option(metavar="METRES", help="The figure's length, end to end.  [default: 2]")]
 Period = Annotated[float | None, Option(metavar="S", help="The time of one lap of the figure.  [default: 8]")]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from flightrt.compiler.c.network import emit_network
 from flightrt.compiler.c.text import check_name
@@ -9,9 +10,13 @@ from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.graph import Graph
 from flightrt.control.law import LawShape
 from flightrt.control.law_config import LawConfig
+from flightrt.control.path_limits import LinkLimits
+from flightrt.control.path_plan import PlannedPath
+from flightrt.control.route_options import choose_route
 from flightrt.control.suitability import require_suitable
 from flightrt.control.timing import Timing
 from flightrt.embedded.cycles import ENTRY, LINKER_SCRIPT
+from flightrt.embedded.path_table import MAX_TABLE_BYTES, require_room
 from flightrt.embedded.sources import BANNER, law_files, law_sources, network_files, network_sources
 from flightrt.embedded.toolchain import build, find_toolchain
 from flightrt.errors import InputError
@@ -22,10 +27,25 @@ from flightrt.policies.contract import pid_contract
 from flightrt.policies.policy import Policy
 from flightrt.runtime.actor import Actor
 from flightrt.vehicle.airframe import BUILT_IN, Airframe, find_airframe
+from flightrt.vehicle.geometry import Vec3
 
 # Without a cross-compiler: generous figures for all that is not the network's tables.
 _NETWORK_CODE_BYTES, _LAW_CODE_BYTES, _LAW_RAM_BYTES = 4_000, 30_000, 1_600
 _BYTES_PER_OBSERVED = 48, 12
+_FOLLOWER_CODE_BYTES, _FOLLOWER_RAM_BYTES = 9_000, 2_000
+
+
+@dataclass(frozen=True)
+class CompiledPath:
+    name: str
+    duration_s: float
+    table_bytes: int
+    start: list[float]
+    """From the origin that the firmware gives."""
+
+    @staticmethod
+    def of(path: PlannedPath | None) -> CompiledPath | None:
+        return path and CompiledPath(path.name, path.duration_s, path.table.nbytes, path.positions_w[0].tolist())
 
 
 @dataclass(frozen=True)
@@ -40,6 +60,7 @@ class Compiled:
     sizes_from: str
     """The cross-compiler that gave the sizes, or "estimate"."""
     fit: Fit
+    trajectory: CompiledPath | None = None
 
 
 def default_airframe(board: Board, trained_on: Airframe | None) -> Airframe | None:
@@ -50,6 +71,20 @@ def default_airframe(board: Board, trained_on: Airframe | None) -> Airframe | No
     return find_airframe(board.airframes[0])
 
 
+def _plan(airframe: Airframe, trajectory: str | None, speed: float | None) -> PlannedPath | None:
+    """A named curve lies around the origin."""
+    plain: Any = {"goto": None, "figure_eight": False, "circle": False, "size": None, "period": None}
+    route = choose_route(airframe, LinkLimits(), Vec3(), 0.0, 0, trajectory=trajectory, speed=speed, **plain)
+    return route.path if route else None
+
+
+def _room_bytes(board: Board) -> int:
+    """For constants."""
+    if board.flash_bytes:
+        return board.flash_bytes if board.flash_free_bytes is None else board.flash_free_bytes
+    return board.ram_bytes
+
+
 def compile_policy(
     policy: Policy,
     board: Board,
@@ -58,19 +93,26 @@ def compile_policy(
     timing: Timing,
     airframe: Airframe | None,
     law: LawConfig | None = None,
+    trajectory: str | None = None,
+    speed: float | None = None,
 ) -> Compiled:
     check_name(name)
     graph, contract = import_graph(policy.model), policy.contract
-    sources = network_sources(graph, contract, name, board.c_core)
+    sources, path = network_sources(graph, contract, name, board.c_core), None
     if contract:
         Actor.load(policy, "native").contract.check_rate(timing.rate_hz)
         contract.check_airframe(flown := airframe or default_airframe(board, contract.airframe) or contract.airframe)
         require_suitable(contract, flown, adapts=bool(graph.state.size))
-        sources |= law_sources(LawShape(contract, flown.rotor_count), bool(graph.state.size), timing, name, flown, law)
-    elif airframe or law:
+        path, shape = _plan(flown, trajectory, speed), LawShape(contract, flown.rotor_count)
+        if path and path.table.nbytes > min(_room_bytes(board), MAX_TABLE_BYTES):  # so no build is needed to tell
+            require_room(path, board.name, _room_bytes(board), estimated_sizes(graph, board, True, True)[0])
+        sources |= law_sources(shape, bool(graph.state.size), timing, name, flown, law, path)
+    elif airframe or law or trajectory is not None or speed is not None:
         policy.require_contract()
     changes = _changes(folder, name, sources)
-    sizes_from, flash_bytes, ram_bytes = _sizes(graph, sources, name, board, contract is not None)
+    sizes_from, flash_bytes, ram_bytes = _sizes(graph, sources, name, board, contract is not None, path)
+    if path:
+        require_room(path, board.name, _room_bytes(board), flash_bytes - path.table.nbytes)
     write_files(changes)
     verdict = fit(graph, board, flash_bytes, ram_bytes, timing.rate_hz)
     return Compiled(
@@ -81,16 +123,28 @@ def compile_policy(
         contract is not None and flown.inertia_kg_m2 is None,
         sizes_from,
         verdict,
+        CompiledPath.of(path),
     )
 
 
-def compile_pid(folder: Path, name: str, timing: Timing, airframe: Airframe, law: LawConfig | None) -> list[str]:
-    """The law with no actor. Gives its files."""
+def compile_pid(
+    folder: Path,
+    name: str,
+    timing: Timing,
+    airframe: Airframe,
+    law: LawConfig | None,
+    board: Board,
+    trajectory: str | None = None,
+    speed: float | None = None,
+) -> tuple[list[str], CompiledPath | None]:
+    """The law with no actor. Gives its files, and the path that is in them."""
     check_name(name)
     require_suitable(None, airframe)
-    sources = law_sources(LawShape(pid_contract(), airframe.rotor_count), False, timing, name, airframe, law)
+    if path := _plan(airframe, trajectory, speed):
+        require_room(path, board.name, _room_bytes(board), _LAW_CODE_BYTES + _FOLLOWER_CODE_BYTES)
+    sources = law_sources(LawShape(pid_contract(), airframe.rotor_count), False, timing, name, airframe, law, path)
     write_files(_changes(folder, name, sources))
-    return [str(folder / file) for file in sources]
+    return [str(folder / file) for file in sources], CompiledPath.of(path)
 
 
 def _changes(folder: Path, name: str, sources: dict[str, str]) -> dict[Path, bytes | None]:
@@ -104,22 +158,29 @@ def _changes(folder: Path, name: str, sources: dict[str, str]) -> dict[Path, byt
     return {path: sources[path.name].encode() if path.name in sources else None for path in paths}
 
 
-def _sizes(graph: Graph, sources: dict[str, str], name: str, board: Board, has_law: bool) -> tuple[str, int, int]:
+def estimated_sizes(graph: Graph, board: Board, has_law: bool, has_follower: bool) -> tuple[int, int]:
+    """Flash and RAM, without a path's table."""
+    network = emit_network(graph, "policy", board.c_core)
+    flash, ram = (
+        has_law * (base + each * graph.observation.size)
+        for base, each in zip((_LAW_CODE_BYTES, _LAW_RAM_BYTES), _BYTES_PER_OBSERVED, strict=True)
+    )
+    return (
+        network.constant_bytes + _NETWORK_CODE_BYTES + flash + has_follower * _FOLLOWER_CODE_BYTES,
+        network.ram_bytes + ram + 8 * graph.state.size + has_follower * _FOLLOWER_RAM_BYTES,
+    )
+
+
+def _sizes(
+    graph: Graph, sources: dict[str, str], name: str, board: Board, has_law: bool, path: PlannedPath | None
+) -> tuple[str, int, int]:
     try:
         toolchain = find_toolchain() if board.c_core != "portable" else None
     except InputError:
         toolchain = None
     if toolchain is None:
-        network = emit_network(graph, name, board.c_core)
-        flash, ram = (
-            has_law * (base + each * graph.observation.size)
-            for base, each in zip((_LAW_CODE_BYTES, _LAW_RAM_BYTES), _BYTES_PER_OBSERVED, strict=True)
-        )
-        return (
-            "estimate",
-            network.constant_bytes + _NETWORK_CODE_BYTES + flash,
-            network.ram_bytes + ram + 8 * graph.state.size,
-        )
+        flash_bytes, ram_bytes = estimated_sizes(graph, board, has_law, path is not None)
+        return "estimate", flash_bytes + (path.table.nbytes if path else 0), ram_bytes
 
     # The least program that keeps all that a firmware would use.
     law = (
@@ -127,6 +188,7 @@ def _sizes(graph: Graph, sources: dict[str, str], name: str, board: Board, has_l
         if has_law
         else ""
     )
+    law += f"{name}_start_path(&c, c.origin_w); {name}_leave_path(&c, c.origin_w);" if path else ""
     includes = "".join(f'#include "{file}"\n' for file in sources if file.endswith(".h"))
     main = f"{includes}void flightrt_main(void) {{ {name}_self_test(); {law} }}\n"
     image = build(

@@ -18,6 +18,8 @@ import onnx
 import pytest
 
 from flightrt.control.law import LawShape
+from flightrt.control.path_limits import LinkLimits
+from flightrt.control.path_plan import plan_path
 from flightrt.embedded.toolchain import GCC, find_toolchain
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import fly_lockstep
@@ -31,6 +33,7 @@ from flightrt.flight.config import FlightConfig
 from flightrt.hw_profiles.board import find_board
 from flightrt.policies.policy import load_policy
 from flightrt.sim_bridge.scenario import Scenario, Wind
+from flightrt.trajectories.trajectory import Trajectory
 from flightrt.workflows.hil import firmware_for, fly_on_board
 from tests.compiler.models import mlp, published
 from tests.frames import saved
@@ -101,6 +104,19 @@ def test_a_hexacopter_hovers_in_wind_within_6_cm(cli, tmp_path):
     status, result = hil(cli, "--airframe", saved("hexa", tmp_path), "--wind", "composite", "--duration", 8)
     assert status == 0 and result["rmse_m"] <= 0.06 and result["fallback_ticks"] == 0
     assert result["board"]["differences"]["command"] == 0
+
+
+def test_the_board_flies_a_path_from_its_own_table_and_gives_the_host_s_commands(cli):
+    Path("a.csv").write_text("t,x,y,z,yaw\n0,0,0,1.5,0\n1,0.3,0.1,1.6,0.2\n2,0.5,0.5,1.8,0.4\n")
+    status, result = hil(cli, "--trajectory", "a.csv", "--speed", 1.5, "--spawn", 0, "--duration", 2.6)
+    assert (status, result["fallback_ticks"], result["board"]["differences"]["command"]) == (0, 0, 0)
+    assert result["route"]["trajectory"] == "a.csv" and result["route"]["remaining_m"] < 0.05
+
+
+def test_an_image_without_the_path_is_refused(policy, built):
+    path = plan_path(Trajectory([0, 2], [[0, 0, 1], [1, 0, 1]]), policy.contract.airframe, LinkLimits(), waits=True)
+    with wired(built[1]) as port, pytest.raises(InputError, match="or path"):
+        host.BoardPort(port, policy, 4, path=path)
 
 
 def test_an_image_for_another_number_of_rotors_is_refused(policy, built):

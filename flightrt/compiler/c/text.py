@@ -13,6 +13,7 @@ from flightrt.errors import InputError
 
 C_TYPES: dict[type, str] = {np.float32: "float", np.int8: "int8_t", np.int16: "int16_t", np.int32: "int32_t"}
 _COLUMNS = 116
+_LONGEST_STRING = 4095  # that C99 has a compiler take
 
 
 def check_name(name: str) -> None:
@@ -44,3 +45,10 @@ def array(name: str, values: NDArray[Any], attribute: str = "") -> str:
 def comment(text: str) -> list[str]:
     first, *rest = textwrap.wrap(f"{text} */", _COLUMNS - 4)
     return [f"/* {first}", *(f" * {line}" for line in rest)]
+
+
+def string(text: str) -> str:
+    """A string literal in UTF-8. All but letters, digits and a few marks are escaped, so none of it can be code."""
+    octets = text.encode(errors="backslashreplace")[:_LONGEST_STRING].decode(errors="ignore").encode()
+    escaped = re.sub(rb"[^\w .,+/-]|/(?=/)", lambda match: b"\\%03o" % ord(match[0]), octets)
+    return f'"{escaped.decode()}"'

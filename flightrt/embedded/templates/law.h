@@ -26,6 +26,8 @@ ${rotor_places}
 #define ${NAME}_IS_QUAD_X ${is_quad_x}
 ${airframe}/* If 0, this is the PID alone, and there is no ${name}_test.h. */
 #define ${NAME}_HAS_ACTOR ${has_actor}
+/* If 1, a trajectory is compiled in, and ${name}_start_path flies it. */
+#define ${NAME}_HAS_PATH ${has_path}
 #define ${NAME}_RATE_HZ ${rate_hz}
 /* How long after its start a tick may still use the network's action. */
 #define ${NAME}_CUTOFF_US ${cutoff_us}
@@ -41,7 +43,7 @@ typedef struct {
     ${name}_exchange exchange;
     ${name}_command command;
     ${name}_progress progress;
-    ${name}_reference reference; /* the last that the route gave */${state_members}
+    ${name}_reference reference; /* the last that the route gave */${state_members}${path_members}
 } ${name}_controller;
 
 /* Call this on taking over a vehicle that is in the air. It holds its heading, and goes to target_w.
@@ -84,7 +86,7 @@ bool ${name}_finish(${name}_controller *controller, bool answered);
 /* memory.status.cause and memory.status.abort in words, for a log. */
 const char *${name}_fault_text(int32_t cause);
 const char *${name}_abort_text(int32_t reason);
-
+${path}
 #ifdef __cplusplus
 }
 #endif

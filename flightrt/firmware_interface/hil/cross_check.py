@@ -11,6 +11,7 @@ import numpy as np
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Fault
 from flightrt.control.law import Settings
+from flightrt.control.path_plan import PlannedPath
 from flightrt.control.timing import SECOND, Timing
 from flightrt.firmware_interface.hil.host import BoardPort, Silent
 from flightrt.firmware_interface.hil.protocol import Start, Tick
@@ -18,7 +19,7 @@ from flightrt.runtime.backends.backend import Backend
 from flightrt.runtime.clock import Clock
 from flightrt.runtime.histogram import Histogram
 from flightrt.runtime.link import NativeLink
-from flightrt.tracing.records import allocate, load
+from flightrt.tracing.records import allocate, load, store
 from flightrt.vehicle.state import Command
 
 
@@ -57,8 +58,8 @@ class CrossCheckedBoard:
         self._tick = allocate(Tick())
         self.differences, self.network_time = Differences(), Histogram()
 
-    def attach(self, law: CompiledLaw, settings: Settings) -> None:
-        self._law, self._settings = law, settings
+    def attach(self, law: CompiledLaw, settings: Settings, path: PlannedPath | None = None) -> None:
+        self._law, self._settings, self._path = law, settings, path
         self._evaluate = self._backend.bind(law.observation, law.action)
         self._backend.reset()
 
@@ -93,6 +94,8 @@ class CrossCheckedBoard:
             return False
         if self._board.resets != resets:
             self._law.reset(self._settings)
+            if self._path:
+                store(self._law.follower, self._path.follower)
             self._backend.reset()
         self._ready_ns = now_ns + self._board.nanoseconds(self._answer.tick_cycles)
         return True

@@ -2,6 +2,7 @@
 
 import hashlib
 import struct
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 
@@ -11,6 +12,7 @@ from flightrt.compiler.c.routines import emit_types
 from flightrt.compiler.c.text import indent
 from flightrt.compiler.graph import Graph
 from flightrt.control.law import LawShape
+from flightrt.control.path_plan import PlannedPath
 from flightrt.control.timing import Timing
 from flightrt.embedded.image import Image
 from flightrt.embedded.sources import law_sources, network_sources
@@ -27,9 +29,10 @@ def start_template(shape: LawShape) -> protocol.Start:
     return protocol.Start(shape.settings(), shape.command())
 
 
-def _law_and_loop(shape: LawShape, recurrent: bool) -> dict[str, str]:
-    """The host sends the airframe and the rate, so one image serves all with as many rotors."""
-    law = law_sources(shape, recurrent, Timing(500), _NAME, None)
+def _law_and_loop(shape: LawShape, recurrent: bool, path: PlannedPath | None) -> dict[str, str]:
+    """The host sends the airframe and the rate, so one image serves all with as many rotors. A path is built in."""
+    nameless = path and replace(path, name="")  # so that its file may be renamed after flashing
+    law = law_sources(shape, recurrent, Timing(500), _NAME, None, path=nameless)
     records = (
         protocol.Header(),
         protocol.Identity(),
@@ -43,9 +46,9 @@ def _law_and_loop(shape: LawShape, recurrent: bool) -> dict[str, str]:
     return law | {"hil_messages.h": messages, "hil.c": (_C / "hil.c").read_text()}
 
 
-def fingerprint(model: ModelProto, shape: LawShape, recurrent: bool) -> list[float]:
+def fingerprint(model: ModelProto, shape: LawShape, recurrent: bool, path: PlannedPath | None = None) -> list[float]:
     digest = hashlib.sha256(model.graph.SerializeToString())
-    for text in _law_and_loop(shape, recurrent).values():
+    for text in _law_and_loop(shape, recurrent, path).values():
         digest.update(text.encode())
     return list(map(float, struct.unpack_from(f"<{protocol.FINGERPRINT_WORDS}H", digest.digest())))
 
@@ -56,11 +59,16 @@ def core_for(board: Board) -> str:
 
 
 def build_firmware(
-    model: ModelProto, graph: Graph, shape: LawShape, board: Board, toolchain: Toolchain | None = None
+    model: ModelProto,
+    graph: Graph,
+    shape: LawShape,
+    board: Board,
+    toolchain: Toolchain | None = None,
+    path: PlannedPath | None = None,
 ) -> Image:
     recurrent = bool(graph.state.size)
-    sources = network_sources(graph, shape.contract, _NAME, board.c_core) | _law_and_loop(shape, recurrent)
-    words = ", ".join(f"{word:.0f}" for word in fingerprint(model, shape, recurrent))
+    sources = network_sources(graph, shape.contract, _NAME, board.c_core) | _law_and_loop(shape, recurrent, path)
+    words = ", ".join(f"{word:.0f}" for word in fingerprint(model, shape, recurrent, path))
     sources["hil_messages.h"] += f"\n#define HIL_FINGERPRINT {{{words}}}\n"
     sources |= {name: (_C / name).read_text() for name in ("board.h", "stm32f405.c")}
     script = Template((_C / "stm32f405.ld").read_text()).substitute(

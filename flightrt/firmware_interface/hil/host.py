@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from flightrt.compiler.signature import find_signature
 from flightrt.control.law import LawShape, Settings, hover_command
+from flightrt.control.path_plan import PlannedPath
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.firmware_interface.hil import protocol
@@ -21,7 +22,9 @@ from flightrt.vehicle.geometry import Vec3
 PATIENCE_S = 5.0
 RETRY_S = 0.05
 _CHIPS = {0x413: "STM32F405"}
-_REFLASH = "Flash the image from `flightrt hil --write-image`, made from this policy and airframe by this flightrt"
+_REFLASH = (
+    "Flash the image from `flightrt hil --write-image`, made from this policy, airframe and path by this flightrt"
+)
 
 
 class Silent(Exception):
@@ -29,13 +32,16 @@ class Silent(Exception):
 
 
 class BoardPort:
-    def __init__(self, port: str, policy: Policy, rotors: int, patience_s: float = PATIENCE_S) -> None:
-        """`patience_s` is for the first answer."""
+    def __init__(
+        self, port: str, policy: Policy, rotors: int, patience_s: float = PATIENCE_S, path: PlannedPath | None = None
+    ) -> None:
+        """`patience_s` is for the first answer. `path` is the one that the image must hold."""
         if Address.parse(port).baud is None:
             raise InputError(f"{port} is not a serial port", f"Give DEVICE,BAUD, as in /dev/ttyUSB0,{protocol.BAUD}")
         recurrent = bool(find_signature(policy.model).states)
         shape = LawShape(policy.require_contract(), rotors)
-        self._fingerprint, self._answer = fingerprint(policy.model, shape, recurrent), struct_type(Answer.blank(shape))
+        self._fingerprint = fingerprint(policy.model, shape, recurrent, path)
+        self._answer = struct_type(Answer.blank(shape))
         self._port, self._transport, self._decoder = port, open_transport(port), Decoder()
         self._header = allocate(Header())
         self.repeats = self.resets = 0
@@ -71,7 +77,7 @@ class BoardPort:
         identity = self._ask(Kind.HELLO, b"", struct_type(Identity()), patience_s)
         if identity is None or list(identity.fingerprint) != self._fingerprint:
             raise InputError(
-                f"The board on {self._port} holds another policy or another flight law, or has other rotors",
+                f"The board on {self._port} holds another policy, flight law or path, or has other rotors",
                 _REFLASH,
             )
         if not identity.self_test_passed:

@@ -133,6 +133,9 @@ int main(void)
             policy_start(&controller, request.body.start.settings.target_w);
             controller.settings = request.body.start.settings;
             controller.command = request.body.start.command;
+#if POLICY_HAS_PATH
+            policy_start_path(&controller, (policy_vec3){0.0f, 0.0f, 0.0f});
+#endif
             cutoff_cycles = cycles_in(request.body.start.cutoff_s);
             started = true;
         } else if (kind == HIL_TICK && size == sizeof(hil_tick) && started) {
