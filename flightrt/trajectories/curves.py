@@ -66,9 +66,9 @@ CURVES: dict[str, _Level] = {
 }
 
 
-def named_curve(name: str, seed: int = 0) -> tuple[Floats, Floats]:
+def named_curve(name: str, seed: int = 0, duration_s: float = DURATION_S) -> tuple[Floats, Floats]:
     """Times and positions."""
-    times_s = np.arange(round(DURATION_S / STEP_S) + 1) * STEP_S
+    times_s = np.arange(round(duration_s / STEP_S) + 1) * STEP_S
     x, y = CURVES[name](times_s, np.random.default_rng(seed))
     return times_s, np.column_stack([x, y, 0 * x])
 
