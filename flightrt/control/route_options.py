@@ -70,7 +70,7 @@ def choose_route(
     elif places:
         raise InputError("--goto would be ignored, since the trajectory has its own places", "Leave it out")
     else:
-        given = trajectory if isinstance(trajectory, Trajectory) else _read(trajectory)
+        given = trajectory if isinstance(trajectory, Trajectory) else read_path_file(trajectory)
     return RouteConfig.along(plan_path(given, airframe, link, speed, waits=True), is_endless=circle)
 
 
@@ -78,7 +78,7 @@ def _in_seconds(index: int) -> str:
     return f"{index * curves.STEP_S:.2f} s"
 
 
-def _read(source: object) -> Trajectory:
+def read_path_file(source: object) -> Trajectory:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"The trajectory is a {type(source).__name__}", "Give a flightrt.Trajectory, or a file's path")
     if not (path := Path(source)).suffix and not os.path.lexists(path):
