@@ -1,20 +1,36 @@
-"""Finds the gains in evaluation/baselines.py on validation seeds: `python -m benchmarks.tune_baselines sharp|soft`."""
+"""Finds the baselines' gains on validation seeds: `python -m benchmarks.tune_baselines sharp|soft|geometric`."""
 
 import math
 import sys
 from dataclasses import astuple, replace
+from functools import cache
 
 import numpy as np
 
 from flightrt.control.pid import Gains
 from flightrt.evaluation.baseline_actor import baseline_config
 from flightrt.evaluation.baselines import SharpPid, SoftPid
-from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate
+from flightrt.evaluation.courses import Course
+from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate, fly_course
+from flightrt.evaluation.geometric import Geometric
 from flightrt.sim_bridge.mismatch import DEGRADED
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 
 STILL, WIND, WORN = Scenario(), Scenario(Wind.COMPOSITE), Scenario(Wind.COMPOSITE, mismatch=DEGRADED)
+REALISTIC = Scenario(Wind.COMPOSITE, realistic=True)
+TRACKED = (
+    ("crazyflie", "eight-fast", STILL),
+    ("crazyflie", "pentagram", REALISTIC),
+    ("racer", "zigzag", STILL),
+    ("x500", "eight", REALISTIC),
+    ("x500-ordinary", "polynomial", REALISTIC),
+    ("crazyflie-brushless", "eight-fast", STILL),
+    ("crazyflie-brushless", "zigzag", REALISTIC),
+    ("crazyflie-brushed", "polynomial", STILL),
+    ("hexacopter", "eight", REALISTIC),
+    ("heavy", "eight-slow", REALISTIC),
+)
 
 
 def fly(baseline, scenario, first_seed, episodes):
@@ -73,8 +89,33 @@ def tune_sharp():
     return sharp(*cross_entropy(lambda gains, seed: sharp_cost(sharp(*gains), seed), start, 0.15))
 
 
+@cache
+def course_of(curve, vehicle, seed):
+    course = Course.load(curve, find_airframe(vehicle), 1.0, range(0))
+    return replace(course, fixed=course.on(seed))
+
+
+def geometric_cost(gains, seed):
+    """The mean logarithm of RMSE, so that each vehicle and curve counts alike. A loss counts as 100 m."""
+    errors_m = []
+    for index, (vehicle, curve, scenario) in enumerate(TRACKED * 2):
+        course = course_of(curve, vehicle, seed + index)
+        baseline = Geometric(*gains[:-4]).scaled_to(course.airframe, gains[-4:])
+        config = replace(baseline_config(baseline, course.airframe), scenario=scenario)
+        errors_m += [episode.figures()["rmse_m"] or 100.0 for episode in fly_course(config, course, [seed + index])]
+    return float(np.log(errors_m).mean())
+
+
+def tune_geometric():
+    """Its gains, and the powers with which they fall on slower rotors."""
+    start = [35, 10, 35, 10, 380, 38, 1, 1, 1, 0.5, 1.2, 0.4]
+    found = cross_entropy(geometric_cost, start, 0.3, generations=12)
+    for gains in (start, found):
+        print(gains, [geometric_cost(gains, VALIDATION_SEEDS + 50_000 + 100 * n) for n in range(5)])
+
+
 if __name__ == "__main__":
-    found = {"sharp": tune_sharp, "soft": fit_soft}[sys.argv[1]]()
-    print(found)
-    for scenario in (STILL, WIND, WORN):
-        print(fly(found, scenario, VALIDATION_SEEDS + 50_000, 100))
+    if found := {"sharp": tune_sharp, "soft": fit_soft, "geometric": tune_geometric}[sys.argv[1]]():
+        print(found)
+        for scenario in (STILL, WIND, WORN):
+            print(fly(found, scenario, VALIDATION_SEEDS + 50_000, 100))

@@ -1,36 +1,50 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from flightrt.cli.options import AirframeName, ClusterAddress, ContractName, Jobs, Json, Realistic
+from flightrt.cli.options import AirframeName, ClusterAddress, ContractName, Jobs, Json, Realistic, Speed
 
 if TYPE_CHECKING:
     from flightrt.evaluation.results import Evaluation
 
 _MAX_TESTS = 30
 _USUAL = ["sac.onnx", "pid", "pid-sharp", "pid-soft"]
+_USUAL_ON_PATHS = ["sac.onnx", "pid"]
 _POLICY = (
-    "One or more ONNX files, bundled actors, pid (the fallback), pid-sharp (the same, tuned to score) or pid-soft "
-    f"(a plain PID).  [default: {' '.join(_USUAL)}]"
+    "One or more ONNX files, bundled actors, pid (the fallback), pid-sharp (the same, tuned to score), pid-soft "
+    f"(a plain PID) or geometric.  [default: {' '.join(_USUAL)}; on trajectories, {' '.join(_USUAL_ON_PATHS)}]"
 )
 
 
 def evaluate(
     more: Annotated[list[str] | None, Argument(metavar="[POLICY]...", hidden=True)] = None,
     policy: Annotated[list[str] | None, Option(metavar="FILE|pid ...", help=_POLICY)] = None,
+    trajectory: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FILE.csv|NAME ...", help="Track these in place of a hover: files, or curves such as pentagram."
+        ),
+    ] = None,
+    speed: Speed = None,
+    baseline: Annotated[
+        bool, Option("--baseline/--no-baseline", help="On trajectories, fly the geometric controller too.")
+    ] = True,
     wind: Annotated[
         Literal["none", "composite"] | None,
-        Option(help="Fly only in this.  [default: still air, wind, and wind on the degraded variant]"),
+        Option(
+            help="Fly only in this.  [default: still air, wind, and wind when degraded; on trajectories, still air]"
+        ),
     ] = None,
     degraded: Annotated[
         bool, Option("--degraded", help="Fly only with noise, slow rotors and 5% more mass, by default in wind.")
     ] = False,
     realistic: Realistic = False,
-    episodes: Annotated[int, Option(metavar="N", help="Of 20 s, for each policy in each condition.")] = 100,
+    episodes: Annotated[int, Option(metavar="N", help="For each policy in each condition. A hover lasts 20 s.")] = 100,
     seed: Annotated[int, Option(metavar="N", help="The first episode's seed. The others follow it.")] = 0,
     airframe: AirframeName = None,
     contract: ContractName = None,
@@ -48,6 +62,7 @@ def evaluate(
     """Compare policies and PIDs on shared simulated episodes, with the fallback off."""
     from flightrt.cli.output import print_json, print_rows, warn
     from flightrt.cluster import connect
+    from flightrt.evaluation.geometric import GEOMETRIC
     from flightrt.evaluation.pilots import load_pilots, shared_airframe
     from flightrt.reports.evaluation import evaluation_page
     from flightrt.reports.page import check_destination, write_page
@@ -59,11 +74,15 @@ def evaluate(
         sweep_seeds = workflow.choose_seeds(seed, count, "--sweep-episodes")
     if report:
         check_destination(report)
-    candidates = load_pilots(_as_typed([*(policy or []), *(more or [])]) or _USUAL, contract)
-    conditions = workflow.choose_conditions(wind, degraded, realistic)
-    request = workflow.EvaluationRequest(
-        candidates, shared_airframe(candidates, airframe), conditions, seeds, sweep_seeds
-    )
+    more_paths = [name for name in more or [] if trajectory and _follows_trajectory(name)]
+    paths = _as_typed([*(trajectory or []), *more_paths])
+    names = _as_typed([*(policy or []), *(name for name in more or [] if name not in more_paths)])
+    names = names or (_USUAL_ON_PATHS if paths else _USUAL)
+    candidates = load_pilots(names + [GEOMETRIC] * bool(paths and baseline and GEOMETRIC not in names), contract)
+    vehicle = shared_airframe(candidates, airframe)
+    conditions = workflow.choose_conditions(wind, degraded, realistic, paths)
+    courses = workflow.load_courses(paths, vehicle, speed, max(seeds, sweep_seeds, key=len))
+    request = workflow.EvaluationRequest(candidates, vehicle, conditions, seeds, sweep_seeds, courses)
 
     for words in request.cautions():
         warn(words)
@@ -79,9 +98,18 @@ def evaluate(
             print_rows([("Report", str(report))])
 
 
+def _follows_trajectory(name: str) -> bool:
+    """The parser gives the further names after --policy and after --trajectory in one list."""
+    before = takewhile(lambda word: word != name, sys.argv[1:])
+    options = [word.partition("=")[0] for word in before if word.startswith(("--policy", "--trajectory"))]
+    return options[-1:] == ["--trajectory"]
+
+
 def _as_typed(names: list[str]) -> list[str]:
-    """The parser gives the first name after each --policy apart from the rest, and so loses their order."""
-    places = {word.removeprefix("--policy="): index for index, word in enumerate(sys.argv)}
+    """The parser gives the first name after each option apart from the rest, and so loses their order."""
+    places = {
+        word.removeprefix("--policy=").removeprefix("--trajectory="): index for index, word in enumerate(sys.argv)
+    }
     return sorted(names, key=lambda name: places.get(name, 0))
 
 

@@ -21,10 +21,8 @@ from flightrt.vehicle.model import Vehicle
 
 
 def baseline_config(baseline: Baseline, airframe: Airframe) -> FlightConfig:
-    actor = Actor(
-        ModelProto(), baseline_contract(airframe, baseline.BALANCED), _BaselineBackend(baseline, airframe.vehicle())
-    )
-    return solo_config(actor)
+    contract = baseline_contract(airframe, baseline.BALANCED, baseline.FEEDS_FORWARD)
+    return solo_config(Actor(ModelProto(), contract, _BaselineBackend(baseline, airframe.vehicle())))
 
 
 def _steer(baseline: Baseline, vehicle: Vehicle, sight: Sight, action: list[Scalar]) -> None:

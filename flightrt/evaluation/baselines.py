@@ -1,4 +1,4 @@
-"""The two classical controllers that actors are compared with. Each stands where a per-rotor actor's network would.
+"""The two PIDs that actors are compared with. Each stands where a per-rotor actor's network would.
 
 benchmarks/tune_baselines.py found their gains, on validation seeds.
 """
@@ -30,6 +30,10 @@ class Sight:
     rates_b: Vec3 = field(default_factory=Vec3)
     specific_force_b: Vec3 = field(default_factory=Vec3)
     disturbance_w: Vec3 = field(default_factory=Vec3)
+    path_acceleration_w: Vec3 = field(default_factory=Vec3)
+    path_jerk_w: Vec3 = field(default_factory=Vec3)
+    path_snap_w: Vec3 = field(default_factory=Vec3)
+    heading_rate_rad_s: Scalar = 0.0
     rotors_g: list[Scalar] = field(default_factory=list)
 
     def estimate(self) -> Estimate:
@@ -41,15 +45,18 @@ class Baseline(Protocol):
 
     BALANCED: ClassVar[bool]
     """It has the law's observer of imbalance."""
+    FEEDS_FORWARD: ClassVar[bool]
+    """By itself. Otherwise it flies in the path's frame, and the law adds what the path asks."""
 
     def rotors(self, vehicle: Vehicle, sight: Sight) -> list[Scalar]: ...
 
 
-def baseline_contract(airframe: Airframe, balanced: bool) -> Contract:
+def baseline_contract(airframe: Airframe, balanced: bool, feeds_forward: bool = False) -> Contract:
     return Contract(
         format=2,
         rate_hz=RATE_HZ,
         airframe=airframe,
+        feed_forward=not feeds_forward,
         observation=(
             Term(quantity="position_error", frame="world"),
             Term(quantity="velocity", frame="world"),
@@ -57,6 +64,10 @@ def baseline_contract(airframe: Airframe, balanced: bool) -> Contract:
             Term(quantity="rates", frame="body"),
             Term(quantity="specific_force", frame="body"),
             Term(quantity="disturbance", frame="world"),
+            Term(quantity="path_acceleration", frame="world"),
+            Term(quantity="path_jerk", frame="world"),
+            Term(quantity="path_snap", frame="world"),
+            Term(quantity="heading_rate"),
             Term(quantity="rotor_thrust", offset=1.0),
         ),
         action=Action(
@@ -91,6 +102,7 @@ class SharpPid:
     """The fallback's own cascade, tuned to score, with the rotors in its hands and an observer on the accelerometer."""
 
     BALANCED: ClassVar[bool] = True
+    FEEDS_FORWARD: ClassVar[bool] = False
     gains: Gains = _SHARP_GAINS
     overdrive: Scalar = 2.79
     """It drives the rotors against their lag until they seem this many times quicker than `_QUICK_ROTOR_LAG_S`."""
@@ -125,6 +137,7 @@ class SoftPid:
     """A textbook P-I-D on position over proportional attitude and rate loops, with no observer."""
 
     BALANCED: ClassVar[bool] = False
+    FEEDS_FORWARD: ClassVar[bool] = False
     proportional_per_s2: Scalar = 14.0
     derivative_per_s: Scalar = 3.6
     integral_per_s3: Scalar = 1.0

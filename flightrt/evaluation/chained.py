@@ -5,8 +5,9 @@ draws noise and closes the score's sections.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import cast
 
 import numpy as np
@@ -16,13 +17,14 @@ from flightrt.compiler.calls import Function, chain
 from flightrt.compiler.routines import compile_routines
 from flightrt.control.compiled import NativeActor
 from flightrt.control.faults import Abort
+from flightrt.control.follower import KNOT_S
 from flightrt.control.supervisor import Status
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Flight
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.score import Score
 from flightrt.sim_bridge.sensors import DRAWS
-from flightrt.tracing.records import allocate
+from flightrt.tracing.records import Struct, allocate, store
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import equal, negate
 
@@ -50,7 +52,8 @@ class ChainedFlight:
         link, plant = self._link, self._link.plant
         self._flight = Flight(config, VirtualClock(), simulator=link)
         law = self._flight.law
-        self._halt = allocate(Halt())
+        self._halt, self._done, self._last = allocate(Halt()), 0, config.ticks * link.steps_per_tick
+        self._steps_per_row = KNOT_S * config.timing.rate_hz * link.steps_per_tick
         watch_law = _compiled().bind(self._halt, allocate(Halt()), law.memory.status)
         watch_plant = _compiled().bind(self._halt, plant.out_of_bounds, law.memory.status)
         tick = chain([law.tick(cast(NativeActor, config.actor.backend) if config.actor else None), watch_law])
@@ -62,23 +65,48 @@ class ChainedFlight:
             self._halt,
         )
 
-    def fly(self, seed: int) -> tuple[bool, Score, bool]:
-        """Whether the episode was completed, its score, and whether the PID took over."""
-        config, link, law, halt = self._config, self._link, self._flight.law, self._halt
-        scorer, block = link.scorer, len(self._draws)
+    def fly(self, seed: int, rows: range | None = None) -> tuple[bool, Score, bool]:
+        """Whether the episode was completed, its score, and whether the PID took over.
+
+        With `rows`, just those of the path's table are scored, and the episode ends with the last.
+        """
+        config, link, law = self._config, self._link, self._flight.law
         link.restart(replace(config.simulated, seed=seed))
         law.reset(self._flight.settings)
+        if config.route and config.route.path:
+            store(law.follower, config.route.path.follower)
         if config.actor:
             config.actor.backend.reset()
-        halt.raised = False
+        self._halt.raised, self._done = False, 0
 
-        last = config.ticks * link.steps_per_tick
-        while (done := scorer.steps) < last and not halt.raised:
+        if rows is None:
+            completed, score = self._fly_until(lambda: self._last - self._done), link.scorer.score()
+        else:
+            completed, score = self._fly_until(partial(self._steps_to, rows.start)), Score()
+            if completed:
+                link.scorer.restart()
+                completed = self._fly_until(partial(self._steps_to, rows.stop))
+                score = link.scorer.score(round(len(rows) * self._steps_per_row))
+        return completed, score, law.memory.status.takeovers > 0
+
+    def _steps_to(self, row: int) -> int:
+        """At the path's full pace, and so never too many."""
+        follower: Struct = self._flight.law.follower
+        return round((row - float(follower.row) - float(follower.fraction)) * self._steps_per_row)
+
+    def _fly_until(self, steps_left: Callable[[], int]) -> bool:
+        """False if the flight ends first."""
+        link, scorer, block = self._link, self._link.scorer, len(self._draws)
+        while not self._halt.raised and (left := steps_left()) > 0:
+            if (done := self._done) >= self._last:
+                return False
             if done >= link.gusts.changes_step:
                 link.gusts.blow(done)
             if link.noise and done % block == 0:
                 link.noise.standard_normal(out=self._draws, dtype=np.float32)
-            end = min(scorer.section_end, link.gusts.changes_step, done - done % block + block)
-            self._steps.run(done % block, math.ceil(end) - done)
+            counted = scorer.steps
+            count = min(left, scorer.section_end - counted, link.gusts.changes_step - done, block - done % block)
+            self._steps.run(done % block, min(math.ceil(count), self._last - done))
             scorer.catch_up()
-        return not halt.raised, scorer.score(), law.memory.status.takeovers > 0
+            self._done += scorer.steps - counted
+        return not self._halt.raised

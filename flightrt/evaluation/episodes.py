@@ -13,13 +13,16 @@ from numpy.typing import NDArray
 from flightrt.control.faults import Fault
 from flightrt.control.supervisor import Rules
 from flightrt.control.timing import MILLISECOND, Timing
+from flightrt.errors import InputError
 from flightrt.evaluation.chained import ChainedFlight, can_chain
+from flightrt.evaluation.courses import Course, ScoredPath
 from flightrt.evaluation.statistics import Moments
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Flight, Outcome, is_success
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
-from flightrt.runtime.score import Score
+from flightrt.runtime.score import SUCCESS_RADIUS_M, Score
+from flightrt.vehicle.geometry import Vec3
 
 VALIDATION_SEEDS = 1_000_000
 """Seeds from here up choose checkpoints and gains. Reported figures use seeds below it."""
@@ -45,6 +48,9 @@ class Episode:
             "success": float(self.success),
             "completion": float(self.completed),
             "rmse_m": held.rmse_m,
+            "mean_error_m": held.mean_error_m,
+            "mean_level_error_m": held.mean_level_error_m,
+            "max_error_m": held.max_error_m,
             "rms_tilt_deg": held.rms_tilt_deg,
             "max_tilt_deg": held.max_tilt_deg,
             "smoothness_per_s": held.smoothness_per_s,
@@ -93,6 +99,18 @@ def fly_episodes(config: FlightConfig, seeds: Iterable[int]) -> Iterator[Episode
             )
 
 
+def fly_course(config: FlightConfig, course: Course, seeds: Iterable[int]) -> Iterator[Episode]:
+    """Episodes along a trajectory. They are always chained."""
+    if not can_chain(config):
+        raise InputError("A trajectory is evaluated on the native backend, with no injected fault", "Leave those out")
+    flight = None
+    for seed in seeds:
+        scored = course.on(seed)
+        if not (flight and course.fixed):
+            flight = ChainedFlight(scored.flown_by(config))
+        yield Episode(seed, *flight.fly(seed, scored.rows))
+
+
 def evaluate(config: FlightConfig, seeds: Iterable[int]) -> Results:
     totals: dict[str, Moments] = defaultdict(Moments)
     for episode in fly_episodes(config, seeds):
@@ -108,16 +126,23 @@ class Trajectory:
 
     time_s: NDArray[np.float64]
     position_w: NDArray[np.float64]
+    goal_w: NDArray[np.float64]
     completed: bool
     success: bool
 
 
-def fly_trajectory(config: FlightConfig) -> Trajectory:
+def fly_trajectory(config: FlightConfig, scored: ScoredPath | None = None) -> Trajectory:
+    """Along `scored`, it holds only the part that is scored, and its time counts from there."""
+    config = scored.flown_by(config) if scored else config
     link, samples = config.simulator(), []
     data = link.plant.body.data
 
     def sample() -> None:
-        samples.append([data.time, *data.qpos[:3]])
+        law = flight.law
+        row = law.follower.row if law.follower else 0
+        samples.append([data.time, *data.qpos[:3], *Vec3.of(law.memory.setpoint.goal_w), row])
+        if scored and row >= scored.rows.stop:
+            flight.loop.stop()
 
     class Sampling(VirtualClock):
         def doze_until(self, when_ns: int) -> None:
@@ -126,6 +151,14 @@ def fly_trajectory(config: FlightConfig) -> Trajectory:
 
     with closing(Flight(config, Sampling(), simulator=link)) as flight:
         outcome = flight.fly()
-    sample()
+    if not scored:
+        sample()
+        rows = np.array(samples)
+        goal_w = np.broadcast_to(np.array([*link.target_w], float), (len(rows), 3))
+        return Trajectory(rows[:, 0], rows[:, 1:4], goal_w, outcome.completed, outcome.success)
     rows = np.array(samples)
-    return Trajectory(rows[:, 0], rows[:, 1:], outcome.completed, outcome.success)
+    rows = rows[min(int(rows[:, 7].searchsorted(scored.rows.start)), len(rows) - 1) :]
+    position_w, goal_w = rows[:, 1:4], rows[:, 4:7]
+    completed = not outcome.failure and bool(rows[-1, 7] >= scored.rows.stop)
+    is_near = bool(np.linalg.norm(position_w - goal_w, axis=1).max() <= SUCCESS_RADIUS_M)
+    return Trajectory(rows[:, 0] - rows[0, 0], position_w, goal_w, completed, completed and is_near)

@@ -12,6 +12,7 @@ from flightrt.errors import InputError
 from flightrt.evaluation.baseline_actor import baseline_config
 from flightrt.evaluation.baselines import BASELINES, RATE_HZ
 from flightrt.evaluation.episodes import solo_config
+from flightrt.evaluation.geometric import GEOMETRIC, Geometric
 from flightrt.flight.config import FlightConfig
 from flightrt.policies.contract import Contract
 from flightrt.policies.contract_files import find_contract
@@ -21,7 +22,7 @@ from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import Scenario
 from flightrt.vehicle.airframe import Airframe, find_airframe
 
-CLASSICAL = (PID, *BASELINES)
+CLASSICAL = (PID, *BASELINES, GEOMETRIC)
 MAX_CANDIDATES = 100
 
 
@@ -41,6 +42,8 @@ class Candidate:
             config = solo_config(_actor(self.model, self.contract))
         elif self.label == PID:
             config = FlightConfig(None, airframe, rules=Rules(fallback=False))
+        elif self.label == GEOMETRIC:
+            config = baseline_config(Geometric().scaled_to(airframe), airframe)
         else:
             config = baseline_config(BASELINES[self.label], airframe)
         return replace(config, airframe=airframe, scenario=scenario)

@@ -15,6 +15,8 @@ class Condition:
     wind: Wind
     degraded: bool
     realistic: bool = field(default=False, kw_only=True)
+    trajectory: str | None = field(default=None, kw_only=True)
+    """None for a hover."""
 
     @property
     def scenario(self) -> Scenario:
@@ -23,7 +25,12 @@ class Condition:
     @property
     def name(self) -> str:
         air = "still air" if self.wind is Wind.NONE else "half wind" if self.realistic else "wind"
-        return air + ", degraded" * self.degraded + ", realistic" * self.realistic
+        along = f", along {self.trajectory}" if self.trajectory else ""
+        return air + ", degraded" * self.degraded + ", realistic" * self.realistic + along
+
+    @property
+    def title(self) -> str:
+        return self.name[0].upper() + self.name[1:]
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,9 @@ class Figures(Condition):
     success: float
     completion: float
     rmse_m: float | None
+    mean_error_m: float | None
+    mean_level_error_m: float | None
+    max_error_m: float | None
     rms_tilt_deg: float | None
     max_tilt_deg: float | None
     smoothness_per_s: float | None
@@ -118,3 +128,5 @@ class Evaluation:
     recipe_tests: list[Comparison]
     """Paired by training seed."""
     sweeps: list[Sweep]
+    speed: float | None = None
+    """The factor on the pace of its trajectories. None for a hover."""

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from flightrt.cluster import Cluster
-from flightrt.evaluation.episodes import Episode, fly_episodes
+from flightrt.evaluation.courses import Course
+from flightrt.evaluation.episodes import Episode, fly_course, fly_episodes
 from flightrt.evaluation.pilots import Candidate
 from flightrt.evaluation.statistics import Moments
 from flightrt.sim_bridge.scenario import MAX_HEIGHT_M, MAX_OFFSET_M, TARGET_W, Scenario
@@ -29,6 +30,7 @@ class Trial:
     airframe: Airframe
     scenario: Scenario
     seeds: range
+    course: Course | None = None
 
 
 class Totals:
@@ -75,4 +77,5 @@ def _batches(trials: Sequence[Trial], size: int) -> Iterator[tuple[int, Trial]]:
 
 def _fly_batch(batch: tuple[int, Trial]) -> list[Episode]:
     _, trial = batch
-    return list(fly_episodes(trial.candidate.plan(trial.airframe, trial.scenario), trial.seeds))
+    config = trial.candidate.plan(trial.airframe, trial.scenario)
+    return list(fly_course(config, trial.course, trial.seeds) if trial.course else fly_episodes(config, trial.seeds))

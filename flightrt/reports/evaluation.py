@@ -13,7 +13,6 @@ from flightrt.policies.provenance import Point
 from flightrt.reports import evaluation_tables as tables
 from flightrt.reports import page, plots
 from flightrt.runtime.score import SUCCESS_RADIUS_M
-from flightrt.sim_bridge.scenario import TARGET_W
 
 _MAX_OPEN_ROWS = 15
 _AXES = {"delay_ms": "Added delay (ms)", "mass_factor": "Mass, over what the controller is told"}
@@ -23,24 +22,29 @@ _RECONSTRUCTION = (
 )
 
 
-def evaluation_page(evaluation: Evaluation, main: Condition, trajectories: Mapping[str, Trajectory]) -> page.Html:
-    """`trajectories` are of the first episode in the condition `main`."""
+def evaluation_page(
+    evaluation: Evaluation, main: Condition, trajectories: Mapping[Condition, Mapping[str, Trajectory]]
+) -> page.Html:
+    """`trajectories` are of the first episode in some conditions."""
     names = tables.short_names(evaluation)
     # One colour in every plot, which a training config's repeats share.
     groups = {one.policy: ("recipe", one.recipe) if one.recipe else ("", one.policy) for one in evaluation.policies}
     order = list(dict.fromkeys(groups.values()))
     tones = {policy: order.index(group) for policy, group in groups.items()}
+    episodes = [part for drawn in trajectories.items() for part in _trajectories(evaluation, *drawn, names, tones)]
     return page.page(
-        f"Hover on {evaluation.airframe}",
-        _verdict(evaluation, main, names),
+        f"{'Tracking' if main.trajectory else 'Hover'} on {evaluation.airframe}",
+        *(_verdict(evaluation, one, names) for one in (evaluation.conditions if main.trajectory else [main])),
         page.facts(tables.circumstances(evaluation)),
         page.section("Recipes", *_tables(tables.recipes(evaluation) + tables.recipe_tests(evaluation))),
         page.section("Results", *_tables(tables.results(evaluation))),
         page.section("Paired tests", *_tables(tables.episode_tests(evaluation))),
-        page.section("One episode", *_trajectories(evaluation, main, trajectories, names, tones)),
+        page.section("One episode", *episodes),
         page.section("Where each breaks", *_tables(tables.sweeps(evaluation)), *_sweeps(evaluation, names, tones)),
         page.section("Learning curves", *_learning(evaluation, names, tones)),
-        page.section("Method", page.bullets([*tables.notes(evaluation), _RECONSTRUCTION])),
+        page.section(
+            "Method", page.bullets([*tables.notes(evaluation), *([] if main.trajectory else [_RECONSTRUCTION])])
+        ),
         page.section("Files", page.facts((name, label) for label, name in names.items() if name != label))
         if any(name != label for label, name in names.items())
         else page.Html(),
@@ -54,7 +58,7 @@ def _verdict(evaluation: Evaluation, main: Condition, names: Mapping[str, str]) 
     error = "" if best.rmse_m is None else f", with {best.rmse_m:.4f} m RMSE"
     held = f"{round(best.success * best.episodes):,} of {best.episodes:,}"
     tone = "good" if best.success >= HOLDING_SUCCESS else "doubtful" if best.success else "bad"
-    return page.verdict(f"{main.name.capitalize()}: {who} succeeded in {held} episodes{error}.", tone)
+    return page.verdict(f"{main.title}: {who} succeeded in {held} episodes{error}.", tone)
 
 
 def _tables(parts: Iterable[page.Table]) -> list[page.Html]:
@@ -81,27 +85,32 @@ def _trajectories(
 ) -> list[page.Html]:
     # Apart, since one that wanders would shrink the others to a dot.
     tracks: dict[str, list[plots.Track]] = {"succeeded": [], "failed": []}
-    errors, target_w = [], np.array([*TARGET_W])
+    errors = []
     for policy, one in flown.items():
         label = names[policy] + ("" if one.completed else f" (lost at {one.time_s[-1]:.1f} s)")
         track = plots.Track(label, one.time_s, one.position_w, tone=tones[policy])
         tracks["succeeded" if one.success else "failed"].append(track)
-        error_m = np.linalg.norm(one.position_w - target_w, axis=1)
+        error_m = np.linalg.norm(one.position_w - one.goal_w, axis=1)
         errors.append(plots.Series(label, np.maximum(error_m, 1e-4), one.time_s, tone=tones[policy]))
-    marks = {"start": next(iter(flown.values())).position_w[0], "target": target_w}
+    longest = max(flown.values(), key=lambda one: len(one.time_s))
+    if main.trajectory:
+        asked = [plots.Track("asked for", longest.time_s, longest.goal_w, "faint", "ink")]
+        marks, caption = {"start": longest.goal_w[0]}, "Distance from the path in the same episode, while it is scored."
+    else:
+        asked, marks = [], {"start": longest.position_w[0], "target": longest.goal_w[0]}
+        caption = "Distance from the target in the same episode, down to 0.1 mm. The last 10 s are scored."
     limits = {f"success, {SUCCESS_RADIUS_M:g} m": SUCCESS_RADIUS_M}
     distance = plots.lines("Distance", errors, "Time (s)", "Distance (m)", limits=limits, log_y=True, height=280)
     return [
         *(
             page.figure(
-                plots.path("Paths", some, marks), f"Those that {fate} on seed {evaluation.first_seed} ({main.name})."
+                plots.path("Paths", [*asked, *some], marks),
+                f"Those that {fate} on seed {evaluation.first_seed} ({main.name}).",
             )
             for fate, some in tracks.items()
             if some
         ),
-        page.figure(
-            distance, "Distance from the target in the same episode, down to 0.1 mm. The last 10 s are scored."
-        ),
+        page.figure(distance, caption),
     ]
 
 

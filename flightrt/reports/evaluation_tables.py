@@ -5,13 +5,16 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import PurePath
 
+from flightrt.evaluation.courses import EIGHT_UNSCORED_S
 from flightrt.evaluation.results import Comparison, Condition, Evaluation, Figures, Sweep
 from flightrt.evaluation.statistics import ALPHA
 from flightrt.evaluation.sweeps import HOLDING_SUCCESS
 from flightrt.evaluation.trials import LOST_M, MAX_PAIRS
 from flightrt.reports.page import Table
+from flightrt.sim_bridge.scenario import Scenario
 
 _FIGURES = ("Success (%)", "Completion (%)", "RMSE (m)", "Tilt (deg)", "Smoothness (/s)")
+_PATH_FIGURES = ("Success (%)", "Completion (%)", "Level (mm)", "RMSE (mm)", "Worst (mm)")
 _TESTS = ("Pairs", "Lost", "Median (m)", "Effect", "Holm p", "Lower error")
 _SMALLEST_P = 1e-6
 
@@ -43,13 +46,18 @@ def circumstances(evaluation: Evaluation) -> list[tuple[str, str]]:
             "Episodes",
             f"{evaluation.episodes:,} for each row, on seeds {first:,} to {first + evaluation.episodes - 1:,}",
         ),
+        *(
+            [("Speed", f"{evaluation.speed:g} times each trajectory's own")]
+            if evaluation.speed not in (None, 1)
+            else []
+        ),
     ]
 
 
 def results(evaluation: Evaluation) -> list[Table]:
     names = short_names(evaluation)
     return [
-        Table(("Policy", *_FIGURES), [(names[row.policy], *_figures(row)) for row in rows], title)
+        Table(("Policy", *_headings(rows[0])), [(names[row.policy], *_figures(row)) for row in rows], title)
         for title, rows in _by_condition(evaluation.results)
     ]
 
@@ -57,7 +65,7 @@ def results(evaluation: Evaluation) -> list[Table]:
 def recipes(evaluation: Evaluation) -> list[Table]:
     return [
         Table(
-            ("Recipe", "Seeds", *_FIGURES),
+            ("Recipe", "Seeds", *_headings(rows[0])),
             [(row.recipe, str(len(row.training_seeds)), *_figures(row)) for row in rows],
             f"{title}: recipes, across training seeds",
         )
@@ -92,7 +100,16 @@ def notes(evaluation: Evaluation) -> list[str]:
     lines = [
         "Figures are means ± standard errors. RMSE, RMS tilt and smoothness (the rotor command's total variation) are "
         "over the last 10 s of completed episodes."
+        if evaluation.speed is None
+        else "Figures are means ± standard errors, and errors are those of completed episodes. They are from the "
+        f"path as it was given, over all of it but the first {EIGHT_UNSCORED_S:g} s of a named figure-eight. Level is "
+        "the mean distance without height, and RMSE and the worst error include height."
     ]
+    if any(one.trajectory and one.scenario == Scenario() for one in evaluation.conditions):
+        lines.append(
+            "In still air, seeds change little but a random curve, so on any other path the episodes are nearly one "
+            "flight. --realistic draws a vehicle and a wind for each."
+        )
     if flawless := next((row for row in evaluation.results if row.success == 1), None):
         lines.append(
             f"No failure in {flawless.episodes:,} shows a success rate of at least "
@@ -115,8 +132,12 @@ def notes(evaluation: Evaluation) -> list[str]:
 def _by_condition[Item: Condition](items: Iterable[Item]) -> Iterable[tuple[str, list[Item]]]:
     groups: dict[str, list[Item]] = {}
     for item in items:
-        groups.setdefault(item.name.capitalize(), []).append(item)
+        groups.setdefault(item.title, []).append(item)
     return groups.items()
+
+
+def _headings(condition: Condition) -> tuple[str, ...]:
+    return _PATH_FIGURES if condition.trajectory else _FIGURES
 
 
 def _figures(row: Figures) -> list[str]:
@@ -128,6 +149,9 @@ def _figures(row: Figures) -> list[str]:
             mean = min(max(mean, 0.001), 0.999)
         return f"{mean * factor:.{decimals}f}" + ("" if error is None else f" ± {error * factor:.{decimals}f}")
 
+    if row.trajectory:
+        errors = [spell(name, 1, 1000) for name in ("mean_level_error_m", "rmse_m", "max_error_m")]
+        return [spell("success", 1, 100), spell("completion", 1, 100), *errors]
     shares = [spell(name, 1, 100) for name in ("success", "completion")]
     return [*shares, spell("rmse_m", 4), spell("rms_tilt_deg", 1), spell("smoothness_per_s", 2)]
 

@@ -48,6 +48,9 @@ class Score:
     """As `rmse_m`, over only the steps that the actor commanded."""
     setpoint_rmse_m: float | None = None
     """From the set-point, which eases its way to the target, over the `LAST_PART` of what was flown."""
+    mean_error_m: float | None = None
+    mean_level_error_m: float | None = None
+    """These two are over the same steps as `rmse_m`. The second leaves out height."""
 
 
 @dataclass
@@ -63,6 +66,8 @@ class _Section:
     actor_steps: Scalar = 0.0
     actor_squared_error_m2: Scalar = 0.0
     squared_setpoint_error_m2: Scalar = 0.0
+    error_m: Scalar = 0.0
+    level_error_m: Scalar = 0.0
 
 
 @dataclass
@@ -81,8 +86,11 @@ class _Totals:
 
 def _tally(totals: _Totals, rotors: _Rotors, status: Status, setpoint: Setpoint, pose: Pose) -> None:
     section = totals.section
-    error_m, tilt_rad = (pose.position_w - totals.target_w).norm(), tilt(pose.attitude.thrust_axis())
+    error_w = pose.position_w - totals.target_w
+    error_m, tilt_rad = error_w.norm(), tilt(pose.attitude.thrust_axis())
     section.steps += 1
+    section.error_m += error_m
+    section.level_error_m += error_w.horizontal().norm()
     section.squared_error_m2 += error_m * error_m
     section.max_error_m = maximum(section.max_error_m, error_m)
     section.squared_tilt_rad2 += tilt_rad * tilt_rad
@@ -202,12 +210,14 @@ class Scorer:
         self._closed, self._closed_steps = self._closed + 1, self.steps
         self.section_end = self._ends[self._closed]
 
-    def score(self) -> Score:
+    def score(self, span_steps: int | None = None) -> Score:
+        """With `span_steps`, that many were planned since `restart`, and all of them stand for the second half."""
+        planned_steps = max(span_steps or self._planned_steps, self.steps)
         self._sections[self._closed] = self._open
         sections = self._sections[: self._closed + 1]
         whole: Any = _Section(*sections.T)
         flown = np.cumsum(whole.steps)
-        is_late, is_last = flown > flown[-1] // 2, flown > flown[-1] * (1 - LAST_PART)
+        is_late, is_last = flown > (0 if span_steps else flown[-1] // 2), flown > flown[-1] * (1 - LAST_PART)
         if not (is_late.any() and np.isfinite(whole.squared_error_m2).all()):
             return Score()
         late: Any = _Section(*sections[is_late].T)
@@ -220,10 +230,12 @@ class Scorer:
             smoothness_per_s=float(late.variation.sum() / (self._count * steps * self._step_s))
             if self._step_s
             else None,
-            within_wide=float(whole.steps_within_wide.sum() / max(self._planned_steps, self.steps)),
-            within_tight=float(whole.steps_within_tight.sum() / max(self._planned_steps, self.steps)),
+            within_wide=float(whole.steps_within_wide.sum() / planned_steps),
+            within_tight=float(whole.steps_within_tight.sum() / planned_steps),
             whole_rmse_m=math.sqrt(whole.squared_error_m2.sum() / whole.steps.sum()),
             whole_max_error_m=float(whole.max_error_m.max()),
             actor_rmse_m=math.sqrt(late.actor_squared_error_m2.sum() / actor_steps) if actor_steps else None,
             setpoint_rmse_m=math.sqrt(whole.squared_setpoint_error_m2[is_last].sum() / whole.steps[is_last].sum()),
+            mean_error_m=float(late.error_m.sum() / steps),
+            mean_level_error_m=float(late.level_error_m.sum() / steps),
         )

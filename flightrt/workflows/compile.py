@@ -45,7 +45,9 @@ class CompiledPath:
 
     @staticmethod
     def of(path: PlannedPath | None) -> CompiledPath | None:
-        return path and CompiledPath(path.name, path.duration_s, path.table.nbytes, path.positions_w[0].tolist())
+        if path is None:
+            return None
+        return CompiledPath(path.name, path.duration_s, path.table.nbytes, path.positions_w[0].tolist())
 
 
 @dataclass(frozen=True)

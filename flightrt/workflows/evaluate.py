@@ -1,13 +1,14 @@
 """`flightrt evaluate`: any mix of policies on shared seeds, with the statistics to tell them apart."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 
 from flightrt.cluster import Cluster
 from flightrt.errors import InputError
 from flightrt.evaluation import comparisons
+from flightrt.evaluation.courses import Course
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, Trajectory, fly_trajectory
 from flightrt.evaluation.pilots import Candidate, find_repeats
 from flightrt.evaluation.results import CandidateRow, Condition, Evaluation
@@ -22,10 +23,27 @@ SWEEP_EPISODES = 20
 MAX_TRAJECTORIES = 8
 
 
-def choose_conditions(wind: str | None, degraded: bool, realistic: bool) -> Sequence[Condition]:
+def choose_conditions(
+    wind: str | None, degraded: bool, realistic: bool, trajectories: Sequence[str] = ()
+) -> Sequence[Condition]:
+    """Unless told otherwise, a hover is flown in all of `PROTOCOL`, and each trajectory in still air."""
     if wind is None and not degraded and not realistic:
-        return PROTOCOL
-    return [Condition(choose_scenario(wind or Wind.COMPOSITE, degraded, realistic).wind, degraded, realistic=realistic)]
+        chosen = PROTOCOL[0]
+        if not trajectories:
+            return PROTOCOL
+    else:
+        blowing = choose_scenario(wind or Wind.COMPOSITE, degraded, realistic).wind
+        chosen = Condition(blowing, degraded, realistic=realistic)
+    return [replace(chosen, trajectory=name) for name in trajectories] or [chosen]
+
+
+def load_courses(names: Sequence[str], airframe: Airframe, speed: float | None, seeds: range) -> dict[str, Course]:
+    if speed is not None and not names:
+        raise InputError("--speed belongs to a trajectory", "Add --trajectory, or leave it out")
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise InputError(f"{name} is named twice", "Name each trajectory once")
+    return {name: Course.load(name, airframe, 1.0 if speed is None else speed, seeds) for name in names}
 
 
 def choose_seeds(first: int, episodes: int, option: str = "--episodes") -> range:
@@ -51,6 +69,11 @@ class EvaluationRequest:
     conditions: Sequence[Condition]
     seeds: range
     sweep_seeds: range = range(0)
+    courses: Mapping[str, Course] = field(default_factory=dict)
+    """By the names that the conditions give."""
+
+    def course(self, condition: Condition) -> Course | None:
+        return None if condition.trajectory is None else self.courses[condition.trajectory]
 
     @cached_property
     def configs(self) -> comparisons.Repeats:
@@ -84,9 +107,15 @@ def run_evaluation(
     candidates, seeds, sweep_seeds = request.candidates, request.seeds, request.sweep_seeds
     axes = sweep_axes(airframe) if sweep_seeds else []
     swept = [(candidate, axis) for candidate in request.representatives for axis in axes]
-    trials = [Trial(candidate, airframe, one.scenario, seeds) for candidate in candidates for one in conditions]
+    trials = [
+        Trial(candidate, airframe, one.scenario, seeds, request.course(one))
+        for candidate in candidates
+        for one in conditions
+    ]
     for candidate, axis in swept:
-        trials += [Trial(candidate, airframe, scenario, sweep_seeds) for scenario in axis.scenarios(main)]
+        trials += [
+            Trial(candidate, airframe, scenario, sweep_seeds, request.course(main)) for scenario in axis.scenarios(main)
+        ]
     totals = iter(fly_trials(trials, cluster, progress))
     by_candidate = {candidate.label: list(islice(totals, len(conditions))) for candidate in candidates}
     flown = [(one, {label: row[index] for label, row in by_candidate.items()}) for index, one in enumerate(conditions)]
@@ -103,11 +132,15 @@ def run_evaluation(
         recipes=[row for one in flown for row in comparisons.config_rows(*one, configs)],
         recipe_tests=[test for one in flown for test in comparisons.config_tests(*one, configs)],
         sweeps=[axis.sweep(candidate.label, main, list(islice(totals, len(axis.values)))) for candidate, axis in swept],
+        speed=next((course.speed for course in request.courses.values()), None),
     )
 
 
-def fly_trajectories(request: EvaluationRequest) -> dict[str, Trajectory]:
-    """The first episode in the main condition."""
-    scenario = replace(request.main_condition.scenario, seed=request.seeds.start)
-    drawn = request.representatives[:MAX_TRAJECTORIES]
-    return {candidate.label: fly_trajectory(candidate.plan(request.airframe, scenario)) for candidate in drawn}
+def fly_trajectories(request: EvaluationRequest) -> dict[Condition, dict[str, Trajectory]]:
+    """The first episode, along each trajectory or else in the main condition."""
+    seed, drawn, flown = request.seeds.start, request.representatives[:MAX_TRAJECTORIES], {}
+    for condition in request.conditions[:MAX_TRAJECTORIES] if request.courses else [request.main_condition]:
+        scenario, course = replace(condition.scenario, seed=seed), request.course(condition)
+        scored = course.on(seed) if course else None
+        flown[condition] = {one.label: fly_trajectory(one.plan(request.airframe, scenario), scored) for one in drawn}
+    return flown

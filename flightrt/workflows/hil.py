@@ -63,7 +63,7 @@ def firmware_for(
     contract.check_airframe(airframe)
     if path:
         other_bytes = estimated_sizes(graph, board, True, True)[0] + _REQUEST_LOOP_BYTES
-        require_room(path, board.name, board.flash_bytes, other_bytes)
+        require_room(path, board.name, board.flash_bytes or 0, other_bytes)
     return graph, build_firmware(policy.model, graph, LawShape(contract, airframe.rotor_count), board, path=path)
 
 
