@@ -7,10 +7,12 @@ import time
 import psutil
 import pytest
 
-from flightrt.evaluation.episodes import evaluate, fly_lockstep
+from flightrt.evaluation.courses import Course
+from flightrt.evaluation.episodes import evaluate, fly_course, fly_lockstep
 from flightrt.evaluation.pilots import load_pilots
 from flightrt.sim_bridge.mismatch import DEGRADED, ModelMismatch
 from flightrt.sim_bridge.scenario import EPISODE_S, Scenario, Wind
+from flightrt.trajectories.curves import DURATION_S
 from flightrt.vehicle.airframe import find_airframe
 
 
@@ -56,3 +58,13 @@ def test_the_whole_command_is_quick_and_its_memory_flat(record):
         )
         assert command.wait() == 0
     assert 2 * episodes * EPISODE_S / used_s >= 100 and peaks_mb[-1] < peaks_mb[-2] + 3
+
+
+@pytest.mark.parametrize("curve", ["eight", "zigzag"])
+def test_pace_along_a_trajectory(curve, record):
+    """A random curve is planned anew for each episode. Only the 18 s of the curve count as simulated."""
+    (candidate,), airframe = load_pilots(["geometric"], None), find_airframe("crazyflie")
+    config, course = candidate.plan(airframe, Scenario(realistic=True)), Course.load(curve, airframe, 1.0, range(0))
+    chained = pace(lambda: list(fly_course(config, course, range(10))), 10) * DURATION_S / EPISODE_S
+    record("Simulated seconds a second along a trajectory, on one core", {"curve": curve, "chained": chained})
+    assert chained >= 100

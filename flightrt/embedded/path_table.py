@@ -11,6 +11,7 @@ from flightrt.compiler.c.text import indent, string
 from flightrt.control.follower import KNOT_S, WINDOW, Knot
 from flightrt.control.path_plan import PlannedPath
 from flightrt.errors import InputError
+from flightrt.tracing.records import slots, struct_type
 from flightrt.trajectories.trajectory import MAX_REACH_M
 
 MAX_TABLE_BYTES = 8_000_000
@@ -31,6 +32,7 @@ def path_values(path: PlannedPath) -> dict[str, object]:
         "last_row": len(path.table) - WINDOW,
         "knot_ms": f"{1000 * KNOT_S:g}",
         "knots": "\n".join(indent(row % tuple(literals(knot)) for knot in path.table)),
+        "copies": "\n".join(indent(indent(_copy(slot.path) for slot in slots(struct_type(Knot()), "")))),
         "follower": "\n".join(indent(line.removeprefix(".") for line in initializers("", path.follower))),
         "reach_m": literal(MAX_REACH_M),
     }
@@ -40,6 +42,12 @@ def _braces(record: Any) -> str:
     """An initialiser for `record`, with a %s for each scalar."""
     parts = [getattr(record, field.name) for field in fields(record)] if is_dataclass(record) else record
     return "{" + ", ".join(map(_braces, parts)) + "}" if isinstance(parts, list) else "%s"
+
+
+def _copy(member: str) -> str:
+    """Of one scalar, such as .jerk_w.x, from the table to the window."""
+    moved = f" + {member.replace('.position_w', 'origin_w')}" * member.startswith(".position_w.")
+    return f"knot->{member[1:]} = first[i]{member}{moved};"
 
 
 def _vector(values: Iterable[float]) -> str:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured
 
-from flightrt.control.follower import KNOT_S, Knot
+from flightrt.control.follower import KNOT_S
+from flightrt.control.path_knots import goals_w, knots_of
 from flightrt.control.path_limits import LinkLimits, lengths
 from flightrt.control.path_plan import PlannedPath, check_speed, plan_path
 from flightrt.control.route_config import RouteConfig
@@ -14,7 +14,6 @@ from flightrt.errors import InputError
 from flightrt.flight.config import FlightConfig
 from flightrt.sim_bridge.scenario import TARGET_W
 from flightrt.sim_bridge.sim_link import bounds_around
-from flightrt.tracing.records import struct_type
 from flightrt.trajectories import curves
 from flightrt.trajectories.trajectory import Trajectory
 from flightrt.vehicle.airframe import Airframe
@@ -32,6 +31,13 @@ class ScoredPath:
     route: RouteConfig
     rows: range
     """Of its table."""
+
+    @property
+    def most_cut_m(self) -> float:
+        """How far the set-point itself goes from the path as it was given, while that is scored."""
+        assert self.route.path
+        cuts_w = goals_w(self.route.path) - self.route.path.positions_w
+        return float(lengths(cuts_w[self.rows.start : self.rows.stop].T).max())
 
     def flown_by(self, config: FlightConfig) -> FlightConfig:
         return replace(config, route=self.route, duration_s=round(self.route.finishing_s(TARGET_W) + _SPARE_S))
@@ -53,7 +59,7 @@ class Course:
         if name not in curves.CURVES:
             return Course(name, airframe, speed, _file_path(read_path_file(name), airframe, speed))
         course = Course(name, airframe, speed, None)
-        if np.array_equal(*(curves.named_curve(name, seed)[1] for seed in (0, 1))):
+        if np.array_equal(curves.named_curve(name, 0)[1], curves.named_curve(name, 1)[1]):
             return replace(course, fixed=course.on(0))
         for seed in seeds:
             try:
@@ -77,9 +83,7 @@ class Course:
 def _file_path(given: Trajectory, airframe: Airframe, speed: float) -> ScoredPath:
     """As `flightrt run` flies it, and scored until both its time is up and its goal has come to rest."""
     path = plan_path(given, airframe, LinkLimits(), speed, waits=True)
-    knots = _knots(path)[:, 0]
-    goals_w = path.positions_w + structured_to_unstructured(knots["cut_w"])
-    moving = np.flatnonzero(lengths(np.diff(goals_w, axis=0).T) > _AT_REST_M_S * KNOT_S)
+    moving = np.flatnonzero(lengths(np.diff(goals_w(path), axis=0).T) > _AT_REST_M_S * KNOT_S)
     given_s = 0.0 if given.times_s is None else float(given.times_s[-1]) / speed
     return _scored(path, 0.0, max(given_s, (int(moving.max(initial=0)) + 1) * KNOT_S))
 
@@ -91,12 +95,8 @@ def _scored(path: PlannedPath, start_s: float, end_s: float) -> ScoredPath:
     return ScoredPath(route, range(hovering + round(start_s / KNOT_S), hovering + round(end_s / KNOT_S)))
 
 
-def _knots(path: PlannedPath) -> np.ndarray:
-    return path.table.view(np.dtype(struct_type(Knot())))
-
-
 def _after_hover(path: PlannedPath, rows: int) -> PlannedPath:
-    knots = _knots(path)
+    knots = knots_of(path)
     hover = np.zeros((rows, 1), knots.dtype)
     for name in ("position_w", "cut_w", "heading_rad"):
         hover[name] = knots[name][0]

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flightrt.control.faults import Fault
+from flightrt.control.follower import KNOT_S
 from flightrt.control.supervisor import Rules
 from flightrt.control.timing import MILLISECOND, Timing
 from flightrt.errors import InputError
@@ -134,12 +135,13 @@ class Trajectory:
 def fly_trajectory(config: FlightConfig, scored: ScoredPath | None = None) -> Trajectory:
     """Along `scored`, it holds only the part that is scored, and its time counts from there."""
     config = scored.flown_by(config) if scored else config
-    link, samples = config.simulator(), []
+    link = config.simulator()
+    samples: list[list[Any]] = []
     data = link.plant.body.data
 
     def sample() -> None:
         law = flight.law
-        row = law.follower.row if law.follower else 0
+        row = law.follower.row + law.follower.fraction if law.follower else 0.0
         samples.append([data.time, *data.qpos[:3], *Vec3.of(law.memory.setpoint.goal_w), row])
         if scored and row >= scored.rows.stop:
             flight.loop.stop()
@@ -161,4 +163,5 @@ def fly_trajectory(config: FlightConfig, scored: ScoredPath | None = None) -> Tr
     position_w, goal_w = rows[:, 1:4], rows[:, 4:7]
     completed = not outcome.failure and bool(rows[-1, 7] >= scored.rows.stop)
     is_near = bool(np.linalg.norm(position_w - goal_w, axis=1).max() <= SUCCESS_RADIUS_M)
-    return Trajectory(rows[:, 0] - rows[0, 0], position_w, goal_w, completed, completed and is_near)
+    began_s = rows[0, 0] - max(rows[0, 7] - scored.rows.start, 0.0) * KNOT_S
+    return Trajectory(rows[:, 0] - began_s, position_w, goal_w, completed, completed and is_near)

@@ -27,17 +27,17 @@ class Geometric:
 
     BALANCED: ClassVar[bool] = True
     FEEDS_FORWARD: ClassVar[bool] = True
-    position_per_s2: Scalar = 20.0
-    velocity_per_s: Scalar = 7.0
-    height_per_s2: Scalar = 20.0
-    climb_per_s: Scalar = 8.0
-    attitude_per_s2: Scalar = 220.0
-    rate_per_s: Scalar = 32.0
-    disturbance_share: Scalar = 1.0
-    lead_share: Scalar = 1.0
+    position_per_s2: Scalar = 33.4
+    velocity_per_s: Scalar = 14.1
+    height_per_s2: Scalar = 43.6
+    climb_per_s: Scalar = 16.4
+    attitude_per_s2: Scalar = 337.0
+    rate_per_s: Scalar = 48.6
+    disturbance_share: Scalar = 1.03
+    lead_share: Scalar = 1.4
     """Of the rotors' lag, by which the thrust is asked for early."""
 
-    def scaled_to(self, airframe: Airframe, powers: tuple[float, ...] = (1.0, 0.5, 1.3, 0.5)) -> Geometric:
+    def scaled_to(self, airframe: Airframe, powers: tuple[float, ...] = (1.45, 0.389, 0.943, 0.311)) -> Geometric:
         """Slower rotors lower the gains on position, velocity, attitude and rate, each by one of `powers`."""
         pace = _QUICK_LAG_S / max(airframe.rotors.lag_s + airframe.rate_loop.delay_s, _QUICK_LAG_S)
         position, velocity, attitude, rate = (pace**power for power in powers)

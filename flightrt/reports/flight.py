@@ -45,6 +45,7 @@ def flight_page(log: FlightLog, analysis: FlightAnalysis) -> Html:
 
 def _plots(plots: FlightPlots) -> list[Html]:
     over_time = [
+        page.section("Tracking", *plots.tracking()),
         page.section("Error and attitude", plots.error(), plots.attitude(), plots.envelope(), plots.disturbance()),
         page.section("Commands", *plots.commands()),
         page.section("Timing", *plots.latency(), plots.ages()),

@@ -18,7 +18,7 @@ from flightrt.runtime.logs.tick_format import command_fields
 FIELDS = (
     *analysis.FIELDS,
     *(field for who in ("actor", "pid", "command") for field in command_fields(who)),
-    *("verdict", "disturbance_w", "position_age_s", "attitude_age_s"),
+    *("verdict", "disturbance_w", "position_age_s", "attitude_age_s", "setpoint_heading"),
 )
 _WHOLE_TAKEOVERS, _WHOLE_TICKS = 5, 250
 _HOW_TO_ZOOM = (
@@ -69,11 +69,37 @@ class FlightPlots:
         pid_style: Literal["line", "bold"] = "line" if by_pid.mean() > 0.5 else "bold"
         tracks = [Track("actor", time_s, actor.T, tone=0), Track("PID", time_s, pid.T, pid_style, 1)]
         marks = {"start": position_w[:, 0], "end": position_w[:, -1]}
-        if np.ptp(goal_w, axis=1).any():
+        if self._log.facts.trajectory:
+            tracks.insert(0, Track("asked for", time_s, goal_w.T, "line", "ink"))
+        elif np.ptp(goal_w, axis=1).any():
             tracks.append(Track("goal", time_s, goal_w.T, "faint", "ink"))
         else:
             marks["goal"] = goal_w[:, 0]
         return page.figure(path("The path flown", tracks, marks), "Each view is to scale.")
+
+    def tracking(self) -> list[Html]:
+        """Nothing, unless it flew a trajectory."""
+        if not self._log.facts.trajectory:
+            return []
+        ticks = self._ticks
+        distances = [
+            Series("the vehicle's", np.linalg.norm(error_w(ticks), axis=1), tone=0),
+            Series(
+                "the set-point's", np.linalg.norm(ticks["setpoint_w"] - ticks["goal_w"], axis=1), style="faint", tone=3
+            ),
+        ]
+        caption = (
+            "From where the path, as it was given, is at that time. The set-point leaves it to round a corner, and to "
+            "ease a start or a stop. On the way to the path's start, both are from the set-point."
+        )
+        asked_w, _, _, asked_z = ticks["setpoint_heading"].T
+        w, _, _, z = ticks["attitude"].T
+        off_rad = 2 * (np.arctan2(z, w) - np.arctan2(asked_z, asked_w))
+        heading = [Series("heading", np.degrees((off_rad + np.pi) % (2 * np.pi) - np.pi))]
+        return [
+            self._plot("distance from the path, m", distances, caption),
+            self._plot("heading less the set-point's, deg", heading, height=185),
+        ]
 
     def error(self) -> Html:
         series = _named(dict(zip("xyz", error_w(self._ticks).T, strict=True)))

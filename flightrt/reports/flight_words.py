@@ -64,6 +64,9 @@ def figures(log: FlightLog, analysis: FlightAnalysis) -> Iterator[Row]:
     if (log.facts.goto or log.facts.figure or log.facts.trajectory) and analysis.whole_rmse_m is not None:
         whose = ", the PID's included" * bool(log.facts.policy_sha256 and analysis.fallback_ticks)
         yield "Tracking", f"{analysis.whole_rmse_m:.4f} m RMSE from the moving goal, over all these ticks{whose}"
+        if log.facts.trajectory:
+            worst = f"{analysis.whole_max_error_m:.3f} m at worst, at {analysis.whole_max_error_at_s:,.2f} s"
+            yield "", f"{analysis.whole_mean_error_m:.4f} m on average, and {worst}"
     if log.facts.policy_sha256 and analysis.ticks:
         stalls = analysis.takeovers.get(Fault.HOST_STALL.name.lower())
         shares = f"actor {analysis.ticks - analysis.fallback_ticks:,} ticks, PID {analysis.fallback_ticks:,}"

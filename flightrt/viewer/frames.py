@@ -1,4 +1,7 @@
-"""Frames of a flight, drawn off screen: all of it from one place, and the vehicle from close by."""
+"""Frames of a flight, drawn off screen: all of it from one place, and the vehicle from close by.
+
+Along a trajectory so wide that the vehicle would be a dot, the first camera goes with it.
+"""
 
 import math
 import os
@@ -10,21 +13,31 @@ from flightrt.vehicle.airframe import Airframe
 from flightrt.viewer.scene import AZIMUTH_DEG, ELEVATION_DEG, FIELD_DEG, MAX_GEOMS, Scene, aim
 
 _MARGIN = 1.15
-_CLOSE_UP_RADII = 5.0
+_CLOSE_UP_RADII, _FOLLOWING_RADII, _FARTHEST_RADII = 5.0, 70.0, 140.0
 
 
 def paint(
-    pipe: int, airframe: Airframe, shots: np.ndarray, shown: np.ndarray, floor_m: float, size: tuple[int, int]
+    pipe: int,
+    airframe: Airframe,
+    shots: np.ndarray,
+    shown: np.ndarray,
+    floor_m: float,
+    size: tuple[int, int],
+    on_path: bool,
 ) -> None:
     """Writes the RGB bytes of a frame for each index in `shown`."""
     width, height = size
     places = np.concatenate([shots[name][shown[0] : shown[-1] + 1] for name in ("position_w", "goal_w")])
-    scene = Scene(airframe, np.array([places.min(axis=0), places.max(axis=0)]), floor_m, size)
+    path_w = shots["goal_w"][shown[0] :] if on_path else None
+    scene = Scene(airframe, np.array([places.min(axis=0), places.max(axis=0)]), floor_m, path_w, size)
     far, near, options = mujoco.MjvCamera(), mujoco.MjvCamera(), mujoco.MjvOption()
     inset = height // 3
     aim(far, *_framing(places, scene.radius_m, (width - inset) / height))
+    if follows := on_path and far.distance > _FARTHEST_RADII * scene.radius_m:
+        far.distance = _FOLLOWING_RADII * scene.radius_m
     # The close-up has a strip at the right to itself, so that it never hides the flight.
-    far.lookat += _axes()[0] * far.distance * math.tan(math.radians(FIELD_DEG / 2)) * inset / height
+    aside_w = _axes()[0] * far.distance * math.tan(math.radians(FIELD_DEG / 2)) * inset / height
+    far.lookat += aside_w
 
     context = mujoco.GLContext(width, height)
     context.make_current()
@@ -36,6 +49,8 @@ def paint(
     with os.fdopen(pipe, "wb") as stream:
         for index in shown:
             scene.place(shots[index])
+            if follows:
+                far.lookat = shots[index]["position_w"] + aside_w
             mujoco.mjv_updateScene(scene.model, scene.data, options, None, far, mujoco.mjtCatBit.mjCAT_ALL, drawn)
             scene.decorate(drawn, shots[: index + 1], max(height / 180, 2))
             mujoco.mjr_render(whole, drawn, resources)

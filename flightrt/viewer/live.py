@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from flightrt.control.path_knots import goals_w
 from flightrt.errors import InputError
 from flightrt.flight.config import FlightConfig
 from flightrt.runtime.ring import Ring
@@ -31,7 +32,8 @@ def viewer(config: FlightConfig, ring: Ring, is_simulated: bool) -> Iterator[Non
     corners = np.array([[*home_w], *(config.route.box(home_w) if config.route else ())])
     area = np.array([corners.min(axis=0), corners.max(axis=0)])
     floor_m = 0.0 if is_simulated else area[0, 2] - GRID_DROP_M
-    arguments = config.shape, ring.descriptor, config.airframe, area, floor_m
+    path_w = goals_w(config.route.path) if config.route and config.route.path else None
+    arguments = config.shape, ring.descriptor, config.airframe, area, floor_m, path_w
     renderer = RenderProcess("window", "glfw", *arguments, descriptors=(ring.descriptor,), python=_interpreter())
     with closing(renderer):
         if not renderer.read(1):

@@ -1,4 +1,4 @@
-"""The picture of a flight: the airframe to scale, its goal, and a trail in its pilot's colour."""
+"""The picture of a flight: the airframe to scale, its goal, the path ahead, and a trail in its pilot's colour."""
 
 import math
 from itertools import combinations, pairwise
@@ -9,10 +9,11 @@ import numpy as np
 
 from flightrt.control.timing import SECOND
 from flightrt.vehicle.airframe import Airframe
-from flightrt.viewer.shots import GOAL_RGB, INK_RGB, NOSE_RGB, PAPER_RGB, TRAIL_S, pilot_rgb
+from flightrt.viewer.path_ahead import MAX_SEGMENTS, PathAhead
+from flightrt.viewer.shots import AHEAD_RGB, GOAL_RGB, INK_RGB, NOSE_RGB, PAPER_RGB, TRAIL_S, pilot_rgb
 
 AZIMUTH_DEG, ELEVATION_DEG, FIELD_DEG = 105.0, -30.0, 30.0
-MAX_GEOMS = 1000
+MAX_GEOMS = 1000 + MAX_SEGMENTS
 _SEGMENT_NS = SECOND // 20
 _GRID_LINES = 20
 _UNTURNED = np.eye(3).ravel()
@@ -24,7 +25,7 @@ _MODEL = """
     <global fovy="{field_deg}" offwidth="{width}" offheight="{height}"/>
     <quality shadowsize="0" numslices="20" numstacks="8"/>
     <headlight ambient="0.6 0.6 0.6" diffuse="0.45 0.45 0.45" specular="0 0 0"/>
-    <map znear="0.002" zfar="100"/>
+    <map znear="{nearest}" zfar="100"/>
   </visual>
   <default><geom contype="0" conaffinity="0" rgba="{ink} 1"/></default>
   <asset>
@@ -61,8 +62,18 @@ def _parts(places_m: list[tuple[float, float]], disc_m: float) -> str:
 
 
 class Scene:
-    def __init__(self, airframe: Airframe, area: np.ndarray, floor_m: float, size: tuple[int, int] = (64, 64)) -> None:
-        """`area` is the low and the high corner of where the flight goes. `size` is that of the largest frame."""
+    def __init__(
+        self,
+        airframe: Airframe,
+        area: np.ndarray,
+        floor_m: float,
+        path_w: np.ndarray | None,
+        size: tuple[int, int] = (64, 64),
+    ) -> None:
+        """`area` is the low and the high corner of where the flight goes. `size` is that of the largest frame.
+
+        `path_w` is where the goal goes along a trajectory, if there is one.
+        """
         # Coaxial rotors are drawn as one.
         places_m = list(dict.fromkeys((rotor.forward_m, rotor.left_m) for rotor in airframe.allocation.rotors))
         arm_m = max(math.hypot(*place) for place in places_m)
@@ -74,6 +85,7 @@ class Scene:
             _MODEL.format(
                 extent_m=extent_m,
                 radius_m=self.radius_m,
+                nearest=min(0.002, self.radius_m / extent_m),
                 field_deg=FIELD_DEG,
                 width=size[0],
                 height=size[1],
@@ -84,7 +96,7 @@ class Scene:
         )
         self.data = mujoco.MjData(self.model)
         self._discs = [self.model.geom(f"disc{index}").id for index in range(len(places_m))]
-        self._floor_m = floor_m
+        self._floor_m, self._ahead = floor_m, None if path_w is None else PathAhead(path_w, self.radius_m)
         cell_m = 10.0 ** math.floor(math.log10(extent_m / 2))
         x, y = np.round(area.mean(axis=0)[:2] / cell_m) * cell_m
         steps = cell_m * np.arange(-_GRID_LINES, _GRID_LINES + 1)
@@ -102,6 +114,8 @@ class Scene:
         for from_w, to_w in self._grid:
             _line(drawn, from_w, to_w, _GRID_RGB, line_px / 2)
         _line(drawn, now["position_w"], (*now["position_w"][:2], self._floor_m), _PLUMB_RGB, line_px / 2)
+        for from_w, to_w in pairwise(self._ahead.beyond(now["goal_w"]) if self._ahead else ()):
+            _line(drawn, from_w, to_w, AHEAD_RGB, line_px / 2)
         # The corners fall on fixed times, so that the trail stays still from one frame to the next.
         corners_ns = (now["flown_ns"] // _SEGMENT_NS - np.arange(TRAIL_S * SECOND // _SEGMENT_NS)) * _SEGMENT_NS
         corners = np.unique(np.searchsorted(shots["flown_ns"], corners_ns.astype(np.int64)))

@@ -13,6 +13,7 @@ SHOT = np.dtype(
 TRAIL_S = 8.0
 ACTOR_RGB, PID_RGB, GOAL_RGB = (0.13, 0.38, 0.77), (0.93, 0.47, 0.05), (0.09, 0.6, 0.3)
 PAPER_RGB, INK_RGB, NOSE_RGB = (0.96, 0.97, 0.98), (0.16, 0.18, 0.22), (0.8, 0.15, 0.13)
+AHEAD_RGB = (0.46, 0.76, 0.59)
 GRID_DROP_M = 1.5
 """Through an autopilot the ground's place is unknown, so the grid is drawn this far under the flight."""
 

@@ -22,12 +22,18 @@ _FRAMES_PER_S = 30
 
 
 def paint(
-    pipe: int, shape: LawShape, ring_descriptor: int, airframe: Airframe, area: np.ndarray, floor_m: float
+    pipe: int,
+    shape: LawShape,
+    ring_descriptor: int,
+    airframe: Airframe,
+    area: np.ndarray,
+    floor_m: float,
+    path_w: np.ndarray | None,
 ) -> None:
     """Writes a byte to `pipe` once the window is open."""
     if sys.platform != "darwin":  # there mjpython does this, on the thread that has to
         _require_window()
-    ring, scene = Ring(shape, ring_descriptor), Scene(airframe, area, floor_m)
+    ring, scene = Ring(shape, ring_descriptor), Scene(airframe, area, floor_m, path_w)
     shots = np.array([(0, area.mean(axis=0), (1, 0, 0, 0), area.mean(axis=0), 0)], SHOT)
     scene.place(shots[0])
     with mujoco.viewer.launch_passive(scene.model, scene.data, show_left_ui=False, show_right_ui=False) as viewer:
@@ -50,6 +56,7 @@ def paint(
                 shots = np.append(shots[-round(TRAIL_S * _FRAMES_PER_S) :], _shot(row))
                 with viewer.lock():
                     scene.place(shots[-1])
+                    viewer.cam.lookat = shots[-1]["position_w"]  # left to itself, it may trail a fast vehicle
                     viewer.user_scn.ngeom = 0
                     scene.decorate(viewer.user_scn, shots)
                 viewer.set_texts((None, None, f"{pilot(shots[-1])}\n{readings(shots[-1])}", None))

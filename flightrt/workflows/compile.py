@@ -30,9 +30,9 @@ from flightrt.vehicle.airframe import BUILT_IN, Airframe, find_airframe
 from flightrt.vehicle.geometry import Vec3
 
 # Without a cross-compiler: generous figures for all that is not the network's tables.
-_NETWORK_CODE_BYTES, _LAW_CODE_BYTES, _LAW_RAM_BYTES = 4_000, 30_000, 1_600
+_NETWORK_CODE_BYTES, _LAW_CODE_BYTES, _LAW_RAM_BYTES = 4_000, 48_000, 2_000
 _BYTES_PER_OBSERVED = 48, 12
-_FOLLOWER_CODE_BYTES, _FOLLOWER_RAM_BYTES = 9_000, 2_000
+_FOLLOWER_CODE_BYTES, _FOLLOWER_RAM_BYTES = 10_000, 2_000
 
 
 @dataclass(frozen=True)

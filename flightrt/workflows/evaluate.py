@@ -15,6 +15,7 @@ from flightrt.evaluation.results import CandidateRow, Condition, Evaluation
 from flightrt.evaluation.sweeps import sweep_axes
 from flightrt.evaluation.trials import Trial, fly_trials
 from flightrt.policies.policy import PID
+from flightrt.runtime.score import SUCCESS_RADIUS_M
 from flightrt.sim_bridge.scenario import Wind, choose_scenario
 from flightrt.vehicle.airframe import Airframe
 
@@ -87,13 +88,22 @@ class EvaluationRequest:
         return [candidate for candidate in self.candidates if candidate.label not in others]
 
     def cautions(self) -> list[str]:
-        """For each actor or the PID that any route but the simulator would refuse on this airframe."""
+        """For each actor or the PID that any route but the simulator would refuse on this airframe.
+
+        And for each trajectory whose score is mostly its own doing.
+        """
         found: dict[str, str] = {}
         for candidate in self.representatives:
             if candidate.contract or candidate.label == PID:
                 for words in candidate.plan(self.airframe, self.main_condition.scenario).cautions():
                     found.setdefault(words, f"{candidate.label}: {words}")
-        return list(found.values())
+        eased = [
+            f"{name} starts or ends in motion, and easing that puts the set-point up to {cut_m:.2f} m from it. That "
+            "counts against every policy, so begin and end it at rest."
+            for name, course in self.courses.items()
+            if (cut_m := course.on(self.seeds.start).most_cut_m) > SUCCESS_RADIUS_M
+        ]
+        return [*found.values(), *eased]
 
     @property
     def main_condition(self) -> Condition:

@@ -83,7 +83,8 @@ def render(
             yield film.caption(pixels, size, shots[index])
 
     encode = film.gif if kind is _KINDS[".gif"] else film.mp4
-    with closing(_draw(3 * math.prod(size), log.facts.airframe, shots, shown, floor_m, size)) as drawn:
+    arguments = log.facts.airframe, shots, shown, floor_m, size, log.facts.trajectory is not None
+    with closing(_draw(3 * math.prod(size), *arguments)) as drawn:
         content = encode(captioned(drawn), kind.frames_per_s)
     write_file(path, content)
     return Film(str(path), frames, kind.frames_per_s, *size, len(content), log.losses)

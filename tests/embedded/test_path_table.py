@@ -36,7 +36,7 @@ static void tick(const policy_reference *own) {
 }
 """
 ALONG = """
-int main(void) {
+static int along(void) {
     policy_start(&c, state.translation.position_w);
     assert(policy_start_path(&c, (policy_vec3){0, 0, 0}));
     fputs(POLICY_PATH_NAME, stderr);
@@ -60,7 +60,8 @@ static void fly(int ticks) {
 static void fly_until(policy_path_stage stage) {
     for (int ticks = 0; policy_get_path_stage(&c) != stage; fly(1)) assert(ticks++ < 10000);
 }
-int main(void) {
+int main(int count, char **words) {
+    if (count > 1 && words[1][0] == 'a') return along();
     const policy_vec3 origin = {1, -2, 0.5f}, end = {2.3f, -1.2f, 2.3f}, home = {0, 0, 1.5f};
     policy_start(&c, home);
     fly(10);
@@ -95,21 +96,18 @@ int main(void) {
 """
 
 
-def run_c(cli, policy, main):
+def build(cli, policy):
     Path(NAME).write_text(PATH)
     options = "--target", "esp32-s3", "--airframe", "x500", "-o", "c", "--trajectory", NAME
     assert cli("compile", policy, *options)[0] == 0
-    Path("main.c").write_text(PREAMBLE + main)
+    Path("main.c").write_text(PREAMBLE + ALONG + INTERFACE)
     compiler = shutil.which("clang") or pytest.skip("clang is not installed")
     sources = "main.c", *Path("c").glob("*.c")
     subprocess.run([compiler, "-std=c99", *STRICT, *SANITIZED, "-Ic", *sources, "-lm"], check=True)
-    return subprocess.run("./a.out", capture_output=True, check=False)
 
 
-@pytest.mark.parametrize(("policy", "tolerance"), [("pid", 1e-6), ("sac.onnx", 1e-3)])
-def test_c_gives_the_commands_of_the_host_s_controller_along_a_path(cli, policy, tolerance):
-    """The network's sums are rounded in another order, and each action is observed on the next step."""
-    ran = run_c(cli, policy, ALONG)
+def check_against_the_host(policy, tolerance):
+    ran = subprocess.run(["./a.out", "along"], capture_output=True, check=False)
     assert (ran.returncode, ran.stderr.decode()) == (0, NAME)
     state_size = ctypes.sizeof(struct_type(State())) // 4
     rows = np.frombuffer(ran.stdout, np.float32).reshape(-1, state_size + 8)
@@ -124,8 +122,15 @@ def test_c_gives_the_commands_of_the_host_s_controller_along_a_path(cli, policy,
     np.testing.assert_allclose(rows[-1, :3], [1.3, 0.8, 1.8], atol=0.01)
 
 
-def test_a_firmware_can_move_halt_resume_override_and_leave_the_path_and_the_setpoint_never_jumps(cli):
-    ran = run_c(cli, "pid", INTERFACE)
+def test_an_actor_in_c_gives_the_commands_of_the_host_s_controller_along_a_path(cli):
+    build(cli, "sac.onnx")
+    check_against_the_host("sac.onnx", 1e-3)  # the network's sums are rounded in another order
+
+
+def test_the_pid_does_too_and_a_firmware_can_move_halt_override_and_leave_the_path_with_no_jump(cli):
+    build(cli, "pid")
+    check_against_the_host("pid", 1e-6)
+    ran = subprocess.run("./a.out", capture_output=True, check=False)
     assert (ran.returncode, ran.stderr) == (0, b"")
 
 

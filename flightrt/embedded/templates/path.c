@@ -13,18 +13,18 @@ ${follower}
 
 ${routines}
 /* It never reads outside the table, whatever has become of the row. */
+#ifdef __GNUC__
+__attribute__((noinline)) /* so that its time can be told apart */
+#endif
 void ${name}_read_path(${name}_controller *controller)
 {
     const float row = controller->follower.row;
     const ${name}_knot *const first = &knots[row >= 0.0f && row <= (float)LAST_ROW ? (int32_t)row : LAST_ROW];
     const ${name}_vec3 origin_w = controller->origin_w;
 
-    for (int i = 0; i < WINDOW; i++) {
+    for (int i = 0; i < WINDOW; i++) { /* member by member, since a small memcpy may go a byte at a time */
         ${name}_knot *const knot = &controller->window.knots[i];
-        *knot = first[i];
-        knot->position_w.x += origin_w.x;
-        knot->position_w.y += origin_w.y;
-        knot->position_w.z += origin_w.z;
+${copies}
     }
 }
 

@@ -56,6 +56,9 @@ class FlightAnalysis(Assessment):
     """The first `MAX_SPELLS`."""
     deadline_misses: int
     whole_rmse_m: float | None
+    whole_mean_error_m: float | None
+    whole_max_error_m: float | None
+    whole_max_error_at_s: float | None
     rmse_m: float | None
     """Over the second half, like the next two, and from the state that the controllers saw."""
     max_error_m: float | None
@@ -103,6 +106,7 @@ def analyze(log: FlightLog) -> FlightAnalysis:
     ending, failed = _ending(log)
     finished = failed is False and ending != STOPPED and not (log.is_part or log.facts.part)
     actor_rmse_m = _rms(error_m[late][ticks["cause"][late] == Fault.NONE])
+    worst_m = _finite(error_m.max(initial=-np.inf))
     return FlightAnalysis(
         ending,
         failed,
@@ -117,6 +121,9 @@ def analyze(log: FlightLog) -> FlightAnalysis:
         spells=spells,
         deadline_misses=int(ticks["deadline_misses"].max(initial=0)),
         whole_rmse_m=_rms(error_m),
+        whole_mean_error_m=_finite(error_m.sum() / len(error_m)),
+        whole_max_error_m=worst_m,
+        whole_max_error_at_s=None if worst_m is None else float(log.time_s[error_m.argmax()]),
         rmse_m=_rms(error_m[late]),
         max_error_m=_finite(error_m[late].max(initial=-np.inf)),
         max_tilt_deg=_finite(tilt_deg(ticks[late]).max(initial=-np.inf)),
