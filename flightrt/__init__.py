@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from flightrt.export.writing import export_actor
     from flightrt.flight.link import Link
     from flightrt.flight.run import Stop
+    from flightrt.flight.setpoints.mailbox import SetpointStream
     from flightrt.flight.summary import FlightSummary
     from flightrt.runtime.backends.backend import LoadedActor
     from flightrt.runtime.link import Authority
@@ -28,6 +29,7 @@ __all__ = [
     "Link",
     "Refused",
     "Setpoint",
+    "SetpointStream",
     "State",
     "Stop",
     "Trajectory",
@@ -45,6 +47,7 @@ _HOMES = {
     "FlightSummary": "flight.summary",
     "Link": "flight.link",
     "Setpoint": "control.interface",
+    "SetpointStream": "flight.setpoints.mailbox",
     "State": "control.interface",
     "Stop": "flight.run",
     "Trajectory": "trajectories.trajectory",

@@ -166,8 +166,12 @@ class Bench(ExitStack, VirtualClock):
         self.modes[:] = [self.profile.hold]
         return self
 
-    def fly(self, actor, role=Role.ARM, duration_s=6.0, airframe=X500, injections=(), route=None, **options):
-        config = FlightConfig(actor, airframe, duration_s=duration_s, injections=injections, route=route)
+    def fly(
+        self, actor, role=Role.ARM, duration_s=6.0, airframe=X500, injections=(), route=None, setpoints=None, **options
+    ):
+        config = FlightConfig(
+            actor, airframe, duration_s=duration_s, injections=injections, route=route, setpoints=setpoints
+        )
         options = OffboardOptions(Address.parse(self.wire.link), role, **options)
         self.outcomes = []
         announcer = Announcer()

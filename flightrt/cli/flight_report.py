@@ -21,10 +21,13 @@ from flightrt.cli.output import (
 )
 from flightrt.control.faults import Fault
 from flightrt.control.route_config import RouteConfig
+from flightrt.control.stream_request import StreamFault
 from flightrt.control.supervisor import blames_actor
 from flightrt.control.timing import MILLISECOND
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role
+from flightrt.flight.setpoints.config import StreamConfig
+from flightrt.flight.setpoints.steering import StreamReport
 from flightrt.flight.summary import FlightSummary
 from flightrt.runtime.assessment import STOPPED
 from flightrt.runtime.histogram import Percentiles
@@ -104,9 +107,16 @@ def print_config(
             ("Policy", config.label + backend + ("" if config.rules.fallback else ", fallback off")),
             ("Vehicle", f"{config.airframe.label} {where}"),
             *([("Route", _describe_route(config.route, options))] if config.route else []),
+            *([("Set-points", _describe_stream(config.setpoints))] if config.setpoints else []),
             ("Loop", f"{config.timing.rate_hz:g} Hz {length}, in {pace}"),
         ]
     )
+
+
+def _describe_stream(stream: StreamConfig) -> str:
+    if stream.reads_sticks:
+        return "from the sticks, once all four have been centred"
+    return f"from {stream.name}" + ", signed" * bool(stream.has_port and stream.key)
 
 
 def _describe_route(route: RouteConfig, options: OffboardOptions | None) -> str:
@@ -133,6 +143,7 @@ def print_summary(
     """`timing_rows` take the place of the host's own."""
     console.print()
     faulted = any(blames_actor(switch.cause) for switch in summary.switches)
+    faulted |= bool((stream := summary.setpoints) and summary.ticks and (stream.faults or not stream.received))
     tone = summary.tone(bool(summary.failure), faulted or summary.stopped, config.actor is not None)
     print_verdict(f"{_ending(summary)}. {summary.sentences}".rstrip(), STYLES[tone])
     flown = [*_rows(summary, config), *(timing_rows or _timing_rows(summary, config))] if summary.ticks else []
@@ -178,10 +189,23 @@ def _rows(summary: FlightSummary, config: FlightConfig) -> Iterator[tuple[str, s
         whole = "whole flight" + ", with the PID's ticks" * bool(config.actor and summary.fallback_ticks)
         words = f"{route.rmse_m:.4f} m RMSE, {route.max_error_m:.3f} m at worst ({whole}){left}"
         yield "Tracking", Text(words, "yellow" if (route.remaining_m or 0.0) > SUCCESS_RADIUS_M else "")
+    if summary.setpoints:
+        yield from _stream_rows(summary.setpoints)
     if config.actor:
         flown = summary.ticks - summary.fallback_ticks
         yield "Pilot", f"actor {flown:,} ticks ({summary.actor_runs}), PID {summary.fallback_ticks:,}"
         yield from _switch_rows(summary)
+
+
+def _stream_rows(stream: StreamReport) -> Iterator[tuple[str, str | Text]]:
+    """Each kind of fault gets one line."""
+    words = f"{stream.received:,} from {stream.source}" if stream.received else f"none came from {stream.source}"
+    words += f"; {stream.rejected:,} more were not signed with the key" * bool(stream.rejected)
+    yield "Set-points", Text(printable(words), "" if stream.received and not stream.rejected else "yellow")
+    for name, count in stream.faults.items():
+        first = next((f"{event.time_s:.3f} s  " for event in stream.events if event.fault == name), "")
+        again = f" ({count:,} times)" * (count > 1)
+        yield "", Text(f"{first}{StreamFault[name.upper()].sentence}{again}", "yellow")
 
 
 def _timing_rows(summary: FlightSummary, config: FlightConfig) -> Iterator[tuple[str, str | Text]]:

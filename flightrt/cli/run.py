@@ -51,6 +51,18 @@ def run(
     speed: Annotated[
         float | None, Option(metavar="FACTOR", help="Fly a trajectory this many times as fast.  [default: 1]")
     ] = None,
+    setpoints: Annotated[
+        str | None,
+        Option(metavar="udp:PORT|rc", help="Follow MAVLink position targets that come to this port, or the sticks."),
+    ] = None,
+    radius: Annotated[
+        float | None,
+        Option(metavar="METRES", help="Keep set-points this near the start.  [default: 10; indoors 1.5]"),
+    ] = None,
+    floor: Annotated[
+        float | None,
+        Option(metavar="METRES", help="Keep set-points this high.  [default: 0.5; MAVLink 1.5; indoors 0.7]"),
+    ] = None,
     backend: Annotated[str, Option(metavar="native|onnxruntime|cuda", help="What evaluates the network.")] = "native",
     inject: Annotated[
         list[str] | None,

@@ -101,17 +101,18 @@ class CompiledLaw:
 
     def follow(self, path: PlannedPath | None) -> None:
         """Take references from `path`, or with None from the route. An earlier `prepare` or `tick` does not."""
-        producer, self.follower = self._route, None
+        producer, follower = self._route, None
         if path:
             advance, follow = _compiled_path(self._shape)
-            self.follower, window = allocate(path.follower), allocate(Window())
-            shared = self.settings, self.memory, self.exchange, self.follower
+            follower, window = allocate(path.follower), allocate(Window())
+            shared = self.settings, self.memory, self.exchange, follower
             following = follow.bind(*shared, window, self.progress, self.reference)
-            producer = chain([advance.bind(*shared), copy_rows(self.follower, path.table, window), following])
-        self.produce_with(producer)
+            producer = chain([advance.bind(*shared), copy_rows(follower, path.table, window), following])
+        self.produce_with(producer, follower)
 
-    def produce_with(self, producer: Call) -> None:
-        """`producer` writes `reference` on each tick, once the state has been screened."""
+    def produce_with(self, producer: Call, follower: Struct | None = None) -> None:
+        """`producer` writes `reference` on each tick, once the state has been screened. A path's has a `follower`."""
+        self.follower = follower
         self.prepare = chain([self._screen, producer, self._prepare])
         """All that comes before the actor, `exchange.dt_s` after the last tick."""
         self._standby = self._around([]).run

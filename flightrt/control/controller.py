@@ -3,17 +3,22 @@
 import os
 from collections.abc import Callable, Sequence
 from numbers import Real
+from typing import Any
 
 from flightrt.compiler.calls import chain
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.native import NativeNetwork
 from flightrt.control.compiled import CompiledLaw
-from flightrt.control.interface import Command, CommandPort, Setpoint, State, StatePort
+from flightrt.control.interface import Command, CommandPort, Setpoint, State, StatePort, check_setpoint
 from flightrt.control.law import make_settings
 from flightrt.control.law_config import LawSource, read_law
 from flightrt.control.path_limits import LinkLimits
 from flightrt.control.path_plan import PlannedPath, plan_path
 from flightrt.control.route_config import RouteConfig
+from flightrt.control.screening import is_bounded
+from flightrt.control.stream import Stream
+from flightrt.control.stream_compiled import CompiledStream
+from flightrt.control.stream_shaping import UNBOUNDED_M, Fence, StreamLimits, check_fence
 from flightrt.control.suitability import needs_rotors, require_suitable
 from flightrt.control.timing import Timing
 from flightrt.errors import InputError, python_spelling
@@ -25,12 +30,16 @@ from flightrt.trajectories.trajectory import Trajectory
 from flightrt.vehicle import state as records
 from flightrt.vehicle.airframe import Airframe, find_airframe
 
+type _Producer = PlannedPath | CompiledStream | None
+"""None is the route."""
+
 
 class Controller:
     """Observer, actor, guard and PID, compiled for this computer. It keeps no clock, and starts no thread.
 
     `policy` is an ONNX file, a bundled actor's name, or "pid". The other arguments are those of `flightrt.fly`.
     With no `goto` and no set-point, it holds the place and the heading that the vehicle has on the first step.
+    It knows no ground, so set-points have a `radius` and a `floor` only if it is given them.
     """
 
     @python_spelling()
@@ -46,7 +55,10 @@ class Controller:
         figure_eight: bool = False,
         size: float | None = None,
         period: float | None = None,
+        radius: float | None = None,
+        floor: float | None = None,
     ) -> None:
+        check_fence(radius, floor)
         timing, tuned, route = Timing(rate), read_law(law), RouteConfig.parse(goto, figure_eight, size, period)
         loaded = None if policy == PID else load_policy(policy, contract)
         flown = loaded.require_contract() if loaded else pid_contract()
@@ -74,11 +86,16 @@ class Controller:
             self._law.settings.target_w,
             self._law.settings.route,
         )
-        self._inlet, outlet = StatePort(flown, state), CommandPort(command, self._law.memory.status)
+        fence = Fence(radius or UNBOUNDED_M, -UNBOUNDED_M if floor is None else floor)
+        self._stream = CompiledStream(self._law, Stream(StreamLimits.of(self.airframe, LinkLimits()), fence))
+        self._inbox, self._is_fenced = self._stream.inbox, (radius, floor) != (None, None)
+        self._inlet = StatePort(flown, state)
+        outlet = CommandPort(command, self._law.memory.status, self._stream.status)
         self._take, self._copy = self._inlet.take, outlet.values.copy
         self._publish = outlet.publish
         self._tick: Callable[[], None]
-        self._next: PlannedPath | None = None
+        self._producer: _Producer = None
+        self._next: _Producer = None
         self._setpoint: Setpoint | None = None
         self.reset()
 
@@ -86,7 +103,8 @@ class Controller:
         """The command for `state`, one period after the last step unless `dt_s` says otherwise.
 
         None, and a sample that is not finite or cannot be real, count as missing: the law flies on the last good one,
-        and gives up after 100 ms. A `setpoint` stays in force until the next. Bad input changes nothing.
+        and gives up after 100 ms. A `setpoint` that is a position stays in force until the next, and one that moves
+        must be renewed. Bad input changes nothing.
         """
         if not self._take(state):
             self._inlet.take_slowly(state)
@@ -96,30 +114,48 @@ class Controller:
         return Command(self._copy())
 
     def _steer(self, dt_s: float | None, setpoint: Setpoint | None) -> None:
-        if not (setpoint is None or isinstance(setpoint, Setpoint)):
-            raise InputError(f"The set-point is a {type(setpoint).__name__}", "Give flightrt.Setpoint(position_w)")
+        if setpoint is not None and setpoint is not self._setpoint:
+            check_setpoint(setpoint)
         if dt_s is not None:
             if not isinstance(dt_s, float | Real):
                 raise InputError(f"dt_s is {dt_s!r:.60}", "Give the seconds since the last step")
             self._exchange.dt_s = dt_s
-        if setpoint is not None and setpoint is not self._setpoint:
-            target_w, self._setpoint = self._target_w, setpoint
-            target_w.x, target_w.y, target_w.z = setpoint.position_w  # type: ignore[misc, str-unpack]
-            self._route.from_start = False
-            if self._law.follower:
-                self._change_to(None)
+        if setpoint is None:
+            return
+        last, self._setpoint = self._setpoint, setpoint
+        if self._next is not self._stream and setpoint is not last:
+            self._choose_for(setpoint, last)
+        self._inbox[:] = setpoint.request
 
-    def _change_to(self, path: PlannedPath | None) -> None:
-        """From a path, it comes to rest on that first, since neither a set-point nor a path starts at its speed."""
-        follower, self._next = self._law.follower, path
-        if not (follower and follower.is_anchored and follower.row < follower.last_row):
-            self._use(path)
+    def _choose_for(self, setpoint: Setpoint, last: Setpoint | None) -> None:
+        """The route flies to a lone place, and round a figure's centre. All else is a stream."""
+        place: Any = setpoint.position_w
+        is_lone = last is None or last == setpoint or self._route.size_m
+        if setpoint.is_place and is_lone and is_bounded([*place]) and not self._is_fenced:
+            self._target_w.x, self._target_w.y, self._target_w.z = place
+            self._route.from_start = False
+            if last is None:
+                self._change_to(None)
+        else:
+            self._change_to(self._stream)
+
+    def _is_under_way(self) -> bool:
+        if self._producer is self._stream:
+            return not self._stream.status.is_at_rest
+        follower = self._law.follower
+        return bool(follower and follower.is_anchored and follower.ramp and follower.row < follower.last_row)
+
+    def _change_to(self, producer: _Producer) -> None:
+        """From a path or a stream, it comes to rest first, since the next may not start at its speed."""
+        self._next = producer
+        if producer is self._producer or not self._is_under_way():
+            self._use(producer)
         elif not self._route.halted:
             tick, self._route.halted = self._tick, True
 
             def halt() -> None:
                 tick()
-                if not follower.ramp or follower.row >= follower.last_row:
+                if not self._is_under_way():
                     self._use(self._next)
 
             self._tick = halt
@@ -128,24 +164,34 @@ class Controller:
     def follow(self, trajectory: Trajectory, *, speed: float = 1.0) -> None:
         """Fly `trajectory` from the next step, at `speed` times its own pace, and then hold its last point.
 
-        A vehicle that is on another path first stops, and one that is far from the start first goes there. A path
-        that the airframe cannot fly is refused, and nothing changes. Planning takes milliseconds or more.
+        A vehicle that is on another path or a stream first stops, and one that is far from the start first goes there.
+        A path that the airframe cannot fly is refused, and nothing changes. Planning takes milliseconds or more.
         """
         if not isinstance(trajectory, Trajectory):
             raise InputError(f"The trajectory is a {type(trajectory).__name__}", "Give a flightrt.Trajectory")
-        self._change_to(plan_path(trajectory, self.airframe, LinkLimits(), speed, waits=False))
+        path = plan_path(trajectory, self.airframe, LinkLimits(), speed, waits=False)
         self._setpoint, self._route.size_m = None, 0.0
+        self._change_to(path)
 
-    def _use(self, path: PlannedPath | None) -> None:
-        self._law.follow(path)
+    def _use(self, producer: _Producer) -> None:
+        before = [self._inlet.accept]
+        if isinstance(producer, CompiledStream):
+            self._law.produce_with(producer.producer)
+        else:
+            self._law.follow(producer)
+            self._stream.forget()
+            if producer or self._setpoint:  # a stream may follow, and must know how it began
+                before.append(self._stream.listen)
+        self._producer = self._next = producer
         self._route.halted = False
-        self._tick = chain([self._inlet.accept, self._law.tick(self._network), self._publish]).run
+        self._tick = chain([*before, self._law.tick(self._network), self._publish]).run
 
     def reset(self) -> None:
         """Start afresh, as for a new flight. Call it on each take-over from another controller."""
         self._law.reset(self._settings)
-        self._use(None)
+        self._stream.reset()
         self._setpoint = None
+        self._use(None)
         if self._network:
             self._network.reset()
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +13,8 @@ from flightrt.compiler.calls import Call, Function
 from flightrt.compiler.gather import gatherer
 from flightrt.compiler.routines import compile_routines
 from flightrt.control.faults import Abort, Fault
+from flightrt.control.stream import StreamStatus
+from flightrt.control.stream_request import StreamFault, pack_request
 from flightrt.control.supervisor import Status
 from flightrt.errors import InputError, one_line
 from flightrt.policies.contract import Contract
@@ -39,12 +41,44 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Setpoint:
-    """A place to go to and hold. The law eases the way there, so it may be far off and may change on any step."""
+    """Where to be, or how to move, now. Give a position, a velocity or both: the rest is optional.
 
-    position_w: ArrayLike
+    A position alone stays in force, and may be far off. Motion is carried on for half a second at most.
+    """
+
+    position_w: ArrayLike | None = None
+    velocity_w: ArrayLike | None = None
+    acceleration_w: ArrayLike | None = None
+    heading_rad: float | None = None
+    """From x towards y. With neither this nor its rate, the vehicle keeps the heading that it has."""
+    heading_rate_rad_s: float | None = None
+    request: bytes = field(init=False, repr=False, compare=False)
+    """All of that, as the flight law reads it."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "position_w", tuple(_numbers("Setpoint.position_w", self.position_w, 3)))
+        if self.position_w is None and self.velocity_w is None:
+            raise InputError("The set-point has no position and no velocity", "Give position_w, velocity_w or both")
+        position = *self._checked("position_w", 3), *self._checked("heading_rad", 1)
+        velocity = *self._checked("velocity_w", 3), *self._checked("heading_rate_rad_s", 1)
+        acceleration = *self._checked("acceleration_w", 3), None
+        object.__setattr__(self, "request", pack_request(position, velocity, acceleration))
+
+    def _checked(self, name: str, size: int) -> tuple[float | None, ...]:
+        if (given := getattr(self, name)) is None:
+            return (None,) * size
+        numbers = tuple(_numbers(f"Setpoint.{name}", given, size))
+        object.__setattr__(self, name, numbers if size > 1 else numbers[0])
+        return numbers
+
+    @property
+    def is_place(self) -> bool:
+        """It is a position and no more."""
+        return self.velocity_w is self.acceleration_w is self.heading_rad is self.heading_rate_rad_s is None
+
+
+def check_setpoint(given: object) -> None:
+    if not isinstance(given, Setpoint):
+        raise InputError(f"The set-point is a {type(given).__name__}", "Give flightrt.Setpoint(position_w)")
 
 
 class Command:
@@ -68,7 +102,7 @@ class Command:
     @property
     def rotors(self) -> NDArray[np.float64]:
         """Each rotor's share of its full thrust, from 0 to 1, in the airframe's order."""
-        return self._values[6:]
+        return self._values[7:]
 
     @property
     def pilot(self) -> Literal["actor", "pid"]:
@@ -88,6 +122,11 @@ class Command:
     def failure(self) -> str | None:
         """Why the law has given up, if it has."""
         return str(Abort(int(abort))) if (abort := self._values.item(1)) else None
+
+    @property
+    def setpoint_fault(self) -> str | None:
+        """Why the set-points are not being followed as they were given, if they are not."""
+        return str(StreamFault(int(fault))) if (fault := self._values.item(6)) else None
 
     def __repr__(self) -> str:
         names = ("thrust_m_s2", "rates_b", "rotors", "pilot", "ok")
@@ -110,8 +149,9 @@ def _accept(given: _Doubles, state: records.State) -> None:
     state.rotation = records.Rotation(Quat(*values[6:10]), Vec3(*values[10:13]), Vec3(*values[13:16]), age_s)
 
 
-def _publish(command: records.Command, status: Status, published: _Doubles) -> None:
-    published.values = [status.cause, status.abort, command.thrust_m_s2, *command.rates_b, *command.rotors]
+def _publish(command: records.Command, status: Status, stream: StreamStatus, published: _Doubles) -> None:
+    thrust_m_s2, rates_b, rotors = command.thrust_m_s2, command.rates_b, command.rotors
+    published.values = [status.cause, status.abort, thrust_m_s2, *rates_b, stream.fault, *rotors]
 
 
 @cache
@@ -122,8 +162,9 @@ def _compiled_accept() -> Function:
 
 @cache
 def _compiled_publish(rotors: int) -> Function:
-    command, published = records.Command.blank(rotors), _Doubles([0.0] * (6 + rotors))
-    return compile_routines(trace("publish", _publish, command=command, status=Status(), published=published))[0]
+    command, published = records.Command.blank(rotors), _Doubles([0.0] * (7 + rotors))
+    routine = trace("publish", _publish, command=command, status=Status(), stream=StreamStatus(), published=published)
+    return compile_routines(routine)[0]
 
 
 class StatePort:
@@ -154,10 +195,11 @@ class StatePort:
 class CommandPort:
     """After `publish`, `Command(values.copy())` is the struct `command` in a user's form."""
 
-    def __init__(self, command: Struct, status: Struct) -> None:
-        published = allocate(_Doubles([0.0] * (6 + len(command.rotors))))
+    def __init__(self, command: Struct, status: Struct, stream: Struct | None = None) -> None:
+        stream = stream or allocate(StreamStatus())
+        published = allocate(_Doubles([0.0] * (7 + len(command.rotors))))
         self.values = np.frombuffer(published, np.float64)
-        self.publish: Call = _compiled_publish(len(command.rotors)).bind(command, status, published)
+        self.publish: Call = _compiled_publish(len(command.rotors)).bind(command, status, stream, published)
 
 
 def _numbers(name: str, given: Any, size: int) -> list[float]:

@@ -31,7 +31,7 @@ class Route:
     """The default is a plain hover at the target."""
 
     followed: Flag = False
-    """The way there counts too: the set-point is the goal, and its acceleration is fed forward."""
+    """The way there counts too: the set-point is the goal until the target moves, and is fed forward."""
     size_m: Scalar = 0.0
     """From end to end of a level figure-eight around the target. It lies along x, and is half as wide."""
     period_s: Scalar = 0.0
@@ -60,6 +60,9 @@ class Progress:
     """The estimator has withdrawn an early position. The reference stays with the vehicle, up to the next good one."""
     turn: Quat = field(default_factory=Quat)
     """To turn the heading by, once: what the vehicle's estimator has just jumped by."""
+    target_w: Vec3 = field(default_factory=Vec3)
+    is_retargeted: Flag = False
+    """The target has moved since the start. The set-point may then trail it, so error is measured from the target."""
 
 
 def follow_route(
@@ -71,6 +74,8 @@ def follow_route(
     progress.start_w = choose(is_moving, progress.start_w, estimate.translation.position_w)
     target_w = choose(route.from_start, progress.start_w, target_w)
     has_target = is_bounded(target_w)
+    moved_w, progress.target_w = target_w - progress.target_w, choose(has_target, target_w, progress.target_w)
+    progress.is_retargeted |= is_moving & has_target & (moved_w.dot(moved_w) > 0)
     route = replace(route, halted=route.halted | negate(has_target))
     target_w = choose(has_target, target_w, setpoint.position_w)
 
@@ -87,13 +92,14 @@ def follow_route(
 
     position_w = choose(is_moving, position_w, estimate.translation.position_w)
     is_fed_forward = route.followed & is_moving
+    is_chasing = progress.is_retargeted & negate(route.halted)
     reference = Reference(
         position_w,
         velocity_w=choose(is_moving, velocity_w, estimate.translation.velocity_w.limited(MAX_START_SPEED_M_S)),
         acceleration_w=choose(is_fed_forward, acceleration_w, Vec3()),
         jerk_w=choose(is_fed_forward, figure.jerk_w, Vec3()),
         heading=take_turn(progress, standing(setpoint, estimate).heading, setpoint.placed),
-        goal_w=choose(route.followed, position_w, target_w),
+        goal_w=choose(route.followed, choose(is_chasing, target_w + figure.position_w, position_w), target_w),
     )
     return replace(reference, ahead_w=extrapolate(reference))
 

@@ -21,6 +21,7 @@ from flightrt.firmware_interface.mavlink.releases import (
     releases_of,
 )
 from flightrt.firmware_interface.mavlink.session import Session, Stopped
+from flightrt.firmware_interface.mavlink.sticks import Stick, calibrate
 from flightrt.firmware_interface.transport import NotThere, Transport
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions, Role
@@ -50,6 +51,7 @@ class ConnectedAutopilot:
         self.switch = Switch(session.vehicle, options.engage_on) if options.engage_on else None
         self.standby = standby(session, options.address, options.key, config.airframe.rotor_count)
         self.checked: PreflightResult | None = None
+        self.sticks: list[Stick] = []
         self.may_leave = True
         """Nothing of the autopilot's waits on our heartbeat, or else its failsafe is meant to act."""
         self.listen()
@@ -88,7 +90,8 @@ class ConnectedAutopilot:
         session, vehicle, config, options = self.session, self.session.vehicle, self._config, self._options
         state_hz = options.state_hz(config)
         sample_hz = sample_rate_hz(options.address.baud, options.key is not None, state_hz)
-        refused = request_streams(session, self.profile, state_hz, sample_hz)
+        reads_sticks = bool(config.setpoints and config.setpoints.reads_sticks)
+        refused = request_streams(session, self.profile, state_hz, sample_hz, reads_sticks)
 
         def has_position() -> bool:
             self._require_heartbeat()
@@ -114,6 +117,9 @@ class ConnectedAutopilot:
         elif self.space is ROOM:
             source = "local only" if self.profile.is_local else "global"
             checks.append(Check("Position", True, f"{source}; heights and envelopes are those for a room"))
+        if reads_sticks:
+            self.sticks, calibrated = calibrate(session, self.profile)
+            checks.append(calibrated)
         return replace(checked, checks=[*checks, *checked.checks])
 
     def _await_cue(self, checked: PreflightResult, announcer: Announcer) -> bool:

@@ -11,6 +11,7 @@ from flightrt.control.suitability import Shortfall, describe, shortfalls
 from flightrt.control.supervisor import Rules
 from flightrt.control.timing import SECOND, Timing
 from flightrt.errors import InputError
+from flightrt.flight.setpoints.config import StreamConfig
 from flightrt.policies.contract import Contract, pid_contract
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection
@@ -19,7 +20,7 @@ from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import Vec3
 
 if TYPE_CHECKING:
-    from flightrt.sim_bridge.scenario import Scenario
+    from flightrt.sim_bridge.scenario import Bounds, Scenario
     from flightrt.sim_bridge.sim_link import SimLink
 
 MIN_DURATION_S, MAX_DURATION_S = 0.02, 7 * 24 * 3600
@@ -41,6 +42,8 @@ class FlightConfig:
     route: RouteConfig | None = None
     label: str = ""
     """The policy's name, for the log and the summary."""
+    setpoints: StreamConfig | None = None
+    """In place of a route."""
 
     def __post_init__(self) -> None:
         if not (MIN_DURATION_S <= self.duration_s <= MAX_DURATION_S or self.duration_s == math.inf):
@@ -100,18 +103,27 @@ class FlightConfig:
         if self.route and self.route.figure:
             self.route.figure.check(self.airframe, max_speed_m_s)
 
-    def check_simulator(self) -> None:
-        from flightrt.sim_bridge.sim_link import bounds_around
+    @property
+    def goes_somewhere(self) -> bool:
+        return bool(self.route or self.setpoints)
 
-        if self.route:
-            bounds_around(self.route)
+    def _bounds(self) -> Bounds | None:
+        """The simulator's, unless they are those of a hover."""
+        from flightrt.sim_bridge.sim_link import bounds_around, bounds_around_fence
+
+        if self.setpoints:
+            return bounds_around_fence(*self.setpoints.simulated_fence)
+        return bounds_around(self.route) if self.route else None
+
+    def check_simulator(self) -> None:
+        self._bounds()
         self.check_figure()
 
     def simulator(self) -> SimLink:
-        from flightrt.sim_bridge.sim_link import SimLink, bounds_around
+        from flightrt.sim_bridge.sim_link import SimLink
 
         self.check_figure()
         link = SimLink(self.airframe, self.simulated, self.contract.action.per_rotor, self.timing.period_ns, self.ticks)
-        if self.route:
-            store(link.plant.bounds, bounds_around(self.route))
+        if bounds := self._bounds():
+            store(link.plant.bounds, bounds)
         return link

@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, cast
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Abort
 from flightrt.control.law import make_settings
+from flightrt.control.path_limits import LinkLimits
 from flightrt.control.route_config import FigureEight
+from flightrt.control.stream_shaping import StreamLimits
 from flightrt.control.timing import SECOND
 from flightrt.errors import Refused
 from flightrt.flight.config import FlightConfig
+from flightrt.flight.setpoints.steering import Steering, StreamReport
 from flightrt.runtime.clock import Clock
 from flightrt.runtime.link import Authority, NativeLink
 from flightrt.runtime.loop import Ending, Loop
@@ -39,7 +42,7 @@ class Tracking:
     rmse_m: float
     max_error_m: float
     remaining_m: float | None
-    """From the target when the flight ended, or along the path if that is further. None for a figure or a circle."""
+    """From the target when the flight ended, or along the path if that is further. None for what has no end."""
     trajectory: str | None = None
 
 
@@ -50,6 +53,7 @@ class Outcome:
     score: Score
     statistics: TickStatistics
     tracking: Tracking | None = None
+    setpoints: StreamReport | None = None
 
     @property
     def completed(self) -> bool:
@@ -74,11 +78,13 @@ class Flight:
         simulator: SimLink | None = None,
         home_w: Vec3 | None = None,
         heading_jump: Callable[[], Quat | None] | None = None,
+        limits: LinkLimits | None = None,
     ) -> None:
         """With no `link` it flies a simulator. With a `simulator` behind the link, it is scored on that one's truth.
 
         On any other link it is scored on the estimate, and its target is `home_w` or else where it starts.
         `heading_jump` gives what the estimator's heading has jumped by since the last call, if it has.
+        `limits` are the link's, for a stream.
         """
         if link is None:
             link = simulator = simulator or config.simulator()
@@ -88,9 +94,13 @@ class Flight:
         self.law = law = CompiledLaw(config.contract, self.settings, link.state, link.command)
         if config.route and config.route.path:
             law.follow(config.route.path)
+        self.steering = None
+        if config.setpoints:
+            allowed = StreamLimits.of(config.airframe, limits or LinkLimits())
+            self.steering = Steering(config.setpoints, law, allowed, ring, home_w if simulator else None)
         self._scorer = simulator.scorer if simulator else Scorer.of_estimate(law.memory, config.ticks)
         if simulator:
-            self._scorer.follow(law.memory, config.timing.period_s, on_route=config.route is not None)
+            self._scorer.follow(law.memory, config.timing.period_s, on_route=config.goes_somewhere)
         self.statistics = TickStatistics(law, config.timing, ring)
         self.runner: Runner = runner or (
             config.actor.runner(law, clock, config.timing, config.injections) if config.actor else NoActor()
@@ -99,14 +109,36 @@ class Flight:
         planned_s = config.ticks * config.timing.period_s
         self._halt_ns = round((planned_s - config.route.halting_s) * SECOND) if config.route else 0
         steer, score = (None, None) if simulator else (self._steer if config.route else None, self._scorer.add)
+        self._hands_over, self._is_stopping, self._end_ns = not simulator, False, round(planned_s * SECOND)
+        steer = self._steer_by_stream if self.steering else steer
         self.loop = Loop(clock, config.timing, link, law, self.runner, self.statistics, steer, score)
         self._standby_ns = 0
 
     def _steer(self, flown_ns: int) -> None:
         """Keep the route fixed to the ground, and halt it in time to give back a vehicle at rest."""
+        self._keep_north()
+        self._route.halted |= flown_ns >= self._halt_ns
+
+    def _keep_north(self) -> None:
         if self._heading_jump and (jump := self._heading_jump()):
             store(self.law.progress.turn, jump)
-        self._route.halted |= flown_ns >= self._halt_ns
+
+    def _steer_by_stream(self, flown_ns: int) -> None:
+        """As `_steer`. How long a stream takes to halt depends on its speed."""
+        steering = self.steering
+        assert steering
+        steering.steer(flown_ns, self._clock.now())
+        if self._hands_over:
+            self._keep_north()
+            self._route.halted |= self._is_stopping or flown_ns + steering.stopping_ns >= self._end_ns
+            if self._is_stopping and steering.is_at_rest:
+                self.loop.stop()
+
+    def stop(self) -> None:
+        """End the flight, once any stream has been brought to rest. Safe in a signal handler."""
+        self._is_stopping = True
+        if not (self.steering and self._hands_over and self.statistics.has_started):
+            self.loop.stop()
 
     def fly(self, authority: Authority | None = None) -> Outcome:
         """The vehicle goes back to `authority` whatever happens. Any exception but `Refused` is raised after that."""
@@ -119,7 +151,7 @@ class Flight:
         except Refused as refusal:
             refusals.append(str(refusal) or "the vehicle could not be taken")
         finally:
-            self._route.halted = bool(self._config.route)  # giving back may take seconds, and the PID flies meanwhile
+            self._route.halted = self._config.goes_somewhere  # giving back may take seconds, and the PID flies
             try:
                 authority.give_back(self._keep_flying)
             except Refused as refusal:
@@ -133,8 +165,7 @@ class Flight:
         last_ns = self._standby_ns or self.statistics.last_sent_ns
         if not self.link.read(now_ns):
             return False
-        if self._config.route:
-            self._steer(self._halt_ns)
+        self._keep_north()
         self._standby_ns, dt_s = now_ns, (now_ns - last_ns) / SECOND
         if is_fresh := self.law.fly_standby(dt_s or self._config.timing.period_s):  # lockstep has no time
             self.link.send(now_ns)
@@ -143,12 +174,16 @@ class Flight:
     def outcome(self, ending: Ending) -> Outcome:
         failures = {Ending.LINK: self.link.ending, Ending.ABORTED: str(Abort(self.law.memory.status.abort))}
         score = self._scorer.score()
-        return Outcome(ending, failures.get(ending), score, self.statistics, self._tracking(score))
+        report = self.steering.report() if self.steering else None
+        return Outcome(ending, failures.get(ending), score, self.statistics, self._tracking(score), report)
 
     def _tracking(self, score: Score) -> Tracking | None:
         route = self._config.route
-        if not route or score.whole_rmse_m is None or score.whole_max_error_m is None:
+        if not self._config.goes_somewhere or score.whole_rmse_m is None or score.whole_max_error_m is None:
             return None
+        if not route:
+            goal_w = Vec3.of(self.law.memory.setpoint.goal_w)
+            return Tracking(tuple(goal_w), None, score.whole_rmse_m, score.whole_max_error_m, None)
         target_w = Vec3.of(self.law.progress.start_w) if self._route.from_start else self.settings.target_w
         end_w = route.end_w
         target_w, name = Vec3(*end_w) if end_w else target_w, route.path.name if route.path else None
@@ -159,4 +194,6 @@ class Flight:
         return Tracking(tuple(target_w), route.figure, score.whole_rmse_m, score.whole_max_error_m, remaining_m, name)
 
     def close(self) -> None:
+        if self.steering:
+            self.steering.close()
         self.runner.close()

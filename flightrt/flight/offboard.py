@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from flightrt.compiler.calls import chain
 from flightrt.control.faults import Abort
@@ -27,10 +28,12 @@ from flightrt.firmware_interface.mavlink.hand_over import (
 from flightrt.firmware_interface.mavlink.landing import watch_landing
 from flightrt.firmware_interface.mavlink.link import MavlinkLink
 from flightrt.firmware_interface.mavlink.session import Stopped
+from flightrt.firmware_interface.mavlink.sticks import Sticks
 from flightrt.flight.autopilot import ConnectedAutopilot
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Flight, Outcome
-from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions, Role
+from flightrt.flight.offboard_options import PATH_LIMITS, Announcer, LinkReport, OffboardOptions, Role
+from flightrt.flight.setpoints.config import StreamConfig
 from flightrt.flight.standby.shared import Briefing
 from flightrt.runtime.loop import Ending
 from flightrt.runtime.ring import Ring
@@ -63,9 +66,11 @@ class OffboardFlight:
         self._config = replace(config, rules=_WATCHING) if options.role is Role.WATCH else config
         self._options, self._autopilot, self._announcer, self._log_error = options, autopilot, announcer, log_error
         self.session = session = autopilot.session
-        self._link = MavlinkLink(session, config.airframe.rotor_count, keeps_north=config.route is not None)
+        self._link = MavlinkLink(session, config.airframe.rotor_count, keeps_north=config.goes_somewhere)
         jump = session.vehicle.receiver.heading_jump
-        self.flight = Flight(self._config, session.clock, ring, self._link, home_w=Vec3(), heading_jump=jump)
+        self.flight = Flight(
+            self._config, session.clock, ring, self._link, home_w=Vec3(), heading_jump=jump, limits=PATH_LIMITS
+        )
         self.report = LinkReport(options.role)
         self._authority: ModeAuthority | None = None
         self._reviewed_ns = 0
@@ -163,6 +168,8 @@ class OffboardFlight:
         manoeuvres.await_calm(session, authority, self._checked.thrust, space.least_height_m, patience_s)
         least_m = space.least_height_m + space.extra_sink_m(rules)
         lowest_m = manoeuvres.require_height(session, self._config.climb_m, least_m)
+        if stream := self._config.setpoints:
+            lowest_m = self._fence_in(stream, lowest_m, least_m)
         store(self.flight.law.settings.rules, space.above_ground(rules, lowest_m))
         self._fit_gains()
         if not autopilot.standby.is_covering(session.clock.now()):
@@ -171,6 +178,25 @@ class OffboardFlight:
         authority.engage()
         session.while_waiting = [hook for hook in session.while_waiting if hook != autopilot.meter.watch]
         self._link.authority, self._link.after_tick = authority, self._after_tick
+
+    def _fence_in(self, config: StreamConfig, height_m: float, least_m: float) -> float:
+        """Ready the stream for a vehicle that is `height_m` above the ground, and give the height of its floor."""
+        steering, space, vehicle = self.flight.steering, self._autopilot.space, self.session.vehicle
+        assert steering
+        floor_m = max(least_m, config.floor_m or 0.0)
+        steering.place(config.radius_m or space.radius_m, floor_m - height_m)
+        if config.reads_sticks:
+            speed_m_s = min(space.stick_speed_m_s, cast(float, steering.limits.speed_m_s))
+            turn_rad_s = cast(float, steering.limits.heading_rad_s)
+            steering.take = Sticks(vehicle, self._autopilot.sticks, speed_m_s, turn_rad_s).take
+
+        def start(now_ns: int) -> None:
+            steering.mailbox.take(now_ns)  # what was sent before we had the vehicle may be hours old
+            if config.has_port:  # MAVLink's local frame is the autopilot's
+                steering.move_origin(Vec3.of(vehicle.receiver.alignment.shift_w))
+
+        self._link.on_start = start
+        return min(floor_m, height_m)
 
     def _cover(self, authority: ModeAuthority) -> None:
         """From here on the standby knows what we owe the vehicle, and the pilot's switch can call the flight off."""

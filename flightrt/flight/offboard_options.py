@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING
 from flightrt.control.law import LawShape
 from flightrt.control.path_limits import LinkLimits
 from flightrt.control.route_config import RouteConfig
+from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
 from flightrt.firmware_interface.mavlink.releases import RELEASES
 from flightrt.firmware_interface.transport import Address
 from flightrt.flight.config import FlightConfig
+from flightrt.flight.setpoints.config import StreamConfig
 from flightrt.flight.space import OPEN_AIR, ROOM, Space
 from flightrt.vehicle.geometry import Vec3
 
@@ -113,9 +115,21 @@ class OffboardOptions:
             )
         if config.route:
             self._check_route(config.route, config.duration_s)
-        self.takeoff_m(config, ROOM if self.indoors else OPEN_AIR)
+        space = ROOM if self.indoors else OPEN_AIR
+        height_m = self.takeoff_m(config, space)
+        if config.setpoints:
+            self._check_stream(config.setpoints, space, space.rules(config.rules, config.airframe), height_m)
         self.state_hz(config)
         config.check_figure(MAX_SPEED_M_S)
+
+    def _check_stream(self, stream: StreamConfig, space: Space, rules: Rules, takeoff_m: float) -> None:
+        if self.role is Role.WATCH:
+            raise InputError("flightrt is only watching, so it cannot follow set-points", "Add --engage or --arm")
+        if (stream.radius_m or 0.0) > MAX_RANGE_M:
+            raise InputError("The radius is too large for an autopilot", f"Give --radius {MAX_RANGE_M:g} or less")
+        floor_m = stream.floor_above(space.least_height_m + space.extra_sink_m(rules))
+        if self.role is Role.ARM and stream.floor_m and floor_m > takeoff_m:
+            raise InputError(f"The floor is above the take-off to {takeoff_m:g} m", "Lower --floor, or raise --height")
 
     def _check_route(self, route: RouteConfig, duration_s: float) -> None:
         if self.role is Role.WATCH:

@@ -59,6 +59,7 @@ def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions 
         injections=" ".join(f"{fault.kind}@{fault.at_ns / SECOND:g}" for fault in config.injections),
         goto=route.end_w if route else None,
         trajectory=route.path.name if route and route.path else None,
+        setpoints=config.setpoints.name if config.setpoints else None,
         figure=(route.figure.size_m, route.figure.period_s) if route and route.figure else None,
         fallback=bool(config.rules.fallback),
         envelope=astuple(config.rules.on(config.airframe).actor),

@@ -17,6 +17,7 @@ from flightrt.flight.flight import Flight, Outcome
 from flightrt.flight.link import AuthorityAdapter, Link, LinkAdapter
 from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions
 from flightrt.flight.recording import LoggedAnnouncer, flight_metadata, note_ending
+from flightrt.flight.setpoints.relay import relayed
 from flightrt.flight.summary import FlightSummary, summarize
 from flightrt.runtime.child import Child
 from flightrt.runtime.clock import Clock, MonotonicClock, VirtualClock
@@ -72,6 +73,8 @@ def run_flight(
     """In the simulator, on a user's link, or through an autopilot, where there is always a log."""
     clock, announcer, stop = VirtualClock() if lockstep else MonotonicClock(), announcer or Announcer(), stop or Stop()
     with ExitStack() as last:
+        if config.setpoints and config.setpoints.has_port:
+            config = replace(config, setpoints=last.enter_context(relayed(config.setpoints)))
         surroundings = _Surroundings(config, link, lockstep, clock, announcer, stop, prioritize)
         if signals:  # from when there is something to end in good order, until the log is closed
             surroundings.take_signals = cache(lambda: last.enter_context(on_signals(stop, signals == "defer")))
@@ -145,7 +148,7 @@ class _Surroundings:
             flight, go = (offboard.flight, offboard.fly) if offboard else self._direct(ring)
             stack.enter_context(closing(flight))
             report = offboard.report if offboard else None
-            self.stop.attach(offboard.stop if offboard else flight.loop.stop)
+            self.stop.attach(offboard.stop if offboard else flight.stop)
             self.take_signals()
             if recorder and not lockstep:
                 recorder.await_ready()

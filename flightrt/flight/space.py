@@ -7,6 +7,7 @@ from typing import cast
 from flightrt.control import guard
 from flightrt.control.guard import Envelope
 from flightrt.control.supervisor import Rules
+from flightrt.flight.setpoints.config import RADIUS_M
 from flightrt.tracing.records import map_leaves
 from flightrt.vehicle.airframe import Airframe
 
@@ -22,6 +23,9 @@ class Space:
     hand_back: Envelope
     actor: Envelope
     outer: Envelope
+    radius_m: float
+    """That a stream has, unless it is given another."""
+    stick_speed_m_s: float
 
     def rules(self, given: Rules, airframe: Airframe) -> Rules:
         """Its own limits wherever the user has set none. The three envelopes stay one inside the next."""
@@ -46,7 +50,7 @@ class Space:
         return replace(rules, outer=replace(rules.outer, height_m=height_m))
 
 
-OPEN_AIR = Space(1.5, 2.0, 3.0, 0.5, guard.HAND_BACK, guard.ACTOR, guard.OUTER)
+OPEN_AIR = Space(1.5, 2.0, 3.0, 0.5, guard.HAND_BACK, guard.ACTOR, guard.OUTER, RADIUS_M, 2.0)
 ROOM = Space(
     least_height_m=0.7,
     least_takeoff_m=0.9,
@@ -55,4 +59,6 @@ ROOM = Space(
     hand_back=Envelope(math.radians(40), 3.0, 0.15, 0.2),
     actor=Envelope(math.radians(65), 12.0, 0.35, 0.6),
     outer=Envelope(math.radians(90), 30.0, 0.8, 1.5),
+    radius_m=1.5,
+    stick_speed_m_s=1.0,
 )

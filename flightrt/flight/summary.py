@@ -6,6 +6,7 @@ from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Outcome, Tracking
 from flightrt.flight.offboard_options import LinkReport, Role
+from flightrt.flight.setpoints.steering import StreamReport
 from flightrt.runtime.assessment import Assessment, assess
 from flightrt.runtime.histogram import Percentiles
 from flightrt.runtime.logs.recorder import Log
@@ -27,6 +28,7 @@ class FlightSummary(Assessment):
     max_error_m: float | None
     max_tilt_deg: float | None
     route: Tracking | None
+    setpoints: StreamReport | None
     ticks: int
     deadline_misses: int
     """Ticks whose command went out after its deadline, and `skipped_ticks`."""
@@ -95,6 +97,7 @@ def summarize(
         max_error_m=score.max_error_m,
         max_tilt_deg=score.max_tilt_deg,
         route=outcome.tracking,
+        setpoints=outcome.setpoints,
         ticks=statistics.ticks,
         deadline_misses=statistics.deadline_misses,
         skipped_ticks=statistics.skipped_ticks,

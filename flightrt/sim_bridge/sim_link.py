@@ -1,6 +1,7 @@
 """The simulator as a link. Physics follows the loop's clock and holds the last command, so lateness counts."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -21,22 +22,38 @@ from flightrt.sim_bridge.scenario import (
 )
 from flightrt.sim_bridge.sensors import DRAWS
 from flightrt.trajectories.csv_file import MAX_REACH_M
+from flightrt.trajectories.trajectory import Floats
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import Vec3
 
-_CLEARANCE_M, _ROOM_M = 0.25, 2.0
+_LEAST_M, _ROOM_M = MIN_HEIGHT_M + 0.25, 2.0
+
+
+def bounds_around_fence(radius_m: float, floor_m: float) -> Bounds:
+    """For a stream, whose fence is centred on the target."""
+    if not _LEAST_M - 0.005 <= floor_m <= (most_m := cast(float, TARGET_W.z)):
+        raise InputError(
+            f"The simulator cannot have a floor at {floor_m:g} m", f"Give --floor from {_LEAST_M:g} to {most_m:g} m"
+        )
+    target_w = np.array([*TARGET_W], float)
+    return _widened(target_w - radius_m, target_w + radius_m)
 
 
 def bounds_around(route: RouteConfig) -> Bounds:
-    """The hover protocol's, widened to leave room around `route`. One that comes near the ground is refused."""
-    (low_w, high_w), least_m = route.box(TARGET_W), MIN_HEIGHT_M + _CLEARANCE_M
-    if low_w[2] < least_m - 0.005:
+    """One that comes near the ground is refused."""
+    low_w, high_w = route.box(TARGET_W)
+    if low_w[2] < _LEAST_M - 0.005:
         raise InputError(
             f"The route goes down to {low_w[2]:.2f} m, which is too near the simulator's ground",
-            f"Keep all of it {least_m:g} m high or more",
+            f"Keep all of it {_LEAST_M:g} m high or more",
         )
     if (reach_m := max(-low_w.min(), high_w.max())) > MAX_REACH_M:
         raise InputError(f"The route goes {reach_m:g} m away", f"Keep it within {MAX_REACH_M:g} m along each axis")
+    return _widened(low_w, high_w)
+
+
+def _widened(low_w: Floats, high_w: Floats) -> Bounds:
+    """The hover protocol's, widened to leave room around a box."""
     x, y, _ = (low_w - _ROOM_M).clip(max=-MAX_OFFSET_M).tolist()
     most_w = (high_w + _ROOM_M).clip([MAX_OFFSET_M, MAX_OFFSET_M, MAX_HEIGHT_M])
     return Bounds(Vec3(x, y, MIN_HEIGHT_M), Vec3(*most_w.tolist()))

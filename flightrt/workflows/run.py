@@ -19,6 +19,8 @@ from flightrt.flight.config import FlightConfig
 from flightrt.flight.link import Link
 from flightrt.flight.offboard_options import PATH_LIMITS, Announcer, OffboardOptions, Role, require_airframe
 from flightrt.flight.run import Signals, Stop, run_flight
+from flightrt.flight.setpoints.config import STICKS, StreamConfig
+from flightrt.flight.setpoints.mailbox import SetpointStream
 from flightrt.flight.summary import FlightSummary
 from flightrt.policies.contract import pid_contract
 from flightrt.policies.policy import PID, load_policy
@@ -51,6 +53,9 @@ def run(
     period: float | None = None,
     trajectory: PathSource | None = None,
     speed: float | None = None,
+    setpoints: str | SetpointStream | None = None,
+    radius: float | None = None,
+    floor: float | None = None,
     backend: str = "native",
     inject: str | Sequence[str] | None = None,
     log: _Path | None = None,
@@ -80,7 +85,8 @@ def run(
 ) -> FlightSummary:
     """Fly as `flightrt run` does. The arguments are its options, and the summary's fields are its JSON keys.
 
-    `link` may also be a `flightrt.Link` of your own. The summary's `ok` says whether the flight did what was asked,
+    `link` may also be a `flightrt.Link` of your own, and `setpoints` a `flightrt.SetpointStream`.
+    The summary's `ok` says whether the flight did what was asked,
     and bad input raises `InputError` before anything is commanded.
 
     Ctrl-C and SIGTERM end the flight in good order, and are then passed on to the program. `signals="stop"` keeps
@@ -99,6 +105,11 @@ def run(
     injections = tuple(map(Injection.parse, [inject] if isinstance(inject, str) else inject or ()))
     is_simulated = isinstance(link, str) and link == "sim"
     other_end: OffboardOptions | Link | None = None
+    has_frames = (isinstance(link, str) and not is_simulated) or (isinstance(setpoints, str) and setpoints != STICKS)
+    if not has_frames:
+        _refuse_any("an autopilot's --link, or to --setpoints on a port", signing_key=signing_key, system=system)
+    key = read_key(Path(signing_key)) if signing_key else None
+    stream = StreamConfig.parse(setpoints, radius, floor, key, system)
     if isinstance(link, str) and not is_simulated:
         address = Address.parse(link)
         _refuse_any("the simulator", lockstep=lockstep, no_fallback=no_fallback)
@@ -108,14 +119,18 @@ def run(
             other = "--arm" if arm else "--view"
             raise InputError(f"--engage-on flies many flights, and {other} is for one", "Give one of them")
         role = Role.choose(engage or engage_on is not None, arm, has_airframe=airframe is not None)
-        key = read_key(Path(signing_key)) if signing_key else None
         other_end = OffboardOptions(
             address, role, height, set_parameters, key, system, confirm_inject, release, indoors, wait, engage_on
         )
     else:
-        given = {"set_parameters": set_parameters, "signing_key": signing_key, "system": system}
-        given |= {"wait": wait, "engage_on": engage_on, "indoors": indoors, "release": release}
-        _refuse_any("an autopilot's --link", engage=engage, arm=arm, height=height, **given)
+        given = {"wait": wait, "engage_on": engage_on, "indoors": indoors, "release": release}
+        _refuse_any(
+            "an autopilot's --link", engage=engage, arm=arm, height=height, set_parameters=set_parameters, **given
+        )
+        if stream and stream.reads_sticks:
+            raise InputError("--setpoints rc reads the sticks from an autopilot", "Give its --link")
+    if stream and stream.has_port and lockstep:
+        raise InputError("A flight in --lockstep would outrun the set-points on a port", "Leave it out")
     if not isinstance(link, str):
         other_end = _checked(link)
         if not lockstep:  # so it may be a real vehicle
@@ -147,6 +162,8 @@ def run(
         trajectory=trajectory,
         speed=speed,
     )
+    if route and stream:
+        raise InputError("--setpoints and a route would both steer the vehicle", "Give one of them")
     if route and route.path and not circle and duration is None and engage_on is None:
         if home_w is None:
             raise InputError("On a link of your own, the way to a path's start is of unknown length", "Give --duration")
@@ -162,6 +179,7 @@ def run(
         injections,
         route=route,
         label=loaded.label if loaded else "the PID alone",
+        setpoints=stream,
     )
     if options:
         options.check(config)

@@ -114,3 +114,12 @@ def test_a_figure_that_turns_to_nonsense_in_flight_is_left_gently_for_the_target
     goals, velocities = law.run(8, "goal_w", "velocity_w")
     assert np.linalg.norm(np.diff(velocities, axis=0), axis=1).max() <= MAX_ACCELERATION_M_S2 * 0.01001
     assert np.linalg.norm(goals[-1]) < 0.01
+
+
+def test_error_is_measured_from_a_target_that_moves():
+    law = Law(Route(True))
+    for step in range(300):
+        target = law.law.settings.target_w
+        target.x, target.y = math.sin(step / 100), 1 - math.cos(step / 100)
+        goals, places = law.run(0.01, "goal_w", "position_w")
+    assert goals[-1].tolist() == [target.x, target.y, 0] and np.linalg.norm(goals - places) > 0.5

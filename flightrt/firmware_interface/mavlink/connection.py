@@ -20,7 +20,7 @@ SLOW_STREAMS = {
     messages.SYS_STATUS: 2,
 }
 _LOCAL_STREAMS = {messages.ALTITUDE: 5, messages.ESTIMATOR_STATUS: 2}
-_RADIO_HZ, _SAMPLE_HZ = 10, 100
+_RADIO_HZ, _STICKS_HZ, _SAMPLE_HZ = 10, 50, 100
 _SAMPLE_BYTES = {messages.ATTITUDE_TARGET: 48, messages.SCALED_IMU: 36, messages.SERVO_OUTPUT_RAW: 41}
 
 # Whole frames, as they usually are once their trailing zeros are trimmed.
@@ -123,14 +123,17 @@ def frame_type(rotors: int) -> int:
     return int(FRAME_TYPES[rotors + rotors % 2])
 
 
-def request_streams(session: Session, profile: AutopilotProfile, state_hz: int, sample_hz: int) -> list[str]:
+def request_streams(
+    session: Session, profile: AutopilotProfile, state_hz: int, sample_hz: int, reads_sticks: bool = False
+) -> list[str]:
     """Gives the names of those that a flight needs, and that were refused."""
     session.asks_for_mode = profile.asks_for_mode
     rates = {messages.ATTITUDE_QUATERNION: state_hz, messages.LOCAL_POSITION_NED: state_hz} | SLOW_STREAMS
     rates |= {} if profile.asks_for_mode else {profile.mode_report: MODE_HZ}
     needed = set(rates)
     rates |= _LOCAL_STREAMS if profile.release.autopilot is Autopilot.PX4 else {}
-    rates |= {messages.RC_CHANNELS: _RADIO_HZ} | (dict.fromkeys(_SAMPLE_BYTES, sample_hz) if sample_hz else {})
+    rates |= {messages.RC_CHANNELS: _STICKS_HZ if reads_sticks and sample_hz else _RADIO_HZ}  # if the line has room
+    rates |= dict.fromkeys(_SAMPLE_BYTES, sample_hz) if sample_hz else {}
     granted = {message: _request(session, profile, message, rate_hz) for message, rate_hz in rates.items()}
     refused = [message.name for message in rates if message in needed and not granted[message]]
     # All these commands have one number, so a repeated acknowledgement can pass for that of a request that was lost.

@@ -13,6 +13,7 @@ type Frame = tuple[int, int, int, int, bytes]
 _MAGIC = 0xFD
 _HEADER = struct.Struct("<BBBBBBBHB")
 _SIGNED = 1
+_OLD_MAGIC, _OLD_HEADER = 0xFE, struct.Struct("<6B")
 OVERHEAD_BYTES = _HEADER.size + 2
 
 
@@ -57,6 +58,20 @@ class Reader:
             start = data.find(_MAGIC, resume)
         self._rest = data[keep_from:]
         return frames
+
+
+def version_1_frames(datagram: bytes) -> list[Frame]:
+    """The intact MAVLink 1 frames that it starts with. pymavlink sends those unless it is told otherwise."""
+    frames = []
+    while len(datagram) >= _OLD_HEADER.size + 2:
+        magic, length, sequence, system, component, number = _OLD_HEADER.unpack_from(datagram)
+        end = _OLD_HEADER.size + length
+        checksum = mcrf4xx(datagram[1:end] + CRC_EXTRAS.get(number, b"")).to_bytes(2, "little")
+        if magic != _OLD_MAGIC or datagram[end : end + 2] != checksum:
+            break
+        frames.append((number, system, component, sequence, datagram[_OLD_HEADER.size : end]))
+        datagram = datagram[end + 2 :]
+    return frames
 
 
 class Writer:

@@ -38,6 +38,8 @@ class MavlinkLink:
         """While watching, this reads the autopilot's own thrust."""
         self.after_tick: Callable[[int], None] = lambda _: None
         """Is given the time once a command has gone, or would have."""
+        self.on_start: Callable[[int], None] = lambda _: None
+        """Is given the time of the first tick, once the origin has been set."""
         self._reason = ""
 
     @property
@@ -55,6 +57,7 @@ class MavlinkLink:
 
     def start(self, now_ns: int) -> None:
         self._receiver.centre(self._keeps_north)
+        self.on_start(now_ns)
 
     def warm_up(self, now_ns: int) -> None:
         """Take in what came during the sleep, and run the rest of the path on scratch copies."""

@@ -10,6 +10,8 @@ from flightrt.control.faults import Fault
 from flightrt.control.timing import SECOND
 
 TOPIC = "/events"
+SETPOINTS = "setpoints"
+"""The kind of event that says how a stream is doing."""
 SCHEMA = "foxglove_msgs/Log", b"time timestamp\nuint8 level\nstring message\nstring name\nstring file\nuint32 line\n"
 
 _HEAD, _LENGTH = struct.Struct("<IIB"), struct.Struct("<I")
@@ -29,7 +31,7 @@ class Event:
     """From the first tick, and so negative before it."""
     level: Level
     kind: str
-    """takeover, handback, latch, dropped, mission, preflight, autopilot, part, end or handover."""
+    """takeover, handback, latch, dropped, mission, preflight, autopilot, setpoints, part, end or handover."""
     text: str
 
 

@@ -1,0 +1,1 @@
+"""Set-points that come into a running flight: from a program, a UDP port or the sticks."""

@@ -1,0 +1,93 @@
+"""`Controller.step(setpoint=...)` with set-points that move, on the simulator's vehicle in wind."""
+
+import math
+
+import numpy as np
+import pytest
+
+from flightrt import Controller, InputError, Setpoint, Trajectory
+from tests.plant_link import AT_REST, PlantLink, row
+from tests.streams import circle, lengths, sent_at
+
+HOME_W = np.array([0, 0, 1.5])
+
+
+class Flown:
+    def __init__(self, policy="pid", **options):
+        self.controller, self.link = Controller(policy, "x500", **options), PlantLink(policy)
+        bounds = self.link.simulator.plant.bounds
+        np.frombuffer(bounds, np.float32)[:] = -50, -50, 0, 50, 50, 50
+
+    def run(self, seconds, source=lambda time_s: None):
+        """The times, the places and the commands."""
+        link, first, places = self.link, len(self.link.commands), []
+        times_s = (first + np.arange(round(seconds * 500))) / 500
+        for time_s in times_s:
+            link.send(self.controller.step(state := link.read(), setpoint=source(time_s)))
+            places.append(state.position_w)
+        return times_s, np.array(places) - HOME_W, link.commands[first:]
+
+
+@pytest.mark.parametrize("policy", ["sac.onnx", "pid"])
+def test_positions_alone_fly_a_circle(policy):
+    source = sent_at(30, lambda time_s: Setpoint(HOME_W + circle(time_s, 1.5)[0]), 0.005)
+    times_s, places, commands = Flown(policy).run(8, source)
+    assert np.sqrt(np.mean(lengths(places - circle(times_s, 1.5)[0])[2000:] ** 2)) < 0.05
+    assert {command.pilot for command in commands} == {"pid" if policy == "pid" else "actor"}
+    assert commands[-1].setpoint_fault is None
+
+
+@pytest.mark.parametrize("before", [None, Setpoint(HOME_W), Setpoint(velocity_w=[0, 0, 0])])
+@pytest.mark.parametrize("after", [Setpoint([1, 0, 1.5]), Setpoint(velocity_w=[1, 0, 0])])
+def test_a_set_point_changes_the_command_of_its_own_step(before, after):
+    controller, rows = Controller("pid", "x500"), []
+    for last in (before, after):
+        controller.reset()
+        for _ in range(20):
+            controller.step(AT_REST, setpoint=before)
+        rows.append(row(controller.step(AT_REST, setpoint=last)))
+    assert rows[1][2] > rows[0][2]  # it pitches forward
+
+
+@pytest.mark.parametrize(
+    ("setpoint", "words"), [(Setpoint([math.nan, 0, 0]), "not finite"), (Setpoint([40, 0, 0]), "jumped")]
+)
+def test_the_caller_is_told(setpoint, words):
+    controller = Controller("pid", "x500")
+    assert not any(controller.step(AT_REST, setpoint=Setpoint(HOME_W)).setpoint_fault for _ in range(20))
+    command = controller.step(AT_REST, setpoint=setpoint)
+    assert command.ok and words in command.setpoint_fault
+    controller.reset()
+    assert controller.step(AT_REST).setpoint_fault is None
+
+
+def test_a_radius_and_a_floor_bound_even_a_lone_place():
+    _, places, commands = Flown(radius=1, floor=1.2).run(5, lambda _: Setpoint([5, 0, 0]))
+    np.testing.assert_allclose(places[-1], [1, 0, -0.3], atol=0.06)
+    assert "radius or the floor" in commands[-1].setpoint_fault
+
+
+def test_it_comes_to_rest_between_a_stream_and_a_path_either_way():
+    flown, sideways = Flown(), Setpoint(velocity_w=[0, 1.5, 0])
+    flown.controller.follow(Trajectory([0, 9], HOME_W + np.array([[0, 0, 0], [9, 0, 0]])))
+    flown.run(2)
+    places = flown.run(2.5, lambda _: sideways)[1]
+    assert abs(places[:400, 1]).max() < 0.1 and places[-1, 1] > 1 and np.ptp(places[600:, 0]) < 0.15
+    flown.controller.follow(Trajectory([0, 1], [HOME_W, HOME_W]))
+    places = flown.run(9)[1]
+    assert lengths(places[-1]) < 0.1 and lengths(np.diff(places[750:], axis=0)).max() * 500 < 1
+
+
+@pytest.mark.parametrize(
+    ("call", "remedy"),
+    [
+        (lambda: Setpoint(heading_rad=1), "Give position_w, velocity_w or both"),
+        (lambda: Setpoint(velocity_w=[1, 2]), "Give 3 numbers"),
+        (lambda: Setpoint([0, 0, 0], heading_rad="north"), "Give one number"),
+        (lambda: Controller("pid", radius=0), "Give radius= from 0.2"),
+        (lambda: Controller("pid", floor=math.nan), "as a height"),
+    ],
+)
+def test_bad_input_is_refused_with_its_remedy(call, remedy):
+    with pytest.raises(InputError, match=remedy):
+        call()

@@ -1,0 +1,164 @@
+"""The reference that a stream of set-points makes."""
+
+import math
+
+import numpy as np
+import pytest
+
+from flightrt import Setpoint
+from flightrt.control.path_limits import LinkLimits, tightest
+from flightrt.control.stream_request import StreamFault, pack_request
+from flightrt.control.stream_shaping import Fence
+from flightrt.vehicle.airframe import find_airframe
+from tests.streams import Ideal, circle, lengths, sent_at
+
+AUTOPILOT = LinkLimits(3.0, 1.5, 0.3)
+
+
+def round_the_circle(time_s):
+    return Setpoint(circle(time_s)[0])
+
+
+@pytest.mark.parametrize(
+    ("parts", "rate_hz", "jitter_s", "most_m"),
+    [(1, 10, 0.01, 0.03), (1, 50, 0.005, 0.015), (1, 500, 0.002, 0.01), (2, 10, 0.01, 0.015), (3, 10, 0, 0.003)],
+)
+def test_a_circle_at_two_metres_a_second_is_followed(parts, rate_hz, jitter_s, most_m):
+    source = sent_at(rate_hz, lambda time_s: Setpoint(*circle(time_s)[:parts]), jitter_s)
+    rows = Ideal(dt_s=0.002).run(7, source)[2500:]
+    truth_w = circle(rows.time_s)[0]
+    assert np.sqrt(np.mean(lengths(rows.position_w - truth_w) ** 2)) < most_m and not rows.fault.any()
+    assert lengths(rows.goal_w - truth_w).max() < 0.06
+
+
+def test_a_slow_source_that_is_repeated_on_every_step_is_followed_as_it_would_be_alone():
+    repeated = Ideal().run(3, lambda time_s: round_the_circle(math.floor(time_s * 10 + 1e-6) / 10))
+    np.testing.assert_allclose(repeated.position_w, Ideal().run(3, sent_at(10, round_the_circle)).position_w, atol=1e-3)
+
+
+def test_the_reference_agrees_with_its_own_derivatives_and_points_ahead():
+    ideal = Ideal()
+    rows = ideal.run(6, sent_at(50, round_the_circle))
+    names = "position_w", "velocity_w", "acceleration_w", "jerk_w"
+    for lower, higher, slack in zip(names, names[1:], (0.001, 0.002, 0.002), strict=False):
+        np.testing.assert_allclose(
+            np.diff(rows[lower], axis=0) / 0.004, (rows[higher][1:] + rows[higher][:-1]) / 2, atol=slack
+        )
+    ahead_w = np.frombuffer(ideal.law.reference.ahead_w, np.float32).reshape(4, 3)
+    assert lengths(ahead_w - circle(rows.time_s[-1] + np.array([0.1, 0.2, 0.3, 0.4]))[0]).max() < 0.04
+
+
+def test_a_far_place_is_eased_to_and_held_and_error_is_measured_from_it():
+    rows = Ideal().run(8, lambda time_s: Setpoint([3, 0, 2]) if time_s == 0 else None)
+    assert lengths(rows.velocity_w).max() < 0.85 and lengths(rows.acceleration_w).max() < 1.6
+    assert (rows.goal_w == (3, 0, 2)).all() and not rows.fault.any() and rows.position_w[:, 0].max() < 3.005
+    np.testing.assert_allclose(rows.position_w[-1], (3, 0, 2), atol=0.001)
+
+
+@pytest.mark.parametrize("setpoint_at", [round_the_circle, lambda _: Setpoint(velocity_w=[2, 0, 0])])
+def test_a_stream_that_stops_comes_to_rest_says_so_and_may_go_on(setpoint_at):
+    ideal = Ideal()
+    last_w = ideal.run(4, sent_at(20, setpoint_at)).position_w[-1]
+    rows = ideal.run(2)
+    assert rows.fault[130:].tolist() == [StreamFault.SILENT] * 370
+    assert lengths(rows.velocity_w[-100:]).max() < 0.01 and lengths(rows.position_w - last_w).max() < 1.7
+    rows = ideal.run(1, sent_at(20, lambda _: Setpoint(velocity_w=[0, 1, 0])))
+    assert rows.fault[-1] == 0 and rows.velocity_w[-1, 1] == pytest.approx(1, abs=0.02)
+
+
+def test_a_slow_stream_that_stops_is_held_at_its_last_place():
+    ideal = Ideal()
+    ideal.run(3, sent_at(20, lambda time_s: Setpoint([0.2 * time_s, 0, 0])))
+    np.testing.assert_allclose(ideal.run(3).position_w[-1], [0.59, 0, 0], atol=0.002)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        Setpoint([math.nan, 0, 0]),
+        Setpoint([0, 0, 1e300]),
+        Setpoint([0, 0, 0], [math.inf, 0, 0]),
+        Setpoint(velocity_w=[1e4, 0, 0]),
+        Setpoint([0, 0, 0], None, [0, 1e5, 0]),
+        Setpoint([0, 0, 0], heading_rad=math.nan),
+    ],
+)
+def test_one_bad_set_point_brings_it_to_rest_before_it_goes_on(bad):
+    ideal, onward = Ideal(), Setpoint(velocity_w=[2, 0, 0])
+    ideal.run(1, lambda _: onward)
+    assert ideal.run(0.004, lambda _: bad).fault == StreamFault.INVALID
+    rows = ideal.run(3, lambda _: onward)
+    assert lengths(rows.velocity_w).min() < 0.05 and rows.fault[100] == StreamFault.INVALID
+    assert rows.velocity_w[-1, 0] == pytest.approx(2, abs=0.02) and rows.fault[-1] == 0
+
+
+def test_a_jump_is_not_taken_for_speed():
+    ideal = Ideal()
+    ideal.run(4, sent_at(50, round_the_circle))
+    rows = ideal.run(3, lambda _: Setpoint([30, 0, 0]))
+    resting = np.argmax(lengths(rows.velocity_w) < 0.05)
+    assert rows.fault[0] == StreamFault.JUMPED and 0 < resting < 300 and lengths(rows.velocity_w[resting:]).max() < 0.85
+
+
+def test_places_at_random_move_it_nowhere():
+    random = np.random.default_rng(0)
+    rows = Ideal().run(5, sent_at(20, lambda _: Setpoint(random.uniform(-20, 20, 3))))
+    assert lengths(rows.position_w).max() < 0.15 and (rows.fault[15:] == StreamFault.JUMPED).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "link", "radius_m"), [("x500", AUTOPILOT, 5), ("heavy", LinkLimits(), 10), ("crazyflie", LinkLimits(), 1)]
+)
+def test_whatever_is_asked_it_keeps_to_the_fence_and_to_the_limits_of_a_path(name, link, radius_m):
+    ideal, random, parts = Ideal(name, link, Fence(radius_m, -1.0), dt_s=0.01), np.random.default_rng(1), []
+    for _ in range(40):
+        place_w, velocity_w, push_w = random.normal(size=(3, 3)) * random.choice([1, 4, 20], (3, 1))
+        forms = (
+            lambda time_s, p=place_w, v=velocity_w, t=ideal.ticks / 100: Setpoint(p + v * (time_s - t)),
+            lambda _, v=velocity_w: Setpoint(None, v, heading_rate_rad_s=v[0]),
+            lambda _, v=velocity_w, a=push_w: Setpoint(None, v, a, heading_rad=v[1]),
+        )
+        parts.append(ideal.run(random.uniform(0.1, 3), random.choice(forms)))
+    rows = np.concatenate(parts).view(np.recarray)
+    assert radius_m - 0.1 < lengths(rows.position_w[:, :2]).max() < radius_m + 0.03
+    assert rows.position_w[:, 2].min() > -1.03 and rows.position_w[:, 2].max() < radius_m + 0.03
+    turning = [np.gradient(np.unwrap(rows.heading_rad), 0.01) * 0.999]
+    turning += [np.gradient(turning[0], 0.01) * 0.99, 0 * turning[0], 0 * turning[0]]
+    names = "velocity_w", "acceleration_w", "jerk_w", "snap_w"
+    derivatives = [np.vstack([rows[part].T, turn]) for part, turn in zip(names, turning, strict=True)]
+    peak = tightest(derivatives, find_airframe(name), link)
+    assert peak.headroom >= 1, str(peak)
+    assert StreamFault.FENCED in rows.fault
+
+
+def test_it_slides_along_the_floor():
+    rows = Ideal(fence=Fence(50.0, -0.5)).run(4, lambda _: Setpoint(velocity_w=[1, 0, -2]))
+    np.testing.assert_allclose([*rows.velocity_w[-1], rows.position_w[-1, 2]], [1, 0, 0, -0.5], atol=0.01)
+    assert rows.fault[-1] == StreamFault.FENCED
+
+
+def test_a_stream_that_is_too_fast_says_so_and_its_error_shows():
+    rows = Ideal(link=AUTOPILOT).run(4, lambda time_s: Setpoint([5 * time_s, 0, 0], [5, 0, 0]))
+    assert rows.fault[-1] == StreamFault.LAGGING and rows.goal_w[-1, 0] - rows.position_w[-1, 0] > 8
+
+
+def test_it_waits_for_a_vehicle_that_cannot_keep_up():
+    ideal = Ideal()
+    ideal.is_stuck = True
+    rows = ideal.run(4, lambda _: Setpoint(velocity_w=[1, 0, 0]))
+    assert rows.position_w[:, 0].max() < 1.3 and rows.fault[-1] == StreamFault.LAGGING
+
+
+def test_a_heading_is_followed_round_and_round():
+    rows = Ideal().run(8, sent_at(20, lambda time_s: Setpoint([0, 0, 0], heading_rad=math.remainder(time_s, math.tau))))
+    np.testing.assert_allclose(np.unwrap(rows.heading_rad)[1000:], rows.time_s[1000:], atol=0.02)
+
+
+def test_a_new_heading_is_turned_to_the_short_way():
+    rows = Ideal().run(5, lambda _: Setpoint([0, 0, 0], heading_rad=4.0))
+    assert rows.heading_rad.max() <= 0 and rows.heading_rad[-1] == pytest.approx(4 - math.tau, abs=0.01)
+
+
+def test_an_offset_that_is_sent_again_and_again_does_not_run_away():
+    rows = Ideal().run(5, sent_at(20, lambda _: pack_request((1, 0, 0, None), is_offset=True)))
+    assert lengths(rows.velocity_w).max() < 0.85 and rows.position_w[-1, 0] > 3
