@@ -24,8 +24,8 @@ TOP_SPEED_M_S, TOP_HEADING_RAD_S = 15.0, 3.0
 _MAX_PACE_PER_S = 10.0
 # A stream gives no warning of what it will ask, so it gets less of the vehicle than a planned path does.
 _THRUST_SHARE, _TURNING_SHARE, _RATE_SHARE, _DRAG_SHARE = 0.8, 0.5, 0.25, 0.4
-_BRAKING_SHARE, _OVERSHOOT = 0.7, 1.1
-_SLACK_M, _SLACK_SHARE = 0.05, 0.1
+_BRAKING_SHARE, _OVERSHOOT, _SINKING_G = 0.7, 1.1, 0.4
+_SLACK_M, _SLACK_SHARE = 0.04, 0.06
 _EASING_M_S2, _EASING_RAD_S, _HEADING_PER_S = 1.5, 1.0, 3.0
 
 
@@ -47,9 +47,9 @@ class StreamLimits:
     def of(airframe: Airframe, link: LinkLimits) -> StreamLimits:
         most_m_s2 = most_level_m_s2(airframe)
         snap = _TURNING_SHARE * airframe.max_acceleration_rad_s2 * GRAVITY
-        jerk = min(min(_RATE_SHARE * float(ACTOR.rate_rad_s), link.rate_rad_s) * GRAVITY, snap / 8)  # type: ignore[arg-type]
+        jerk = min(min(_RATE_SHARE * float(ACTOR.rate_rad_s), link.rate_rad_s / _OVERSHOOT) * GRAVITY, snap / 8)  # type: ignore[arg-type]
         level = min(_THRUST_SHARE * most_m_s2, jerk / 2.5)
-        vertical = min(_THRUST_SHARE * (math.hypot(most_m_s2, GRAVITY) - GRAVITY), 0.4 * GRAVITY, level)
+        vertical = min(_THRUST_SHARE * (math.hypot(most_m_s2, GRAVITY) - GRAVITY), _SINKING_G * GRAVITY, level)
         # Any quicker, and a derivative would be asked to change sooner than the next one's limit lets it.
         pace_per_s = min(2.5 * jerk / level, snap / jerk, _MAX_PACE_PER_S)
         linear, square, drag = airframe.drag_per_s or 0.0, airframe.drag_n_s2_m2 / airframe.mass_kg, _DRAG_SHARE * level
@@ -136,7 +136,7 @@ def keep_inside(limits: StreamLimits, fence: Fence, setpoint: Setpoint, wanted_w
     # Once the present velocity is too much, braking comes first: turning along the fence would take its thrust.
     reach_w = setpoint.velocity_w * time_s
     past_m = intrusion_w(fence, setpoint.position_w + reach_w).norm() - intrusion_w(fence, setpoint.position_w).norm()
-    freedom = clip(1 - past_m / (_SLACK_M + _SLACK_SHARE * reach_w.norm()), 0.0, 1.0)
+    freedom = clip(1.5 - past_m / (_SLACK_M + _SLACK_SHARE * reach_w.norm()), 0.0, 1.0)
     return allowed_w.limited(maximum(wanted_w.norm(), MAX_SPEED_M_S)) * freedom
 
 
@@ -148,8 +148,10 @@ def shape(limits: StreamLimits, setpoint: Setpoint, wanted_w: Vec3, urgency_m_s:
     most_m_s2 = _EASING_M_S2 + velocity_per_s * maximum(urgency_m_s, maximum(speed_m_s - MAX_SPEED_M_S, 0.0))
     push_w = ((wanted_w - velocity_w) * velocity_per_s).limited(most_m_s2)
     push_w /= maximum(_effort(limits, push_w, speed_m_s), 1.0)
-    swing_w = ((push_w - acceleration_w) * acceleration_per_s).limited(limits.jerk_m_s3)
-    snap_w = ((swing_w - jerk_w) * jerk_per_s).limited(limits.snap_m_s4)
+    # With less thrust, as in a descent, the same jerk takes a faster turn of the body.
+    lift = clip(1 + (acceleration_w.z + minimum(jerk_w.z, 0.0) * (3 / jerk_per_s)) / GRAVITY, 1 - _SINKING_G, 1.0)
+    swing_w = ((push_w - acceleration_w) * acceleration_per_s).limited(limits.jerk_m_s3 * lift)
+    snap_w = ((swing_w - jerk_w) * jerk_per_s).limited(limits.snap_m_s4 * lift)
     half_s, third_s = step_s / 2, step_s / 3
     moved_w = (velocity_w + (acceleration_w + (jerk_w + snap_w * (step_s / 4)) * third_s) * half_s) * step_s
     return Reference(

@@ -31,7 +31,8 @@ _LEAST_M, _ROOM_M = MIN_HEIGHT_M + 0.25, 2.0
 
 def bounds_around_fence(radius_m: float, floor_m: float) -> Bounds:
     """For a stream, whose fence is centred on the target."""
-    if not _LEAST_M - 0.005 <= floor_m <= (most_m := cast(float, TARGET_W.z)):
+    most_m = cast(float, TARGET_W.z)
+    if not _LEAST_M - 0.005 <= floor_m <= most_m:
         raise InputError(
             f"The simulator cannot have a floor at {floor_m:g} m", f"Give --floor from {_LEAST_M:g} to {most_m:g} m"
         )

@@ -1,4 +1,4 @@
-"""`Controller.step(setpoint=...)` with set-points that move, on the simulator's vehicle in wind."""
+"""`Controller.step(setpoint=...)` with set-points that move, on the simulator's vehicle in still air."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from flightrt import Controller, InputError, Setpoint, Trajectory
+from flightrt.sim_bridge.scenario import Scenario, Wind
 from tests.plant_link import AT_REST, PlantLink, row
 from tests.streams import circle, lengths, sent_at
 
@@ -15,8 +16,8 @@ HOME_W = np.array([0, 0, 1.5])
 class Flown:
     def __init__(self, policy="pid", **options):
         self.controller, self.link = Controller(policy, "x500", **options), PlantLink(policy)
-        bounds = self.link.simulator.plant.bounds
-        np.frombuffer(bounds, np.float32)[:] = -50, -50, 0, 50, 50, 50
+        self.link.simulator.restart(Scenario(Wind.NONE, 0, 0.0))
+        np.frombuffer(self.link.simulator.plant.bounds, np.float32)[:] = -50, -50, 0, 50, 50, 50
 
     def run(self, seconds, source=lambda time_s: None):
         """The times, the places and the commands."""
@@ -32,7 +33,7 @@ class Flown:
 def test_positions_alone_fly_a_circle(policy):
     source = sent_at(30, lambda time_s: Setpoint(HOME_W + circle(time_s, 1.5)[0]), 0.005)
     times_s, places, commands = Flown(policy).run(8, source)
-    assert np.sqrt(np.mean(lengths(places - circle(times_s, 1.5)[0])[2000:] ** 2)) < 0.05
+    assert np.sqrt(np.mean(lengths(places - circle(times_s, 1.5)[0])[2000:] ** 2)) < 0.02
     assert {command.pilot for command in commands} == {"pid" if policy == "pid" else "actor"}
     assert commands[-1].setpoint_fault is None
 
@@ -63,7 +64,7 @@ def test_the_caller_is_told(setpoint, words):
 
 def test_a_radius_and_a_floor_bound_even_a_lone_place():
     _, places, commands = Flown(radius=1, floor=1.2).run(5, lambda _: Setpoint([5, 0, 0]))
-    np.testing.assert_allclose(places[-1], [1, 0, -0.3], atol=0.06)
+    np.testing.assert_allclose(places[-1], [1, 0, -0.3], atol=0.02)
     assert "radius or the floor" in commands[-1].setpoint_fault
 
 
@@ -72,7 +73,7 @@ def test_it_comes_to_rest_between_a_stream_and_a_path_either_way():
     flown.controller.follow(Trajectory([0, 9], HOME_W + np.array([[0, 0, 0], [9, 0, 0]])))
     flown.run(2)
     places = flown.run(2.5, lambda _: sideways)[1]
-    assert abs(places[:400, 1]).max() < 0.1 and places[-1, 1] > 1 and np.ptp(places[600:, 0]) < 0.15
+    assert abs(places[:400, 1]).max() < 0.02 and places[-1, 1] > 1 and np.ptp(places[600:, 0]) < 0.15
     flown.controller.follow(Trajectory([0, 1], [HOME_W, HOME_W]))
     places = flown.run(9)[1]
     assert lengths(places[-1]) < 0.1 and lengths(np.diff(places[750:], axis=0)).max() * 500 < 1

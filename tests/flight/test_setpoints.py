@@ -210,7 +210,7 @@ def with_radio(rig):
 def test_the_sticks_steer_once_centred_down_to_the_floor_and_a_lost_radio_stops_it(bench, sac):
     rig, seen = with_radio(bench(wind=Wind.NONE).prepare().take_off(2.5)), {}
     forward_us = 1100 if rig.profile.name == "PX4" else 1900
-    moves = {0.5: [1545, 1500, 1520, 1520], 1.0: [1520, forward_us, 1100, 1520], 3.5: []}
+    moves = {0.5: [1545, 1500, 1520, 1520], 1.2: [1520, forward_us, 1100, 1520], 3.5: []}
 
     def move(flown_s):
         rig.autopilot.radio_us = moves.get(flown_s, rig.autopilot.radio_us)
@@ -220,7 +220,7 @@ def test_the_sticks_steer_once_centred_down_to_the_floor_and_a_lost_radio_stops_
     for flown_s in (0.002, *moves, 5.0):
         rig.in_flight(lambda flown_s=flown_s: move(flown_s), flown_s)
     outcome = rig.fly(sac, Role.ENGAGE, 6.5, setpoints=StreamConfig(None))
-    (start_w, _, heading_rad), (end_w, fastest, _) = seen[1.0], seen[3.5]
+    (start_w, _, heading_rad), (end_w, fastest, _) = seen[1.2], seen[3.5]
     assert np.linalg.norm(start_w - seen[0.002][0]) < 0.1 and fastest == pytest.approx(2, abs=0.15)
     assert math.atan2(*(end_w - start_w)[1::-1]) == pytest.approx(heading_rad, abs=0.1)
     assert 1.4 < rig.body.height_m < 1.7 and seen[5.0][1] < 0.15 and outcome.completed
