@@ -199,9 +199,7 @@ def _rows(summary: FlightSummary, config: FlightConfig) -> Iterator[tuple[str, s
 
 def _stream_rows(stream: StreamReport) -> Iterator[tuple[str, str | Text]]:
     """Each kind of fault gets one line."""
-    words = f"{stream.received:,} from {stream.source}" if stream.received else f"none came from {stream.source}"
-    words += f"; {stream.rejected:,} more were not signed with the key" * bool(stream.rejected)
-    yield "Set-points", Text(printable(words), "" if stream.received and not stream.rejected else "yellow")
+    yield "Set-points", Text(printable(str(stream)), "" if stream.received and not stream.rejected else "yellow")
     for name, count in stream.faults.items():
         first = next((f"{event.time_s:.3f} s  " for event in stream.events if event.fault == name), "")
         again = f" ({count:,} times)" * (count > 1)

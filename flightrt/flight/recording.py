@@ -59,7 +59,6 @@ def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions 
         injections=" ".join(f"{fault.kind}@{fault.at_ns / SECOND:g}" for fault in config.injections),
         goto=route.end_w if route else None,
         trajectory=route.path.name if route and route.path else None,
-        setpoints=config.setpoints.name if config.setpoints else None,
         figure=(route.figure.size_m, route.figure.period_s) if route and route.figure else None,
         fallback=bool(config.rules.fallback),
         envelope=astuple(config.rules.on(config.airframe).actor),
@@ -78,6 +77,8 @@ def note_ending(recorder: Recorder, config: FlightConfig, outcome: Outcome, link
     if outcome.failure:
         words, level = f"Flight failed: {' '.join(outcome.failure.splitlines())}", Level.ERROR
     recorder.note("end", f"{words}\n{assessment.sentences}".rstrip(), level, outcome.statistics.flown_ns)
+    if outcome.setpoints:
+        recorder.note("mission", f"Set-points: {outcome.setpoints}", flown_ns=outcome.statistics.flown_ns)
     if not link:
         return
     if link.estimator_jumps:

@@ -72,7 +72,8 @@ def test_the_simulator_s_bounds_follow_the_fence_and_a_fault_is_told_everywhere(
     summary = in_simulator(monkeypatch, source, radius=6, duration=6, log=tmp_path / "a.mcap")
     log, report = read_log(tmp_path / "a.mcap"), summary.setpoints
     np.testing.assert_allclose(log.ticks["position_w"][-1], [6, 0, 0.5], atol=0.05)
-    assert summary.completed and summary.pilot == "actor" and log.facts.setpoints == "python"
+    assert summary.completed and summary.pilot == "actor"
+    assert "Set-points: 3,000 from python" in [event.text for event in log.events]
     assert (report.received, report.faults) == (3000, {"fenced": 1, "invalid": 1}) and report.events[-1].time_s == 5
     told = [event for event in log.events if event.kind == "setpoints"]
     assert told[-1].flown_ns == 5 * SECOND and "brought to rest" in told[-1].text

@@ -47,6 +47,10 @@ class StreamReport:
     events: list[StreamEvent]
     """The first `MAX_EVENTS`."""
 
+    def __str__(self) -> str:
+        words = f"{self.received:,} from {self.source}" if self.received else f"none came from {self.source}"
+        return words + f"; {self.rejected:,} more were not signed with the key" * bool(self.rejected)
+
 
 def _feed_back(stream: Stream, estimate: Estimate, feedback: Feedback) -> None:
     translation, rotation = estimate.translation, estimate.rotation

@@ -64,8 +64,6 @@ class LogMetadata(FlightStart):
     """The figure-eight's length in metres, and its period in seconds."""
     trajectory: str | None = None
     """Its name. `goto` is then its end, if it has one."""
-    setpoints: str | None = None
-    """Where a stream of them came from."""
 
     fallback: bool
     envelope: _Envelope
