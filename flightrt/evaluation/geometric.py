@@ -72,6 +72,7 @@ class Geometric:
             + attitude.unrotate(swinging_w)
             - rates_b.cross(wanted_b)
         ).horizontal()
+        turning_b = turning_b.clipped(vehicle.hover_turning_b)  # any more, and the mixer would raise the thrust
         yaw_rate = hold_heading(vehicle, sight.estimate(), Setpoint(heading_rate_rad_s=sight.heading_rate_rad_s))
         turning_b += UP * ((yaw_rate - rates_b.z) * vehicle.own_loop.gains_per_s.z)
         thrust_m_s2 = attitude.unrotate(force_w).z + axis_w.dot(jerk_w) * vehicle.rotor_lag_s * self.lead_share
