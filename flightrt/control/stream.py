@@ -18,6 +18,7 @@ from flightrt.control.stream_shaping import (
     StreamLimits,
     braking_s,
     closing_w,
+    eased,
     intrusion_w,
     keep_inside,
     shape,
@@ -135,9 +136,10 @@ def listen(stream: Stream, request: Request, estimate: Estimate, dt_s: Scalar) -
 def follow_stream(
     stream: Stream, halted: Flag, progress: Progress, estimate: Estimate, setpoint: Setpoint, dt_s: Scalar
 ) -> Reference:
-    limits, fence, step_s = stream.limits, stream.fence, minimum(dt_s, MAX_STEP_S)
+    fence, step_s = stream.fence, minimum(dt_s, MAX_STEP_S)
     is_moving = may_move(progress, estimate, setpoint)
     here_w = choose(is_moving, setpoint.position_w, estimate.translation.position_w)
+    limits = eased(stream.limits, here_w.z - estimate.translation.position_w.z)
     fence.centre_w = choose(fence.has_centre, fence.centre_w, here_w)
     fence.floor_m = where(fence.has_floor, fence.floor_m, here_w.z)
     fence.has_centre, fence.has_floor = fence.has_centre | is_moving, fence.has_floor | is_moving

@@ -5,10 +5,9 @@ limited there, so that it has a bounded snap whatever is asked. Within the limit
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 
-from flightrt.control.guard import ACTOR
 from flightrt.control.path_limits import LinkLimits, most_level_m_s2
 from flightrt.control.reference import Reference
 from flightrt.control.route import MAX_SPEED_M_S
@@ -20,11 +19,14 @@ from flightrt.vehicle.geometry import GRAVITY, TINY, Vec3
 
 UNBOUNDED_M = 1e6
 MIN_RADIUS_M, MAX_RADIUS_M = 0.2, 200.0
-TOP_SPEED_M_S, TOP_HEADING_RAD_S = 15.0, 3.0
+TOP_SPEED_M_S, TOP_HEADING_RAD_S = 15.0, 1.5
 _MAX_PACE_PER_S = 10.0
 # A stream gives no warning of what it will ask, so it gets less of the vehicle than a planned path does.
-_THRUST_SHARE, _TURNING_SHARE, _RATE_SHARE, _DRAG_SHARE = 0.8, 0.5, 0.25, 0.4
-_BRAKING_SHARE, _OVERSHOOT, _SINKING_G = 0.7, 1.1, 0.4
+_THRUST_SHARE, _CLIMBING_SHARE, _TURNING_SHARE, _YAW_SHARE, _DRAG_SHARE = 0.65, 0.5, 0.5, 0.25, 0.3
+_MAX_LEVEL_M_S2, _MAX_RATE_RAD_S = 6.5, 2.0
+_UNANSWERED_M_S = 0.7  # what the reference may gain while the rate loop is still answering
+_BRAKING_SHARE, _OVERSHOOT, _SINKING_G = 0.7, 1.1, 0.25
+_SAG_M, _LEAST_SHARE = 0.1, 0.5
 _SLACK_M, _SLACK_SHARE = 0.04, 0.06
 _EASING_M_S2, _EASING_RAD_S, _HEADING_PER_S = 1.5, 1.0, 3.0
 
@@ -45,11 +47,11 @@ class StreamLimits:
 
     @staticmethod
     def of(airframe: Airframe, link: LinkLimits) -> StreamLimits:
-        most_m_s2 = most_level_m_s2(airframe)
-        snap = _TURNING_SHARE * airframe.max_acceleration_rad_s2 * GRAVITY
-        jerk = min(min(_RATE_SHARE * float(ACTOR.rate_rad_s), link.rate_rad_s / _OVERSHOOT) * GRAVITY, snap / 8)  # type: ignore[arg-type]
-        level = min(_THRUST_SHARE * most_m_s2, jerk / 2.5)
-        vertical = min(_THRUST_SHARE * (math.hypot(most_m_s2, GRAVITY) - GRAVITY), _SINKING_G * GRAVITY, level)
+        most_m_s2, snap = most_level_m_s2(airframe), _TURNING_SHARE * airframe.max_acceleration_rad_s2 * GRAVITY
+        level = min(_THRUST_SHARE * most_m_s2, _MAX_LEVEL_M_S2, _UNANSWERED_M_S / airframe.rate_half_rise_s)
+        jerk = min(min(_MAX_RATE_RAD_S, link.rate_rad_s / _OVERSHOOT) * GRAVITY, snap / 12, 4 * level)
+        level = min(level, jerk / 3)
+        vertical = min(_CLIMBING_SHARE * (math.hypot(most_m_s2, GRAVITY) - GRAVITY), _SINKING_G * GRAVITY, level)
         # Any quicker, and a derivative would be asked to change sooner than the next one's limit lets it.
         pace_per_s = min(2.5 * jerk / level, snap / jerk, _MAX_PACE_PER_S)
         linear, square, drag = airframe.drag_per_s or 0.0, airframe.drag_n_s2_m2 / airframe.mass_kg, _DRAG_SHARE * level
@@ -64,7 +66,7 @@ class StreamLimits:
             linear,
             square,
             min(TOP_HEADING_RAD_S, link.heading_rate_rad_s),
-            _TURNING_SHARE * airframe.max_yaw_acceleration_rad_s2,
+            _YAW_SHARE * airframe.max_yaw_acceleration_rad_s2,
         )
 
     @property
@@ -101,6 +103,12 @@ def intrusion_w(fence: Fence, place_w: Vec3) -> Vec3:
     level_w = (place_w - fence.centre_w).horizontal()
     x, y, _ = level_w - level_w.limited(fence.radius_m)
     return Vec3(x, y, place_w.z - maximum(minimum(place_w.z, fence.centre_w.z + fence.radius_m), fence.floor_m))
+
+
+def eased(limits: StreamLimits, sag_m: Scalar) -> StreamLimits:
+    """A vehicle that sinks below its reference has run out of thrust, so it is asked for less."""
+    share = clip(1 - (sag_m - _SAG_M) / (2 * _SAG_M), _LEAST_SHARE, 1.0)
+    return replace(limits, speed_m_s=limits.speed_m_s * share, level_m_s2=limits.level_m_s2 * share)
 
 
 def _level_m_s2(limits: StreamLimits, speed_m_s: Scalar) -> Scalar:

@@ -81,6 +81,15 @@ def test_the_simulator_s_bounds_follow_the_fence_and_a_fault_is_told_everywhere(
     assert "5.000 s  A set-point was not finite" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("policy", "airframe"), [("sac.onnx", "x500-ordinary"), ("pid", "heavy")])
+def test_a_flawed_vehicle_in_wind_keeps_up_with_a_violent_stream(monkeypatch, policy, airframe):
+    asked = np.random.default_rng(2).normal(size=(12, 4)) * [6, 6, 2, 1.5]
+    setpoints = [Setpoint(None, values[:3], heading_rate_rad_s=values[3]) for values in asked]
+    options = {"policy": policy, "airframe": airframe, "realistic": True, "wind": "composite", "seed": 2}
+    summary = in_simulator(monkeypatch, lambda time_s: setpoints[int(time_s / 1.3)], duration=15, **options)
+    assert summary.completed and summary.pilot != "both" and summary.route.max_error_m < 0.4
+
+
 def test_error_is_measured_from_what_was_asked(monkeypatch):
     summary = in_simulator(monkeypatch, lambda _: Setpoint([8, 0, 1.5]), radius=1, duration=4)
     assert summary.rmse_m == pytest.approx(7, abs=0.1) and summary.route.target == (8, 0, 1.5)
