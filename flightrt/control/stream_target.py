@@ -20,7 +20,7 @@ MAX_INFERRED_PER_S = 5.0
 """The fastest that positions alone are taken to move."""
 JUMP = 0.25
 """In metres or radians: how far a set-point may be from where the last ones lead, beyond what its timing explains."""
-_FILTER_RAD_S, _GIVEN_FILTER_RAD_S = 9.0, 15.0
+_FILTER_RAD_S, _GIVEN_FILTER_RAD_S = 9.0, 10.0
 _SWING_MEMORY_S, _MAX_SWING_RAD_S, _LEAST_SWING = 0.7, 3.5, 0.01
 _RHYTHM_SHARE, _MAX_LATE_S = 0.1, 0.03
 _SETTLED_S, _MOVING_PER_S, _MIN_GAP_S = 0.4, 0.1, 1e-3

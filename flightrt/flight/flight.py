@@ -131,7 +131,7 @@ class Flight:
         if self._hands_over:
             self._keep_north()
             self._route.halted |= self._is_stopping or flown_ns + steering.stopping_ns >= self._end_ns
-            if self._is_stopping and steering.is_at_rest:
+            if self._is_stopping and steering.has_settled():
                 self.loop.stop()
 
     def stop(self) -> None:

@@ -9,6 +9,7 @@ from flightrt import Setpoint
 from flightrt.control.path_limits import LinkLimits, tightest
 from flightrt.control.stream_request import StreamFault, pack_request
 from flightrt.control.stream_shaping import Fence
+from flightrt.control.stream_target import TIMEOUT_S
 from flightrt.vehicle.airframe import find_airframe
 from tests.streams import Ideal, circle, lengths, sent_at
 
@@ -61,7 +62,8 @@ def test_a_stream_that_stops_comes_to_rest_says_so_and_may_go_on(setpoint_at):
     last_w = ideal.run(4, sent_at(20, setpoint_at)).position_w[-1]
     rows = ideal.run(2)
     assert rows.fault[130:].tolist() == [StreamFault.SILENT] * 370
-    assert lengths(rows.velocity_w[-100:]).max() < 0.01 and lengths(rows.position_w - last_w).max() < 1.7
+    assert lengths(rows.velocity_w[-100:]).max() < 0.01
+    assert lengths(rows.position_w - last_w).max() < 2 * TIMEOUT_S + 0.8  # at 2 m/s, and then its braking distance
     rows = ideal.run(1, sent_at(20, lambda _: Setpoint(velocity_w=[0, 1, 0])))
     assert rows.fault[-1] == 0 and rows.velocity_w[-1, 1] == pytest.approx(1, abs=0.02)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import cast
 
 from flightrt.compiler.calls import Function, chain
 from flightrt.compiler.routines import compile_routines
@@ -24,6 +25,7 @@ from flightrt.vehicle.geometry import Vec3
 
 MAX_EVENTS = 1000
 _SETTLING_S = 0.3  # for the vehicle, once the reference is at rest
+_STILL_M_S, _PATIENCE_NS = 0.15, 2 * SECOND
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,8 @@ class Steering:
         self._inbox, self._status, estimate = compiled.inbox, compiled.status, law.memory.estimate
         feeding = _compiled(len(estimate.rotors_g)).bind(compiled.memory, estimate, self.mailbox.shared.feedback)
         law.produce_with(chain([compiled.producer, feeding]))
-        self._received = self._fault = self._flown_ns = 0
+        self._velocity_w = estimate.translation.velocity_w
+        self._received = self._fault = self._flown_ns = self._moving_ns = 0
         self._rejected = self.mailbox.shared.rejected
         self._faults: Counter[str] = Counter()
         self._events: list[StreamEvent] = []
@@ -120,9 +123,14 @@ class Steering:
     def stopping_ns(self) -> int:
         return round((float(self._status.stopping_s) + _SETTLING_S) * SECOND)
 
-    @property
-    def is_at_rest(self) -> bool:
-        return bool(self._status.is_at_rest)
+    def has_settled(self) -> bool:
+        """Call it on each tick of a halt. In gusts the vehicle may never be still, so it is not waited for long."""
+        if not self._status.is_at_rest:
+            self._moving_ns = self._flown_ns
+            return False
+        is_still = cast(float, Vec3.of(self._velocity_w).norm()) < _STILL_M_S
+        self._moving_ns = self._moving_ns or self._flown_ns
+        return is_still or self._flown_ns - self._moving_ns > _PATIENCE_NS
 
     def report(self) -> StreamReport:
         if self._status.fault != self._fault:
