@@ -167,7 +167,7 @@ def follow_stream(
     is_stopping = halted | is_void | (stream.braking > 0)
     keeping_up = clip(2 - (estimate.now.position_w - here_w).norm() / _BEHIND_M, 0.0, 1.0)
     wanted_w = choose(is_stopping, Vec3(), (lead_w + closing_w(limits, gap_w)).limited(limits.speed_m_s) * keeping_up)
-    allowed_w = keep_inside(limits, fence, setpoint, wanted_w)
+    allowed_w = choose(halted, Vec3(), keep_inside(limits, fence, setpoint, wanted_w))
     reference = shape(limits, setpoint, allowed_w, where(is_stopping, limits.speed_m_s, lead_w.norm()), step_s)
     start = Reference(here_w, estimate.translation.velocity_w.limited(MAX_START_SPEED_M_S))
     reference = choose(is_moving, reference, start)

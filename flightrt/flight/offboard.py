@@ -44,6 +44,7 @@ _REVIEW_NS = 20 * MILLISECOND
 _SWITCHED_CALM_S = 3.0  # a pilot who has asked for it expects it now, or not at all
 _SWITCHED_CALMING_S = 0.5
 _ANSWER_S = 0.2
+_UNDER_FLOOR_M = 0.5  # a take-off may end a little short, and so much is simply climbed
 _FROZE, _DOWN = "the control process froze, and the standby process took over", "the vehicle is down"
 _NO_LIMITS = Envelope(math.inf, math.inf, math.inf, math.inf)
 # The pilot takes the vehicle wherever they like, and a lost packet endangers nothing.
@@ -184,6 +185,8 @@ class OffboardFlight:
         steering, space, vehicle = self.flight.steering, self._autopilot.space, self.session.vehicle
         assert steering
         floor_m = max(least_m, config.floor_m or 0.0)
+        if floor_m > height_m + _UNDER_FLOOR_M:
+            raise Refused(f"cannot engage: the vehicle is {height_m:.1f} m up, under its floor of {floor_m:g} m")
         steering.place(config.radius_m or space.radius_m, floor_m - height_m)
         if config.reads_sticks:
             speed_m_s = min(space.stick_speed_m_s, cast(float, steering.limits.speed_m_s))

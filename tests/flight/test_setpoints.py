@@ -237,6 +237,22 @@ def test_the_sticks_steer_once_centred_down_to_the_floor_and_a_lost_radio_stops_
     assert [event.fault for event in outcome.setpoints.events] == ["off_centre", "none", "fenced", "no_radio"]
 
 
+def test_a_stop_at_speed_hands_the_autopilot_a_vehicle_at_rest(bench):
+    rig, stream, speeds = bench(wind=Wind.NONE).prepare().take_off(), SetpointStream(), []
+    every_step(rig, lambda _: stream.send(ONWARD))
+    rig.in_flight(lambda: (speeds.append(speed(rig)), rig.offboard.stop()), 1.5)
+    rig.when(lambda: rig.autopilot.mode == rig.profile.hold, lambda: speeds.append(speed(rig)))
+    outcome = rig.fly(None, Role.ENGAGE, 20, setpoints=StreamConfig(stream))
+    assert not outcome.failure and speeds[0] > 1.8 and speeds[1] < 0.3
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+def test_a_vehicle_far_under_its_floor_is_not_taken_over(bench):
+    outcome = bench().prepare().take_off().fly(None, Role.ENGAGE, setpoints=StreamConfig(SetpointStream(), floor_m=30))
+    assert "under its floor of 30 m" in outcome.failure and not outcome.statistics.ticks
+
+
+@pytest.mark.parametrize("kind", ["px4"])
 def test_a_radio_that_is_not_calibrated_fails_pre_flight(bench, sac):
     rig = with_radio(bench().prepare().take_off())
     rig.autopilot.parameters["RC1_MAX"] = 1550.0
