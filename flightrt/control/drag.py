@@ -14,7 +14,7 @@ from flightrt.vehicle.model import Vehicle
 
 _PASSING_S = 0.15  # only quicker changes count, which leaves out a steady wind
 _GUST_M_S2 = 0.4  # a miss well over this is taken for a gust
-_DRAG_PRIOR, _THRUST_PRIOR = 0.002, 0.1
+_DRAG_PRIOR, _THRUST_PRIOR = 0.02, 0.3
 _FORGETTING = 0.5  # for each unit of evidence that comes in
 _DRAG_PER_S, _MOST_THRUST_ERROR = (-0.5, 2.0), 0.3
 

@@ -10,7 +10,7 @@ from flightrt.control.drag import Drag, expected_disturbance
 from flightrt.control.estimator import Estimate, Present, lead_s
 from flightrt.control.setpoint import Setpoint
 from flightrt.tracing.scalar import Scalar, clip, maximum
-from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3
+from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3, leaning
 from flightrt.vehicle.model import Vehicle
 from flightrt.vehicle.state import Command
 
@@ -53,7 +53,7 @@ def feed_forward(
     estimate.expected_w, estimate.disturbance_w = expected_w, wind_w + expected_w
     force_w = _lifting(setpoint.acceleration_w - expected_w + UP * GRAVITY)
     size_m_s2 = force_w.norm()
-    fed.levelling = Quat(size_m_s2 + force_w.z, force_w.y, -force_w.x, 0.0).normalized()
+    fed.levelling = leaning(force_w).inverse()
     fed.load = clip(size_m_s2, MIN_LIFT_M_S2, maximum(vehicle.level_thrust_m_s2 / _LEAST_SPARE, GRAVITY)) / GRAVITY
 
     force_w, attitude = _lifting(force_w - wind_w), estimate.now.attitude

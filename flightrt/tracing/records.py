@@ -27,8 +27,14 @@ class Slot:
     ctype: type
 
 
+@cache
+def _names(kind: Any) -> tuple[str, ...] | None:
+    """Of a record's fields. A list has none, and a scalar gives None."""
+    return tuple(field.name for field in fields(kind)) if is_dataclass(kind) else () if kind is list else None
+
+
 def _parts(record: Any) -> list[tuple[str, Any]]:
-    return [(field.name, getattr(record, field.name)) for field in fields(record)]
+    return [(name, getattr(record, name)) for name in _names(record.__class__) or ()]
 
 
 def leaves(record: Any) -> Iterator[Any]:
@@ -105,16 +111,16 @@ def store(struct: Struct, record: Any) -> None:
     """Copy the plain values of `record` into `struct`."""
     if isinstance(record, list):
         for index, part in enumerate(record):
-            if is_dataclass(part) or isinstance(part, list):
-                store(struct[index], part)
-            else:
+            if _names(part.__class__) is None:
                 struct[index] = part
+            else:
+                store(struct[index], part)
         return
-    for name, part in _parts(record):
-        if is_dataclass(part) or isinstance(part, list):
-            store(getattr(struct, name), part)
-        else:
+    for name in _names(record.__class__) or ():
+        if type(part := getattr(record, name)) is float or _names(part.__class__) is None:
             setattr(struct, name, part)
+        else:
+            store(getattr(struct, name), part)
 
 
 def allocate(template: Any) -> Struct:

@@ -35,6 +35,8 @@ class Task(Config):
     airframe: Airframe
     vehicles: Vehicles = "wide"
     physics_hz: Literal[100, 150, 200, 250, 500] = 250
+    path_share: Number = Field(default=0.0, ge=0, le=1, exclude_if=lambda share: not share)
+    """Of the episodes, which follow a random path. The rest hover."""
     change_penalty: _Weight = 0.1
     rate_penalty: _Weight = 0.0
     hints: bool = Field(default=True, strict=True)
@@ -52,7 +54,7 @@ class Task(Config):
 
 class TrainConfig(Task):
     algo: Algo
-    steps: Count = Field(default=1_280_000, le=10**9)
+    steps: Count = Field(default=1_024_000, le=10**9)
     checkpoints: Count = Field(default=10, le=1000)
     environments: Count = Field(default=64, le=1024)
     gradient_steps: Count = Field(default=4, le=1024)
@@ -108,9 +110,10 @@ class TrainConfig(Task):
 
 
 _BY_ACTION: dict[ActionKind, dict[str, Any]] = {
-    "thrust_rates": {"critic_scale": 2},
+    "thrust_rates": {"critic_scale": 2, "path_share": 0.3},
     "rotors": {
         "critic_scale": 2,
+        "path_share": 0.3,
         "vehicles": "near",
         "change_penalty": 0.0,
         "steps": 2_560_000,
@@ -134,6 +137,7 @@ _PLAIN = {
     "learning_starts": 10_000,
     "hidden": (256, 256),
     "vehicles": "exact",
+    "path_share": 0.0,
     "mirror": False,
     "critic_scale": 1,
     "hints": False,
@@ -153,9 +157,15 @@ _STUDY: dict[Algo, tuple[Any, ...]] = {
     "tad3": (2.31e-3, 0.9771, 0.0195, 512, "ou", 0.152, 3, 0.153, 0.337),
 }
 # Those that are no longer the defaults. Repeating a command of that time must still carry its work on.
-_FIRST_SHARED = {"gradient_steps": 2, "critic_scale": 1, "noise_scale": 0.2}
+_FIRST_SHARED = {"gradient_steps": 2, "critic_scale": 1, "noise_scale": 0.2, "path_share": 0.0}
 _FIRST_DEFAULTS: dict[ActionKind, dict[str, Any]] = {
-    "thrust_rates": {"change_penalty": 0.2, "rate_penalty": 3e-3, "learning_rate": 4e-3, "target_entropy": -2.0},
+    "thrust_rates": {
+        "steps": 1_280_000,
+        "change_penalty": 0.2,
+        "rate_penalty": 3e-3,
+        "learning_rate": 4e-3,
+        "target_entropy": -2.0,
+    },
     "rotors": {"rate_penalty": 3e-4, "learning_rate": 8e-3, "target_entropy": -4.0, "gamma": 0.95, "n_steps": 2},
 }
 _SAC_ONLY = ("entropy", "target_entropy")

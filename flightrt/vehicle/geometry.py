@@ -141,3 +141,8 @@ class Quat:
 def tilt(axis: Vec3) -> Scalar:
     """The angle between `axis` and z, in radians."""
     return atan2(axis.horizontal().norm(), axis.z)
+
+
+def leaning(force_w: Vec3) -> Quat:
+    """The shortest turn that takes z along `force_w`, which is not straight down."""
+    return Quat(force_w.norm() + force_w.z, -force_w.y, force_w.x, 0.0).normalized()

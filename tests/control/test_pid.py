@@ -61,7 +61,7 @@ def test_it_recovers_the_vehicle_from_an_actor_that_sticks(sac, airframe):
             turning_bad(sac, action, 750),
             find_airframe(airframe),
             scenario,
-            duration_s=14,
+            duration_s=14 if any(action) else 40,  # stuck at a hover, it takes long to drift out of its envelope
             rules=Rules(strikes_to_latch=1),
         )
         outcome = fly_lockstep(config)

@@ -52,7 +52,7 @@ def test_a_wrong_motor_order_is_named_and_the_right_one_offered(raptor, order):
 def test_inspect_describes_a_policy_in_words(cli):
     status, out, _ = cli("inspect", "sac.onnx")
     assert status == 0
-    assert all(words in out for words in ("6,272 multiply-accumulates", "3 Gemm", "trained at 50 Hz", "velocity, body"))
+    assert all(words in out for words in ("6,656 multiply-accumulates", "3 Gemm", "trained at 50 Hz", "velocity, body"))
 
 
 def test_inspect_needs_no_contract(cli):

@@ -76,7 +76,7 @@ def test_changed_weights_fail_the_test_vectors():
 
 
 def test_a_contract_for_another_network_is_refused_with_both_sizes():
-    with pytest.raises(InputError, match=r"maps 31 values to 3, but the contract describes 22 and 4"):
+    with pytest.raises(InputError, match=r"maps 37 values to 3, but the contract describes 22 and 4"):
         Actor.load(load_policy("sac.onnx", "raptor"), "native")
 
 

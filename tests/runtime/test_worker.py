@@ -68,7 +68,7 @@ def test_a_worker_flies_exactly_as_the_process_itself_does(windy):
 @pytest.mark.parametrize("trouble", ["hang@0", "frozen", "killed"])
 def test_in_real_time_no_worker_can_block_the_loop(sac, trouble, monkeypatch):
     """The worker never answers, so each call can only have returned by giving up on it."""
-    clock, buffers = MonotonicClock(), (np.zeros(31, np.float32), np.zeros(3, np.float32))
+    clock, buffers = MonotonicClock(), (np.zeros(sac.contract.observation_size, np.float32), np.zeros(3, np.float32))
     injections = (Injection.parse(trouble),) if "@" in trouble else ()
     others = set(psutil.Process().children())
     with closing(Worker(sac.model, "native", *buffers, clock, Timing(100), injections)) as worker:
@@ -102,7 +102,14 @@ def test_a_late_worker_is_blamed_and_demoted_only_for_time_in_which_the_host_ran
     priorities, clock, timing = [], Scripted(), Timing(500)
     monkeypatch.setattr("flightrt.runtime.worker.set_priority", lambda _, priority: priorities.append(priority))
     with closing(
-        Worker(sac.model, "native", np.zeros(31, np.float32), np.zeros(3, np.float32), clock, timing)
+        Worker(
+            sac.model,
+            "native",
+            np.zeros(sac.contract.observation_size, np.float32),
+            np.zeros(3, np.float32),
+            clock,
+            timing,
+        )
     ) as worker:
         worker._realtime = True
 
@@ -138,7 +145,9 @@ def test_recurrent_state_advances_only_when_told_on_either_runner():
 
 
 def test_an_in_process_actor_that_ends_late_is_the_host_s_fault(sac):
-    runner = InProcess(sac.backend, np.zeros(31, np.float32), np.zeros(3, np.float32), VirtualClock(10), 0)
+    runner = InProcess(
+        sac.backend, np.zeros(sac.contract.observation_size, np.float32), np.zeros(3, np.float32), VirtualClock(10), 0
+    )
     assert (runner.act(10, False), runner.act(9, False)) == (Fault.NONE, Fault.HOST_STALL)
 
 

@@ -1,4 +1,4 @@
-"""Many hover episodes at once, through the same plant and the same flight law that fly an actor later."""
+"""Many episodes at once, through the same plant and the same flight law that fly an actor later."""
 
 from functools import lru_cache, partial
 from typing import Any
@@ -10,7 +10,7 @@ from flightrt.compiler.calls import Function, chain
 from flightrt.compiler.routines import compile_routines
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.law import LawShape, Settings
-from flightrt.control.rate_loop import Response
+from flightrt.control.reference import Reference
 from flightrt.control.supervisor import Rules
 from flightrt.policies.contract import Contract
 from flightrt.sim_bridge.body import Motion
@@ -24,6 +24,7 @@ from flightrt.training.config import Task
 from flightrt.training.envs.contracts import HALF_RISE_S
 from flightrt.training.envs.reward import HINTS, Privileged, Step, begin, reward
 from flightrt.training.envs.vehicles import DRAW_VEHICLE, MAX_DELAY_S
+from flightrt.training.envs.waves import Waves, draw_waves, produce, spawn_on
 from flightrt.vehicle.state import Pose
 
 EPISODE_S = 6.0
@@ -35,17 +36,19 @@ NEAR_SHARE = 0.6
 def _compiled(task: Task) -> list[Function]:
     shared: dict[str, Any] = {"step": Step.for_contract(task.contract)}
     rotors = task.airframe.rotor_count
-    exchange, drive = LawShape(task.contract, rotors).exchange(), Drive.blank(rotors)
+    shape = LawShape(task.contract, rotors)
+    exchange, drive = shape.exchange(), Drive.blank(rotors)
     moving: dict[str, Any] = {
         "pose": Pose(),
         "velocity": Motion(),
         "acceleration": Motion(),
         "drive": drive,
-        "response": Response(),
+        "memory": shape.memory(),
     }
     return compile_routines(
         trace("begin", begin, **shared, exchange=exchange),
         trace("reward", partial(reward, task), **shared, privileged=Privileged(), **moving, exchange=exchange),
+        trace("produce", produce, waves=Waves(), exchange=exchange, reference=Reference()),
     )
 
 
@@ -61,8 +64,10 @@ class _Episode:
         self._plant = plant = Plant(task.airframe.rotor_count, self._step_s, max_delay_s)
         settings = Settings(task.airframe.vehicle(), TARGET_W, self._step_s)
         self._law = law = CompiledLaw(contract, settings, plant.state, plant.command)
-        self._privileged = allocate(Privileged())
-        begin, reward = _compiled(task)
+        self._privileged, self._waves = allocate(Privileged()), allocate(Waves())
+        self._on_waves = False
+        begin, reward, producer = _compiled(task)
+        law.produce_with(producer.bind(self._waves, law.exchange, law.reference))
         self._reward = reward.bind(
             step,
             self._privileged,
@@ -70,7 +75,7 @@ class _Episode:
             plant.body.velocity,
             plant.body.acceleration,
             plant.drive,
-            law.memory.response,
+            law.memory,
             law.exchange,
         )
         ticks = (chain([law.decide, plant.step(row), law.prepare]) for row in draws)
@@ -81,17 +86,24 @@ class _Episode:
         drawn = DRAW_VEHICLE[self._task.vehicles](random, self._task.airframe, self._task.action == "rotors")
         airframe, mismatch = drawn.airframe, drawn.mismatch
         spawn = draw_spawn(random, 0.1 if random.random() < NEAR_SHARE else 1.0)
+        was_on_waves, self._on_waves = self._on_waves, bool(share := self._task.path_share) and random.random() < share
+        if self._on_waves:
+            store(self._waves, waves := draw_waves(random, drawn))
+            spawn = spawn_on(waves, spawn)
+        elif was_on_waves:
+            store(self._waves, Waves())
         self._plant.reset(airframe, mismatch, spawn, drawn.on_rotors)
         lag_factor = (mismatch.rotor_lag_s or airframe.rotors.lag_s) / max(airframe.rotors.lag_s, 1e-3)
         pace = min(HALF_RISE_S / drawn.half_rise_s, 1.0)
-        store(self._privileged, Privileged(10 * (mismatch.mass_factor - 1), 3 * (lag_factor - 1), pace))
+        store(
+            self._privileged, Privileged(10 * (mismatch.mass_factor - 1), 3 * (lag_factor - 1), pace, mismatch.delay_s)
+        )
         wind = Wind.NONE if random.random() < CALM_SHARE else Wind.COMPOSITE
         self.gusts = Gusts(self._plant, random, wind, self._steps_per_s, drawn.wind_strength)
 
         law = self._law
         law.reset(Settings(airframe.vehicle(), TARGET_W, self._step_s, rules=Rules(fallback=False)))
-        # With the set-point on the target from the start, the actor also learns to come back from far off.
-        store(law.memory.setpoint.position_w, TARGET_W)
+        # With the set-point in its place from the start, the actor also learns to come back from far off.
         law.memory.setpoint.placed = True
         law.prepare.run()
         self._reward.run()

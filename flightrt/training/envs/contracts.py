@@ -32,14 +32,16 @@ def make_contract(action: ActionKind, airframe: Airframe, version: Version = 2) 
         return Contract(
             format=2,
             rate_hz=RATE_HZ,
+            feed_forward=True,
             airframe=airframe,
-            observation=(*_motion(pace), *_ROTORS, observer_lag),
+            observation=(*_motion(pace), *_ROTORS, observer_lag, _AHEAD),
             action=Action(kind=action, outputs=airframe.allocation.names, thrust=thrust, balanced=True),  # type: ignore[arg-type]
         )
     return Contract(
         format=2,
         rate_hz=RATE_HZ,
         paced_half_rise_s=PACED_HALF_RISE_S,
+        feed_forward=True,
         airframe=airframe,
         observation=(
             *_motion(1.0),
@@ -51,6 +53,7 @@ def make_contract(action: ActionKind, airframe: Airframe, version: Version = 2) 
             Term(quantity="max_angular_acceleration", clip=(15.0, 160.0), scale=0.015, offset=-1.5),
             Term(quantity="rate_half_rise", clip=(0.025, PACED_HALF_RISE_S), scale=30.0, offset=-2.1),
             Term(quantity="rotor_lag", clip=(0.0, ROTOR_LAG_S[1]), scale=16.0, offset=-1.1),
+            _AHEAD,
         ),
         action=Action(kind=action, outputs=("thrust", "roll", "pitch"), thrust=thrust, rates_rad_s=(7.0, 7.0)),
     )
@@ -66,6 +69,10 @@ def _motion(pace: float) -> tuple[Term, ...]:
     )
 
 
+# Where the path will be in 0.2 and 0.4 s.
+_AHEAD = Term(
+    quantity="curve_ahead", frame="body", elements=(3, 4, 5, 9, 10, 11), soft_limit=0.1, scale=(3.0,) * 3 + (0.5,) * 3
+)
 _RECENT = (
     Term(quantity="command", elements=(0, 1, 2), lowpass_s=0.02, scale=(2.5, 0.3, 0.3)),
     Term(quantity="command", elements=(0, 1, 2), lowpass_s=0.06, scale=(2.5, 0.3, 0.3)),

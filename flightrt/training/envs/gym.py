@@ -31,7 +31,8 @@ def spaces_of(batch: BatchedEnvironment) -> tuple[Box, Box]:
 def _batch(
     count: int, action: ActionKind = "thrust_rates", airframe: str | os.PathLike[str] = "crazyflie", **changes: Any
 ) -> BatchedEnvironment:
-    return BatchedEnvironment(make_task(action, find_airframe(airframe), {"hints": False} | changes), count)
+    task = make_task(action, find_airframe(airframe), {"hints": False, "path_share": 0.0} | changes)
+    return BatchedEnvironment(task, count)
 
 
 def _checked(actions: Any, space: gymnasium.Space[Any]) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag, hadamard
 
+from flightrt.control.reference import AHEAD_S
 from flightrt.policies.contract import Contract
 
 type Mirrors = NDArray[np.float64]
@@ -26,6 +27,7 @@ def _signs(*columns: NDArray[np.int64]) -> Mirrors:
 KINDS = {
     "scalar": _signs(_SAME),
     "vector": _signs(_X, _Y, _SAME),
+    "points": _signs(*(_X, _Y, _SAME) * len(AHEAD_S)),
     "turn": _signs(_Y, _X, _XY),
     "tilting": _signs(_Y, _X),
     "command": _signs(_SAME, _Y, _X, _XY),
@@ -37,6 +39,7 @@ _QUANTITY_KINDS = {
     **dict.fromkeys(("rates", "euler"), "turn"),
     "angular_acceleration": "tilting",
     "command": "command",
+    "curve_ahead": "points",
 }
 
 

@@ -12,7 +12,8 @@ from flightrt.training.config import make_task
 from flightrt.training.envs import batched
 from flightrt.training.envs.reward import HINT_KINDS
 from flightrt.training.envs.vec_env import HoverEnvironments
-from flightrt.training.envs.vehicles import DRAW_VEHICLE
+from flightrt.training.envs.vehicles import DRAW_VEHICLE, Drawn
+from flightrt.training.envs.waves import draw_waves
 from flightrt.training.learner.symmetry import KINDS, action_mirrors, frame_symmetries, joined, observation_mirrors
 from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.geometry import Quat, Vec3
@@ -85,7 +86,7 @@ def test_a_lost_vehicle_ends_its_episode_and_time_running_out_only_truncates_it(
 )
 def test_a_mirrored_flight_is_observed_and_rewarded_as_the_mirrors_say(action, frame, symmetries, monkeypatch):
     airframe = FRAMES.get(frame) or find_airframe(frame)
-    vehicles = batched.BatchedEnvironment(make_task(action, airframe, {"vehicles": "exact"}), 4)
+    vehicles = batched.BatchedEnvironment(make_task(action, airframe, {"vehicles": "exact", "path_share": 1}), 4)
     assert frame_symmetries(vehicles.contract) == symmetries
     for index, (x, y) in enumerate([(1, 1), (-1, 1), (1, -1), (-1, -1)]):
         spawn = Spawn(
@@ -93,6 +94,10 @@ def test_a_mirrored_flight_is_observed_and_rewarded_as_the_mirrors_say(action, f
         )
         monkeypatch.setattr(batched, "draw_spawn", lambda *_, spawn=spawn: spawn)
         monkeypatch.setattr(plant, "wind_spells", lambda *_, x=x, y=y: iter([(0.1 * x, 0.3 * y, np.inf)]))
+        waves = draw_waves(np.random.default_rng(0), Drawn(airframe))
+        for wave, signs in zip([*waves.waves, waves.swing], [Vec3(x, y, 1)] * 3 + [Vec3(1, 1, x * y)], strict=True):
+            wave.reach_w = wave.reach_w.times(signs)
+        monkeypatch.setattr(batched, "draw_waves", lambda *_, waves=waves: waves)
         vehicles.restart(index)
     for chosen in np.random.default_rng(0).uniform(0, 0.5, (8, vehicles.contract.action_size)):
         rewards, _, _ = vehicles.step(action_mirrors(vehicles.contract) @ chosen)
