@@ -10,13 +10,15 @@ import numpy as np
 import flightrt
 from flightrt.sim_bridge.mismatch import ModelMismatch
 from flightrt.sim_bridge.scenario import TARGET_W, Spawn
-from flightrt.trajectories.curves import named_curve
+from flightrt.trajectories.curves import CURVES, named_curve
 from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.geometry import Quat, Vec3
 from tests.crazyflow_flights import AIRFRAMES, RATE_HZ, Instruments, crazyflow_process
 
 DRONE = "cf21B_500"
-_HOVER_S = 2.0
+GEOMETRIC_MM, HALF_OF_GEOMETRIC_MM = (6, 19, 31, 16, 33, 8, 40), (3, 9, 15, 8, 17, 4, 22)
+"""The limits for the PID and for an actor, in the order of `CURVES`."""
+_HOVER_S, _EIGHT_STARTS_S = 2.0, 3.0
 
 
 def curve(name, seed=0):
@@ -40,6 +42,14 @@ class Tracks:
 def track(policy, paths, mismatch=None):
     """Each of `paths` is the arguments of a `Trajectory`. All last as long as the first."""
     return crazyflow_process().submit(fly_paths, policy, paths, mismatch or ModelMismatch()).result()
+
+
+def scores_mm(policy, seeds, mismatch=None):
+    """SimpleFlight's score on each curve, with the random ones over `seeds`, and the sum of the take-overs."""
+    drawn = [(name, seed) for name in CURVES for seed in (seeds if name in ("polynomial", "zigzag") else [0])]
+    tracks, names = track(policy, [curve(*one) for one in drawn], mismatch), np.array([name for name, _ in drawn])
+    errors_mm = np.where(np.char.startswith(names, "eight"), tracks.mean_mm(from_s=_EIGHT_STARTS_S), tracks.mean_mm())
+    return {name: float(errors_mm[names == name].mean()) for name in CURVES}, int(tracks.takeovers.sum())
 
 
 def fly_paths(policy, paths, mismatch):

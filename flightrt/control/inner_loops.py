@@ -54,6 +54,8 @@ class Axis:
     models: list[_Model] = field(default_factory=lambda: [_Model() for _ in _HALF_RISES_S])
     still: _Model = field(default_factory=_Model)
     """A model that never moves, whose cost is therefore all the motion."""
+    unasked: _Model = field(default_factory=_Model)
+    """The same for the motion that the path does not explain, in which swings are counted."""
     swings: _Swings = field(default_factory=_Swings)
 
 
@@ -66,6 +68,8 @@ class InnerLoops:
     """Until the motors can be trusted again, after a command that may have saturated them."""
     is_ours: Flag = False
     """Swings are counted only while the commands are ours."""
+    path_b: Vec3 = field(default_factory=Vec3)
+    """The rates that the path itself takes."""
 
 
 def measure(loops: InnerLoops, asked_b: Vec3, rates_b: Vec3) -> None:
@@ -83,10 +87,19 @@ def measure(loops: InnerLoops, asked_b: Vec3, rates_b: Vec3) -> None:
         axis.models = [choose(is_telling, model, _Model(rate, cost=model.cost)) for model in axis.models]
         axis.still = choose(goes_on, axis.still, _Model(0.0, 0.0, -rate, -rate, axis.still.cost))
         _fit(axis, asked, rate, step_s, where(is_telling, step_s, 0.0))
-        swings = _count_swings(axis.swings, axis.still.offset - axis.still.miss, _RINGING_RAD_S[index], step_s)
+        beyond = rate - [*choose(loops.is_ours, loops.path_b, Vec3())][index]
+        axis.unasked = choose(goes_on, axis.unasked, _Model(0.0, 0.0, -beyond, -beyond))
+        _compare(axis.unasked, beyond, step_s)
+        swings = _count_swings(axis.swings, axis.unasked.offset - axis.unasked.miss, _RINGING_RAD_S[index], step_s)
         axis.swings = choose(loops.is_ours, swings, _Swings())
         is_growing = (swings.growing >= _GROWING_SWINGS[index]) & (swings.last_peak > _RINGING_RAD_S[index])
         axis.is_ringing = is_growing | (swings.wide >= _WIDE_SWINGS[index])
+
+
+def _compare(model: _Model, rate: Scalar, step_s: Scalar) -> None:
+    """Vibration is no part of the response, and nor is a steady error that an integrator has yet to take out."""
+    model.miss += (model.rate - rate - model.miss) * (step_s / _SMOOTHING_S)
+    model.offset += (model.miss - model.offset) * (step_s / _OFFSET_S)
 
 
 def _fit(axis: Axis, asked: Scalar, rate: Scalar, step_s: Scalar, counted_s: Scalar) -> None:
@@ -94,9 +107,7 @@ def _fit(axis: Axis, asked: Scalar, rate: Scalar, step_s: Scalar, counted_s: Sca
         model.acceleration = accelerate(model.acceleration, asked - model.rate, half_rise_s, step_s)
         model.rate += model.acceleration * step_s
     for model in (*axis.models, axis.still):
-        # Vibration is no part of the response, and nor is a steady error that an integrator has yet to take out.
-        model.miss += (model.rate - rate - model.miss) * (step_s / _SMOOTHING_S)
-        model.offset += (model.miss - model.offset) * (step_s / _OFFSET_S)
+        _compare(model, rate, step_s)
         model.cost += (_squared(model.miss - model.offset) - model.cost / _MEMORY_S) * counted_s
 
     least = axis.still.cost

@@ -13,7 +13,7 @@ from flightrt.vehicle.geometry import GRAVITY
 
 # Of what the vehicle can do. The rest is for wind, model error and the guard's braking.
 _THRUST_SHARE, _TURNING_SHARE, _RATE_SHARE, _YAW_SHARE = 0.75, 0.6, 0.5, 0.5
-_MAX_TILT_DEG, _MAX_SINKING_M_S2, _MAX_HEADING_RAD_S = 50, 0.5 * GRAVITY, 3.0
+_MAX_TILT_DEG, _MAX_SINKING_M_S2, _MAX_HEADING_RAD_S = 70, 0.5 * GRAVITY, 6.0
 _MAX_LEAN = math.tan(math.radians(_MAX_TILT_DEG))
 
 
@@ -24,6 +24,7 @@ class LinkLimits:
     speed_m_s: float = math.inf
     rate_rad_s: float = math.inf
     heading_rate_rad_s: float = math.inf
+    tilt_deg: float = _MAX_TILT_DEG
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,14 @@ def tightest(derivatives: list[Floats], airframe: Airframe, link: LinkLimits) ->
     # The most that the thrust, and then the tilt, allow in the direction that the force has.
     upward = GRAVITY * force[2] / size
     by_thrust = (upward**2 + _most_lift_m_s2(airframe) ** 2 - GRAVITY**2) ** 0.5 - upward
-    by_tilt = _MAX_LEAN * GRAVITY * size / (level - _MAX_LEAN * force[2]).clip(1e-12)
+    lean = math.tan(math.radians(link.tilt_deg))
+    by_tilt = lean * GRAVITY * size / (level - lean * force[2]).clip(1e-12)
 
     own, every, linked = f"for {airframe.name}", "for any vehicle", "through an autopilot"
     yaw_rad_s2 = _YAW_SHARE * airframe.max_yaw_acceleration_rad_s2
     demands: tuple[tuple[str, str, Any, Any, str, int], ...] = (
         ("acceleration (drag included)", "m/s^2", size, by_thrust, f"for {airframe.name}'s thrust", 2),
-        ("acceleration (drag included)", "m/s^2", size, by_tilt, f"for a tilt of {_MAX_TILT_DEG} degrees", 2),
+        ("acceleration (drag included)", "m/s^2", size, by_tilt, f"for a tilt of {link.tilt_deg:g} degrees", 2),
         ("downward acceleration", "m/s^2", -force[2], _MAX_SINKING_M_S2, every, 2),
         ("body rate", "rad/s", rates_rad_s, _RATE_SHARE * ACTOR.rate_rad_s, every, 3),
         ("angular acceleration", "rad/s^2", swing_rad_s2, _TURNING_SHARE * airframe.max_acceleration_rad_s2, own, 4),

@@ -20,7 +20,8 @@ MAX_CUT_M, MAX_MEAN_CUT_M, MAX_CUT_RAD = 0.25, 0.04, 0.5
 _WIDTH_PER_HALF_RISE, _NARROWEST_RAD_S, _WIDEST_RAD_S, _NARROWING = 0.85, 3.0, 16.0, 0.8
 _MARGIN = round(4.0 / KNOT_S)  # knots, in which the narrowest filter's response dies away
 _AT_REST_M_S, _SHORTEST_RAMP_S, _RAMP_SHARE = 0.05, 0.3, 0.5
-_EXTRA_PACES, _EXTRA_M_S, _USUAL_EXTRA_PACE = (1.0, 0.7, 0.5, 0.3, 0.22, 0.15, 0.08, 0.03), 1.0, 0.3
+_EXTRA_PACES, _EXTRA_M_S, _USUAL_EXTRA_PACE = (1.0, 0.7, 0.5, 0.3, 0.22, 0.15), 1.0, 0.3
+_STRAINED_PACES, _STRAINED_HEADROOM = (0.15, 0.08, 0.03), 0.92  # some of the margin that a path's limits leave
 _WAYPOINT_SHARE, _WAYPOINT_M_S, _WAYPOINT_HEADROOM = 0.3, 5.0, 1.15
 
 
@@ -135,13 +136,13 @@ class _Planner:
         clock_s = lasts_s - ramped((lasts_s + stop_s / 2 - clock_s).clip(0.0), stop_s)
         return clock_s[: clock_s.searchsorted(lasts_s) + 1] * speed, start_s, stop_s
 
-    def fit(self, speed: float, extra_pace: float = 0.0) -> _Fit:
+    def fit(self, speed: float, extra_pace: float = 0.0, headroom: float = 1.0) -> _Fit:
         """The widest rounding with which the vehicle can fly it, or else the narrowest that keeps near to it."""
         clock_s, start_s, stop_s = self._clock_s(speed, extra_pace)
         most_s = max(2 * self.times_s[-1] / speed, 2.0)  # any longer, and it would never get up to its speed
         easing = Peak("time to start and to stop", "s", start_s + stop_s, most_s, "for a path so short", 2, 0)
         given, width_rad_s, fit = self._at(clock_s), self._widest_rad_s, None
-        while not fit or (fit.peak.headroom < 1 and width_rad_s >= _NARROWEST_RAD_S):
+        while not fit or (fit.peak.headroom < headroom and width_rad_s >= _NARROWEST_RAD_S):
             rounded = _rounded(given, width_rad_s)
             astray = easing if easing.headroom < 1 else _astray(rounded[:, _MARGIN:-_MARGIN] - given)
             if astray and fit:
@@ -157,8 +158,11 @@ class _Planner:
     def catch_up(self, speed: float, fit: _Fit) -> _Fit:
         """As soon as the vehicle can, with no more rounding."""
         most = max(_EXTRA_M_S / float(lengths(fit.motion[1][:3]).max() + 1e-9), _USUAL_EXTRA_PACE)
-        for extra_pace in (pace for pace in _EXTRA_PACES if fit.start_s and pace <= most):
-            if (sooner := self.fit(speed, extra_pace)).peak.headroom >= 1 and sooner.width_rad_s >= fit.width_rad_s:
+        tries = [(pace, 1.0) for pace in _EXTRA_PACES if pace <= most]
+        tries += [(pace, _STRAINED_HEADROOM) for pace in _STRAINED_PACES]
+        for extra_pace, headroom in tries if fit.start_s else ():
+            sooner = self.fit(speed, extra_pace, headroom)
+            if sooner.peak.headroom >= headroom and sooner.width_rad_s >= fit.width_rad_s:
                 return sooner
         return fit
 
@@ -219,7 +223,7 @@ def _rounded(rows: Floats, width_rad_s: float) -> Floats:
     count = padded.shape[1]
     size = fft.next_fast_len(count, real=True)
     trend = padded[:, :1] + (padded[:, -1:] - padded[:, :1]) * np.linspace(0, 1, count)
-    gain = np.exp(-((math.tau * fft.rfftfreq(size, KNOT_S) / width_rad_s) ** 4))
+    gain = 1 / (1 + (math.tau * fft.rfftfreq(size, KNOT_S) / width_rad_s) ** 8)
     smooth: Floats = fft.irfft(fft.rfft(padded - trend, size) * gain, size)[:, :count] + trend
     return smooth[:, _MARGIN:-_MARGIN]
 

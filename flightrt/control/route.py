@@ -39,6 +39,8 @@ class Route:
     """Come to rest on the route, and stay there."""
     from_start: Flag = False
     """The target is where the vehicle first is."""
+    is_checked: Flag = False
+    """The figure has been held against the airframe. Otherwise, one that takes over 1 g counts as none."""
 
 
 @dataclass
@@ -98,6 +100,7 @@ def follow_route(
         velocity_w=choose(is_moving, velocity_w, estimate.translation.velocity_w.limited(MAX_START_SPEED_M_S)),
         acceleration_w=choose(is_fed_forward, acceleration_w, Vec3()),
         jerk_w=choose(is_fed_forward, figure.jerk_w, Vec3()),
+        snap_w=choose(is_fed_forward, figure.snap_w, Vec3()),
         heading=take_turn(progress, standing(setpoint, estimate).heading, setpoint.placed),
         goal_w=choose(route.followed, choose(is_chasing, target_w + figure.position_w, position_w), target_w),
     )
@@ -125,12 +128,11 @@ def take_turn(progress: Progress, heading: Quat, is_held: Flag) -> Quat:
 
 
 def _is_figure(route: Route) -> Flag:
-    """One that takes over 1 g counts as none."""
     return (
         (route.size_m > 0)
         & (route.size_m <= MAX_SIZE_M)
         & (route.period_s >= MIN_PERIOD_S)
-        & (route.size_m * (_PEAK_ACCELERATION / GRAVITY) <= route.period_s * route.period_s)
+        & (route.is_checked | (route.size_m * (_PEAK_ACCELERATION / GRAVITY) <= route.period_s * route.period_s))
     )
 
 
@@ -147,7 +149,7 @@ def _lap_offset_w(lap: Lap, route: Route) -> Vec3:
 def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar) -> Reference:
     """Advance `lap`, which starts or resumes once the set-point `has_arrived` where it stands.
 
-    Gives the figure's motion about the target. Its jerk is without the ramp's share, which has steps.
+    Gives the figure's motion about the target. Its jerk and snap are without the ramp's own, which has steps.
     """
     is_figure = _is_figure(route)
     is_going = is_figure & negate(route.halted) & (has_arrived | (lap.ramp > 0))
@@ -170,5 +172,6 @@ def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar) -> Refer
         Vec3(x, y),
         Vec3(dx * rad_s, dy * rad_s),
         Vec3(dx * rad_s2 - x * squared, dy * rad_s2 - 4 * y * squared),
-        Vec3(-dx * squared * rad_s, -4 * dy * squared * rad_s),
+        Vec3(dx * squared + 3 * x * rad_s2, 4 * (dy * squared + 3 * y * rad_s2)) * -rad_s,
+        Vec3(x, 16 * y) * (squared * squared),
     )

@@ -4,42 +4,23 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, cast
 
 import numpy as np
 
 from flightrt.control.follower import TURNING_RAD_S
-from flightrt.control.guard import HAND_BACK, sideways_m_s2
+from flightrt.control.path_limits import LinkLimits, Peak, tightest
 from flightrt.control.path_plan import PlannedPath
 from flightrt.control.route import MAX_SIZE_M, MAX_SPEED_M_S, MIN_PERIOD_S, RAMP_S, Lap, Route, go_round
 from flightrt.errors import InputError
 from flightrt.trajectories.trajectory import Floats
 from flightrt.vehicle.airframe import Airframe
-from flightrt.vehicle.geometry import GRAVITY, Vec3
+from flightrt.vehicle.geometry import Vec3
 
 MIN_SIZE_M, MAX_PERIOD_S = 0.1, 600.0
-_SHARE = 0.4  # of what the airframe can do: the rest is for wind, model error and the guard's braking
 _BRAKING_S, _SETTLING_S = 1.5, 3.0  # the set-point's, from its full speed
-
-
-@dataclass(frozen=True)
-class Demand:
-    """What a figure asks of one limit."""
-
-    name: str
-    unit: str
-    need: float
-    limit: float
-    reason: str
-
-    @property
-    def load(self) -> float:
-        return self.need / self.limit if self.limit else math.inf
-
-    def __str__(self) -> str:
-        return f"its {self.name} reaches {self.need:.4g} {self.unit}, and the limit is {self.limit:.4g} {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -69,59 +50,34 @@ class FigureEight:
         """At the crossing."""
         return math.sqrt(2) * math.pi * self.size_m / self.period_s
 
-    def demands(self, airframe: Airframe, max_speed_m_s: float = math.inf) -> list[Demand]:
-        """The most that it asks of each limit. It can be told to slow down anywhere in a lap."""
-        force_m_s2 = jerk_m_s3 = 0.0
+    def peak(self, airframe: Airframe, link: LinkLimits) -> Peak:
+        """The limit that binds. It can be told to slow down anywhere in a lap."""
+        samples = []
         for step, ramp, halted in product(range(24), (0.5, 0.75, 0.9, 1.0), (False, True)):
             lap = Lap(math.cos(step * math.pi / 24), math.sin(step * math.pi / 24), ramp)
             # Every term grows in step with the size, and the law flies any period at the smallest.
-            motion: Any = go_round(lap, Route(True, MIN_SIZE_M, self.period_s, halted), True, 0.0)
-            velocity_w, scale = motion.velocity_w * (self.size_m / MIN_SIZE_M), self.size_m / MIN_SIZE_M
-            drag_w = velocity_w * (
-                velocity_w.norm() * airframe.drag_n_s2_m2 / airframe.mass_kg + (airframe.drag_per_s or 0.0)
-            )
-            force_m_s2 = max(force_m_s2, (motion.acceleration_w * scale + drag_w).norm())
-            jerk_m_s3 = max(jerk_m_s3, motion.jerk_w.norm() * scale)
-        rate_rad_s = jerk_m_s3 / GRAVITY
-        turning_rad_s2 = rate_rad_s * 2 * math.tau / self.period_s  # it leans from side to side twice in a lap
-        vehicle: Any = airframe.vehicle()
-        level_m_s2: Any = sideways_m_s2(vehicle)
-        has_more_thrust = math.hypot(level_m_s2, GRAVITY) < 0.999 * vehicle.level_thrust_m_s2
-        source = "the guard counts on, whatever the thrust" if has_more_thrust else "its thrust gives"
-        limits: Any = (
-            ("level acceleration (drag included)", "m/s^2", force_m_s2, level_m_s2, source),
-            ("body rate", "rad/s", rate_rad_s, HAND_BACK.rate_rad_s, "the hand-back envelope allows any vehicle"),
-            ("angular acceleration", "rad/s^2", turning_rad_s2, airframe.max_acceleration_rad_s2, "it can give"),
-        )
-        return [
-            *(
-                Demand(name, unit, need, _SHARE * most, f"({_SHARE:.0%} of what {whose})")
-                for name, unit, need, most, whose in limits
-            ),
-            Demand("speed", "m/s", self.top_speed_m_s, max_speed_m_s, "through an autopilot"),
-        ]
+            motion = go_round(lap, Route(True, MIN_SIZE_M, self.period_s, halted), True, 0.0)
+            parts = motion.velocity_w, motion.acceleration_w, motion.jerk_w, motion.snap_w
+            samples.append([[*part, 0.0] for part in parts])
+        derivatives: Floats = np.array(samples).transpose(1, 2, 0) * (self.size_m / MIN_SIZE_M)
+        return tightest([*derivatives], airframe, link)
 
-    def check(self, airframe: Airframe, max_speed_m_s: float = math.inf) -> None:
+    def check(self, airframe: Airframe, link: LinkLimits | None = None) -> None:
         """Make this a route's last check, so that nothing else refuses the figure that it advises."""
+        link = link or LinkLimits()
 
-        def load(size_m: float, period_s: float) -> float:
-            return max(demand.load for demand in FigureEight(size_m, period_s).demands(airframe, max_speed_m_s))
+        def fits(size_m: float, period_s: float) -> bool:
+            return FigureEight(size_m, period_s).peak(airframe, link).headroom >= 1
 
-        if load(self.size_m, self.period_s) <= 1:
+        if (peak := self.peak(airframe, link)).headroom >= 1:
             return
-        advised = FigureEight(MIN_SIZE_M, MAX_PERIOD_S)
         remedy = "Leave out --figure-eight: this airframe can fly none"
-        if period_s := _first(_tenths(self.period_s, MAX_PERIOD_S), lambda s: load(self.size_m, s) <= 1):
-            advised = replace(self, period_s=period_s)
+        if period_s := _first(_tenths(self.period_s, MAX_PERIOD_S), lambda s: fits(self.size_m, s)):
             remedy = f"Give --period {period_s:g} or more, or a smaller --size"
-        elif size_m := _first(_tenths(MIN_SIZE_M, self.size_m)[::-1], lambda m: load(m, MAX_PERIOD_S) <= 1):
-            advised = replace(advised, size_m=size_m)
+        elif size_m := _first(_tenths(MIN_SIZE_M, self.size_m)[::-1], lambda m: fits(m, MAX_PERIOD_S)):
             remedy = f"Give --period {MAX_PERIOD_S:g} and --size {size_m:g} or less"
-        # Of the limits that it passes, the one that binds is the last to be met.
-        pairs = zip(self.demands(airframe, max_speed_m_s), advised.demands(airframe, max_speed_m_s), strict=True)
-        binding, _ = max(pairs, key=lambda pair: (pair[0].load > 1, pair[1].load))
         raise InputError(
-            f"A figure of {self.size_m:g} m in {self.period_s:g} s is too fast for {airframe.name}: {binding}", remedy
+            f"A figure of {self.size_m:g} m in {self.period_s:g} s is too fast for {airframe.name}: {peak}", remedy
         )
 
 
@@ -177,7 +133,8 @@ class RouteConfig:
 
     @property
     def record(self) -> Route:
-        return Route(True, self.figure.size_m, self.figure.period_s) if self.figure else Route(True)
+        figure = self.figure
+        return Route(True, figure.size_m, figure.period_s, is_checked=True) if figure else Route(True)
 
     def box(self, home_w: Vec3) -> tuple[Floats, Floats]:
         """The least and the most x, y and z of all that follows the arrival, on a link whose target is `home_w`."""

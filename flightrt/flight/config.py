@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from flightrt.control.law import LawShape
+from flightrt.control.path_limits import LinkLimits
 from flightrt.control.pid import Gains
 from flightrt.control.route_config import RouteConfig
 from flightrt.control.suitability import Shortfall, describe, shortfalls
@@ -99,9 +100,9 @@ class FlightConfig:
     def seeded(self, seed: int) -> FlightConfig:
         return replace(self, scenario=replace(self.simulated, seed=seed))
 
-    def check_figure(self, max_speed_m_s: float = math.inf) -> None:
+    def check_figure(self, link: LinkLimits | None = None) -> None:
         if self.route and self.route.figure:
-            self.route.figure.check(self.airframe, max_speed_m_s)
+            self.route.figure.check(self.airframe, link)
 
     @property
     def goes_somewhere(self) -> bool:

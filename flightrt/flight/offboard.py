@@ -32,7 +32,7 @@ from flightrt.firmware_interface.mavlink.sticks import Sticks
 from flightrt.flight.autopilot import ConnectedAutopilot
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Flight, Outcome
-from flightrt.flight.offboard_options import PATH_LIMITS, Announcer, LinkReport, OffboardOptions, Role
+from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions, Role, path_limits
 from flightrt.flight.setpoints.config import StreamConfig
 from flightrt.flight.standby.shared import Briefing
 from flightrt.runtime.loop import Ending
@@ -70,7 +70,13 @@ class OffboardFlight:
         self._link = MavlinkLink(session, config.airframe.rotor_count, keeps_north=config.goes_somewhere)
         jump = session.vehicle.receiver.heading_jump
         self.flight = Flight(
-            self._config, session.clock, ring, self._link, home_w=Vec3(), heading_jump=jump, limits=PATH_LIMITS
+            self._config,
+            session.clock,
+            ring,
+            self._link,
+            home_w=Vec3(),
+            heading_jump=jump,
+            limits=path_limits(config.airframe),
         )
         self.report = LinkReport(options.role)
         self._authority: ModeAuthority | None = None
@@ -275,6 +281,7 @@ class OffboardFlight:
             return _DOWN
         if not autopilot.standby.is_covering(now_ns):
             return "the standby process stopped, so nothing would cover flightrt's death"
+        autopilot.meter.expect(law.memory)
         if axis := autopilot.meter.ringing(pid_flies=bool(law.memory.status.cause)):
             return f"the vehicle is oscillating in {axis}; tune the autopilot's {axis} loop"
         response = autopilot.meter.response

@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from flightrt.control.law import LawShape
-from flightrt.control.path_limits import LinkLimits
+from flightrt.control.path_limits import LinkLimits, most_level_m_s2
 from flightrt.control.route_config import RouteConfig
 from flightrt.control.supervisor import Rules
 from flightrt.errors import InputError
@@ -24,13 +24,22 @@ if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.preflight import Check
     from flightrt.flight.response import MeasuredResponse
     from flightrt.flight.summary import FlightSummary
+from flightrt.vehicle.airframe import Airframe
+from flightrt.vehicle.geometry import GRAVITY
 
 MAX_TAKEOFF_M = 50.0
 MAX_RANGE_M = 50.0
 CHANNELS = range(5, 19)  # the first four are the sticks
-MAX_SPEED_M_S = 3.0  # if this computer loses power, ArduCopter coasts for up to 2 s
-# Regular swings that are any quicker would be taken for a rate loop that rings.
-PATH_LIMITS = LinkLimits(MAX_SPEED_M_S, rate_rad_s=1.5, heading_rate_rad_s=0.3)
+_STOPPING_M, _BRAKING_SHARE, _MOST_BRAKING_M_S2 = 5.0, 0.5, 0.5 * GRAVITY
+
+
+def path_limits(airframe: Airframe) -> LinkLimits:
+    """No faster than the autopilot could stop from in `_STOPPING_M`, if it were left with the vehicle.
+
+    The other limits leave room for a stock rate loop, which is slow, and above all in yaw.
+    """
+    braking_m_s2 = min(_BRAKING_SHARE * most_level_m_s2(airframe), _MOST_BRAKING_M_S2)
+    return LinkLimits(math.sqrt(2 * _STOPPING_M * braking_m_s2), rate_rad_s=1.5, heading_rate_rad_s=0.3, tilt_deg=50)
 
 
 class Role(StrEnum):
@@ -120,7 +129,7 @@ class OffboardOptions:
         if config.setpoints:
             self._check_stream(config.setpoints, space, space.rules(config.rules, config.airframe), height_m)
         self.state_hz(config)
-        config.check_figure(MAX_SPEED_M_S)
+        config.check_figure(path_limits(config.airframe))
 
     def _check_stream(self, stream: StreamConfig, space: Space, rules: Rules, takeoff_m: float) -> None:
         if self.role is Role.WATCH:

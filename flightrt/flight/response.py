@@ -57,6 +57,11 @@ class ResponseMeter:
         loops = self._loops
         loops.dt_s, loops.is_ours, self._measured_ns = (now_ns - self._measured_ns) / SECOND, is_ours, now_ns
 
+    def expect(self, memory: Struct) -> None:
+        """The swings that the path in the law's `memory` takes are no ringing."""
+        path_b, leaning_b = self._loops.path_b, memory.fed.rates_b
+        path_b.x, path_b.y, path_b.z = leaning_b.x, leaning_b.y, leaning_b.z + memory.setpoint.heading_rate_rad_s
+
     def watch(self, now_ns: int) -> None:
         """While the autopilot flies by itself. Its commands come as samples, and are taken to run straight between."""
         before, target = self._target, self._vehicle.own_target

@@ -17,7 +17,7 @@ from flightrt.firmware_interface.mavlink.signing import read_key
 from flightrt.firmware_interface.transport import Address
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.link import Link
-from flightrt.flight.offboard_options import PATH_LIMITS, Announcer, OffboardOptions, Role, require_airframe
+from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role, path_limits, require_airframe
 from flightrt.flight.run import Signals, Stop, run_flight
 from flightrt.flight.setpoints.config import STICKS, StreamConfig
 from flightrt.flight.setpoints.mailbox import SetpointStream
@@ -150,7 +150,7 @@ def run(
     home_w = _target_w() if is_simulated else Vec3() if options else None  # about where the flight starts
     route = choose_route(
         vehicle,
-        PATH_LIMITS if options else LinkLimits(),
+        path_limits(vehicle) if options else LinkLimits(),
         home_w,
         duration_s,
         seed or 0,

@@ -61,13 +61,17 @@ class Lockstep(VirtualClock):
             self._aloft_ns = self.now_ns
             session.post(Order(400, (0, 21196)))
 
-    def fly(self, actor, duration_s):
-        """From the ground and back. Gives the outcome, and the true positions and rotors while flightrt flew."""
-        config = FlightConfig(actor, self._airframe, duration_s=duration_s)
+    def fly(self, actor, duration_s, route=None, adapt=lambda flight: None):
+        """From the ground and back. Gives the outcome, and the true positions and rotors while flightrt flew.
+
+        `adapt` is given the `OffboardFlight` before it starts.
+        """
+        config = FlightConfig(actor, self._airframe, duration_s=duration_s, route=route)
         options = OffboardOptions(Address.parse(self._link), Role.ARM, set_parameters=True, wait=True)
         with closing(ConnectedAutopilot(config, options, self._transport, self, StandbyOnTheBench)) as autopilot:
             self._autopilot, self._rows, self._aloft_ns = autopilot, [], self.now_ns
-            outcome = OffboardFlight(config, options, autopilot, None, Announcer()).fly()
+            adapt(flight := OffboardFlight(config, options, autopilot, None, Announcer()))
+            outcome = flight.fly()
         rows, statistics = np.array(self._rows), outcome.statistics
         flown = rows[
             (rows[:, 0] > statistics.last_sent_ns - statistics.flown_ns) & (rows[:, 0] < statistics.last_sent_ns)

@@ -21,3 +21,13 @@ def test_a_command_that_saturates_the_motors_is_not_taken_for_a_slow_loop():
         measure(loops, asked_b, rates_b)
         measured_s.append(loops.axes[0].half_rise_s)
     assert max(measured_s) < 0.08 and measured_s[-1] == pytest.approx(HALF_RISE_S, rel=0.15)
+
+
+@pytest.mark.parametrize("is_asked", [True, False])
+def test_regular_swings_in_yaw_are_ringing_unless_the_path_takes_them(is_asked):
+    loops = InnerLoops(dt_s=0.02, is_ours=True)
+    for step in range(600):
+        rates_b = Vec3(z=0.7 * math.sin(0.06 * step))
+        loops.path_b = rates_b * is_asked
+        measure(loops, loops.path_b, rates_b)
+    assert loops.axes[2].is_ringing != is_asked

@@ -33,6 +33,11 @@ def test_a_smooth_path_that_starts_in_motion_is_caught_up_with_and_never_left():
     assert distances(table[:300, :3], positions[:360]).max() < 0.01 and abs(table[0, 3:6]).max() < 0.1
 
 
+def test_a_path_at_the_vehicle_s_limit_is_caught_up_with_too():
+    table = plan(Trajectory(*named_curve("eight-fast")), airframe=find_airframe("crazyflie"), waits=False).table
+    assert np.linalg.norm(table[600:800, 12:15], axis=1).max() < 0.001
+
+
 def test_a_corner_is_rounded_but_error_is_still_measured_from_it():
     times_s, positions = named_curve("pentagram")
     table = plan(Trajectory(times_s, positions), waits=False).table[150:800]
@@ -75,7 +80,7 @@ def test_the_speed_that_a_refusal_advises_is_accepted(airframe, name):
     ("x", "z", "heading", "link", "words"),
     [
         (0, np.sin(2.5 * TIMES_S), 0, ANY_LINK, "downward acceleration"),
-        (0, 0, 4 * TIMES_S, ANY_LINK, "rate of heading"),
+        (0, 0, 7 * TIMES_S, ANY_LINK, "rate of heading"),
         (4 * TIMES_S, 0, 0, LinkLimits(speed_m_s=3), "speed reaches 4.* and the limit through an autopilot"),
         (3 * np.sin(2.2 * TIMES_S), 0, 0, ANY_LINK, "drag included"),
         (TIMES_S > 3, 0, 0, ANY_LINK, r"near point 30[0-2], .* corner's cut"),

@@ -1,10 +1,11 @@
-import math
 import re
 
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+import flightrt
+from flightrt.control.path_limits import LinkLimits
 from flightrt.control.route_config import FigureEight
 from flightrt.errors import InputError
 from flightrt.vehicle.airframe import find_airframe
@@ -29,34 +30,41 @@ def refusal(figure, *limits):
 
 
 @pytest.mark.parametrize(
-    ("figure", "vehicle", "max_speed_m_s", "words"),
+    ("figure", "vehicle", "link", "words"),
     [
-        (FigureEight(20, 10), find_airframe("crazyflie"), math.inf, "level acceleration.*what its thrust gives"),
-        (FigureEight(100, 15), airframe(10), math.inf, "level acceleration.*whatever the thrust"),
-        (FigureEight(0.2, 2), airframe(10), math.inf, "body rate.*any vehicle"),
-        (FigureEight(0.2, 2), airframe(turning_rad_s2=5), math.inf, "angular acceleration"),
-        (FigureEight(20, 3), airframe(), 3.0, "speed.*through an autopilot"),
+        (FigureEight(20, 5), find_airframe("crazyflie"), None, "acceleration.*crazyflie's thrust"),
+        (FigureEight(100, 10), airframe(10), None, "acceleration.*a tilt of 70 degrees"),
+        (FigureEight(1.2, 2), airframe(10), None, "body rate.*any vehicle"),
+        (FigureEight(0.2, 2), airframe(turning_rad_s2=5), None, "angular acceleration"),
+        (FigureEight(20, 3), airframe(), LinkLimits(3.0), "speed.*through an autopilot"),
     ],
 )
-def test_a_refused_figure_names_the_limit_that_sets_its_period(figure, vehicle, max_speed_m_s, words):
-    assert re.search(words, refusal(figure, vehicle, max_speed_m_s).cause)
+def test_a_refused_figure_names_the_limit_that_sets_its_period(figure, vehicle, link, words):
+    assert re.search(words, refusal(figure, vehicle, link).cause)
+
+
+@pytest.mark.parametrize(("name", "size_m", "period_s"), [("crazyflie-brushless", 2, 3.5), ("racer", 15.6, 5.78)])
+def test_the_field_s_fast_figures_are_flown(name, size_m, period_s):
+    figure = {"figure_eight": True, "size": size_m, "period": period_s}
+    summary = flightrt.fly(airframe=name, duration=10, spawn=0, lockstep=True, **figure)
+    assert summary.ok and summary.pilot == "actor" and summary.max_tilt_deg > 30 and summary.rmse_m < 0.03
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     st.builds(FigureEight, st.floats(0.1, 100), st.floats(2, 12)),
     st.builds(airframe, st.floats(1.11, 29), st.floats(0, 5), st.floats(0, 10), st.floats(5, 500)),
-    st.sampled_from([3.0, math.inf]),
+    st.sampled_from([LinkLimits(3.0, 1.5, 0.3, 50), None]),
     st.floats(1, 3),
 )
-def test_the_advised_figure_is_accepted_and_so_is_any_slower_one(figure, vehicle, max_speed_m_s, slower):
-    assume(error := refusal(figure, vehicle, max_speed_m_s))
+def test_the_advised_figure_is_accepted_and_so_is_any_slower_one(figure, vehicle, link, slower):
+    assume(error := refusal(figure, vehicle, link))
     advice = {name: float(value) for name, value in re.findall(r"--(period|size) ([\d.]+)", error.remedy)}
     for period_s in (advice["period"], min(advice["period"] * slower, 600)):
-        assert not refusal(FigureEight(advice.get("size", figure.size_m), period_s), vehicle, max_speed_m_s)
+        assert not refusal(FigureEight(advice.get("size", figure.size_m), period_s), vehicle, link)
 
 
 def test_where_no_period_will_do_a_size_is_advised():
-    vehicle = airframe(1.11, drag_per_s=5)
+    vehicle = airframe(1.11, drag_per_s=5, drag_n_s2_m2=10)
     size_m = float(re.search(r"--period 600 and --size (\S+)", refusal(FigureEight(100, 8), vehicle).remedy)[1])
     assert not refusal(FigureEight(size_m, 600), vehicle) and refusal(FigureEight(size_m + 0.1, 600), vehicle)

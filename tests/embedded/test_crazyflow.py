@@ -21,6 +21,7 @@ from tests.crazyflow_flights import (
     episodes,
     fly,
 )
+from tests.crazyflow_paths import GEOMETRIC_MM, HALF_OF_GEOMETRIC_MM, scores_mm
 
 WORLDS = 8
 BRUSHLESS = find_airframe(AIRFRAMES["cf21B_500"])
@@ -124,3 +125,9 @@ def test_it_holds_still_with_one_large_flaw(policy):
     seeds = SEEDS[: WORLDS // len(SINGLE_FLAWS)]
     flights = fly(policy, "cf21B_500", [episode for flaw in SINGLE_FLAWS for episode in episodes(flaw, seeds)])
     assert flights.rmse_m.max() <= 0.005 and flights.rms_rate_rad_s.max() < 0.3, str(flights)
+
+
+@pytest.mark.parametrize(("policy", "limits_mm"), [("sac.onnx", HALF_OF_GEOMETRIC_MM), ("pid", GEOMETRIC_MM)])
+def test_the_host_s_controller_tracks_the_field_s_curves_with_no_drag_in_its_file(policy, limits_mm):
+    found_mm, takeovers = scores_mm(policy, [0])
+    assert not takeovers and np.less_equal([*found_mm.values()], limits_mm).all(), found_mm

@@ -79,7 +79,7 @@ def test_several_trajectories_are_each_flown_beside_the_geometric_baseline(cli):
 
 
 def test_a_file_that_starts_at_speed_is_said_to_cost_every_policy(cli):
-    Path("a.csv").write_text("t,x,y,z\n0,0,0,1.5\n3,12,0,1.5\n")
+    Path("a.csv").write_text("t,x,y,z\n0,0,0,1.5\n3,24,0,1.5\n")
     options = "--trajectory", "a.csv", "--policy", "pid", "--no-baseline", "--episodes", 1, "--airframe", "racer"
     status, output, errors = cli("evaluate", *options)
     assert status == 0 and "starts or ends in motion" in errors and "geometric" not in output

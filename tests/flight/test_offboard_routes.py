@@ -133,8 +133,8 @@ def test_a_descent_from_too_low_is_refused_and_the_vehicle_left_alone(bench, sac
         (Role.ENGAGE, RouteConfig((0, 0, 488)), "limit is 50 m"),
         (Role.ENGAGE, RouteConfig((49, 0, 0), FigureEight(4, 8)), "limit is 50 m"),
         (Role.ARM, RouteConfig((0, 0, -1.5)), "to under 2 m"),
-        (Role.ARM, RouteConfig(figure=FigureEight(20, 20)), "--period 29.7 or more"),
-        (Role.ARM, RouteConfig(figure=FigureEight(20, 3)), "--period 29.7 or more"),
+        (Role.ARM, RouteConfig(figure=FigureEight(20, 12)), "speed reaches 7.4 m/s.*--period 12.7 or more"),
+        (Role.ARM, RouteConfig(figure=FigureEight(20, 3)), "--period 12.7 or more"),
         (Role.ARM, RouteConfig((20, 0, 0)), "--duration 30 or more"),
     ],
 )

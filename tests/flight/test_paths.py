@@ -8,7 +8,7 @@ import pytest
 import flightrt
 from flightrt.control.path_plan import plan_path
 from flightrt.control.route_config import RouteConfig
-from flightrt.flight.offboard_options import PATH_LIMITS, Role
+from flightrt.flight.offboard_options import Role, path_limits
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs.analysis import analyze
 from flightrt.sim_bridge.scenario import Wind
@@ -62,7 +62,7 @@ def test_a_route_that_cannot_be_flown_is_refused_before_anything_starts(cli, tmp
 def test_through_an_autopilot_a_stop_comes_to_rest_on_the_path(bench, sac):
     rig, places = bench(wind=Wind.NONE).prepare().take_off(), []
     waypoints = flightrt.Trajectory(None, [[0, 0, 0], [5, 0, 0], [5, 20, 0]])
-    route = RouteConfig.along(plan_path(waypoints, X500, PATH_LIMITS, waits=True))
+    route = RouteConfig.along(plan_path(waypoints, X500, path_limits(X500), waits=True))
     translation = rig.body.state.translation
     rig.in_flight(lambda: places.append(Vec3.of(translation.position_w)), 0.002)
     rig.when(lambda: translation.position_w.y - places[0].y > 4, lambda: rig.offboard.stop())

@@ -37,6 +37,7 @@ def test_a_flight_s_plots_zoom_together_show_values_and_load_nothing(show, sac, 
     log = read_log(flown(FlightConfig(sac, crazyflie, duration_s=0.02)).write(tmp_path / "a.mcap", events=events))
     ticks = np.repeat(log.ticks[:1], 45_000)
     ticks["index"], ticks["flown_ns"] = np.arange(45_000), np.arange(45_000) * 2_000_000
+    ticks["disturbance_w"] = 0.0
     ticks["disturbance_w"][15_002, 0], ticks["cause"][15_100] = 7.25, Fault.HOST_STALL
     log = replace(log, ticks=ticks)
     tab, title = show(flight_page(log, analyze(log))), "disturbance, m/s²"

@@ -49,7 +49,7 @@ typedef struct {
 /* Call this on taking over a vehicle that is in the air. It holds its heading, and goes to target_w.
  *
  * After it, settings.target_w and settings.route may be changed on any tick, and the set-point never jumps:
- *   route.followed          feed the set-point's acceleration forward, for tight tracking on the move
+ *   route.followed          feed the set-point's acceleration forward; a target that moves is trailed, so track it
  *   route.size_m, period_s  fly a level figure-eight that long, along x, around the target
  *   route.halted            come to rest on the route, in 2 s
  */

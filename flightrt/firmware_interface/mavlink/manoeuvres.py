@@ -40,12 +40,14 @@ def take_off(
         _take_off_by_setpoints(session, profile, authority, height_m, say)
         return
     authority.claim(profile.takeoff)
-    authority.order(profile.before_arming(height_m, vehicle.altitude_m), "prepare to take off", lambda: False)
+    ground_m = vehicle.altitude_m
+    authority.order(profile.before_arming(height_m, ground_m), "prepare to take off", lambda: False)
     _arm(session, profile, authority, say)
 
     def is_above(level_m: float) -> bool:
+        """PX4 climbs to an altitude, and may move its home after that was set."""
         authority.require()
-        return (vehicle.height_m or 0.0) > level_m
+        return max(vehicle.height_m or 0.0, vehicle.altitude_m - ground_m) > level_m
 
     if order := profile.after_arming(height_m):
         # If its acceptance is lost, the repeat may be refused, and only the climb shows that the first was obeyed.
