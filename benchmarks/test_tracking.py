@@ -47,7 +47,7 @@ def test_random_curves_in_three_dimensions_with_heading(policy, record):
     assert not tracks.takeovers.any() and errors_mm.mean() <= (9 if policy == "sac.onnx" else 19)
 
 
-@pytest.mark.parametrize("policy", ["sac.onnx", "pid"])
+@pytest.mark.parametrize("policy", ["sac.onnx", "tad3.onnx", "pid"])
 def test_the_racer_faces_along_a_figure_eight_at_12_m_s_and_2_g(policy, record):
     """Each flight is cut off before the figure slows, so its second half, which is scored, is all at full speed."""
     flights = [
