@@ -8,13 +8,13 @@ import math
 from dataclasses import dataclass, field
 
 from flightrt.control.estimator import Estimate
-from flightrt.control.faults import Fault
 from flightrt.control.reference import AHEAD_S, Reference
 from flightrt.control.route import (
     ARRIVED_M,
     MAX_ACCELERATION_M_S2,
     MAX_START_SPEED_M_S,
     Progress,
+    is_behind,
     may_move,
     steer,
     take_turn,
@@ -31,7 +31,7 @@ TURNING_RAD_S = 0.3
 """Towards the path's heading, from another."""
 _TURNING_PER_S, _FACING_RAD = 3.0, 0.05
 _SNAP_KNOTS = 3  # the law carries the jerk forward by about so long, and this mean makes that exact
-_BEHIND_M, _NEAR_M = 0.5, 0.25
+_NEAR_M = 0.25
 
 
 @dataclass
@@ -83,9 +83,8 @@ def advance(
     follower: Follower, halted: Flag, cause: Scalar, estimate: Estimate, setpoint: Setpoint, step_s: Scalar
 ) -> None:
     """The pace falls while the flight is `halted`, and while the PID flies and cannot keep up."""
-    astray_w = estimate.now.position_w - setpoint.position_w
-    is_behind = negate(equal(cause, Fault.NONE)) & (astray_w.dot(astray_w) > _BEHIND_M**2) & follower.is_anchored
-    follower.ramp_per_s = where(halted | is_behind, -1.0, 1.0) / follower.halting_s
+    is_slowing = halted | (is_behind(cause, estimate, setpoint) & follower.is_anchored)
+    follower.ramp_per_s = where(is_slowing, -1.0, 1.0) / follower.halting_s
     follower.ramp = clip(follower.ramp + follower.ramp_per_s * step_s, 0.0, 1.0)
     pace, gaining_per_s = _pace(follower)
     fraction = follower.fraction + where(follower.is_anchored, pace - gaining_per_s * step_s / 2, 0.0) * step_s / KNOT_S

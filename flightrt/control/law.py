@@ -134,7 +134,13 @@ def screen(
 def route(settings: Settings, memory: Memory, exchange: Exchange, progress: Progress, reference: Reference) -> None:
     """Produce the reference that the target and the route in `settings` ask for. The law's memory is only read."""
     produced = follow_route(
-        settings.route, settings.target_w, progress, memory.estimate, memory.setpoint, exchange.dt_s
+        settings.route,
+        settings.target_w,
+        progress,
+        memory.estimate,
+        memory.setpoint,
+        exchange.dt_s,
+        memory.status.cause,
     )
     overwrite(reference, produced)
 
@@ -167,7 +173,7 @@ def prepare(
 ) -> None:
     """Make the observation and the PID's command."""
     vehicle, estimate, setpoint = settings.vehicle, memory.estimate, memory.setpoint
-    take_reference(setpoint, reference, estimate)
+    take_reference(setpoint, reference, estimate, vehicle, exchange.dt_s)
     anticipate(vehicle, memory, exchange)
     felt_s = memory.response.half_rise_s - _MADE_UP_SHARE * vehicle.delay_s
     slowed = pace(vehicle, felt_s, settings.gains.half_rise_s) / (1 + memory.unrest.caution)

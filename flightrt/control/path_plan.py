@@ -94,8 +94,7 @@ class _Planner:
 
         self._trajectory, self._airframe, self._link = trajectory, airframe, link
         self._level_m_s2 = most_level_m_s2(airframe)
-        loop_s = airframe.own_half_rise_s if link == LinkLimits() else airframe.rate_half_rise_s
-        half_rise_s = max(loop_s, airframe.least_half_rise_s)
+        half_rise_s = link.half_rise_s(airframe)
         self._widest_rad_s = min(max(_WIDTH_PER_HALF_RISE / half_rise_s, _NARROWEST_RAD_S), _WIDEST_RAD_S)
         self._curve: Curve
         if trajectory.times_s is None:

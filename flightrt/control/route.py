@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from flightrt.control.estimator import Estimate
+from flightrt.control.faults import Fault
 from flightrt.control.reference import Reference, extrapolate
 from flightrt.control.screening import is_bounded
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
@@ -22,7 +23,7 @@ MAX_START_SPEED_M_S = 1.0
 MAX_ACCELERATION_M_S2 = 1.0
 _APPROACH_PER_S = 1.5
 _STEERING_PER_S = 4 * _APPROACH_PER_S  # critically damped
-ARRIVED_M = 0.05
+ARRIVED_M, _BEHIND_M = 0.05, 0.5
 _PEAK_ACCELERATION = 17 / 16 * math.tau**2  # in sizes per period squared
 
 
@@ -68,7 +69,13 @@ class Progress:
 
 
 def follow_route(
-    route: Route, target_w: Vec3, progress: Progress, estimate: Estimate, setpoint: Setpoint, dt_s: Scalar
+    route: Route,
+    target_w: Vec3,
+    progress: Progress,
+    estimate: Estimate,
+    setpoint: Setpoint,
+    dt_s: Scalar,
+    cause: Scalar = Fault.NONE,
 ) -> Reference:
     """It sweeps along with the figure, and steers out any gap to it within the limits. So it never jumps."""
     step_s = minimum(dt_s, MAX_STEP_S)
@@ -83,7 +90,8 @@ def follow_route(
 
     to_go_w = target_w - setpoint.position_w
     to_lap_w = to_go_w + _lap_offset_w(progress.lap, route)
-    figure = go_round(progress.lap, route, is_moving & (to_lap_w.dot(to_lap_w) < ARRIVED_M**2), step_s)
+    slowed = replace(route, halted=route.halted | is_behind(cause, estimate, setpoint))
+    figure = go_round(progress.lap, slowed, is_moving & (to_lap_w.dot(to_lap_w) < ARRIVED_M**2), step_s)
     half_gain_w = figure.acceleration_w * (step_s / 2)
     mean_velocity_w = figure.velocity_w - half_gain_w
     gap_w = to_go_w + (figure.position_w - mean_velocity_w * step_s)  # at the start of this step
@@ -105,6 +113,12 @@ def follow_route(
         goal_w=choose(route.followed, choose(is_chasing, target_w + figure.position_w, position_w), target_w),
     )
     return replace(reference, ahead_w=extrapolate(reference))
+
+
+def is_behind(cause: Scalar, estimate: Estimate, setpoint: Setpoint) -> Flag:
+    """The PID flies, and is not keeping up."""
+    astray_w = estimate.now.position_w - setpoint.position_w
+    return negate(equal(cause, Fault.NONE)) & (astray_w.dot(astray_w) > _BEHIND_M**2)
 
 
 def may_move(progress: Progress, estimate: Estimate, setpoint: Setpoint) -> Flag:

@@ -8,6 +8,7 @@ from flightrt.control.screening import is_bounded, is_real_velocity
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, absolute, minimum, negate, where
 from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
+from flightrt.vehicle.model import Vehicle
 
 MAX_TRIM_M = 0.05
 MAX_STEP_S = 0.02
@@ -15,6 +16,7 @@ MAX_STEP_S = 0.02
 _MAX_AGE_S = 0.1
 _MAX_ACCELERATION_M_S2, _MAX_JERK_M_S3, _MAX_SNAP_M_S4 = 30 * GRAVITY, 2e3, 1e5
 _MAX_HEADING_RATE_RAD_S, _MAX_CURVE_M = 30.0, 10.0
+_BRAKING_SHARE, _BRAKING_PER_S, _BRAKING_M_S3 = 0.45, 2.0, 2.5 * GRAVITY
 _TRIMMED_ERROR_M = 0.005  # of any error, only this much counts, so that gusts hardly move the trim
 
 
@@ -27,7 +29,7 @@ class Setpoint:
     placed: Flag = False
     """There has been a good state, so there is something to fly on."""
     held: Flag = False
-    """This tick's reference could not be used, and the set-point stands where it was."""
+    """This tick's reference could not be used, and the set-point is coming to rest."""
     trim_w: Vec3 = field(default_factory=Vec3)
     """Added to the position that the actor is given. It takes out the actor's steady offset."""
     goal_w: Vec3 = field(default_factory=Vec3)
@@ -44,7 +46,9 @@ def coasting_w(velocity_w: Vec3, acceleration_w: Vec3) -> list[Vec3]:
     return [(velocity_w + acceleration_w * (time_s / 2)) * time_s for time_s in AHEAD_S]
 
 
-def take_reference(setpoint: Setpoint, reference: Reference, estimate: Estimate) -> None:
+def take_reference(
+    setpoint: Setpoint, reference: Reference, estimate: Estimate, vehicle: Vehicle, dt_s: Scalar
+) -> None:
     """A reference that is stale or cannot be real counts as missing, as a sample does."""
     position_w = reference.position_w + reference.velocity_w * reference.age_s
     acceleration_w, jerk_w, snap_w = reference.acceleration_w, reference.jerk_w, reference.snap_w
@@ -66,11 +70,11 @@ def take_reference(setpoint: Setpoint, reference: Reference, estimate: Estimate)
         & (absolute(heading.w * heading.w + heading.z * heading.z - 1) < 1e-3)
         & (absolute(reference.age_s) <= _MAX_AGE_S)
     )
-    here = standing(setpoint, estimate)
+    here = _braking(setpoint, estimate, vehicle, minimum(dt_s, MAX_STEP_S))
     setpoint.position_w = choose(is_good, position_w, here.position_w)
-    setpoint.velocity_w = choose(is_good, reference.velocity_w, Vec3())
-    setpoint.acceleration_w = choose(is_good, acceleration_w, Vec3())
-    setpoint.jerk_w, setpoint.snap_w = choose(is_good, [jerk_w, snap_w], [Vec3()] * 2)
+    setpoint.velocity_w = choose(is_good, reference.velocity_w, here.velocity_w)
+    setpoint.acceleration_w = choose(is_good, acceleration_w, here.acceleration_w)
+    setpoint.jerk_w, setpoint.snap_w = choose(is_good, [jerk_w, snap_w], [here.jerk_w, Vec3()])
     is_near = sum(point_w.dot(point_w) for point_w in curve_w) < _MAX_CURVE_M**2
     setpoint.curve_w = choose(is_good & is_near, curve_w, [Vec3()] * len(AHEAD_S))
     setpoint.goal_w = choose(is_good, reference.goal_w, here.position_w)
@@ -78,6 +82,18 @@ def take_reference(setpoint: Setpoint, reference: Reference, estimate: Estimate)
     setpoint.heading_rate_rad_s = where(is_good, reference.heading_rate_rad_s, 0.0)
     setpoint.held = negate(is_good)
     setpoint.placed |= estimate.has_translation & estimate.has_rotation
+
+
+def _braking(setpoint: Setpoint, estimate: Estimate, vehicle: Vehicle, step_s: Scalar) -> Reference:
+    """The set-point goes on as it was going, and comes to rest. No vehicle could follow a dead stop."""
+    spare_m_s2 = _BRAKING_SHARE * minimum(vehicle.level_thrust_m_s2 - GRAVITY, GRAVITY)
+    velocity_w, acceleration_w = choose(setpoint.placed, [setpoint.velocity_w, setpoint.acceleration_w], [Vec3()] * 2)
+    wanted_w = (velocity_w * -_BRAKING_PER_S).clipped(Vec3(2 * spare_m_s2, 2 * spare_m_s2, spare_m_s2))
+    jerk_w = ((wanted_w.limited(2 * spare_m_s2) - acceleration_w) * (3 * _BRAKING_PER_S)).limited(_BRAKING_M_S3)
+    acceleration_w += jerk_w * step_s
+    velocity_w += acceleration_w * step_s
+    here = standing(setpoint, estimate)
+    return Reference(here.position_w + velocity_w * step_s, velocity_w, acceleration_w, jerk_w, heading=here.heading)
 
 
 def standing(setpoint: Setpoint, estimate: Estimate) -> Reference:

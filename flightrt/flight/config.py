@@ -92,9 +92,13 @@ class FlightConfig:
         adapts = bool(actor and actor.backend.recurrent)
         return shortfalls(actor.contract if actor else None, self.airframe, adapts=adapts, on_rotors=on_rotors)
 
+    @property
+    def _is_simulated_on_rotors(self) -> bool:
+        return self.contract.action.per_rotor or self.simulated.realistic
+
     def cautions(self) -> list[str]:
         """The simulator flies a vehicle that any other route would refuse, and says this."""
-        found = self.shortfalls(on_rotors=self.contract.action.per_rotor or self.simulated.realistic)
+        found = self.shortfalls(on_rotors=self._is_simulated_on_rotors)
         return [f"{describe(shortfall, self.airframe)}. {shortfall.remedy}." for shortfall in found]
 
     def seeded(self, seed: int) -> FlightConfig:
@@ -118,12 +122,12 @@ class FlightConfig:
 
     def check_simulator(self) -> None:
         self._bounds()
-        self.check_figure()
+        self.check_figure(LinkLimits(on_rotors=self._is_simulated_on_rotors))
 
     def simulator(self) -> SimLink:
         from flightrt.sim_bridge.sim_link import SimLink
 
-        self.check_figure()
+        self.check_figure(LinkLimits(on_rotors=self._is_simulated_on_rotors))
         link = SimLink(self.airframe, self.simulated, self.contract.action.per_rotor, self.timing.period_ns, self.ticks)
         if bounds := self._bounds():
             store(link.plant.bounds, bounds)

@@ -41,6 +41,7 @@ from flightrt.tracing.records import load, store
 from flightrt.vehicle.geometry import Vec3
 
 _REVIEW_NS = 20 * MILLISECOND
+_SLOW_NS = 500 * MILLISECOND  # a first measurement of the rate loop can be far off for a moment
 _SWITCHED_CALM_S = 3.0  # a pilot who has asked for it expects it now, or not at all
 _SWITCHED_CALMING_S = 0.5
 _ANSWER_S = 0.2
@@ -81,6 +82,7 @@ class OffboardFlight:
         self.report = LinkReport(options.role)
         self._authority: ModeAuthority | None = None
         self._reviewed_ns = 0
+        self._quick_ns: int | None = None
         self._is_stopped = self._lapsed_in_giving_back = False
 
     def stop(self) -> None:
@@ -285,7 +287,9 @@ class OffboardFlight:
         if axis := autopilot.meter.ringing(pid_flies=bool(law.memory.status.cause)):
             return f"the vehicle is oscillating in {axis}; tune the autopilot's {axis} loop"
         response = autopilot.meter.response
-        if (tilt_s := response.tilt_s) > MAX_OTHER_HALF_RISE_S:
+        if (tilt_s := response.tilt_s) <= MAX_OTHER_HALF_RISE_S or self._quick_ns is None:
+            self._quick_ns = now_ns
+        elif now_ns - self._quick_ns > _SLOW_NS:
             return f"its rate loop takes {tilt_s:.2f} s to be half done, which is too slow; tune it"
         # The law follows the response by itself, but only so far from what it was told.
         law.settings.vehicle.rate_half_rise_s = max(law.settings.vehicle.rate_half_rise_s, tilt_s - MOST_SLOWER_S)

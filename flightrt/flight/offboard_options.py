@@ -39,7 +39,9 @@ def path_limits(airframe: Airframe) -> LinkLimits:
     The other limits leave room for a stock rate loop, which is slow, and above all in yaw.
     """
     braking_m_s2 = min(_BRAKING_SHARE * most_level_m_s2(airframe), _MOST_BRAKING_M_S2)
-    return LinkLimits(math.sqrt(2 * _STOPPING_M * braking_m_s2), rate_rad_s=1.5, heading_rate_rad_s=0.3, tilt_deg=50)
+    return LinkLimits(
+        math.sqrt(2 * _STOPPING_M * braking_m_s2), rate_rad_s=1.5, heading_rate_rad_s=0.3, tilt_deg=50, on_rotors=False
+    )
 
 
 class Role(StrEnum):

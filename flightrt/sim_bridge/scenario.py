@@ -12,7 +12,7 @@ import numpy as np
 
 from flightrt.errors import InputError
 from flightrt.sim_bridge.mismatch import DEGRADED, MAX_REALISTIC_DELAY_S, REALISTIC_WIND, ModelMismatch, draw_realistic
-from flightrt.tracing.scalar import Flag, all_of, negate
+from flightrt.tracing.scalar import Flag, Scalar, all_of, negate
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.state import Pose
@@ -94,6 +94,8 @@ def choose_scenario(
 class Bounds:
     low_w: Vec3
     high_w: Vec3
+    least_upright: Scalar = 0.0
+    """The cosine of the tilt at which it has turned over."""
 
 
 HOVER_BOUNDS = Bounds(Vec3(-MAX_OFFSET_M, -MAX_OFFSET_M, MIN_HEIGHT_M), Vec3(MAX_OFFSET_M, MAX_OFFSET_M, MAX_HEIGHT_M))
@@ -102,7 +104,7 @@ HOVER_BOUNDS = Bounds(Vec3(-MAX_OFFSET_M, -MAX_OFFSET_M, MIN_HEIGHT_M), Vec3(MAX
 def out_of_bounds(pose: Pose, bounds: Bounds = HOVER_BOUNDS) -> Flag:
     axes = zip(bounds.low_w, pose.position_w, bounds.high_w, strict=True)
     is_inside = all_of((value >= low) & (value <= high) for low, value, high in axes)
-    return negate(is_inside & (pose.attitude.thrust_axis().z >= 0))
+    return negate(is_inside & (pose.attitude.thrust_axis().z >= bounds.least_upright))
 
 
 def draw_spawn(random: np.random.Generator, spawn_m: float) -> Spawn:

@@ -1,6 +1,7 @@
 """The simulator as a link. Physics follows the loop's clock and holds the last command, so lateness counts."""
 
 import math
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -50,7 +51,8 @@ def bounds_around(route: RouteConfig) -> Bounds:
         )
     if (reach_m := max(-low_w.min(), high_w.max())) > MAX_REACH_M:
         raise InputError(f"The route goes {reach_m:g} m away", f"Keep it within {MAX_REACH_M:g} m along each axis")
-    return _widened(low_w, high_w)
+    # A fast turn may itself take 70 degrees, so the vehicle has turned over only at 120.
+    return replace(_widened(low_w, high_w), least_upright=-0.5 if route.path or route.figure else 0.0)
 
 
 def _widened(low_w: Floats, high_w: Floats) -> Bounds:

@@ -148,9 +148,10 @@ def run(
     scenario = _scenario(wind, degraded, realistic, seed, spawn) if is_simulated else None
     duration_s = (20 if engage_on is None else math.inf) if duration is None else duration
     home_w = _target_w() if is_simulated else Vec3() if options else None  # about where the flight starts
+    on_rotors = not scenario or scenario.realistic or bool(actor and actor.contract.action.per_rotor)
     route = choose_route(
         vehicle,
-        path_limits(vehicle) if options else LinkLimits(),
+        path_limits(vehicle) if options else LinkLimits(on_rotors=on_rotors),
         home_w,
         duration_s,
         seed or 0,

@@ -1,6 +1,7 @@
 """The path's own commands, the frame that rides on it, and the drag that is learnt along it."""
 
 import math
+import re
 from contextlib import closing
 from dataclasses import replace
 
@@ -24,7 +25,7 @@ from flightrt.policies.bundled import find_policy
 from flightrt.policies.contract import Contract, Term, pid_contract
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.log_reader import read_log
-from flightrt.sim_bridge.mismatch import REALISTIC_NOISE, ModelMismatch
+from flightrt.sim_bridge.mismatch import REAL_VEHICLES, REALISTIC_NOISE, ModelMismatch
 from flightrt.sim_bridge.scenario import TARGET_W, Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3, leaning
@@ -67,7 +68,13 @@ def test_an_actor_that_is_told_of_the_path_sees_the_real_vehicle_and_the_points_
     terms = Term(quantity="ahead", frame="world"), Term(quantity="up")
     contract = Contract(**dict(pid_contract()) | {"format": 2, "observation": terms})
     at, setpoint, ahead_w = weaving(1.0), Setpoint(), [weaving(1.0 + time_s).position_w for time_s in AHEAD_S]
-    take_reference(setpoint, Reference(at.position_w, at.velocity_w, at.acceleration_w, ahead_w=ahead_w), Estimate())
+    take_reference(
+        setpoint,
+        Reference(at.position_w, at.velocity_w, at.acceleration_w, ahead_w=ahead_w),
+        Estimate(),
+        RACER.vehicle(),
+        0.0,
+    )
     estimate = Estimate(seen=Present(Vec3(1.0, 2.0, 3.0)))
     seen = quantities(contract, RACER.vehicle(), estimate, Response(), setpoint, FeedForward(), Command(), [])
     assert not contract.is_fed_forward and pid_contract().is_fed_forward
@@ -78,7 +85,7 @@ def test_an_actor_that_is_told_of_the_path_sees_the_real_vehicle_and_the_points_
 @pytest.mark.parametrize("name", ["acceleration_w", "jerk_w", "snap_w"])
 @pytest.mark.parametrize("value", [math.nan, 1e9])
 def test_a_reference_with_an_unreal_derivative_is_not_used(name, value):
-    take_reference(setpoint := Setpoint(), Reference(**{name: Vec3(value)}), Estimate())
+    take_reference(setpoint := Setpoint(), Reference(**{name: Vec3(value)}), Estimate(), RACER.vehicle(), 0.002)
     assert setpoint.held and getattr(setpoint, name) == Vec3()
 
 
@@ -116,3 +123,20 @@ def test_at_12_m_s_and_2_g_the_pid_takes_over_without_a_bump_and_gives_back(tmp_
     assert summary.takeovers == {"not_finite": 1} and not ticks["cause"][-1] and summary.max_tilt_deg > 63
     assert np.linalg.norm(ticks["velocity_w"][at]) > 5 and summary.route.max_error_m < 0.2
     assert abs(np.diff(ticks["command_rates_b"][at - 1 : at + 1], axis=0)).max() < 0.5
+
+
+def test_a_fast_reference_that_goes_missing_is_carried_on_and_brought_to_rest():
+    setpoint, vehicle, rows = replace(weaving(0.3), placed=True), RACER.vehicle(), []
+    for _ in range(2500):
+        rows.append([*setpoint.velocity_w, *setpoint.acceleration_w])
+        take_reference(setpoint, Reference(age_s=1.0), Estimate(), vehicle, 0.002)
+    assert abs(np.diff(rows, axis=0)).max() < 0.05 and abs(np.array(rows[-1])).max() < 1e-3
+
+
+@pytest.mark.parametrize("airframe", REAL_VEHICLES)
+def test_the_fastest_small_figure_that_is_advised_is_flown_with_real_flaws(airframe):
+    options = {"airframe": airframe, "figure_eight": True, "size": 1.2, "realistic": True, "lockstep": True}
+    with pytest.raises(flightrt.InputError) as refusal:
+        flightrt.fly(period=2, **options)
+    period_s = float(re.search(r"period=([\d.]+)", refusal.value.remedy)[1])
+    assert flightrt.fly(period=period_s, duration=10, spawn=0, **options).ok

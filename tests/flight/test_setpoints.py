@@ -258,3 +258,11 @@ def test_a_radio_that_is_not_calibrated_fails_pre_flight(bench, sac):
     rig.autopilot.parameters["RC1_MAX"] = 1550.0
     outcome = rig.fly(sac, Role.ENGAGE, setpoints=StreamConfig(None))
     assert "Sticks" in outcome.failure and "roll, on channel 1" in rig.failed_checks()["Sticks"].found
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+@pytest.mark.parametrize(("name", "value"), [("COM_RC_OVERRIDE", 3), ("MAN_OVERRIDE_SPD", 1.0)])
+def test_sticks_that_would_take_px4_out_of_offboard_fail_pre_flight(bench, sac, name, value):
+    rig = with_radio(bench().prepare())
+    rig.autopilot.parameters[name] = value
+    assert rig.fly(sac, setpoints=StreamConfig(None)).failure and name in rig.failed_checks()["Sticks"].remedy

@@ -69,7 +69,7 @@ bool ${name}_step(${name}_controller *controller, const ${name}_state *state, fl
 /* The same tick, on a reference of your own in place of the route's. NULL means the route's, which carries on from
  * wherever yours had got to. Nothing eases the way to yours, so start it at the vehicle and keep it smooth.
  * heading is a unit quaternion about the vertical, and error is measured from goal_w. A reference that is not finite,
- * or is over 0.1 s old, is not used: the law holds its last position, and sets memory.setpoint.held.
+ * or is over 0.1 s old, is not used: the set-point brakes to rest, and memory.setpoint.held is set.
  */
 bool ${name}_track(${name}_controller *controller, const ${name}_state *state, const ${name}_reference *reference,
                    float dt_s, bool (*is_late)(void));

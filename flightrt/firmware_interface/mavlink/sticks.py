@@ -62,8 +62,11 @@ def calibrate(session: Session, profile: AutopilotProfile) -> tuple[list[Stick],
             return failed(f"{name.lower()}, on channel {channel}, is not calibrated")
         is_reversed = reverse < 0 if is_px4 else reverse > 0
         sticks.append(Stick(channel, low_us, centre_us, high_us, -sign if is_reversed else sign))
-    if is_px4 and math.isfinite(override := read(["COM_RC_OVERRIDE"])[0]) and int(override) & _OVERRIDES_OFFBOARD:
-        return failed("moving one would take PX4 out of Offboard", "Clear bit 1 of COM_RC_OVERRIDE")
+    if is_px4:
+        bits, least_speed = read(["COM_RC_OVERRIDE", "MAN_OVERRIDE_SPD"])  # the second replaces the first in 1.18
+        if least_speed >= 0 or (math.isfinite(bits) and int(bits) & _OVERRIDES_OFFBOARD):
+            remedy = "Set MAN_OVERRIDE_SPD to -1" if least_speed >= 0 else "Clear bit 1 of COM_RC_OVERRIDE"
+            return failed("moving one would take PX4 out of Offboard", remedy)
     if any(session.vehicle.pulse_us(stick.channel, session.clock.now()) is None for stick in sticks):
         return failed("no radio is heard", "Switch the transmitter on")
     return sticks, Check("Sticks", True, f"calibrated, on channels {', '.join(str(s.channel) for s in sticks)}")
