@@ -5,7 +5,7 @@ import math
 import pytest
 
 from flightrt.evaluation.episodes import evaluate, fly_episodes
-from flightrt.evaluation.pilots import CLASSICAL, load_pilots
+from flightrt.evaluation.pilots import load_pilots
 from flightrt.flight.config import FlightConfig
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
@@ -27,7 +27,7 @@ DEGRADED_M = dict(zip([*WIND_M, "pid"], (0.0404, 0.0685, 0.0730, 0.0615, 0.0661,
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
-@pytest.mark.parametrize("candidate", [*WIND_M, *CLASSICAL])
+@pytest.mark.parametrize("candidate", [*WIND_M, "pid", "pid-sharp", "pid-soft"])
 def test_hover(candidate, scenario, record):
     results = evaluate(load_pilots([candidate], None)[0].plan(find_airframe("crazyflie"), SCENARIOS[scenario]), SEEDS)
     record(

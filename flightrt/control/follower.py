@@ -14,7 +14,6 @@ from flightrt.control.route import (
     MAX_ACCELERATION_M_S2,
     MAX_START_SPEED_M_S,
     Progress,
-    is_behind,
     may_move,
     steer,
     take_turn,
@@ -79,11 +78,9 @@ def _pace(follower: Follower) -> tuple[Scalar, Scalar]:
     return going * ramp * ramp * (3 - 2 * ramp), going * follower.ramp_per_s * 6 * ramp * (1 - ramp)
 
 
-def advance(
-    follower: Follower, halted: Flag, cause: Scalar, estimate: Estimate, setpoint: Setpoint, step_s: Scalar
-) -> None:
-    """The pace falls while the flight is `halted`, and while the PID flies and cannot keep up."""
-    is_slowing = halted | (is_behind(cause, estimate, setpoint) & follower.is_anchored)
+def advance(follower: Follower, halted: Flag, strains: Flag, step_s: Scalar) -> None:
+    """The pace falls while the flight is `halted`, and while the vehicle `strains`."""
+    is_slowing = halted | (strains & follower.is_anchored)
     follower.ramp_per_s = where(is_slowing, -1.0, 1.0) / follower.halting_s
     follower.ramp = clip(follower.ramp + follower.ramp_per_s * step_s, 0.0, 1.0)
     pace, gaining_per_s = _pace(follower)

@@ -18,7 +18,7 @@ from flightrt.control.observation import ObservationMemory, actor_pace, observe,
 from flightrt.control.pid import Gains, cascade
 from flightrt.control.rate_loop import Response, drive_rotors, fit_response, pace
 from flightrt.control.reference import Reference
-from flightrt.control.route import Progress, Route, follow_route
+from flightrt.control.route import Progress, Route, follow_route, is_straining
 from flightrt.control.route_config import RouteConfig
 from flightrt.control.screening import is_bounded
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, take_reference, trim_setpoint
@@ -140,9 +140,13 @@ def route(settings: Settings, memory: Memory, exchange: Exchange, progress: Prog
         memory.estimate,
         memory.setpoint,
         exchange.dt_s,
-        memory.status.cause,
+        _strains(settings, memory),
     )
     overwrite(reference, produced)
+
+
+def _strains(settings: Settings, memory: Memory) -> Flag:
+    return is_straining(settings.vehicle, memory.status.cause, memory.estimate, memory.setpoint)
 
 
 def _path_step_s(settings: Settings, exchange: Exchange) -> Scalar:
@@ -152,7 +156,7 @@ def _path_step_s(settings: Settings, exchange: Exchange) -> Scalar:
 def advance_path(settings: Settings, memory: Memory, exchange: Exchange, follower: Follower) -> None:
     """This, a copy of the window and `follow_path` stand in for `route` on a planned path."""
     halted, step_s = settings.route.halted, _path_step_s(settings, exchange)
-    advance(follower, halted, memory.status.cause, memory.estimate, memory.setpoint, step_s)
+    advance(follower, halted, _strains(settings, memory), step_s)
 
 
 def follow_path(

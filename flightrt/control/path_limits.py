@@ -34,6 +34,11 @@ class LinkLimits:
         loop_s = airframe.own_half_rise_s if self.on_rotors else airframe.rate_half_rise_s
         return max(loop_s, airframe.least_half_rise_s)
 
+    def turning_rad_s2(self, airframe: Airframe) -> float:
+        """The angular acceleration that the rate loop can keep up with."""
+        half_rise_s = self.half_rise_s(airframe)
+        return _quickness(airframe) * _LATE_LEAN_RAD / (half_rise_s * max(half_rise_s, airframe.rotors.lag_s))
+
 
 @dataclass(frozen=True)
 class Peak:
@@ -57,6 +62,10 @@ class Peak:
         return f"its {self.name} reaches {self.need:.3g} {self.unit}, and the limit {self.reason} is {self.limit:.3g}"
 
 
+def _quickness(airframe: Airframe) -> float:
+    return _QUICK_LAG_S / max(airframe.rotors.lag_s, _QUICK_LAG_S)
+
+
 def _most_lift_m_s2(airframe: Airframe, share: float = 1.0) -> float:
     return GRAVITY * (1 + share * _THRUST_SHARE * (airframe.level_thrust_to_weight - 1))
 
@@ -76,22 +85,20 @@ def tightest(derivatives: list[Floats], airframe: Airframe, link: LinkLimits) ->
     rates_rad_s, swing_rad_s2 = lengths(jerk[:2]) / thrust, lengths(snap[:2]) / thrust
     # The most that the thrust, and then the tilt, allow in the direction that the force has.
     upward = GRAVITY * force[2] / size
-    quickness = min(_QUICK_LAG_S / max(airframe.rotors.lag_s, 1e-3), 1.0)
+    quickness = _quickness(airframe)
     by_thrust = (upward**2 + _most_lift_m_s2(airframe, quickness**0.5) ** 2 - GRAVITY**2) ** 0.5 - upward
     lean = math.tan(math.radians(link.tilt_deg))
     by_tilt = lean * GRAVITY * size / (level - lean * force[2]).clip(1e-12)
 
     own, every, linked = f"for {airframe.name}", "for any vehicle", "through an autopilot"
     yaw_rad_s2 = _YAW_SHARE * airframe.max_yaw_acceleration_rad_s2
-    half_rise_s = link.half_rise_s(airframe)
-    in_time_rad_s2 = quickness * _LATE_LEAN_RAD / (half_rise_s * max(half_rise_s, airframe.rotors.lag_s))
     demands: tuple[tuple[str, str, Any, Any, str, int], ...] = (
         ("acceleration (drag included)", "m/s^2", size, by_thrust, f"for {airframe.name}'s thrust", 2),
         ("acceleration (drag included)", "m/s^2", size, by_tilt, f"for a tilt of {link.tilt_deg:g} degrees", 2),
-        ("downward acceleration", "m/s^2", -force[2], _MAX_SINKING_M_S2, every, 2),
+        ("downward acceleration", "m/s^2", -force[2], quickness * _MAX_SINKING_M_S2, own, 2),
         ("body rate", "rad/s", rates_rad_s, _RATE_SHARE * ACTOR.rate_rad_s, every, 3),
         ("angular acceleration", "rad/s^2", swing_rad_s2, _TURNING_SHARE * airframe.max_acceleration_rad_s2, own, 4),
-        ("angular acceleration", "rad/s^2", swing_rad_s2, in_time_rad_s2, f"{own}'s rate loop", 4),
+        ("angular acceleration", "rad/s^2", swing_rad_s2, link.turning_rad_s2(airframe), f"{own}'s rate loop", 4),
         ("rate of heading", "rad/s", turning_rad_s, _MAX_HEADING_RAD_S, every, 1),
         ("acceleration of heading", "rad/s^2", abs(acceleration[3]), yaw_rad_s2, own, 2),
         ("speed", "m/s", speed_m_s, link.speed_m_s, linked, 1),

@@ -14,6 +14,7 @@ from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, clip, equal, maximum, minimum, negate, where
 from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
+from flightrt.vehicle.model import Vehicle
 
 RAMP_S = 2.0
 """How long a figure takes to come up to speed, or to rest."""
@@ -23,7 +24,8 @@ MAX_START_SPEED_M_S = 1.0
 MAX_ACCELERATION_M_S2 = 1.0
 _APPROACH_PER_S = 1.5
 _STEERING_PER_S = 4 * _APPROACH_PER_S  # critically damped
-ARRIVED_M, _BEHIND_M = 0.05, 0.5
+ARRIVED_M = 0.05
+_BEHIND_M, _STRAINING_SHARE = 0.5, 0.9
 _PEAK_ACCELERATION = 17 / 16 * math.tau**2  # in sizes per period squared
 
 
@@ -75,7 +77,7 @@ def follow_route(
     estimate: Estimate,
     setpoint: Setpoint,
     dt_s: Scalar,
-    cause: Scalar = Fault.NONE,
+    strains: Flag = False,
 ) -> Reference:
     """It sweeps along with the figure, and steers out any gap to it within the limits. So it never jumps."""
     step_s = minimum(dt_s, MAX_STEP_S)
@@ -90,7 +92,7 @@ def follow_route(
 
     to_go_w = target_w - setpoint.position_w
     to_lap_w = to_go_w + _lap_offset_w(progress.lap, route)
-    slowed = replace(route, halted=route.halted | is_behind(cause, estimate, setpoint))
+    slowed = replace(route, halted=route.halted | strains)
     figure = go_round(progress.lap, slowed, is_moving & (to_lap_w.dot(to_lap_w) < ARRIVED_M**2), step_s)
     half_gain_w = figure.acceleration_w * (step_s / 2)
     mean_velocity_w = figure.velocity_w - half_gain_w
@@ -115,10 +117,12 @@ def follow_route(
     return replace(reference, ahead_w=extrapolate(reference))
 
 
-def is_behind(cause: Scalar, estimate: Estimate, setpoint: Setpoint) -> Flag:
-    """The PID flies, and is not keeping up."""
+def is_straining(vehicle: Vehicle, cause: Scalar, estimate: Estimate, setpoint: Setpoint) -> Flag:
+    """The rotors have nothing left to steer with, or the PID flies and is not keeping up."""
     astray_w = estimate.now.position_w - setpoint.position_w
-    return negate(equal(cause, Fault.NONE)) & (astray_w.dot(astray_w) > _BEHIND_M**2)
+    is_behind = negate(equal(cause, Fault.NONE)) & (astray_w.dot(astray_w) > _BEHIND_M**2)
+    spare_m_s2 = vehicle.level_thrust_m_s2 - GRAVITY
+    return is_behind | (estimate.thrust_m_s2 > GRAVITY + _STRAINING_SHARE * spare_m_s2)
 
 
 def may_move(progress: Progress, estimate: Estimate, setpoint: Setpoint) -> Flag:

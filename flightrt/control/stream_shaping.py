@@ -47,7 +47,8 @@ class StreamLimits:
 
     @staticmethod
     def of(airframe: Airframe, link: LinkLimits) -> StreamLimits:
-        most_m_s2, snap = most_level_m_s2(airframe), _TURNING_SHARE * airframe.max_acceleration_rad_s2 * GRAVITY
+        turning_rad_s2 = min(_TURNING_SHARE * airframe.max_acceleration_rad_s2, link.turning_rad_s2(airframe) / 1.25)
+        most_m_s2, snap = most_level_m_s2(airframe), turning_rad_s2 * GRAVITY
         level = min(_THRUST_SHARE * most_m_s2, _MAX_LEVEL_M_S2, _UNANSWERED_M_S / airframe.rate_half_rise_s)
         jerk = min(min(_MAX_RATE_RAD_S, link.rate_rad_s / _OVERSHOOT) * GRAVITY, snap / 12, 4 * level)
         level = min(level, jerk / 3)

@@ -115,7 +115,8 @@ def test_a_reference_that_cannot_be_used_leaves_the_vehicle_holding(damage, good
 def test_the_route_s_points_ahead_are_where_it_then_is():
     plain, references = PlainLaw(pid_contract(), Route(True, 2.0, 8.0)), []
     for _ in range(300):
-        plain.tick(STILL, dt_s=0.02)
+        place_w = references[-1].position_w if references else STILL.translation.position_w
+        plain.tick(replace(STILL, translation=replace(STILL.translation, position_w=place_w)), dt_s=0.02)
         references.append(plain.reference)
     for index, ahead_s in enumerate(AHEAD_S):
         pairs = zip(references[110:], references[110 + round(ahead_s / 0.02) :], strict=False)

@@ -18,15 +18,21 @@ EIGHT = Route(True, 2.0, 8.0)
 
 
 class Law:
-    def __init__(self, route, target=(0.0, 0.0, 0.0), dt_s=0.01):
+    """Its vehicle is wherever the set-point was, unless it `is_stuck`."""
+
+    def __init__(self, route, target=(0.0, 0.0, 0.0), dt_s=0.01, is_stuck=False):
+        self.state, self.is_stuck = allocate(State()), is_stuck
         settings = Settings(pid_contract().airframe.vehicle(), Vec3(*target), dt_s, route=route)
-        self.law, self.dt_s = CompiledLaw(pid_contract(), settings, allocate(State()), allocate(Command())), dt_s
+        self.law, self.dt_s = CompiledLaw(pid_contract(), settings, self.state, allocate(Command())), dt_s
 
     def run(self, seconds, *names):
         setpoint = self.law.memory.setpoint
         views, rows = [np.frombuffer(getattr(setpoint, name), np.float32) for name in names], []
         for _ in range(round(seconds / self.dt_s)):
             self.law.fly_standby(self.dt_s)
+            if not self.is_stuck:
+                self.state.translation.position_w = setpoint.position_w
+                self.state.translation.velocity_w = setpoint.velocity_w
             rows.append(np.array(views, float))
         return np.moveaxis(rows, 1, 0)
 
@@ -123,3 +129,8 @@ def test_error_is_measured_from_a_target_that_moves():
         target.x, target.y = math.sin(step / 100), 1 - math.cos(step / 100)
         goals, places = law.run(0.01, "goal_w", "position_w")
     assert goals[-1].tolist() == [target.x, target.y, 0] and np.linalg.norm(goals - places) > 0.5
+
+
+def test_a_figure_waits_for_a_vehicle_that_does_not_keep_up():
+    (places,) = Law(EIGHT, is_stuck=True).run(8, "position_w")
+    assert 0.5 < np.linalg.norm(places[-1]) < 1 and np.ptp(places[-100:], axis=0).max() < 0.001

@@ -125,5 +125,5 @@ def test_the_emitted_c_flies_the_same_route_bit_for_bit(cli):
     subprocess.run([need("gcc"), "-std=c99", *Path().glob("*.c"), "-lm"], check=True)
     rows = np.frombuffer(subprocess.run("./a.out", capture_output=True, check=True).stdout, np.float32)
     np.testing.assert_array_equal(
-        rows.reshape(-1, 6), np.hstack(Law(EIGHT, (0.5, 0, 0.25)).run(12, "goal_w", "acceleration_w"))
+        rows.reshape(-1, 6), np.hstack(Law(EIGHT, (0.5, 0, 0.25), is_stuck=True).run(12, "goal_w", "acceleration_w"))
     )

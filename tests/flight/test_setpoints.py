@@ -108,7 +108,7 @@ def test_a_link_gets_back_a_vehicle_at_rest(is_stopped):
                 stop()
 
     link = Link()
-    np.frombuffer(link.simulator.plant.bounds, np.float32)[:] = -50, -50, 0, 50, 50, 50
+    np.frombuffer(link.simulator.plant.bounds, np.float32)[:6] = -50, -50, 0, 50, 50, 50
     summary = fly("pid", link=link, airframe="x500", duration=4, lockstep=True, setpoints=stream, stop=stop)
     assert summary.ok and summary.stopped == is_stopped and max(speeds) > 1.9 and speeds[-1] < 0.2
     assert stream.state is None
