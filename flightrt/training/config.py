@@ -113,7 +113,7 @@ _BY_ACTION: dict[ActionKind, dict[str, Any]] = {
     "thrust_rates": {"critic_scale": 2, "path_share": 0.3},
     "rotors": {
         "critic_scale": 2,
-        "path_share": 0.3,
+        "path_share": 0.1,
         "vehicles": "near",
         "change_penalty": 0.0,
         "steps": 2_560_000,

@@ -71,7 +71,7 @@ def _motion(pace: float) -> tuple[Term, ...]:
 
 # Where the path will be in 0.2 and 0.4 s.
 _AHEAD = Term(
-    quantity="curve_ahead", frame="body", elements=(3, 4, 5, 9, 10, 11), soft_limit=0.1, scale=(3.0,) * 3 + (0.5,) * 3
+    quantity="curve_ahead", frame="body", elements=(3, 4, 5, 9, 10, 11), soft_limit=0.1, scale=(0.6,) * 3 + (0.1,) * 3
 )
 _RECENT = (
     Term(quantity="command", elements=(0, 1, 2), lowpass_s=0.02, scale=(2.5, 0.3, 0.3)),
