@@ -21,7 +21,8 @@ LIMITS_M = {
 
 @pytest.mark.parametrize(("algo", "action"), LIMITS_M)
 def test_each_bundled_actor_is_from_todays_config_and_holds_position(algo, action, crazyflie):
-    config = make_config(algo, action, crazyflie, changes={"steps": 2_048_000 if algo == "tad3" else 2_560_000})
+    steps = 3_072_000 if action == "rotors" else 2_048_000 if algo == "tad3" else 2_560_000
+    config = make_config(algo, action, crazyflie, changes={"steps": steps})
     policy = load_policy(f"{config.name}.onnx")
     record = stored_provenance(policy.model, config.name)
     assert (record.algo, record.recipe, record.seed) == (algo, config.digest, 0)
