@@ -17,7 +17,7 @@ class Flown:
     def __init__(self, policy="pid", **options):
         self.controller, self.link = Controller(policy, "x500", **options), PlantLink(policy)
         self.link.simulator.restart(Scenario(Wind.NONE, 0, 0.0))
-        np.frombuffer(self.link.simulator.plant.bounds, np.float32)[:] = -50, -50, 0, 50, 50, 50
+        np.frombuffer(self.link.simulator.plant.bounds, np.float32)[:6] = -50, -50, 0, 50, 50, 50
 
     def run(self, seconds, source=lambda time_s: None):
         """The times, the places and the commands."""
