@@ -29,7 +29,9 @@ def test_with_exact_sensors(policy, limits_mm, record):
 
 
 def test_an_actor_for_that_vehicle_with_a_real_estimator(tmp_path, record):
-    config = make_config("sac", "thrust_rates", find_airframe("crazyflie-brushless"), changes={"vehicles": "near"})
+    config = make_config(
+        "sac", "thrust_rates", find_airframe("crazyflie-brushless"), changes={"vehicles": "near", "steps": 1_024_000}
+    )
     policy = train(Job(config, 0, tmp_path, "")).policy
     check(record, "its own, noisy and late", policy, SIMPLEFLIGHT_MM, ModelMismatch(REALISTIC_NOISE, delay_s=0.01))
 

@@ -54,7 +54,7 @@ class Task(Config):
 
 class TrainConfig(Task):
     algo: Algo
-    steps: Count = Field(default=1_024_000, le=10**9)
+    steps: Count = Field(default=960_000, le=10**9)
     checkpoints: Count = Field(default=10, le=1000)
     environments: Count = Field(default=64, le=1024)
     gradient_steps: Count = Field(default=4, le=1024)
