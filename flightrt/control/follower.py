@@ -4,7 +4,6 @@ A tick calls `advance`, copies the `WINDOW` knots from `Follower.row` on out of 
 So its cost does not grow with the path. Whatever lies between the set-point and the path is steered out.
 """
 
-import math
 from dataclasses import dataclass, field
 
 from flightrt.control.estimator import Estimate
@@ -19,10 +18,10 @@ from flightrt.control.route import (
     take_turn,
 )
 from flightrt.control.setpoint import Setpoint, standing
-from flightrt.tracing.functions import atan2, cos, floor, sin
+from flightrt.tracing.functions import cos, floor, sin
 from flightrt.tracing.records import choose, map_leaves
-from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, equal, minimum, negate, round_even, where
-from flightrt.vehicle.geometry import Quat, Vec3
+from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, equal, minimum, negate, where
+from flightrt.vehicle.geometry import Quat, Vec3, heading_rad, wrapped
 
 KNOT_S = 0.02
 WINDOW = round(AHEAD_S[-1] / KNOT_S) + 2
@@ -149,8 +148,7 @@ def follow(
 
 def _head(follower: Follower, here: Knot, held: Quat, halted: Flag, stays: Flag, step_s: Scalar) -> tuple[Quat, Scalar]:
     """The heading, and how fast it closes on the path's. Unless it `stays`, it starts again from `held`."""
-    found_rad = 2 * atan2(held.z, held.w) - here.heading_rad
-    found_rad -= math.tau * round_even(found_rad / math.tau)
+    found_rad = wrapped(heading_rad(held) - here.heading_rad)
     turning_rad_s = clip(follower.offset_rad * where(halted, 0.0, -_TURNING_PER_S), -TURNING_RAD_S, TURNING_RAD_S)
     offset_rad = where(stays, follower.offset_rad + turning_rad_s * step_s, found_rad)
     follower.offset_rad = where(follower.has_heading, offset_rad, 0.0)

@@ -3,7 +3,6 @@
 On each tick `listen` takes in any new set-point and judges the stream, and `follow_stream` moves the reference on.
 """
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,10 +24,9 @@ from flightrt.control.stream_shaping import (
     shape_turn,
 )
 from flightrt.control.stream_target import TIMEOUT_S, Sample, Track, coast, snap, take_sample
-from flightrt.tracing.functions import atan2
 from flightrt.tracing.records import choose
-from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, equal, maximum, minimum, negate, round_even, where
-from flightrt.vehicle.geometry import Quat, Vec3
+from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, equal, maximum, minimum, negate, where
+from flightrt.vehicle.geometry import Quat, Vec3, heading_rad, wrapped
 
 _DOUBT_S = 0.5  # a stream that went wrong must be sound for this long, and no fault is told for less
 _LAG_M, _LAG_RAD, _LAG_S = 0.3, 0.3, 2.0
@@ -75,14 +73,6 @@ def _vector(parts: list[Part]) -> Vec3:
     return Vec3(*(part.value for part in parts[:3]))
 
 
-def _angle_rad(heading: Quat) -> Scalar:
-    return 2 * atan2(heading.z, heading.w)
-
-
-def _wrapped(angle_rad: Scalar) -> Scalar:
-    return angle_rad - math.tau * round_even(angle_rad / math.tau)
-
-
 def _samples(request: Request, origin_w: Vec3, estimate: Estimate) -> list[Sample]:
     """The request in the world's frame, for each axis."""
     turn = choose(request.is_turned > 0, estimate.rotation.attitude.heading(), Quat())
@@ -93,7 +83,7 @@ def _samples(request: Request, origin_w: Vec3, estimate: Estimate) -> list[Sampl
         return [Part(part.is_given, value) for part, value in zip(parts, values, strict=True)]
 
     rates = (turned(parts, Vec3(), 0.0) for parts in (request.velocity, request.acceleration))
-    return list(map(Sample, turned(request.position, origin_w, _angle_rad(turn)), *rates, strict=True))
+    return list(map(Sample, turned(request.position, origin_w, heading_rad(turn)), *rates, strict=True))
 
 
 def listen(stream: Stream, request: Request, estimate: Estimate, dt_s: Scalar) -> None:
@@ -113,7 +103,7 @@ def listen(stream: Stream, request: Request, estimate: Estimate, dt_s: Scalar) -
     *samples, facing = _samples(request, stream.origin_w, estimate)
     for track, sample in zip(level, samples, strict=True):
         has_jumped |= take_sample(track, sample, is_good, request.is_offset > 0, silent_s)  # type: ignore[assignment]
-    nearest_rad = facing.position.value - _wrapped(facing.position.value - heading.position)
+    nearest_rad = facing.position.value - wrapped(facing.position.value - heading.position)
     heading.position = where(is_good, nearest_rad, heading.position)
     take_sample(heading, facing, is_good, request.is_turned > 0, silent_s)  # a new heading is simply turned to
     has_jumped &= is_flowing  # type: ignore[assignment]
@@ -173,7 +163,7 @@ def follow_stream(
     reference = choose(is_moving, reference, start)
 
     held = take_turn(progress, standing(setpoint, estimate).heading, setpoint.placed)
-    gap_rad = where(heading.has_position, _wrapped(heading.position - _angle_rad(held)), 0.0)
+    gap_rad = where(heading.has_position, wrapped(heading.position - heading_rad(held)), 0.0)
     turn: Any = choose(is_stopping | negate(is_moving), [0.0, 0.0], [gap_rad, heading.velocity])
     rate_rad_s = shape_turn(limits, setpoint.heading_rate_rad_s, turn[0], turn[1], step_s)
 

@@ -3,12 +3,13 @@
 The world is z-up, the body is forward-left-up, and a quaternion turns body vectors into world vectors.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from flightrt.tracing.functions import atan2
-from flightrt.tracing.scalar import Scalar, clip, maximum, minimum, sqrt
+from flightrt.tracing.scalar import Scalar, clip, maximum, minimum, round_even, sqrt
 
 GRAVITY = 9.81
 TINY = 1e-9  # keeps a division by a length finite
@@ -146,3 +147,13 @@ def tilt(axis: Vec3) -> Scalar:
 def leaning(force_w: Vec3) -> Quat:
     """The shortest turn that takes z along `force_w`, which is not straight down."""
     return Quat(force_w.norm() + force_w.z, -force_w.y, force_w.x, 0.0).normalized()
+
+
+def heading_rad(heading: Quat) -> Scalar:
+    """The angle of a turn about the vertical."""
+    return 2 * atan2(heading.z, heading.w)
+
+
+def wrapped(angle_rad: Scalar) -> Scalar:
+    """The same angle, within half a turn of zero."""
+    return angle_rad - math.tau * round_even(angle_rad / math.tau)
