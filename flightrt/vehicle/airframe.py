@@ -22,6 +22,7 @@ from flightrt.vehicle.allocation import (
     stretched_x,
 )
 from flightrt.vehicle.geometry import GRAVITY, Vec3
+from flightrt.vehicle.intervals import Intervals
 from flightrt.vehicle.model import MAX_SWING_G, OwnLoop, RotorMix, Vehicle
 
 MANUAL = "docs/simulator.md"
@@ -46,7 +47,7 @@ _MEASURING_SLACK = (
 )
 _MOST_INERTIA_SHARE = 1.5
 _WAYS = (("x_m", "y_m"), ("positions_m", "spins"), ("layout", "arm_m"))
-_SINCE_FORMAT_2 = ("positions_m", "spins", "layout", "arm_m", "drag_per_s")
+_SINCE_FORMAT_2 = ("positions_m", "spins", "layout", "arm_m", "drag_per_s", "intervals")
 
 
 class Rotors(Config):
@@ -129,6 +130,8 @@ class Airframe(Config):
     drag_per_s: Annotated[Number, Field(ge=0, le=5)] | None = UNSET
     rotors: Rotors
     rate_loop: RateLoop = Field(default_factory=RateLoop)
+    intervals: Intervals | None = UNSET
+    """What `flightrt identify` found."""
 
     @model_validator(mode="before")
     @classmethod

@@ -1,0 +1,1 @@
+"""Each kind of log, as one set of signals."""

@@ -1,0 +1,72 @@
+"""What a log says of a flight, in our frames and SI units, whichever program wrote it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flightrt.vehicle.allocation import Rotor
+
+type Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Series:
+    """One signal at the rate that it was logged. Its times rise, and its values are finite."""
+
+    times_s: Array
+    values: Array
+    """A row for each time."""
+
+    def between(self, start_s: float, end_s: float) -> Series:
+        first, last = np.searchsorted(self.times_s, (start_s, end_s))
+        return Series(self.times_s[first:last], self.values[first:last])
+
+    def at(self, times_s: Array) -> Array:
+        return np.column_stack([np.interp(times_s, self.times_s, column) for column in self.values.T])
+
+
+@dataclass(frozen=True)
+class Signals:
+    """One unbroken stretch in the air. It holds no position on Earth."""
+
+    rotors: Series
+    """The motors' signals, from 0 to 1, in the order of the frame's rotors."""
+    rates_b: Series
+    specific_force_b: Series
+    attitude: Series | None = None
+    velocity_w: Series | None = None
+    position_w: Series | None = None
+    """From where this stretch begins."""
+    rate_setpoints_b: Series | None = None
+    thrust_setpoints: Series | None = None
+    """As a share of full thrust, before the thrust curve."""
+    torque_setpoints_b: Series | None = None
+    """In the autopilot's own units, which its mixer turns into `rotors`. They are often logged faster."""
+    attitude_setpoints: Series | None = None
+    excitation: Series | None = None
+    """What `run --excite` added to the command, which no feedback has touched: thrust, then the three axes."""
+    voltage_v: Series | None = None
+    rotor_speeds_rad_s: Series | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a log's parameters say of the vehicle."""
+
+    rotors: tuple[Rotor, ...] | None = None
+    is_to_scale: bool = False
+    """Whether the rotors' places are in metres. Otherwise they give only the shape."""
+    curve: float | None = None
+    """The thrust curve that the autopilot assumes, which need not be the motors' own."""
+
+
+@dataclass(frozen=True)
+class FlightRecord:
+    """One log."""
+
+    name: str
+    frame: Frame
+    stretches: tuple[Signals, ...]
+    notes: tuple[str, ...] = ()
+    """What was left out, and why."""
