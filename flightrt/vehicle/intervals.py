@@ -23,6 +23,9 @@ class Interval(Config):
 
 
 class Intervals(Config):
+    mass_kg: Interval | None = UNSET
+    arm_m: Interval | None = UNSET
+    """These two are here only if they were not given, and so are assumed."""
     thrust_to_weight: Interval | None = UNSET
     hover_signal: Interval | None = UNSET
     curve: Interval | None = UNSET
@@ -32,6 +35,10 @@ class Intervals(Config):
     pitch_inertia_kg_m2: Interval | None = UNSET
     yaw_inertia_kg_m2: Interval | None = UNSET
     yaw_torque_m: Interval | None = UNSET
+    roll_effectiveness_rad_s2: Interval | None = UNSET
+    pitch_effectiveness_rad_s2: Interval | None = UNSET
+    yaw_effectiveness_rad_s2: Interval | None = UNSET
+    """Weight times the rotors' RMS lever, over inertia. A log tells these three without the mass or the arms."""
     rate_half_rise_s: Interval | None = UNSET
     yaw_half_rise_s: Interval | None = UNSET
     drag_per_s: Interval | None = UNSET
