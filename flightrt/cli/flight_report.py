@@ -189,6 +189,8 @@ def _rows(summary: FlightSummary, config: FlightConfig) -> Iterator[tuple[str, s
         whole = "whole flight" + ", with the PID's ticks" * bool(config.actor and summary.fallback_ticks)
         words = f"{route.rmse_m:.4f} m RMSE, {route.max_error_m:.3f} m at worst ({whole}){left}"
         yield "Tracking", Text(words, "yellow" if (route.remaining_m or 0.0) > SUCCESS_RADIUS_M else "")
+    if excitation := summary.excitation:
+        yield "Excitation", Text(str(excitation), "" if excitation.is_enough else "bold red")
     if summary.setpoints:
         yield from _stream_rows(summary.setpoints)
     if config.actor:

@@ -63,6 +63,9 @@ def run(
         float | None,
         Option(metavar="METRES", help="Keep set-points this high.  [default: 0.5; MAVLink 1.5; indoors 0.7]"),
     ] = None,
+    excite: Annotated[
+        bool, Option("--excite", help="Shake the vehicle gently in a hover, for `flightrt identify`.")
+    ] = False,
     backend: Annotated[str, Option(metavar="native|onnxruntime|cuda", help="What evaluates the network.")] = "native",
     inject: Annotated[
         list[str] | None,

@@ -81,7 +81,7 @@ class CompiledLaw:
 
     def __init__(self, contract: Contract, settings: Settings, state: Struct, command: Struct) -> None:
         shape = LawShape(contract.model_copy(update={"examples": ()}), len(settings.vehicle.rotors))
-        self._command = command
+        self.command = command
         store(command, hover_command(settings.vehicle))
         self.settings, self.progress, self.reference = allocate(settings), allocate(Progress()), allocate(Reference())
         self.memory = allocate(shape.memory())
@@ -91,10 +91,10 @@ class CompiledLaw:
         self.action = np.frombuffer(self.exchange.action, np.float32)
         screen, route, prepare, decide, keep_time = _compiled(shape)
         shared = self.memory, self.exchange
-        self._shape, self._screen = shape, screen.bind(self.settings, state, command, *shared)
+        self.shape, self._screen = shape, screen.bind(self.settings, state, command, *shared)
         self._route = route.bind(self.settings, *shared, self.progress, self.reference)
         self._prepare = prepare.bind(self.settings, self.reference, command, *shared)
-        self.decide = decide.bind(self.settings, *shared, command)
+        self._decide = decide.bind(self.settings, *shared, command)
         self._keep_time = keep_time.bind(self.settings, self.exchange)
         self._verdict = Fault.NONE
         self.follow(None)
@@ -103,16 +103,19 @@ class CompiledLaw:
         """Take references from `path`, or with None from the route. An earlier `prepare` or `tick` does not."""
         producer, follower = self._route, None
         if path:
-            advance, follow = _compiled_path(self._shape)
+            advance, follow = _compiled_path(self.shape)
             follower, window = allocate(path.follower), allocate(Window())
             shared = self.settings, self.memory, self.exchange, follower
             following = follow.bind(*shared, window, self.progress, self.reference)
             producer = chain([advance.bind(*shared), copy_rows(follower, path.table, window), following])
         self.produce_with(producer, follower)
 
-    def produce_with(self, producer: Call, follower: Struct | None = None) -> None:
-        """`producer` writes `reference` on each tick, once the state has been screened. A path's has a `follower`."""
-        self.follower = follower
+    def produce_with(self, producer: Call, follower: Struct | None = None, decide: Call | None = None) -> None:
+        """`producer` writes `reference` on each tick, once the state has been screened.
+
+        A path's has a `follower`, and an excitation's has a `decide` of its own.
+        """
+        self.follower, self.decide = follower, decide or self._decide
         self.prepare = chain([self._screen, producer, self._prepare])
         """All that comes before the actor, `exchange.dt_s` after the last tick."""
         self._standby = self._around([]).run
@@ -140,7 +143,7 @@ class CompiledLaw:
 
     def reset(self, settings: Settings) -> None:
         store(self.settings, settings)
-        store(self._command, hover_command(settings.vehicle))
+        store(self.command, hover_command(settings.vehicle))
         for struct, fresh in self._fresh:
             ctypes.memmove(ctypes.addressof(struct), fresh, len(fresh))
         self.exchange.verdict = self._verdict

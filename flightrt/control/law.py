@@ -13,7 +13,7 @@ from flightrt.control.estimator import Estimate, update_estimate
 from flightrt.control.faults import Abort, Fault
 from flightrt.control.feed_forward import FeedForward, command_in_frame, feed_forward
 from flightrt.control.follower import Follower, Window, advance, follow
-from flightrt.control.guard import Envelope, committed, excursion
+from flightrt.control.guard import Envelope, breach, committed, excursion
 from flightrt.control.observation import ObservationMemory, actor_pace, observe, quantities
 from flightrt.control.pid import Gains, cascade
 from flightrt.control.rate_loop import Response, drive_rotors, fit_response, pace
@@ -91,6 +91,34 @@ class Memory:
     step_s: Scalar = 0.0
     """How far into a step of the training rate this tick is."""
     step_ended: Flag = False
+
+
+@dataclass
+class AddedSignals:
+    thrust_m_s2: Scalar = 0.0
+    """The reference brings this about, but for the `surge_m_s2` that is added while the rotors catch up."""
+    rates_b: Vec3 = field(default_factory=Vec3)
+    marker_rad_s: Scalar = 0.0
+    """More roll rate, which only the command's rotors get."""
+
+
+@dataclass
+class Addition:
+    """What an excitation adds to the command of whichever pilot flies."""
+
+    signals: AddedSignals = field(default_factory=AddedSignals)
+    surge_m_s2: Scalar = 0.0
+    rocking_rad_s: Scalar = 0.0
+    """How much rocking that explains."""
+
+    def withheld(self) -> Addition:
+        return Addition(AddedSignals(self.signals.thrust_m_s2 - self.surge_m_s2), 0.0, self.rocking_rad_s)
+
+    def to(self, command: Command, vehicle: Vehicle, estimate: Estimate) -> Command:
+        rates_b = command.rates_b + self.signals.rates_b
+        marked_b = rates_b + Vec3(self.signals.marker_rad_s)
+        thrust_m_s2 = clip(command.thrust_m_s2 + self.surge_m_s2, 0.0, vehicle.max_thrust_m_s2)
+        return Command(thrust_m_s2, rates_b, drive_rotors(vehicle, estimate, thrust_m_s2, marked_b))
 
 
 @dataclass(frozen=True)
@@ -217,19 +245,30 @@ def propose(contract: Contract, vehicle: Vehicle, memory: Memory, action: list[S
     return to_command(contract.action, vehicle, memory.estimate, action, yaw_rate, slowed, *added)
 
 
-def decide(contract: Contract, settings: Settings, memory: Memory, exchange: Exchange, command: Command) -> None:
-    """Put the actor's command or the PID's in `command`."""
+def decide(
+    contract: Contract,
+    settings: Settings,
+    memory: Memory,
+    exchange: Exchange,
+    command: Command,
+    addition: Addition | None = None,
+) -> None:
+    """Put the actor's command or the PID's in `command`. The guard judges it with any `addition`."""
     vehicle, estimate, setpoint = settings.vehicle, memory.estimate, memory.setpoint
     exchange.verdict = where(memory.status.latched, Fault.NO_ACTOR, exchange.verdict)
     memory.proposed = wanted = propose(contract, vehicle, memory, exchange.action)
     # Each stage is checked, since a network or a limit can turn what is not finite into something plausible.
     finite = _all_finite([exchange.observation, exchange.action, wanted])
     fault = where(equal(exchange.verdict, Fault.NONE) & negate(finite), Fault.NOT_FINITE, exchange.verdict)
-    evidence = _weigh(contract.action.per_rotor, vehicle, memory, fault, exchange.dt_s)
+    evidence = _weigh(contract.action.per_rotor, vehicle, memory, fault, exchange.dt_s, addition)
     supervise(memory.status, settings.rules, evidence, exchange.dt_s)
 
     actor_flies = equal(memory.status.cause, Fault.NONE)
     chosen = choose(actor_flies, wanted, memory.standby)
+    if addition:
+        is_passed = equal(breach(memory.reached, settings.rules.actor), Fault.NONE)
+        overwrite(addition, choose(is_passed, addition, addition.withheld()))
+        chosen = addition.to(chosen, vehicle, estimate)
     broken = setpoint.placed & negate(_all_finite(chosen))
     memory.status.abort = where(broken & equal(memory.status.abort, Abort.NONE), Abort.NO_COMMAND, memory.status.abort)
     memory.chosen = choose(setpoint.placed & negate(broken), chosen, hover_command(vehicle))
@@ -240,7 +279,9 @@ def decide(contract: Contract, settings: Settings, memory: Memory, exchange: Exc
     exchange.advance = memory.step_ended & equal(fault, Fault.NONE)
 
 
-def _weigh(per_rotor: bool, vehicle: Vehicle, memory: Memory, fault: Scalar, dt_s: Scalar) -> Evidence:
+def _weigh(
+    per_rotor: bool, vehicle: Vehicle, memory: Memory, fault: Scalar, dt_s: Scalar, addition: Addition | None
+) -> Evidence:
     """The guard judges the actor's command, or the PID's while the actor has none or is wrong in shadow."""
     estimate, setpoint, response = memory.estimate, memory.setpoint, memory.response
     answered, cause, step_s = equal(fault, Fault.NONE), memory.status.cause, minimum(dt_s, MAX_STEP_S)
@@ -250,9 +291,12 @@ def _weigh(per_rotor: bool, vehicle: Vehicle, memory: Memory, fault: Scalar, dt_
     own, right = (command_in_frame(memory.fed, vehicle, command) for command in commands)
     is_right = judge_shadow(memory.shadow, vehicle, estimate, per_rotor, own, right, answered & flew_badly, step_s)
     judged = choose(answered & (is_right | negate(blames_actor(cause))), *commands)
+    if addition:  # the guard counts from the reference, whose own thrust the surge is
+        judged = replace(addition, surge_m_s2=0.0).to(judged, vehicle, estimate)
     coming = committed(vehicle, estimate, response, per_rotor, judged)
     memory.reached = excursion(vehicle, estimate, setpoint, memory.fed, response.half_rise_s, *coming)
-    watch_unrest(memory.unrest, estimate, setpoint, memory.fed, negate(equal(cause, Fault.NONE)), step_s)
+    pid_flies, excited_rad_s = negate(equal(cause, Fault.NONE)), addition.rocking_rad_s if addition else None
+    watch_unrest(memory.unrest, estimate, setpoint, memory.fed, pid_flies, step_s, excited_rad_s)
     age_s = maximum(estimate.translation.age_s, estimate.rotation.age_s)
     offset_w = estimate.now.position_w - setpoint.position_w
     return Evidence(fault, memory.reached, offset_w, age_s, memory.unrest, is_right)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from flightrt.control.excitation_plan import check_excitable
 from flightrt.control.law import LawShape
 from flightrt.control.path_limits import LinkLimits
 from flightrt.control.pid import Gains
@@ -45,6 +46,7 @@ class FlightConfig:
     """The policy's name, for the log and the summary."""
     setpoints: StreamConfig | None = None
     """In place of a route."""
+    excite: bool = False
 
     def __post_init__(self) -> None:
         if not (MIN_DURATION_S <= self.duration_s <= MAX_DURATION_S or self.duration_s == math.inf):
@@ -52,6 +54,8 @@ class FlightConfig:
                 f"A flight cannot last {self.duration_s:g} s",
                 f"Give --duration from {MIN_DURATION_S:g} to {MAX_DURATION_S} seconds, or inf",
             )
+        if self.excite:
+            self._check_excitation()
         if self.actor:
             self.actor.contract.check_rate(self.timing.rate_hz)
             self.actor.contract.check_airframe(self.airframe)
@@ -62,6 +66,14 @@ class FlightConfig:
                 f"An injected fault would come after the flight's {self.duration_s:g} s",
                 "Inject it earlier, or raise --duration",
             )
+
+    def _check_excitation(self) -> None:
+        if self.goes_somewhere:
+            other = "a route" if self.route else "--setpoints"
+            raise InputError(f"--excite stays around a hover, and {other} would leave it", "Give one of them")
+        if not self.rules.fallback:
+            raise InputError("--excite needs the guard, and --no-fallback turns it off", "Give one of them")
+        check_excitable(self.contract, self.duration_s)
 
     @property
     def contract(self) -> Contract:
@@ -93,12 +105,12 @@ class FlightConfig:
         return shortfalls(actor.contract if actor else None, self.airframe, adapts=adapts, on_rotors=on_rotors)
 
     @property
-    def _is_simulated_on_rotors(self) -> bool:
-        return self.contract.action.per_rotor or self.simulated.realistic
+    def is_simulated_on_rotors(self) -> bool:
+        return self.simulated.on_rotors(self.contract.action.per_rotor)
 
     def cautions(self) -> list[str]:
         """The simulator flies a vehicle that any other route would refuse, and says this."""
-        found = self.shortfalls(on_rotors=self._is_simulated_on_rotors)
+        found = self.shortfalls(on_rotors=self.is_simulated_on_rotors)
         return [f"{describe(shortfall, self.airframe)}. {shortfall.remedy}." for shortfall in found]
 
     def seeded(self, seed: int) -> FlightConfig:
@@ -122,12 +134,12 @@ class FlightConfig:
 
     def check_simulator(self) -> None:
         self._bounds()
-        self.check_figure(LinkLimits(on_rotors=self._is_simulated_on_rotors))
+        self.check_figure(LinkLimits(on_rotors=self.is_simulated_on_rotors))
 
     def simulator(self) -> SimLink:
         from flightrt.sim_bridge.sim_link import SimLink
 
-        self.check_figure(LinkLimits(on_rotors=self._is_simulated_on_rotors))
+        self.check_figure(LinkLimits(on_rotors=self.is_simulated_on_rotors))
         link = SimLink(self.airframe, self.simulated, self.contract.action.per_rotor, self.timing.period_ns, self.ticks)
         if bounds := self._bounds():
             store(link.plant.bounds, bounds)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
 
 from flightrt.control.compiled import CompiledLaw
+from flightrt.control.excitation_compiled import CompiledExcitation, ExcitationReport
+from flightrt.control.excitation_plan import plan_excitation
 from flightrt.control.faults import Abort
 from flightrt.control.law import make_settings
 from flightrt.control.path_limits import LinkLimits
@@ -54,6 +56,7 @@ class Outcome:
     statistics: TickStatistics
     tracking: Tracking | None = None
     setpoints: StreamReport | None = None
+    excitation: ExcitationReport | None = None
 
     @property
     def completed(self) -> bool:
@@ -98,9 +101,17 @@ class Flight:
         if config.setpoints:
             allowed = StreamLimits.of(config.airframe, limits or LinkLimits())
             self.steering = Steering(config.setpoints, law, allowed, ring, home_w if simulator else None)
+        self.excitation = None
+        if config.excite:
+            on_rotors = config.is_simulated_on_rotors if simulator else limits.on_rotors if limits else None
+            plan = plan_excitation(config.airframe, config.timing.rate_hz, config.duration_s, on_rotors)
+            self.excitation = excitation = CompiledExcitation(law, plan)
+            law.produce_with(excitation.producer, decide=excitation.decide)
+            if ring:
+                ring.added = excitation.signals
         self._scorer = simulator.scorer if simulator else Scorer.of_estimate(law.memory, config.ticks)
         if simulator:
-            self._scorer.follow(law.memory, config.timing.period_s, on_route=config.goes_somewhere)
+            self._scorer.follow(law.memory, config.timing.period_s, on_route=config.goes_somewhere or config.excite)
         self.statistics = TickStatistics(law, config.timing, ring)
         self.runner: Runner = runner or (
             config.actor.runner(law, clock, config.timing, config.injections) if config.actor else NoActor()
@@ -151,7 +162,8 @@ class Flight:
         except Refused as refusal:
             refusals.append(str(refusal) or "the vehicle could not be taken")
         finally:
-            self._route.halted = self._config.goes_somewhere  # giving back may take seconds, and the PID flies
+            # Giving back may take seconds, and the PID flies.
+            self._route.halted = self._config.goes_somewhere or self._config.excite
             try:
                 authority.give_back(self._keep_flying)
             except Refused as refusal:
@@ -175,7 +187,8 @@ class Flight:
         failures = {Ending.LINK: self.link.ending, Ending.ABORTED: str(Abort(self.law.memory.status.abort))}
         score = self._scorer.score()
         report = self.steering.report() if self.steering else None
-        return Outcome(ending, failures.get(ending), score, self.statistics, self._tracking(score), report)
+        excited = self.excitation.report() if self.excitation else None
+        return Outcome(ending, failures.get(ending), score, self.statistics, self._tracking(score), report, excited)
 
     def _tracking(self, score: Score) -> Tracking | None:
         route = self._config.route

@@ -124,6 +124,8 @@ class OffboardOptions:
             raise InputError(
                 f"Channel {self.engage_on} cannot be a switch", f"Give --engage-on from {CHANNELS[0]} to {CHANNELS[-1]}"
             )
+        if config.excite and self.role is Role.WATCH:
+            raise InputError("flightrt is only watching, so it cannot excite the vehicle", "Add --engage or --arm")
         if config.route:
             self._check_route(config.route, config.duration_s)
         space = ROOM if self.indoors else OPEN_AIR

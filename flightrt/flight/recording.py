@@ -60,6 +60,7 @@ def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions 
         goto=route.end_w if route else None,
         trajectory=route.path.name if route and route.path else None,
         figure=(route.figure.size_m, route.figure.period_s) if route and route.figure else None,
+        excite=config.excite,
         fallback=bool(config.rules.fallback),
         envelope=astuple(config.rules.on(config.airframe).actor),
         hand_back_envelope=astuple(config.rules.hand_back),
@@ -79,6 +80,8 @@ def note_ending(recorder: Recorder, config: FlightConfig, outcome: Outcome, link
     recorder.note("end", f"{words}\n{assessment.sentences}".rstrip(), level, outcome.statistics.flown_ns)
     if outcome.setpoints:
         recorder.note("mission", f"Set-points: {outcome.setpoints}", flown_ns=outcome.statistics.flown_ns)
+    if outcome.excitation:
+        recorder.note("mission", f"Excitation: {outcome.excitation}", flown_ns=outcome.statistics.flown_ns)
     if not link:
         return
     if link.estimator_jumps:

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
+from flightrt.control.excitation_compiled import ExcitationReport
 from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Outcome, Tracking
@@ -29,6 +30,7 @@ class FlightSummary(Assessment):
     max_tilt_deg: float | None
     route: Tracking | None
     setpoints: StreamReport | None
+    excitation: ExcitationReport | None
     ticks: int
     deadline_misses: int
     """Ticks whose command went out after its deadline, and `skipped_ticks`."""
@@ -86,9 +88,10 @@ def summarize(
 ) -> FlightSummary:
     statistics, score = outcome.statistics, outcome.score
     assessment, stopped = assess_flight(config, outcome, link), outcome.ending is Ending.STOPPED
+    is_unexcited = config.excite and not (outcome.excitation and outcome.excitation.is_enough)
     return FlightSummary(
         **asdict(assessment),
-        ok=not outcome.failure and (stopped or not assessment.falls_short),
+        ok=not (outcome.failure or is_unexcited) and (stopped or not assessment.falls_short),
         completed=outcome.completed,
         stopped=stopped,
         failure=outcome.failure,
@@ -98,6 +101,7 @@ def summarize(
         max_tilt_deg=score.max_tilt_deg,
         route=outcome.tracking,
         setpoints=outcome.setpoints,
+        excitation=outcome.excitation,
         ticks=statistics.ticks,
         deadline_misses=statistics.deadline_misses,
         skipped_ticks=statistics.skipped_ticks,

@@ -59,6 +59,8 @@ class Frame:
     """Whether the rotors' places are in metres. Otherwise they give only the shape."""
     curve: float | None = None
     """The thrust curve that the autopilot assumes, which need not be the motors' own."""
+    has_own_rate_loop: bool = False
+    """flightrt's law drove the rotors itself, so the rate loop that flew is not the vehicle's."""
 
 
 @dataclass(frozen=True)

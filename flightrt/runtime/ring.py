@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from flightrt.control.guard import ACTOR
-from flightrt.control.law import LawShape
+from flightrt.control.law import AddedSignals, LawShape
 from flightrt.runtime.child import mapped, shared_memory
 from flightrt.tracing.records import Struct, struct_type
 
@@ -41,6 +41,7 @@ def row_type(shape: LawShape) -> Any:
             ("deadline_misses", ctypes.c_int64),
             ("memory", struct_type(shape.memory())),
             ("exchange", struct_type(shape.exchange())),
+            ("added", struct_type(AddedSignals())),
         )
 
     return Row
@@ -81,7 +82,10 @@ class Ring:
         self._rows = self.shared.rows
         row = self._rows._type_
         self._bytes, self._row_bytes = memoryview(self._rows).cast("B"), ctypes.sizeof(row)
-        self._memory, self._exchange = (slice(at.offset, at.offset + at.size) for at in (row.memory, row.exchange))
+        parts = row.memory, row.exchange, row.added
+        self._memory, self._exchange, self._added = (slice(at.offset, at.offset + at.size) for at in parts)
+        self.added: Struct | None = None
+        """An excitation's signals, to write with each tick."""
         self.waits_for_recorder = False
         """For a virtual clock, which would outrun any disk, and on which waiting costs nothing."""
         self.epoch_ns = 0
@@ -130,6 +134,8 @@ class Ring:
         row.deadline_misses = deadline_misses
         # As bytes: ctypes notes each struct that is assigned in a dict, whose growth would hold up a tick.
         raw[self._memory], raw[self._exchange] = bytes(memory), bytes(exchange)
+        if self.added is not None:
+            raw[self._added] = bytes(self.added)
         self.shared.written += 1
 
     def _wait_for_room(self) -> None:

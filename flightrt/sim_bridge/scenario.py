@@ -61,6 +61,10 @@ class Scenario:
         """For spawn, wind, noise and flaws: separate, so that one seed gives every controller the same episode."""
         return np.random.default_rng(self.seed).spawn(4)
 
+    def on_rotors(self, per_rotor: bool) -> bool:
+        """Whether the vehicle obeys a command's rotors, and so the law's own rate loop flies."""
+        return per_rotor or self.realistic
+
     @property
     def wind_strength(self) -> float:
         return REALISTIC_WIND if self.realistic else 1.0

@@ -88,7 +88,7 @@ class SimLink:
         spawn_random, wind_random, noise_random, flaw_random = scenario.generators()
         mismatch = scenario.draw_mismatch(flaw_random, self._airframe, self._episode_s)
         spawn = draw_spawn(spawn_random, scenario.spawn_m)
-        self.plant.reset(self._airframe, mismatch, spawn, on_rotors=self._per_rotor or scenario.realistic)
+        self.plant.reset(self._airframe, mismatch, spawn, scenario.on_rotors(self._per_rotor))
         self.scorer.restart()
         self.gusts = Gusts(self.plant, wind_random, scenario.wind, 1 / self._step_s, scenario.wind_strength)
         self.noise = None if mismatch.noise == Noise() else noise_random

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from flightrt.control import excitation_plan
 from flightrt.control.law_config import LawSource, read_law
 from flightrt.control.path_limits import LinkLimits
 from flightrt.control.route_options import PathSource, Places, choose_route
@@ -56,6 +57,7 @@ def run(
     setpoints: str | SetpointStream | None = None,
     radius: float | None = None,
     floor: float | None = None,
+    excite: bool = False,
     backend: str = "native",
     inject: str | Sequence[str] | None = None,
     log: _Path | None = None,
@@ -144,11 +146,13 @@ def run(
     loaded = None if policy == PID else load_policy(policy, contract)
     actor = Actor.load(loaded, backend) if loaded else None
     options = other_end if isinstance(other_end, OffboardOptions) else None
-    vehicle = (actor.contract if actor else pid_contract()).airframe if airframe is None else find_airframe(airframe)
+    flown = actor.contract if actor else pid_contract()
+    vehicle = flown.airframe if airframe is None else find_airframe(airframe)
     scenario = _scenario(wind, degraded, realistic, seed, spawn) if is_simulated else None
-    duration_s = (20 if engage_on is None else math.inf) if duration is None else duration
+    usual_s = excitation_plan.DURATION_S if excite else 20 if engage_on is None else math.inf
+    duration_s = usual_s if duration is None else duration
     home_w = _target_w() if is_simulated else Vec3() if options else None  # about where the flight starts
-    on_rotors = not scenario or scenario.realistic or bool(actor and actor.contract.action.per_rotor)
+    on_rotors = not scenario or scenario.on_rotors(flown.action.per_rotor)
     route = choose_route(
         vehicle,
         path_limits(vehicle) if options else LinkLimits(on_rotors=on_rotors),
@@ -181,6 +185,7 @@ def run(
         route=route,
         label=loaded.label if loaded else "the PID alone",
         setpoints=stream,
+        excite=excite,
     )
     if options:
         options.check(config)

@@ -64,6 +64,7 @@ class LogMetadata(FlightStart):
     """The figure-eight's length in metres, and its period in seconds."""
     trajectory: str | None = None
     """Its name. `goto` is then its end, if it has one."""
+    excite: bool = False
 
     fallback: bool
     envelope: _Envelope

@@ -164,7 +164,7 @@ def _again(
         moments["last_cause"] = np.append(cause, ticks["cause"][:-1])
         moments["action"] = 0.0 if actions is None else actions[at : at + _BATCH]
         acting, trim_w, cause = moments["chosen"][-1:], trims_w[-1], ticks["cause"][-1]
-        yield _for_each(moments, moment, run, structs[result])
+        yield for_each(moments, moment, run, structs[result])
 
 
 def _vehicle(log: FlightLog) -> Vehicle:
@@ -173,7 +173,7 @@ def _vehicle(log: FlightLog) -> Vehicle:
     return replace(vehicle, rate_half_rise_s=half_rise_s, delay_s=delay_s)
 
 
-def _for_each(rows: np.ndarray, given: Struct, run: Callable[[], None], taken: Struct) -> np.ndarray:
+def for_each(rows: np.ndarray, given: Struct, run: Callable[[], None], taken: Struct) -> np.ndarray:
     """Put each row in the struct `given`, `run`, and collect the struct `taken`."""
     source, inlet, outlet = rows.tobytes(), memoryview(given).cast("B"), memoryview(taken).cast("B")
     results, size = bytearray(), len(inlet)

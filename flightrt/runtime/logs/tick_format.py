@@ -68,6 +68,9 @@ SINCE_FORMAT_3 = {
     "setpoint_snap_w": "memory.setpoint.snap_w",
     "setpoint_curve_w": "memory.setpoint.curve_w",
     "setpoint_heading_rate_rad_s": "memory.setpoint.heading_rate_rad_s",
+    "excitation_thrust_m_s2": "added.thrust_m_s2",
+    "excitation_rates_b": "added.rates_b",
+    "excitation_marker_rad_s": "added.marker_rad_s",
 }
 SOURCES |= SINCE_FORMAT_3
 

@@ -1,0 +1,59 @@
+"""The excitation as machine code, in a compiled law, and how much of it was flown."""
+
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, cast
+
+from flightrt.compiler.calls import Function
+from flightrt.compiler.routines import compile_routines
+from flightrt.control import law
+from flightrt.control.compiled import CompiledLaw
+from flightrt.control.excitation import SETTLING_S, Excitation, Plan, excite
+from flightrt.control.law import Addition, LawShape
+from flightrt.control.reference import Reference
+from flightrt.control.route import Progress
+from flightrt.tracing.records import allocate
+from flightrt.tracing.routine import trace
+
+_ENOUGH = 0.4
+
+
+@dataclass(frozen=True)
+class ExcitationReport:
+    flown_s: float
+    """In seconds at full strength."""
+    planned_s: float
+    is_enough: bool
+
+    def __str__(self) -> str:
+        flown = f"{self.flown_s:.1f} s of {self.planned_s:.1f} s at full strength"
+        return flown if self.is_enough else f"only {flown}, which is too little to identify the vehicle"
+
+
+@lru_cache(maxsize=8)
+def _compiled(shape: LawShape) -> list[Function]:
+    shared: dict[str, Any] = {"settings": shape.settings(), "memory": shape.memory(), "exchange": shape.exchange()}
+    own: dict[str, Any] = {"plan": Plan(), "excitation": Excitation(), "addition": Addition()}
+    return compile_routines(
+        trace("excite", excite, **own, **shared, progress=Progress(), reference=Reference()),
+        trace("decide", partial(law.decide, shape.contract), **shared, command=shape.command(), addition=Addition()),
+    )
+
+
+class CompiledExcitation:
+    """Give `producer` and `decide` to the law's `produce_with`."""
+
+    def __init__(self, compiled: CompiledLaw, plan: Plan) -> None:
+        self._planned_s = cast(float, plan.ends_s) - SETTLING_S
+        self.state, addition = allocate(Excitation()), allocate(Addition())
+        self.signals = addition.signals
+        """What was added on the last tick."""
+        produce, decide = _compiled(compiled.shape)
+        shared = compiled.settings, compiled.memory, compiled.exchange
+        own = allocate(plan), self.state, addition
+        self.producer = produce.bind(*own, *shared, compiled.progress, compiled.reference)
+        self.decide = decide.bind(*shared, compiled.command, addition)
+
+    def report(self) -> ExcitationReport:
+        flown_s = float(self.state.flown_s)
+        return ExcitationReport(flown_s, self._planned_s, flown_s >= _ENOUGH * self._planned_s)
