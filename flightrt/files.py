@@ -13,8 +13,8 @@ from flightrt.errors import InputError, disk_remedy
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
-def read_file(path: Path, kind: str, limit_bytes: int) -> bytes:
-    """The bytes of `path`. `kind` says what it should be, for example "policy"."""
+def read_file(path: Path, kind: str, limit_bytes: int, count: int = -1) -> bytes:
+    """The bytes of `path`, or the first `count`. `kind` says what it should be, for example "policy"."""
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a regular file", f"Give the path of the {kind} file itself")
@@ -24,7 +24,8 @@ def read_file(path: Path, kind: str, limit_bytes: int) -> bytes:
                 f"{path} holds {size / 2**20:,.1f} MiB, past the {kind} limit of {limit_bytes / 2**20:g} MiB",
                 f"Check that this is the {kind} you meant",
             )
-        content = path.read_bytes()
+        with path.open("rb") as stream:
+            content = stream.read(count)
     except FileNotFoundError:
         raise InputError(f"The {kind} file {path} does not exist", "Check the path") from None
     except OSError as error:

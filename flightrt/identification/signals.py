@@ -1,13 +1,17 @@
 """What a log says of a flight, in our frames and SI units, whichever program wrote it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from flightrt.firmware_interface.mavlink.profile import MotorMap
 from flightrt.vehicle.allocation import Rotor
 
 type Array = NDArray[np.float64]
+
+_ABSURD = 1e7
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,16 @@ class Series:
     times_s: Array
     values: Array
     """A row for each time."""
+
+    @staticmethod
+    def of(times_s: ArrayLike, columns: Iterable[ArrayLike]) -> Series:
+        """From samples as they were logged. Those that are damaged or repeated are left out."""
+        with np.errstate(invalid="ignore"):  # damage can spell a signalling NaN
+            values = np.column_stack([np.asarray(column, dtype=np.float64) for column in columns])
+        times_s = np.asarray(times_s, dtype=np.float64)
+        sound = np.flatnonzero((abs(values) < _ABSURD).all(axis=1) & np.isfinite(times_s))
+        times_s, firsts = np.unique(times_s[sound], return_index=True)
+        return Series(times_s, values[sound[firsts]])
 
     def between(self, start_s: float, end_s: float) -> Series:
         first, last = np.searchsorted(self.times_s, (start_s, end_s))
@@ -59,6 +73,8 @@ class Frame:
     """Whether the rotors' places are in metres. Otherwise they give only the shape."""
     curve: float | None = None
     """The thrust curve that the autopilot assumes, which need not be the motors' own."""
+    motor_map: MotorMap | None = None
+    """How the autopilot makes a motor's signal of a share of thrust, at the flight's usual voltage."""
     has_own_rate_loop: bool = False
     """flightrt's law drove the rotors itself, so the rate loop that flew is not the vehicle's."""
 

@@ -6,22 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flightrt.errors import InputError
+from flightrt.firmware_interface.mavlink.motor_layouts import MOTOR_LAYOUTS, gap_deg
 from flightrt.firmware_interface.mavlink.releases import Autopilot
 from flightrt.vehicle.airframe import Airframe
-from flightrt.vehicle.allocation import Allocation, Rotor, on_a_circle
+from flightrt.vehicle.allocation import Allocation
 
-# By FRAME_CLASS and FRAME_TYPE: each motor's bearing in degrees, and "a" if it turns anticlockwise.
-# From AP_MotorsMatrix.cpp of ArduCopter 4.6.
-_ARDUCOPTER_FRAMES = {
-    (1, 1): ((45, -135, -45, 135), "aacc"),
-    (1, 0): ((90, -90, 0, 180), "aacc"),
-    (1, 3): ((45, -135, -45, 135), "ccaa"),
-    (1, 6): ((90, -90, 0, 180), "ccaa"),
-    (2, 1): ((90, -90, -30, 150, 30, -150), "cacaac"),
-    (2, 0): ((0, 180, -120, 60, -60, 120), "cacaac"),
-    (3, 1): ((22.5, -157.5, 67.5, 157.5, -22.5, -112.5, -67.5, 112.5), "ccaaaacc"),
-    (3, 0): ((0, 180, 45, 135, -45, -135, -90, 90), "ccaaaacc"),
-}
+# The regular ones of ArduCopter's frames. The others reorder their motors, or stack or stretch them.
+_REGULAR_FRAMES = (1, 1), (1, 0), (1, 3), (1, 6), (2, 1), (2, 0), (3, 1), (3, 0)
 
 
 @dataclass(frozen=True)
@@ -49,10 +40,9 @@ def _px4(allocation: Allocation) -> Motors:
 def _arducopter(airframe: Airframe) -> Motors:
     """Its frames are compiled in. It flies the nearest, and its integrators take up what that gets wrong."""
     rotors, fits = airframe.allocation.rotors, []
-    for frame, (bearings_deg, spins) in _ARDUCOPTER_FRAMES.items():
-        places = zip(bearings_deg, spins, strict=True)
-        motors = tuple(on_a_circle(1.0, bearing, "ccw" if spin == "a" else "cw") for bearing, spin in places)
-        gaps_deg = np.array([[_gap_deg(motor, rotor) for rotor in rotors] for motor in motors])
+    for frame in _REGULAR_FRAMES:
+        motors = MOTOR_LAYOUTS[frame]
+        gaps_deg = np.array([[gap_deg(motor, rotor) for rotor in rotors] for motor in motors])
         order, worst_deg = gaps_deg.argmin(axis=1).tolist(), gaps_deg.min(axis=1).max()
         # A stretched X is still an X, however far its arms are from 45 degrees.
         is_x = frame == (1, 1) and airframe.allocation.is_quad_x
@@ -65,7 +55,3 @@ def _arducopter(airframe: Airframe) -> Motors:
             "Give --autopilot px4, which takes any geometry, or a frame near a regular X or plus",
         )
     return min(fits, key=lambda fit: fit[0])[1]
-
-
-def _gap_deg(motor: Rotor, rotor: Rotor) -> float:
-    return abs((motor.bearing_deg - rotor.bearing_deg + 180) % 360 - 180) if motor.spin == rotor.spin else 360.0

@@ -1,0 +1,91 @@
+"""What the two autopilots' logs have in common: their frames, their motors' order and their thrust curve."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from flightrt.firmware_interface.mavlink.motor_layouts import gap_deg
+from flightrt.firmware_interface.mavlink.profile import MotorMap
+from flightrt.identification.readers.airborne import airborne_record
+from flightrt.identification.result import NoAirframe
+from flightrt.identification.signals import FlightRecord, Frame, Series, Signals
+from flightrt.vehicle.airframe import Airframe
+from flightrt.vehicle.allocation import Allocation, Rotor
+from flightrt.vehicle.frames import swap_attitude, swap_body, swap_world
+from flightrt.vehicle.geometry import Quat, Vec3
+from flightrt.vehicle.thrust_curve import thrust_of
+
+MULTIROTORS_ONLY = "flightrt identifies multirotors of 4 to 8 fixed rotors, so give a log of one"
+_LEAST_VOLTAGE_V = 2.5  # under one empty cell
+_MOST_SIGNAL = 1.05
+
+
+def autopilot_record(
+    name: str, frame: Frame, logged: Signals, flying: Series | None, notes: list[str], start: Airframe | None
+) -> FlightRecord:
+    """`frame` and `logged` are in the autopilot's order of motors, and `logged` is in NED and FRD."""
+    assert frame.rotors and frame.motor_map
+    try:
+        Allocation(frame.rotors, 0.05).check()
+    except ValueError as error:
+        raise NoAirframe(
+            f"The frame in the parameters of {name} cannot fly: {error}", "Correct the autopilot's geometry"
+        ) from None
+    order = _order(name, frame.rotors, start)
+    voltage, speeds, motors = logged.voltage_v, logged.rotor_speeds_rad_s, logged.rotors
+    if voltage and not (len(voltage.times_s) and np.median(voltage.values) > _LEAST_VOLTAGE_V):
+        notes.append("The battery's voltage was left out, since it reads too low to be true.")
+        voltage = None
+    if len(motors.times_s) and np.quantile(motors.values.max(axis=1), 0.9) > _MOST_SIGNAL:
+        raise NoAirframe(
+            f"The motors in {name} run past the range in its parameters", "Give the flight as a CSV file instead"
+        )
+    ours = Signals(
+        rotors=Series(motors.times_s, motors.values[:, order].clip(0, 1)),
+        rates_b=_swapped(logged.rates_b, swap_body),
+        specific_force_b=_swapped(logged.specific_force_b, swap_body),
+        attitude=_swapped(logged.attitude, swap_attitude),
+        velocity_w=_swapped(logged.velocity_w, swap_world),
+        position_w=_swapped(logged.position_w, swap_world),
+        rate_setpoints_b=_swapped(logged.rate_setpoints_b, swap_body),
+        thrust_setpoints=logged.thrust_setpoints,
+        torque_setpoints_b=_swapped(logged.torque_setpoints_b, swap_body),
+        attitude_setpoints=_swapped(logged.attitude_setpoints, swap_attitude),
+        voltage_v=voltage,
+        rotor_speeds_rad_s=speeds and Series(speeds.times_s, speeds.values[:, order]),
+    )
+    rotors = tuple(frame.rotors[motor] for motor in order)
+    frame = replace(frame, rotors=rotors, curve=_nearest_curve(frame.motor_map))
+    return airborne_record(name, frame, ours, flying, tuple(notes))
+
+
+def _swapped(series: Series | None, swap: Callable[[Any], Vec3 | Quat]) -> Any:
+    if series is None:
+        return None
+    kind = Quat if swap is swap_attitude else Vec3
+    return Series(series.times_s, np.column_stack(list(swap(kind(*series.values.T)))))
+
+
+def _order(name: str, motors: tuple[Rotor, ...], start: Airframe | None) -> list[int]:
+    """The motor of each of our rotors. They go clockwise from the nose, unless `start` has its own order."""
+    if start is None:
+        return sorted(range(len(motors)), key=lambda i: (round(motors[i].bearing_deg) % 360, motors[i].spin))
+    rotors = start.allocation.rotors
+    gaps_deg = np.array([[gap_deg(motor, rotor) for motor in motors] for rotor in rotors])
+    order: list[int] = gaps_deg.argmin(axis=1).tolist()
+    if sorted(order) != list(range(len(motors))) or gaps_deg.min(axis=1).max() > 160 / len(motors):
+        raise NoAirframe(
+            f"The rotors in {name} ({Allocation(motors, 1.0)}) are not those of {start.name} ({start.allocation})",
+            "Give --airframe a file with the same frame, or leave it out",
+        )
+    return order
+
+
+def _nearest_curve(motor_map: MotorMap) -> float:
+    """Ours starts from no signal, where the autopilot's starts from the lowest that it flies on."""
+    fields = np.linspace(0.1, 1, 10)
+    curves = np.linspace(0, 1, 101)
+    thrusts = thrust_of(np.array([motor_map.signal(field) for field in fields.tolist()]), curves[:, None])
+    return round(float(curves[(thrusts @ fields / np.linalg.norm(thrusts, axis=1)).argmax()]), 2)
