@@ -1,0 +1,79 @@
+"""Which flight, or which figure from the user, would measure what was assumed."""
+
+from collections.abc import Iterator, Sequence
+
+from flightrt.identification.airframe import Figures
+from flightrt.identification.frame import Known
+from flightrt.identification.result import Advice
+from flightrt.identification.segments import Segment
+
+_EXCITE = "Fly `flightrt run --excite`"
+_SLOW_MOTORS_S = 0.045
+_LIVELY_LOG = (
+    " Log the motors at 50 Hz or more: in PX4 add High rate to SDLOG_PROFILE, and in ArduCopter add Fast Attitude to "
+    "LOG_BITMASK."
+)
+
+
+def advise(figures: Figures, known: Known, segments: Sequence[Segment]) -> tuple[Advice, ...]:
+    assumed = {name for name, figure in figures.items() if not figure.is_measured}
+    return tuple(
+        Advice(names, reason, remedy)
+        for quantities, reason, remedy in _remedies(known, segments)
+        if (names := tuple(name for name in quantities if name in assumed))
+    )
+
+
+def _remedies(known: Known, segments: Sequence[Segment]) -> Iterator[tuple[tuple[str, ...], str, str]]:
+    inertias = "roll_inertia_kg_m2", "pitch_inertia_kg_m2"
+    logging = _LIVELY_LOG * all(segment.rotors.period_s > _SLOW_MOTORS_S for segment in segments)
+    if not known.mass_kg.is_measured:
+        yield (
+            ("mass_kg", *inertias),
+            "A log holds no mass, so newtons and inertia are guesses.",
+            "Weigh the vehicle with its battery, and give --mass.",
+        )
+    if not known.arm_m.is_measured:
+        told = "give the frame's shape and not its size" if known.has_layout else "do not say where the rotors are"
+        yield (
+            ("arm_m", *inertias),
+            f"The logs {told}, so the arms are those of a usual vehicle of this mass.",
+            "Measure the rotors' places, and give them in a file with --airframe.",
+        )
+    yield (
+        ("rotor_lag_s", "delay_s", "roll_effectiveness_rad_s2", "pitch_effectiveness_rad_s2")
+        + inertias * known.arm_m.is_measured * known.mass_kg.is_measured,
+        "The flight has too little quick rolling and pitching that was asked for, and feedback hides the rotors.",
+        f"{_EXCITE}, or 20 s of sharp roll and pitch stick in a stabilised mode.{logging}",
+    )
+    yield (
+        ("thrust_to_weight", "curve"),
+        "Thrust changed too little to show its curve, so full thrust is extrapolated from the hover.",
+        f"{_EXCITE}, or a few sharp climbs and drops.",
+    )
+    yield (
+        ("yaw_effectiveness_rad_s2",),
+        "The flight has too few quick turns.",
+        f"{_EXCITE}, or sharp yaw stick in both directions.",
+    )
+    if any(segment.rate_setpoints_b for segment in segments):
+        reason, remedy = "The rate set-points were too gentle, or logged too slowly, to show the rate loop.", logging
+    else:
+        reason, remedy = "The logs hold no rate set-points.", ""
+    yield ("rate_half_rise_s", "yaw_half_rise_s"), reason, f"{_EXCITE}.{remedy}"
+    yield (
+        ("drag_per_s",),
+        "The logs have too little speed, or no steady estimate of it, to tell drag from wind.",
+        "Fly back and forth at 3 m/s or more in calm air, with velocity and attitude logged.",
+    )
+    yield ("sag_per_minute",), "The flight is too short to show the battery's sag.", "Hover for a minute or more."
+    yield (
+        ("gyro_noise_rad_s", "accelerometer_noise_m_s2"),
+        "The IMU was logged too slowly to tell its noise from motion.",
+        "Log it at 100 Hz or more.",
+    )
+    yield (
+        ("yaw_inertia_kg_m2", "yaw_torque_m"),
+        "Any flight shows only the ratio of these two, which is all that flying depends on.",
+        "To know each, measure the rotors' torque on a thrust stand.",
+    )

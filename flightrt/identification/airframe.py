@@ -1,0 +1,117 @@
+"""The fitted figures as intervals, and as an airframe that flies."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+
+from flightrt.identification.estimates import Estimate, about, normal, rounded
+from flightrt.identification.frame import Known, checked
+from flightrt.identification.moments import Posterior
+from flightrt.identification.rotors import AXES
+from flightrt.identification.steady import Hover
+from flightrt.vehicle.airframe import MAX_THRUST_TO_WEIGHT, MIN_THRUST_TO_WEIGHT, Airframe, RateLoop
+from flightrt.vehicle.geometry import GRAVITY
+
+type Figures = dict[str, Estimate]
+
+_EXTRAPOLATION_ERROR = 0.04
+"""Of full thrust, for each factor of e that it lies above the hover's."""
+_FLAT_YAW_SHARE, _YAW_SHARE_SPREAD = 0.85, 0.1
+"""Of the sum of the other two inertias."""
+_INERTIA_SHARES = 0.05, 0.7
+"""The least and the most that a file is given in roll or pitch, of the inertia with all the mass at the rotors."""
+_MOST_UNEVEN = 4.0
+_MAX_LAG_S, _MAX_DELAY_S = 0.5, 0.05
+_YAW_TORQUES_M, _GAINS_PER_S = (1e-4, 0.5), (1.0, 200.0)
+_BRISKEST = 1.0
+"""Gain times lag and delay, past which a proportional loop rings. An autopilot's has a derivative term to stop that."""
+
+
+def rotor_figures(rotors: Posterior, hover: Hover, known: Known) -> Figures:
+    draws = rotors.draws("rotors")
+    free = draws["squareness"]
+    squareness, has_curve = free.clip(0, 1), "thrust" in rotors.equations and rotors.measures("squareness")
+    # Rotors that lie outside the curves of a file are that much further from any of them at full thrust.
+    error = math.hypot(_EXTRAPOLATION_ERROR, has_curve * (np.median(free) - np.median(squareness)) / 2)
+    thrust_to_weight = hover.thrust_to_weight(squareness)
+    thrust_to_weight *= thrust_to_weight ** (error * normal("extrapolation"))
+    least = 1.01 * MIN_THRUST_TO_WEIGHT / known.airframe.allocation.level_share
+    figures = {
+        "thrust_to_weight": Estimate(thrust_to_weight.clip(least, 0.99 * MAX_THRUST_TO_WEIGHT), has_curve),
+        "hover_signal": hover.signal,
+        "curve": Estimate(hover.curve(squareness), has_curve),
+        "rotor_lag_s": Estimate(np.exp(draws["log_lag"]).clip(max=_MAX_LAG_S), rotors.measures("log_lag")),
+        "delay_s": Estimate(draws["delay"], rotors.measures("delay")),
+        "imbalance": hover.imbalance(squareness),
+        "sag_per_minute": hover.sag(squareness),
+    }
+    for axis in AXES:
+        is_measured = axis in rotors.equations and rotors.measures(f"log_{axis}")
+        figures[f"{axis}_effectiveness_rad_s2"] = Estimate(np.exp(draws[f"log_{axis}"]), is_measured)
+    return figures | _inertias(figures, known)
+
+
+def _inertias(figures: Figures, known: Known) -> Figures:
+    """A log tells effectiveness. Inertia needs the mass and the arms too, and yaw's is only ever a flat body's."""
+    mass, arm, weight_n = known.mass_kg, known.arm_m, known.mass_kg.draws * GRAVITY
+    found = {name: given for name, given in (("mass_kg", mass), ("arm_m", arm)) if not given.is_measured}
+    roll, pitch, yaw = (figures[f"{axis}_effectiveness_rad_s2"] for axis in AXES)
+    flat = 0.0
+    for axis, effectiveness, lever_m in zip(AXES, (roll, pitch), known.levers_m, strict=False):
+        inertia = weight_n * lever_m * arm.draws / arm.value / effectiveness.draws
+        is_measured = effectiveness.is_measured and mass.is_measured and arm.is_measured and known.has_layout
+        found[f"{axis}_inertia_kg_m2"], flat = Estimate(inertia, is_measured), flat + inertia
+    yaw_inertia = flat * about("flatness", _FLAT_YAW_SHARE, _YAW_SHARE_SPREAD).draws
+    return found | {
+        "yaw_inertia_kg_m2": Estimate(yaw_inertia),
+        "yaw_torque_m": Estimate(yaw.draws * yaw_inertia / weight_n),
+    }
+
+
+def build_airframe(figures: Figures, known: Known, keeps_rate_loop: bool) -> Airframe:
+    intervals, guess = {name: figure.interval for name, figure in figures.items()}, known.airframe
+    values = {name: interval.value for name, interval in intervals.items()}
+    inertia = _possible_inertia(values, guess)
+    yaw_torque_m = values["yaw_effectiveness_rad_s2"] * inertia[2] / (guess.mass_kg * GRAVITY)
+    content: dict[str, Any] = guess.model_dump(exclude_none=True) | {
+        "inertia_kg_m2": inertia,
+        "drag_per_s": values["drag_per_s"],
+        "intervals": intervals,
+    }
+    content["rotors"] |= {
+        "max_thrust_n": rounded(values["thrust_to_weight"] * guess.mass_kg * GRAVITY / guess.rotor_count),
+        "yaw_torque_m": rounded(np.clip(yaw_torque_m, *_YAW_TORQUES_M)),
+        "lag_s": values["rotor_lag_s"],
+        "curve": values["curve"],
+    }
+    content["rate_loop"]["delay_s"] = min(values["delay_s"], _MAX_DELAY_S)
+    airframe = checked(content)
+    for key, name in (("gain_per_s", "rate_half_rise_s"), ("yaw_gain_per_s", "yaw_half_rise_s")):
+        if figures[name].is_measured and not keeps_rate_loop:
+            content["rate_loop"][key] = _gain_for(values[name], airframe)
+    return checked(content)
+
+
+def _possible_inertia(values: dict[str, float], guess: Airframe) -> tuple[float, float, float]:
+    """The fitted ones, unless no body of this mass and size could have them, as when the mass or the arms are wrong."""
+    at_rotors = guess.mass_kg * guess.allocation.arm_m**2
+    tilting = np.clip([values[f"{axis}_inertia_kg_m2"] for axis in AXES[:2]], *np.multiply(_INERTIA_SHARES, at_rotors))
+    roll, pitch = tilting.clip(min=tilting.max() / _MOST_UNEVEN)
+    yaw = np.clip(values["yaw_inertia_kg_m2"], 0.7 * (roll + pitch), roll + pitch)
+    return rounded(roll), rounded(pitch), rounded(yaw)
+
+
+def _gain_for(half_rise_s: float, airframe: Airframe) -> float:
+    """Of the proportional loop that is nearest to that half-rise."""
+    delay_s, (least, most) = airframe.rate_loop.delay_s, _GAINS_PER_S
+
+    def lateness_s(gain: float) -> float:
+        loop = RateLoop(gain_per_s=gain, delay_s=delay_s)
+        return airframe.model_copy(update={"rate_loop": loop}).rate_half_rise_s - half_rise_s
+
+    most = _BRISKEST / max(airframe.rotors.lag_s + delay_s, _BRISKEST / most)
+    return rounded(
+        most if lateness_s(most) >= 0 else least if lateness_s(least) <= 0 else brentq(lateness_s, least, most)
+    )
