@@ -55,14 +55,15 @@ def airborne_record(
             else f"never left the ground for {MIN_STRETCH_S:g} s"
         )
         raise NoAirframe(f"The vehicle in {name} {cause}", "Give a log with 20 s or more in the air")
-    gaps_s = [end_s for _, end_s in unbroken[:-1] if flights[0][0] < end_s < flights[-1][1]]
+    ends_s = {end_s for _, end_s in unbroken[:-1]}
+    gaps_s = [end_s for _, end_s in flights if end_s in ends_s]
     cuts = {"gap": gaps_s, "crash or hard landing": crashes_s}
     notes += tuple(_left_out(what, times_s) for what, times_s in cuts.items() if times_s)
     return FlightRecord(name, frame, tuple(_cut(logged, span) for span in flights), notes)
 
 
 def _left_out(what: str, times_s: list[float]) -> str:
-    more = f", and {len(times_s) - _MOST_LISTED:,} more" if len(times_s) > _MOST_LISTED else ""
+    more = f", and at {len(times_s) - _MOST_LISTED:,} other times" if len(times_s) > _MOST_LISTED else ""
     return f"A {what} was left out at {', '.join(f'{time_s:.1f} s' for time_s in times_s[:_MOST_LISTED])}{more}."
 
 
@@ -116,19 +117,18 @@ class _Motion:
         self.signals = _means(logged.rotors, times_s, 0.4)
         self.thrust = thrust_of(self.signals, _USUAL_CURVE).mean(axis=1)
         self.is_stopped = self.signals.max(axis=1) < _STOPPED
-        self.has_opinion = bool(flying and len(flying.times_s))
-        if flying and self.has_opinion:
+        if flying and len(flying.times_s):
             latest = np.searchsorted(flying.times_s, times_s, side="right") - 1
             self.is_stopped |= flying.values[np.maximum(latest, 0), 0] == 0
 
     def flights(self) -> tuple[list[Span], list[float]]:
         """And the times of the crashes."""
         hover = self._hover_thrust()
-        is_resting = _lasting(self.is_stopped | self._is_held_up(hover), 0.4)
+        is_resting = _lasting(self.is_stopped | self._is_held_up(hover), 0.4) | self._is_unanswered()
         is_flying, crashes_s = np.zeros_like(is_resting), []
         is_crashing = self._is_crashing(hover)
         for first, last in _runs(~is_resting):
-            if self._is_parked(slice(first, last)):
+            if self._is_parked(slice(first, last), is_whole_log=last - first == len(is_resting)):
                 continue
             begin = first + _steps(_GROUND_MARGIN_S) * (first > 0)
             end = last - _steps(_GROUND_MARGIN_S) * (last < len(is_resting))
@@ -150,25 +150,35 @@ class _Motion:
         return float(np.quantile(hovers, 0.7)) if len(hovers) else 1.0
 
     def _is_held_up(self, hover: float) -> Flags:
-        """It feels its whole weight, which its rotors are not carrying."""
+        """It feels its whole weight and keeps its attitude, though its rotors would drop it or turn it over."""
         feels_weight = abs(np.linalg.norm(self.force_b, axis=1) - GRAVITY) < 0.1 * GRAVITY
-        return np.asarray(feels_weight & (self.thrust < 0.65 * hover) & (self.rate < 0.5))
+        is_lopsided = thrust_of(self.signals.min(axis=1), _USUAL_CURVE) < 0.3 * self.thrust
+        is_pushing = _lasting(is_lopsided & (self.rate < 0.1), 2.0)
+        return np.asarray(feels_weight & (is_pushing | (self.thrust < 0.65 * hover) & (self.rate < 0.5)))
 
-    def _is_parked(self, part: slice) -> bool:
-        """It never turns, though its rotors idle or change. A simulated hover can be as still, but on steady rotors."""
-        signals, rate = self.signals[part], self.rate[part]
-        if self.has_opinion or np.quantile(abs(rate - np.median(rate)), 0.9) > _STILL_RAD_S / 2:
+    def _is_unanswered(self) -> Flags:
+        """Its thrust changes and its accelerometer does not follow, whatever the autopilot believes."""
+        both = np.column_stack([self.thrust, self.force_b[:, 2]])
+        means = _means(Series(self.times_s, np.hstack([both, both**2])), self.times_s, 3.0)
+        thrust, force = np.sqrt(np.maximum(means[:, 2:] / np.maximum(means[:, :2] ** 2, 1e-9) - 1, 0)).T
+        return np.asarray((thrust > 0.04) & (force < 0.2 * thrust) & (self.rate < 0.15))
+
+    def _is_parked(self, part: slice, is_whole_log: bool) -> bool:
+        """It neither turns nor rises. Only a simulated hover can be as still, and that never took off."""
+        rate, force = self.rate[part], self.force_b[part, 2]
+        if np.quantile(abs(rate - np.median(rate)), 0.9) > _STILL_RAD_S or np.ptp(force) > 0.04 * GRAVITY:
             return False
-        is_unanswered = signals.std(axis=0).max() > 0.02 and self.force_b[part, 2].std() < 0.01 * GRAVITY
-        return bool(np.median(signals) < _IDLING or is_unanswered)
+        return bool(not is_whole_log or np.median(self.signals) < _IDLING)
 
     def _is_crashing(self, hover: float) -> Flags:
         """It is struck, or lies on its side or its back with its rotors turning."""
         lift = GRAVITY * self.thrust / hover
         sideways, upwards = np.hypot(*self.jolt_b.T[:2]), self.jolt_b[:, 2]
-        is_struck = (sideways > _IMPACT_M_S2) | (upwards > _IMPACT_M_S2 + 1.5 * lift) | (upwards < -_IMPACT_M_S2)
+        # A shaking frame, logged slowly, gives large samples all through a flight.
+        most = _IMPACT_M_S2 + 3 * np.quantile(np.linalg.norm(self.jolt_b - self.force_b, axis=1), 0.8)
+        is_struck = (sideways > most) | (upwards > most + 1.5 * lift) | (upwards < -most)
         is_lying = (self.force_b[:, 2] < 0.5 * GRAVITY) & (np.linalg.norm(self.force_b, axis=1) > 0.85 * GRAVITY)
-        return is_struck | _lasting(is_lying, 0.5)
+        return is_struck | _lasting(is_lying, 1.5)
 
     def _last_in_control(self, hit: int) -> int:
         """Before any tumble or fall that led to the crash."""
