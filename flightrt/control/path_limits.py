@@ -13,6 +13,8 @@ from flightrt.vehicle.geometry import GRAVITY
 
 # Of what the vehicle can do. The rest is for wind, model error and the guard's braking.
 _THRUST_SHARE, _TURNING_SHARE, _RATE_SHARE, _YAW_SHARE = 0.75, 0.6, 0.5, 0.5
+_FLAWED_SHARE = 0.85  # of its file's thrust to weight, once a vehicle is laden, uneven and low on battery
+_LEAST_SHARE = 0.1  # so that the weakest vehicle can still move
 _MAX_TILT_DEG, _MAX_SINKING_M_S2, _MAX_HEADING_RAD_S = 70, 0.5 * GRAVITY, 6.0
 _LATE_LEAN_RAD = 0.17  # what an angular acceleration does before the rate loop and the rotors can answer it
 _QUICK_LAG_S = 0.06  # slower rotors are driven harder to hide their lag, and so need more in reserve
@@ -70,6 +72,13 @@ def _most_lift_m_s2(airframe: Airframe, share: float = 1.0) -> float:
     return GRAVITY * (1 + share * _THRUST_SHARE * (airframe.level_thrust_to_weight - 1))
 
 
+def _lasting_lift_m_s2(airframe: Airframe) -> float:
+    """What a path may ask for, lap after lap."""
+    flawed_m_s2 = GRAVITY * _FLAWED_SHARE * airframe.level_thrust_to_weight
+    least_m_s2 = _most_lift_m_s2(airframe, _LEAST_SHARE)
+    return max(min(_most_lift_m_s2(airframe, _quickness(airframe)), flawed_m_s2), least_m_s2)
+
+
 def most_level_m_s2(airframe: Airframe) -> float:
     return min(math.sqrt(_most_lift_m_s2(airframe) ** 2 - GRAVITY**2), _MAX_LEAN * GRAVITY)
 
@@ -86,7 +95,7 @@ def tightest(derivatives: list[Floats], airframe: Airframe, link: LinkLimits) ->
     # The most that the thrust, and then the tilt, allow in the direction that the force has.
     upward = GRAVITY * force[2] / size
     quickness = _quickness(airframe)
-    by_thrust = (upward**2 + _most_lift_m_s2(airframe, quickness**0.5) ** 2 - GRAVITY**2) ** 0.5 - upward
+    by_thrust = (upward**2 + _lasting_lift_m_s2(airframe) ** 2 - GRAVITY**2) ** 0.5 - upward
     lean = math.tan(math.radians(link.tilt_deg))
     by_tilt = lean * GRAVITY * size / (level - lean * force[2]).clip(1e-12)
 

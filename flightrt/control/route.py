@@ -5,9 +5,11 @@ It starts with the vehicle, and moves to the target at a pace that either contro
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 from flightrt.control.estimator import Estimate
 from flightrt.control.faults import Fault
+from flightrt.control.rate_loop import balance
 from flightrt.control.reference import Reference, extrapolate
 from flightrt.control.screening import is_bounded
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
@@ -122,7 +124,9 @@ def is_straining(vehicle: Vehicle, cause: Scalar, estimate: Estimate, setpoint: 
     astray_w = estimate.now.position_w - setpoint.position_w
     is_behind = negate(equal(cause, Fault.NONE)) & (astray_w.dot(astray_w) > _BEHIND_M**2)
     spare_m_s2 = vehicle.level_thrust_m_s2 - GRAVITY
-    return is_behind | (estimate.thrust_m_s2 > GRAVITY + _STRAINING_SHARE * spare_m_s2)
+    # On an unbalanced vehicle one rotor runs out before the others, and from then on nothing holds the heading.
+    busiest_m_s2 = estimate.thrust_m_s2 * reduce(maximum, balance(vehicle, estimate))
+    return is_behind | (busiest_m_s2 > GRAVITY + _STRAINING_SHARE * spare_m_s2)
 
 
 def may_move(progress: Progress, estimate: Estimate, setpoint: Setpoint) -> Flag:
