@@ -1,6 +1,7 @@
 """Trajectories: the field's curves on flawed vehicles, and what a long one costs."""
 
 import time
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,9 +10,11 @@ import flightrt
 from benchmarks.timing import from_python, race
 from flightrt.control.path_limits import LinkLimits
 from flightrt.control.path_plan import plan_path
+from flightrt.sim_bridge.mismatch import REAL_VEHICLES
 from flightrt.trajectories.csv_file import read_trajectory
 from flightrt.trajectories.curves import CURVES
 from flightrt.vehicle.airframe import find_airframe
+from tests.flight.test_path_limits import fastest
 from tests.plant_link import AT_REST
 
 
@@ -26,6 +29,24 @@ def test_the_named_curves_are_flown_with_realistic_flaws(airframe, policy, recor
     takeovers = sum(flight.pilot != "actor" for flight in flights) if policy != "pid" else ""
     record("RMSE in mm over whole flights, the realistic protocol", row | {"flights with a take-over": takeovers})
     assert all(flight.ok for flight in flights)
+
+
+_TOO_FAST = {
+    "circle": {"circle": True, "size": 5, "period": 2, "duration": 16},
+    "small eight": {"figure_eight": True, "size": 1, "period": 2, "duration": 12},
+    "large eight": {"figure_eight": True, "size": 8, "period": 2, "duration": 16},
+    "zigzag": {"trajectory": "zigzag", "speed": 3.0},
+}
+
+
+@pytest.mark.parametrize("airframe", REAL_VEHICLES)
+def test_no_flight_is_lost_on_the_fastest_path_that_is_accepted(airframe, record):
+    real = {"airframe": airframe, "realistic": True, "lockstep": True}
+    cases = product(_TOO_FAST.values(), ("sac.onnx", "pid"), range(100, 125))
+    flights = [fastest(policy, seed=seed, **real, **path) for path, policy, seed in cases]
+    lost, missed = (sum(not getattr(flight, key) for flight in flights) for key in ("completed", "ok"))
+    record("At the advised speed", {"airframe": airframe, "flights": len(flights), "lost": lost, "status 1": missed})
+    assert not lost
 
 
 def test_a_million_rows_load_quickly_and_cost_a_step_nothing(tmp_path, record):

@@ -15,9 +15,9 @@ AT_REST = flightrt.State([0.0, 0.0, 1.5], [0.0, 0.0, 0.0], [1.0, 0.0, 0.0, 0.0],
 class PlantLink:
     """Each command moves it on by 2 ms."""
 
-    def __init__(self, policy="pid", airframe="x500", contract=None, spawn_m=0.0, seed=0):
+    def __init__(self, policy="pid", airframe="x500", contract=None, spawn_m=0.0, seed=0, wind=Wind.COMPOSITE):
         actor = None if policy == "pid" else Actor.load(load_policy(policy, contract), "native")
-        scenario = Scenario(Wind.COMPOSITE, seed, spawn_m)
+        scenario = Scenario(wind, seed, spawn_m)
         self.simulator = FlightConfig(actor, find_airframe(airframe), scenario).simulator()
         self.commands = []
 

@@ -174,7 +174,7 @@ def route(settings: Settings, memory: Memory, exchange: Exchange, progress: Prog
 
 
 def _strains(settings: Settings, memory: Memory) -> Flag:
-    return is_straining(settings.vehicle, memory.status.cause, memory.estimate, memory.setpoint)
+    return is_straining(settings.vehicle, memory.status.cause, memory.estimate, memory.response, memory.setpoint)
 
 
 def _path_step_s(settings: Settings, exchange: Exchange) -> Scalar:

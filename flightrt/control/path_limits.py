@@ -2,22 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from flightrt.control.guard import ACTOR
+from flightrt.control.rate_loop import most_turning_rad_s2, quickness
 from flightrt.trajectories.trajectory import Floats
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY
 
 # Of what the vehicle can do. The rest is for wind, model error and the guard's braking.
 _THRUST_SHARE, _TURNING_SHARE, _RATE_SHARE, _YAW_SHARE = 0.75, 0.6, 0.5, 0.5
-_FLAWED_SHARE = 0.85  # of its file's thrust to weight, once a vehicle is laden, uneven and low on battery
-_LEAST_SHARE = 0.1  # so that the weakest vehicle can still move
 _MAX_TILT_DEG, _MAX_SINKING_M_S2, _MAX_HEADING_RAD_S = 70, 0.5 * GRAVITY, 6.0
-_LATE_LEAN_RAD = 0.17  # what an angular acceleration does before the rate loop and the rotors can answer it
-_QUICK_LAG_S = 0.06  # slower rotors are driven harder to hide their lag, and so need more in reserve
 _MAX_LEAN = math.tan(math.radians(_MAX_TILT_DEG))
 
 
@@ -37,9 +34,7 @@ class LinkLimits:
         return max(loop_s, airframe.least_half_rise_s)
 
     def turning_rad_s2(self, airframe: Airframe) -> float:
-        """The angular acceleration that the rate loop can keep up with."""
-        half_rise_s = self.half_rise_s(airframe)
-        return _quickness(airframe) * _LATE_LEAN_RAD / (half_rise_s * max(half_rise_s, airframe.rotors.lag_s))
+        return cast(float, most_turning_rad_s2(self.half_rise_s(airframe), airframe.rotors.lag_s))
 
 
 @dataclass(frozen=True)
@@ -65,18 +60,11 @@ class Peak:
 
 
 def _quickness(airframe: Airframe) -> float:
-    return _QUICK_LAG_S / max(airframe.rotors.lag_s, _QUICK_LAG_S)
+    return cast(float, quickness(airframe.rotors.lag_s))
 
 
 def _most_lift_m_s2(airframe: Airframe, share: float = 1.0) -> float:
     return GRAVITY * (1 + share * _THRUST_SHARE * (airframe.level_thrust_to_weight - 1))
-
-
-def _lasting_lift_m_s2(airframe: Airframe) -> float:
-    """What a path may ask for, lap after lap."""
-    flawed_m_s2 = GRAVITY * _FLAWED_SHARE * airframe.level_thrust_to_weight
-    least_m_s2 = _most_lift_m_s2(airframe, _LEAST_SHARE)
-    return max(min(_most_lift_m_s2(airframe, _quickness(airframe)), flawed_m_s2), least_m_s2)
 
 
 def most_level_m_s2(airframe: Airframe) -> float:
@@ -94,8 +82,7 @@ def tightest(derivatives: list[Floats], airframe: Airframe, link: LinkLimits) ->
     rates_rad_s, swing_rad_s2 = lengths(jerk[:2]) / thrust, lengths(snap[:2]) / thrust
     # The most that the thrust, and then the tilt, allow in the direction that the force has.
     upward = GRAVITY * force[2] / size
-    quickness = _quickness(airframe)
-    by_thrust = (upward**2 + _lasting_lift_m_s2(airframe) ** 2 - GRAVITY**2) ** 0.5 - upward
+    by_thrust = (upward**2 + _most_lift_m_s2(airframe, _quickness(airframe)) ** 2 - GRAVITY**2) ** 0.5 - upward
     lean = math.tan(math.radians(link.tilt_deg))
     by_tilt = lean * GRAVITY * size / (level - lean * force[2]).clip(1e-12)
 
@@ -104,7 +91,7 @@ def tightest(derivatives: list[Floats], airframe: Airframe, link: LinkLimits) ->
     demands: tuple[tuple[str, str, Any, Any, str, int], ...] = (
         ("acceleration (drag included)", "m/s^2", size, by_thrust, f"for {airframe.name}'s thrust", 2),
         ("acceleration (drag included)", "m/s^2", size, by_tilt, f"for a tilt of {link.tilt_deg:g} degrees", 2),
-        ("downward acceleration", "m/s^2", -force[2], quickness * _MAX_SINKING_M_S2, own, 2),
+        ("downward acceleration", "m/s^2", -force[2], _quickness(airframe) * _MAX_SINKING_M_S2, own, 2),
         ("body rate", "rad/s", rates_rad_s, _RATE_SHARE * ACTOR.rate_rad_s, every, 3),
         ("angular acceleration", "rad/s^2", swing_rad_s2, _TURNING_SHARE * airframe.max_acceleration_rad_s2, own, 4),
         ("angular acceleration", "rad/s^2", swing_rad_s2, link.turning_rad_s2(airframe), f"{own}'s rate loop", 4),

@@ -9,7 +9,7 @@ from functools import reduce
 
 from flightrt.control.estimator import Estimate
 from flightrt.control.faults import Fault
-from flightrt.control.rate_loop import balance
+from flightrt.control.rate_loop import Response, balance, most_turning_rad_s2
 from flightrt.control.reference import Reference, extrapolate
 from flightrt.control.screening import is_bounded
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
@@ -28,6 +28,7 @@ _APPROACH_PER_S = 1.5
 _STEERING_PER_S = 4 * _APPROACH_PER_S  # critically damped
 ARRIVED_M = 0.05
 _BEHIND_M, _STRAINING_SHARE = 0.5, 0.9
+_OUTRUN_M = 0.1
 _PEAK_ACCELERATION = 17 / 16 * math.tau**2  # in sizes per period squared
 
 
@@ -119,10 +120,13 @@ def follow_route(
     return replace(reference, ahead_w=extrapolate(reference))
 
 
-def is_straining(vehicle: Vehicle, cause: Scalar, estimate: Estimate, setpoint: Setpoint) -> Flag:
-    """The rotors have nothing left to steer with, or the PID flies and is not keeping up."""
+def is_straining(vehicle: Vehicle, cause: Scalar, estimate: Estimate, response: Response, setpoint: Setpoint) -> Flag:
+    """The rotors have nothing left to steer with, or the PID or the rate loop is not keeping up."""
     astray_w = estimate.now.position_w - setpoint.position_w
     is_behind = negate(equal(cause, Fault.NONE)) & (astray_w.dot(astray_w) > _BEHIND_M**2)
+    # The path may have been planned for a quicker loop than the one that turns out to fly.
+    most_m_s4 = GRAVITY * most_turning_rad_s2(response.half_rise_s, vehicle.rotor_lag_s)
+    is_behind |= (setpoint.snap_w.horizontal().norm() > most_m_s4) & (astray_w.dot(astray_w) > _OUTRUN_M**2)
     spare_m_s2 = vehicle.level_thrust_m_s2 - GRAVITY
     # On an unbalanced vehicle one rotor runs out before the others, and from then on nothing holds the heading.
     busiest_m_s2 = estimate.thrust_m_s2 * reduce(maximum, balance(vehicle, estimate))
