@@ -13,13 +13,16 @@ if TYPE_CHECKING:
     from flightrt.policies.provenance import Point
     from flightrt.training.config import TrainConfig
     from flightrt.training.job import Job, Trained
+    from flightrt.training.parent import Parent
+    from flightrt.vehicle import airframe as airframes
 
-Algo = Annotated[Literal["sac", "td3", "tad3", "ddpg"], Option(help="The algorithm.")]
-Action = Annotated[
-    Literal["thrust_rates", "rotors"],
-    Option(help="thrust_rates flies over any link; rotors only in the simulator and in firmware."),
-]
-Airframe = Annotated[str, Option(metavar="NAME|FILE", help="crazyflie, x500 or a TOML file.")]
+AlgoName = Literal["sac", "td3", "tad3", "ddpg"]
+ActionName = Literal["thrust_rates", "rotors"]
+_ALGO_HELP, _AIRFRAME_HELP = "The algorithm.", "crazyflie, x500 or a TOML file."
+_ACTION_HELP = "thrust_rates flies over any link; rotors only in the simulator and in firmware."
+Algo = Annotated[AlgoName, Option(help=_ALGO_HELP)]
+Action = Annotated[ActionName, Option(help=_ACTION_HELP)]
+Airframe = Annotated[str, Option(metavar="NAME|FILE", help=_AIRFRAME_HELP)]
 Preset = Annotated[Literal["quick", "study"], Option(help="Our settings, or those that the study published.")]
 SettingsFile = Annotated[
     Path | None, Option("--settings", metavar="FILE.toml", help="Changes to the preset, as `flightrt tune` writes.")
@@ -37,9 +40,13 @@ def train(
     output: Annotated[
         Path, Option("--output", "-o", metavar="DIR", help="The run's folder. An interrupted run there carries on.")
     ],
-    algo: Algo = "sac",
-    action: Action = "thrust_rates",
-    airframe: Airframe = "crazyflie",
+    start: Annotated[
+        str | None,
+        Option("--from", metavar="POLICY", help="Fine-tune this actor. It sets the defaults of the next three."),
+    ] = None,
+    algo: Annotated[AlgoName | None, Option(help=f"{_ALGO_HELP}  [default: sac]")] = None,
+    action: Annotated[ActionName | None, Option(help=f"{_ACTION_HELP}  [default: thrust_rates]")] = None,
+    airframe: Annotated[str | None, Option(metavar="NAME|FILE", help=f"{_AIRFRAME_HELP}  [default: crazyflie]")] = None,
     preset: Preset = "quick",
     settings: SettingsFile = None,
     changes: Changes = None,
@@ -53,14 +60,21 @@ def train(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Train a hover actor, and write it as a policy that is ready to fly."""
-    config, _ = choose_config(algo, action, airframe, preset, settings, changes, steps)
+    """Train an actor, or fine-tune one, and write it as a policy that is ready to fly."""
+    require_trainer()
+    from flightrt.training.parent import Parent
+
+    parent = Parent.load(start) if start is not None else None
+    algo = algo or (parent.algo if parent else "sac")
+    action = action or (parent.action if parent else "thrust_rates")
+    vehicle = airframe if airframe is not None else parent.airframe if parent else "crazyflie"
+    config, _ = choose_config(algo, action, vehicle, preset, settings, changes, steps, parent)
     from flightrt.cli.output import print_json, print_rows, print_verdict
     from flightrt.training.job import Job
 
-    words = _words(config, airframe, preset)
+    words, layers = _words(config, airframe, preset, parent), parent.layers if parent else ()
     wanted = [
-        Job(config, n, output / f"seed-{n}" if seeds > 1 else output, shlex.join([*words, "--seed", str(n)]))
+        Job(config, n, output / f"seed-{n}" if seeds > 1 else output, shlex.join([*words, "--seed", str(n)]), layers)
         for n in range(seed, seed + seeds)
     ]
     runs = _train_many(wanted, jobs) if seeds > 1 else [_train_one(wanted[0])]
@@ -70,27 +84,37 @@ def train(
     for run in () if json else runs:
         print_verdict(f"Wrote {run.policy} and {run.checkpoint}", "green" if run.best.completion else "red")
         resumed = [("Resumed", f"from step {run.resumed_from:,}")] if run.resumed_from else []
-        print_rows([*resumed, ("Chosen", f"step {run.best.steps:,}: {_describe(run.best)} in validation winds")])
+        before = [("Before", f"{start}: {_describe(run.before)}")] if run.before else []
+        chosen = "that actor, which no checkpoint beat" if run.best == run.before else f"step {run.best.steps:,}"
+        print_rows([*resumed, *before, ("Chosen", f"{chosen}: {_describe(run.best)} in validation winds")])
+    if start and not json:
+        flown = ["--airframe", airframe] if airframe else []
+        policies = ["--policy", start, *(run.policy for run in runs)]
+        print_rows([("To compare", shlex.join(["flightrt", "evaluate", "--realistic", *flown, *policies]))])
     if not (json or flies):
         print_verdict("An actor that completed no validation flight is not fit to fly. Try more --steps.", "red")
     raise Exit(0 if flies else 1)
 
 
-def choose_config(
-    algo: Algo,
-    action: Action,
-    airframe: str,
-    preset: Preset,
-    settings: Path | None,
-    changes: list[str] | None,
-    steps: int | None,
-) -> tuple[TrainConfig, list[str]]:
-    """Also gives the keys that the user set. It loads no trainer, so that a mistake is refused at once."""
+def require_trainer() -> None:
     if not all(map(find_spec, ("gymnasium", "stable_baselines3", "torch"))):
         raise InputError(
             "Training needs stable-baselines3 and torch, which are in the `train` extra",
             "Run `pip install 'flightrt[train]'`",
         )
+
+
+def choose_config(
+    algo: Algo,
+    action: Action,
+    airframe: str | airframes.Airframe,
+    preset: Preset,
+    settings: Path | None,
+    changes: list[str] | None,
+    steps: int | None,
+    parent: Parent | None = None,
+) -> tuple[TrainConfig, list[str]]:
+    """Also gives the keys that the user set. It loads no trainer, so that a mistake is refused at once."""
     from flightrt.config import read_toml
     from flightrt.training.config import make_config
     from flightrt.vehicle.airframe import find_airframe
@@ -99,7 +123,9 @@ def choose_config(
     merged |= dict(map(_parse_change, changes or ())) | ({} if steps is None else {"steps": steps})
     given = {str(settings): settings, "--set": changes, "--steps": steps is not None}
     source = " with ".join(name for name, value in given.items() if value)
-    return make_config(algo, action, find_airframe(airframe), preset, merged, source or "The preset"), list(merged)
+    vehicle = find_airframe(airframe)
+    inherited = parent.settings(action, vehicle) if parent else None
+    return make_config(algo, action, vehicle, preset, merged, source or "The preset", inherited), list(merged)
 
 
 def _parse_change(text: str) -> tuple[str, Any]:
@@ -112,7 +138,7 @@ def _parse_change(text: str) -> tuple[str, Any]:
         return key.strip(), value.strip()  # a bare word, as a shell leaves it
 
 
-def _words(config: TrainConfig, airframe: str, preset: Preset) -> list[str]:
+def _words(config: TrainConfig, airframe: str | None, preset: Preset, parent: Parent | None) -> list[str]:
     """A command for `config` that needs no settings file."""
     import json
 
@@ -121,11 +147,13 @@ def _words(config: TrainConfig, airframe: str, preset: Preset) -> list[str]:
     words = ["flightrt", "train", "--algo", config.algo]
     options = (
         ("--action", config.action, "thrust_rates"),
-        ("--airframe", Path(airframe).name, "crazyflie"),
+        ("--from", parent.policy.path.name if parent else "", ""),
+        ("--airframe", Path(airframe or "").name, "crazyflie" if airframe and not parent else ""),
         ("--preset", preset, "quick"),
     )
     words += [word for option, value, default in options if value != default for word in (option, value)]
-    plain = dict(make_config(config.algo, config.action, config.airframe, preset))
+    inherited = parent.settings(config.action, config.airframe) if parent else None
+    plain = dict(make_config(config.algo, config.action, config.airframe, preset, inherited=inherited))
     changed = (f"{key}={json.dumps(value)}" for key, value in config if value != plain[key])
     return [*words, *(word for change in changed for word in ("--set", change)), "-o", config.name]
 

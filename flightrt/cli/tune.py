@@ -5,7 +5,17 @@ from typing import Annotated
 from typer import Context, Exit, Option
 
 from flightrt.cli.options import ClusterAddress, Jobs, Json
-from flightrt.cli.train import Action, Airframe, Algo, Changes, Preset, SettingsFile, Steps, choose_config
+from flightrt.cli.train import (
+    Action,
+    Airframe,
+    Algo,
+    Changes,
+    Preset,
+    SettingsFile,
+    Steps,
+    choose_config,
+    require_trainer,
+)
 from flightrt.errors import InputError
 
 _BESIDE_RESUME = ("output", "resume", "cluster", "jobs", "json")
@@ -53,6 +63,7 @@ def tune(
         _refuse_settings(context)
         wanted = read_study(output)
     else:
+        require_trainer()
         config, fixed = choose_config(algo, action, airframe, preset, settings, changes, steps)
         sizes = read_toml(study, "study") if study else {}
         sizes |= {key: value for key, value in (("trials", trials), ("seed", seed)) if value is not None}

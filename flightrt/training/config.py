@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from flightrt.config import Config, Number, validate
+from flightrt.config import UNSET, Config, Number, validate
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
 from flightrt.training.envs.contracts import ActionKind, Version, make_contract
@@ -55,6 +55,8 @@ class Task(Config):
 class TrainConfig(Task):
     algo: Algo
     steps: Count = Field(default=960_000, le=10**9)
+    parent: str | None = UNSET
+    """A digest of the weights that the run starts from. Up to the first checkpoint, only the critics then learn."""
     checkpoints: Count = Field(default=10, le=1000)
     environments: Count = Field(default=64, le=1024)
     gradient_steps: Count = Field(default=4, le=1024)
@@ -92,7 +94,16 @@ class TrainConfig(Task):
             raise ValueError(f"steps = {self.steps}, but so many checkpoints and environments need at least {least}")
         if self.steps <= self.learning_starts:
             raise ValueError(f"steps = {self.steps} ends before learning_starts = {self.learning_starts}")
+        if self.parent and self.checkpoints < 2:
+            raise ValueError("checkpoints must be 2 or more, since the first is the actor that --from gives")
         return self
+
+    @property
+    def checkpoint_steps(self) -> list[int]:
+        """Evenly spaced, in whole rounds."""
+        size = self.environments * ROUND
+        rounds = -(-self.steps // size)
+        return [rounds * (index + 1) // self.checkpoints * size for index in range(self.checkpoints)]
 
     @property
     def critic_hidden(self) -> list[int]:
@@ -168,6 +179,7 @@ _FIRST_DEFAULTS: dict[ActionKind, dict[str, Any]] = {
     },
     "rotors": {"rate_penalty": 3e-4, "learning_rate": 8e-3, "target_entropy": -4.0, "gamma": 0.95, "n_steps": 2},
 }
+_PARENTS = ("parent", "version", "hidden", "mirror")
 _SAC_ONLY = ("entropy", "target_entropy")
 _NOT_SAC = ("target_noise", "target_noise_clip", "restraint")
 
@@ -179,18 +191,22 @@ def make_config(
     preset: Preset = "quick",
     changes: Mapping[str, Any] | None = None,
     source: str = "The training settings",
+    inherited: Mapping[str, Any] | None = None,
 ) -> TrainConfig:
-    """The preset for this algorithm and action, with `changes`, which came from `source`."""
+    """The preset for this algorithm and action, with what is `inherited` from a parent, and `changes` from `source`."""
     if preset == "study" and algo not in _STUDY:
         raise InputError(f"The study has no settings for {algo}", f"Give --algo one of {', '.join(_STUDY)}")
     settings = _BY_ACTION[action] | _BY_ALGO[algo]
     if preset == "study":
         settings |= _PLAIN | dict(zip(_COLUMNS.split(), _STUDY[algo], strict=True))
+    settings |= inherited or {}
     chosen = {"algo": algo, "action": action, "airframe": airframe}
     config = validate(TrainConfig, settings | chosen | dict(changes or {}), source, MANUAL)
     for key in changes or ():
         if key in chosen and getattr(config, key) != chosen[key]:
             raise InputError(f"{source}: {key} is not the one that --{key} gives", f"Give the same --{key}")
+        if key in (_PARENTS if inherited else ("parent",)) and getattr(config, key) != settings.get(key):
+            raise InputError(f"{source}: {key} comes from the actor that --from gives", "Leave it out")
         if key in (_NOT_SAC if algo == "sac" else _SAC_ONLY):
             raise InputError(f"{source}: {key} has no effect on {algo}", "Leave it out")
     return config

@@ -1,6 +1,6 @@
 """Training from start to finish: learn, choose a checkpoint on validation winds, and write it out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +13,9 @@ from flightrt.training.config import TrainConfig
 from flightrt.training.folder import Folder, Run
 from flightrt.training.learner.algorithms import Compiled
 from flightrt.training.learner.kernels import Floats
+from flightrt.training.learner.networks import Layer
 from flightrt.training.learner.optimizer import copy_of
-from flightrt.training.learning import checkpoint_steps, export, new_learner, validate_checkpoint
+from flightrt.training.learning import export, new_learner, validate_checkpoint
 from flightrt.training.storage import holding
 
 OnProgress = Callable[[int, Point | None], None]
@@ -28,6 +29,7 @@ class Job:
     folder: Path
     command: str
     """One that makes this run again, for the actor's record."""
+    parent: Sequence[Layer] = ()
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**32:
@@ -46,6 +48,8 @@ class Trained:
     best: Point
     resumed_from: int
     """The steps that earlier commands had taken."""
+    before: Point | None = None
+    """The actor that the run started from, in the same winds as `best`."""
 
 
 def train(job: Job, on_progress: OnProgress = lambda steps, best: None) -> Trained:
@@ -60,13 +64,16 @@ def train(job: Job, on_progress: OnProgress = lambda steps, best: None) -> Train
             raise InputError(
                 f"The run in {job.folder} finished, but {folder.policy.name} is gone", "Give -o a new folder"
             )
-    return Trained(str(folder.archive), str(folder.policy), job.seed, run.best, resumed_from)
+    before = run.curve[0] if job.parent else None
+    return Trained(str(folder.archive), str(folder.policy), job.seed, run.best, resumed_from, before)
 
 
 def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
     config = run.config
     folder.record(run)
     learner = new_learner(config, job.seed)
+    if job.parent:
+        learner.updates.start_from(job.parent)
     latest = learner.updates.averaged_actor
     best = copy_of(latest)
     folder.restore(run, learner, best)
@@ -78,7 +85,7 @@ def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
         def _on_rollout_end(self) -> None:
             on_progress(learner.num_timesteps, run.best if run.curve else None)
 
-    for steps in checkpoint_steps(config)[len(run.curve) :]:
+    for steps in config.checkpoint_steps[len(run.curve) :]:
         learner.learn_until(steps, Progress())
         verdict = validate_checkpoint(export(learner, config, steps, latest), config)
         run = run.model_copy(update={"curve": (*run.curve, verdict.point), "costs": (*run.costs, verdict.cost)})

@@ -19,7 +19,7 @@ from flightrt.policies.provenance import Point, Provenance, store_provenance
 from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.mismatch import DEGRADED
 from flightrt.sim_bridge.scenario import Scenario, Wind
-from flightrt.training.config import ROUND, TrainConfig
+from flightrt.training.config import TrainConfig
 from flightrt.training.learner.algorithms import ALGORITHMS, Compiled
 from flightrt.training.learner.kernels import Floats
 from flightrt.vehicle.airframe import RateLoop, find_airframe
@@ -56,13 +56,6 @@ class Checkpoint:
         return bytes(self.model.SerializeToString())
 
 
-def checkpoint_steps(config: TrainConfig) -> list[int]:
-    """Evenly spaced, in whole rounds."""
-    size = config.environments * ROUND
-    rounds = -(-config.steps // size)
-    return [rounds * (index + 1) // config.checkpoints * size for index in range(config.checkpoints)]
-
-
 def export(learner: Compiled, config: TrainConfig, steps: int, weights: Floats) -> Checkpoint:
     if not np.isfinite(weights).all():
         raise Diverged(f"Training diverged by step {steps:,}", "Lower learning_rate")
@@ -81,7 +74,7 @@ def new_learner(config: TrainConfig, seed: int) -> Compiled:
 
 def learn(config: TrainConfig, seed: int) -> Iterator[Checkpoint]:
     learner = new_learner(config, seed)
-    for steps in checkpoint_steps(config):
+    for steps in config.checkpoint_steps:
         learner.learn_until(steps)
         yield export(learner, config, steps, learner.updates.averaged_actor)
 

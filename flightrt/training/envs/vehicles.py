@@ -3,22 +3,32 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
-from flightrt.sim_bridge.mismatch import DEGRADED, REALISTIC_WIND, ModelMismatch, Noise, draw_realistic
+from flightrt.sim_bridge.mismatch import (
+    DEGRADED,
+    MAX_REALISTIC_DELAY_S,
+    REALISTIC_WIND,
+    ModelMismatch,
+    Noise,
+    draw_realistic,
+)
 from flightrt.sim_bridge.scenario import EPISODE_S
 from flightrt.tracing.records import map_leaves
 from flightrt.training.envs.contracts import ROTOR_LAG_S, THRUST_TO_WEIGHT
 from flightrt.vehicle.airframe import Airframe, RateLoop
 from flightrt.vehicle.geometry import GRAVITY
+from flightrt.vehicle.intervals import Interval, Intervals
 
 type Vehicles = Literal["wide", "near", "exact"]
 
 MAX_DELAY_S = 0.03
 _HOME_SHARE = 0.2  # of the episodes over the wide range, which are flown near the airframe itself
 _SLOW_S = 0.15
+_INTERVAL_DEVIATIONS = 1.645
+_MOST_DOUBT = 2.0  # times either way. No one actor could fly a wider range that it is not told of.
 _LEAST_THRUST = 1.24  # times the true weight, to stand against the strongest wind
 
 
@@ -62,7 +72,43 @@ def _realistic(random: np.random.Generator, airframe: Airframe, on_rotors: bool)
     return Drawn(airframe, flaws, on_rotors, is_strong)
 
 
+def _factor(random: np.random.Generator, interval: Interval | None) -> float:
+    """Of a figure's true value to its file's. It is log-normal on each side, and in the interval nine times in ten."""
+    if not (interval and interval.value):
+        return 1.0
+    draw = random.standard_normal() / _INTERVAL_DEVIATIONS
+    end = (interval.high if draw > 0 else interval.low) / interval.value
+    return float(np.clip(max(end, 1 / _MOST_DOUBT) ** abs(draw), 1 / _MOST_DOUBT, _MOST_DOUBT))
+
+
+def _within_intervals(random: np.random.Generator, drawn: Drawn, known: Intervals) -> Drawn:
+    """The law is told the thrust and the rate loop, since a flight soon shows it those, and none of the rest."""
+    home, flaws = drawn.airframe, drawn.mismatch
+    weakest = min(_LEAST_THRUST * flaws.mass_factor / home.level_thrust_to_weight, 1.0)
+    rotor_n = home.rotors.max_thrust_n * max(_factor(random, known.thrust_to_weight), weakest)
+    told: dict[str, Any] = {"rotors": home.rotors.model_copy(update={"max_thrust_n": rotor_n})}
+    if gain_per_s := home.rate_loop.gain_per_s:
+        gain_per_s /= _factor(random, known.rate_half_rise_s)
+        told["rate_loop"] = home.rate_loop.model_copy(update={"gain_per_s": gain_per_s})
+    # An inertia's own interval also holds any doubt about mass and arms, which changes nothing in flight.
+    turning = known.roll_effectiveness_rad_s2, known.pitch_effectiveness_rad_s2, known.yaw_effectiveness_rad_s2
+    later_s = home.rate_loop.delay_s * max(_factor(random, known.delay_s) - 1, 0)
+    flaws = replace(
+        flaws,
+        rotor_lag_s=(flaws.rotor_lag_s or home.rotors.lag_s) * _factor(random, known.rotor_lag_s),
+        inertia_factors=tuple(np.divide(flaws.inertia_factors, [_factor(random, axis) for axis in turning]).tolist()),
+        drag_per_s=flaws.drag_per_s + (home.drag_per_s or 0.0) * (_factor(random, known.drag_per_s) - 1),
+        delay_s=min(flaws.delay_s + later_s, MAX_REALISTIC_DELAY_S),
+    )
+    return replace(drawn, airframe=home.model_copy(update=told), mismatch=flaws)
+
+
 def _near(random: np.random.Generator, home: Airframe, per_rotor: bool) -> Drawn:
+    drawn = _flawed(random, home, per_rotor)
+    return _within_intervals(random, drawn, home.intervals) if home.intervals else drawn
+
+
+def _flawed(random: np.random.Generator, home: Airframe, per_rotor: bool) -> Drawn:
     kind, on_rotors = random.random(), per_rotor or random.random() < 0.5
     if kind < 0.3:
         return Drawn(home, on_rotors=on_rotors)

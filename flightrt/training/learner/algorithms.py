@@ -62,14 +62,15 @@ class Compiled(OffPolicyAlgorithm):
     def train(self, gradient_steps: int, batch_size: int = 0) -> None:
         config, updates = self._config, self.updates
         rate = config.learning_rate * (1 - (1 - config.final_rate_share) * min(self.num_timesteps / config.steps, 1))
+        is_actor_frozen = bool(config.parent) and self.num_timesteps <= config.checkpoint_steps[0]
         for _ in range(gradient_steps):
             updates.transitions.sample(self._random, updates.batch)
             self._random.standard_normal(out=updates.draws, dtype=np.float32)
-            updates.step(rate)
+            updates.step(rate, is_actor_frozen)
 
     def _sample_action(self, learning_starts: int, action_noise: Any = None, n_envs: int = 1) -> tuple[Floats, Floats]:
         config, random = self._config, self._random
-        if self.num_timesteps < learning_starts:
+        if self.num_timesteps < learning_starts and not config.parent:
             actions = random.uniform(-1, 1, self._noise.shape).astype(np.float32)
         else:
             actions = self.updates.act(cast(Floats, self._last_obs), random)

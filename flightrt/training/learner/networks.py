@@ -21,6 +21,8 @@ from flightrt.training.learner.symmetry import Basis
 
 type Blocks = list[Floats]
 """One matrix for each class."""
+type Layer = tuple[NDArray[np.float64], NDArray[np.float64]]
+"""A plain one: a matrix of outputs by inputs, and a bias."""
 
 
 def _hadamard(values: Sequence[Scalar]) -> list[Scalar]:
@@ -89,17 +91,31 @@ class Shape:
                 block[:] = random.uniform(-1, 1, block.shape) / math.sqrt(sum(width))
         return weights
 
-    def dense(self, weights: Floats) -> Iterator[tuple[NDArray[np.float64], NDArray[np.float64]]]:
-        """The same network as plain layers: each one's matrix, of outputs by inputs, and its bias."""
-        layers = self.layers(weights)
+    def _unfoldings(self) -> Iterator[tuple[NDArray[np.float64], NDArray[np.float64]]]:
+        """For each layer, the matrices from plain inputs to its blocks, and from its blocks to plain outputs."""
         classes = len(self.inputs.classes)
         signs = np.array([_hadamard(row) for row in np.eye(classes).tolist()])
         before = self.inputs.matrix
-        for layer, width in zip(layers, self.widths[1:], strict=True):
-            after = self.outputs.matrix.T if layer is layers[-1] else np.kron(signs, np.eye(width[0]))
+        for width in self.widths[1:-1]:
+            yield before, (after := np.kron(signs, np.eye(width[0])))
+            before = after * classes**-0.5
+        yield before, self.outputs.matrix.T
+
+    def dense(self, weights: Floats) -> Iterator[Layer]:
+        """The same network as plain layers."""
+        for layer, (before, after) in zip(self.layers(weights), self._unfoldings(), strict=True):
             whole = after @ block_diag(*layer)
             yield whole[:, 1:] @ before, whole[:, 0]
-            before = after * classes**-0.5
+
+    def folded(self, dense: Sequence[Layer]) -> Floats:
+        """The weights that are nearest to `dense`. They are exact if it respects these mirrors as we lay them out."""
+        weights = flat(self.size)
+        for layer, (matrix, bias), (before, after) in zip(self.layers(weights), dense, self._unfoldings(), strict=True):
+            whole = np.linalg.solve(after, np.column_stack([bias, matrix @ before.T]))
+            for block in layer:
+                rows, columns = block.shape
+                block[:], whole = whole[:rows, :columns], whole[rows:, columns:]
+        return weights
 
 
 class Pass:

@@ -5,6 +5,7 @@ At these sizes torch spends nine tenths of a step on dispatch. The tests hold th
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -15,7 +16,7 @@ from flightrt.training.config import TrainConfig
 from flightrt.training.envs.reward import HINT_KINDS
 from flightrt.training.learner import objectives
 from flightrt.training.learner.kernels import COLUMNS, Floats, batch, each, flat
-from flightrt.training.learner.networks import Pass, Shape, from_basis, to_basis
+from flightrt.training.learner.networks import Layer, Pass, Shape, from_basis, to_basis
 from flightrt.training.learner.optimizer import Adam, copy_of, polyak_update
 from flightrt.training.learner.replay import TransitionLayout, Transitions
 from flightrt.training.learner.symmetry import (
@@ -27,6 +28,8 @@ from flightrt.training.learner.symmetry import (
     joined,
     observation_mirrors,
 )
+
+_FIRST_LOG_STD = -2.5
 
 
 class ActorCritic(ABC):
@@ -79,14 +82,17 @@ class ActorCritic(ABC):
     def act(self, observations: Floats, random: np.random.Generator) -> Floats:
         """An action for each row."""
 
-    def step(self, rate: float) -> None:
+    def start_from(self, parent: Sequence[Layer]) -> None:
+        self.actor.weights[:] = self.averaged_actor[:] = self.actor_shape.folded(parent)
+
+    def step(self, rate: float, is_actor_frozen: bool = False) -> None:
         """Learn from `batch` and `draws`."""
         self.count = number = self.count + 1
         for critic in self.critics:
             critic.schedule(rate, number)
         self._critic_step()
         if number % self._config.policy_delay == 0:
-            self._step_actor(number // self._config.policy_delay, rate)
+            self._step_actor(number // self._config.policy_delay, 0.0 if is_actor_frozen else rate)
 
     def _step_actor(self, number: int, rate: float) -> None:
         self.actor.schedule(rate * self._config.actor_rate_share, number)
@@ -163,6 +169,12 @@ class Stochastic(ActorCritic):
     def _output_mirrors(self, action: Mirrors) -> Mirrors:
         return joined([action, abs(action)])
 
+    def start_from(self, parent: Sequence[Layer]) -> None:
+        """A policy holds only the means."""
+        *hidden, (matrix, bias) = parent
+        log_stds = np.full_like(bias, _FIRST_LOG_STD)
+        super().start_from([*hidden, (np.vstack([matrix, 0 * matrix]), np.concatenate([bias, log_stds]))])
+
     def _steps(self) -> tuple[Call, Call]:
         config = self._config
         self.temperature = Adam(flat(1))
@@ -215,6 +227,10 @@ class Deterministic(ActorCritic):
 
     def _output_mirrors(self, action: Mirrors) -> Mirrors:
         return action
+
+    def start_from(self, parent: Sequence[Layer]) -> None:
+        super().start_from(parent)
+        self.actor_target[:] = self.actor.weights
 
     def _steps(self) -> tuple[Call, Call]:
         config, outputs, action = self._config, list(self._outputs), list(self._action)

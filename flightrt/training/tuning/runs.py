@@ -79,10 +79,10 @@ def sign(objective: Objective) -> int:
 
 def train_run(request: RunRequest) -> tuple[Result, bytes | None]:
     """The run's result and, in the benchmark, its actor."""
-    from flightrt.training.learning import Diverged, checkpoint_steps, learn, validate_checkpoint
+    from flightrt.training.learning import Diverged, learn, validate_checkpoint
 
     config = request.config
-    schedule = checkpoint_steps(config)[: request.budget]
+    schedule = config.checkpoint_steps[: request.budget]
     chooses, keeps_curve = request.stage in ("validation", "benchmark"), request.stage in CURVED
     curve, verdicts, kept, reached = [], [], None, 0
     with suppress(Diverged):
