@@ -43,7 +43,7 @@ class Parent:
         contract, made = policy.contract, stored_provenance(policy.model, policy.label)
         if not (contract and made and made.algo in get_args(Algo.__value__)):
             raise InputError(f"{policy.label} has no record of having been trained by flightrt", _REMEDY)
-        action = cast(ActionKind, contract.action.kind)
+        action = contract.action.kind
         bare = contract.model_copy(update={"examples": ()})
         versions = [one for one in get_args(Version.__value__) if make_contract(action, bare.airframe, one) == bare]
         if not versions:

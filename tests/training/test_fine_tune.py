@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from flightrt import load_actor
+from flightrt.errors import InputError
 from flightrt.policies.bundled import BUNDLED
 from flightrt.policies.policy import load_policy
 from flightrt.policies.provenance import stored_provenance
@@ -16,6 +17,7 @@ from flightrt.training.parent import Parent
 from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.intervals import Interval, Intervals
 
+RELEASED = Path(__file__).parents[1] / "released/files"
 BRIEF = {"steps": 512, "checkpoints": 2, "environments": 8, "learning_starts": 64, "batch_size": 32}
 BRIEF_OPTIONS = [word for key, value in BRIEF.items() for word in ("--set", f"{key}={value}")]
 
@@ -83,9 +85,10 @@ def test_a_start_that_cannot_work_is_refused_before_anything_is_written(cli, wor
     assert status == 2 and cause in " ".join(err.split()) and not Path("a").exists()
 
 
-def test_a_quantised_actor_is_refused_for_that(cli):
-    assert cli("quantize", "sac.onnx", "-o", "small.onnx")[0] == 0
-    assert "quantised" in cli("train", "--from", "small.onnx", "-o", "a")[2]
+def test_a_released_run_can_be_carried_on_but_not_a_quantised_actor():
+    assert Parent.load(RELEASED / "run/sac.onnx").version == 1
+    with pytest.raises(InputError, match="quantised"):
+        Parent.load(RELEASED / "policy-int8.onnx")
 
 
 def test_vehicles_are_drawn_over_the_intervals():
