@@ -180,16 +180,17 @@ class _Setpoints:
     attitude: Quat = field(default_factory=Quat)
     thrust_m_s2: Scalar = GRAVITY
     turning_b: Vec3 = field(default_factory=Vec3)
+    rates_b: Vec3 = field(default_factory=Vec3)
 
 
-def _steer(pilot, state, goal_w, stick_w, heading, asked, wanted_b):
+def _steer(pilot, state, goal_w, stick_w, heading, asked):
     attitude, error_w = state.rotation.attitude, goal_w - state.translation.position_w
     pilot.push_w += error_w * (0.1 * pilot.gain_per_s * STEP_S)
     force_w = (error_w * 1.4 - state.translation.velocity_w * 1.8 + pilot.push_w + stick_w).limited(0.7 * GRAVITY)
     force_w += UP * GRAVITY
     asked.attitude, asked.thrust_m_s2 = leaning(force_w) * heading, force_w.dot(attitude.thrust_axis())
     turn_b = (attitude.inverse() * asked.attitude).vector() * 2
-    overwrite(wanted_b, turn_b.times(Vec3(0.4, 0.4, 0.15)) * pilot.gain_per_s)
+    asked.rates_b = turn_b.times(Vec3(0.4, 0.4, 0.15)) * pilot.gain_per_s
 
 
 def _hold_rates(pilot, state, wanted_b, asked, command):
@@ -206,7 +207,7 @@ def _hold_rates(pilot, state, wanted_b, asked, command):
 def _autopilot_compiled(rotors):
     seen, given = {"pilot": _Autopilot(Vehicle.blank(rotors)), "state": State()}, {"goal_w": Vec3(), "stick_w": Vec3()}
     return compile_routines(
-        trace("steer", _steer, **seen, **given, heading=Quat(), asked=_Setpoints(), wanted_b=Vec3()),
+        trace("steer", _steer, **seen, **given, heading=Quat(), asked=_Setpoints()),
         trace("hold", _hold_rates, **seen, wanted_b=Vec3(), asked=_Setpoints(), command=Command.blank(rotors)),
     )
 
@@ -236,15 +237,13 @@ def fly_autopilot(hidden, style, flight_s=FLIGHT_S):
     turning_n_m = 0.02 * is_gusty * hidden.mass_kg * GRAVITY * np.array(airframe.allocation.arms_m)
     kicks = random.normal(0, math.sqrt(2 * STEP_S / _TURBULENCE_S), (len(times_s), 3)) * turning_n_m
 
-    pilot, goal_w, stick_w, heading, asked, wanted_b = (
-        _tuned(airframe),
-        *map(allocate, (Vec3(), Vec3(), Quat(), _Setpoints(), Vec3())),
-    )
+    pilot = _tuned(airframe)
+    goal_w, stick_w, heading, asked = map(allocate, (Vec3(), Vec3(), Quat(), _Setpoints()))
     steer, hold = _autopilot_compiled(airframe.rotor_count)
-    steer = steer.bind(pilot, bench.state, goal_w, stick_w, heading, asked, wanted_b).run
-    hold = hold.bind(pilot, bench.state, wanted_b, asked, bench.command).run
+    steer = steer.bind(pilot, bench.state, goal_w, stick_w, heading, asked).run
+    hold = hold.bind(pilot, bench.state, asked.rates_b, asked, bench.command).run
     inputs = [np.frombuffer(struct, np.float32) for struct in (goal_w, stick_w, heading)]
-    outputs = [np.frombuffer(struct, np.float32) for struct in (bench.state, asked, wanted_b, bench.command)]
+    outputs = [np.frombuffer(struct, np.float32) for struct in (bench.state, asked, bench.command)]
     headings = np.column_stack([np.cos(sticks[:, 3]), np.zeros((len(times_s), 2)), np.sin(sticks[:, 3])])
     turbulence_b, rows = bench.plant.body.data.qfrc_applied[3:], []
     for step in range(len(times_s)):
@@ -256,7 +255,7 @@ def fly_autopilot(hidden, style, flight_s=FLIGHT_S):
         rows.append(np.concatenate(outputs))
         bench.step()
 
-    state, setpoints, rates_b, command = np.split(np.array(rows, float), np.cumsum([*map(len, outputs[:-1])]), axis=1)
+    state, setpoints, command = np.split(np.array(rows, float), np.cumsum([*map(len, outputs[:-1])]), axis=1)
     sensed, sent = partial(Series, times_s), partial(Series, times_s + STEP_S / 2)
     signals = Signals(
         sent(np.vectorize(signal_for)(command[:, 4:], airframe.rotors.curve)),
@@ -265,9 +264,9 @@ def fly_autopilot(hidden, style, flight_s=FLIGHT_S):
         sensed(state[:, 7:11]),
         sensed(state[:, 3:6]),
         sensed(state[:, :3]),
-        sent(rates_b),
+        sent(setpoints[:, 8:]),
         sent(setpoints[:, 4:5]),
-        sent(setpoints[:, 5:]),
+        sent(setpoints[:, 5:8]),
         sent(setpoints[:, :4]),
     )
     return FlightRecord(style, Frame(airframe.allocation.rotors, True, airframe.rotors.curve), (signals,))

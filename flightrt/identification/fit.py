@@ -8,6 +8,7 @@ from flightrt.identification.advice import advise
 from flightrt.identification.airframe import build_airframe, rotor_figures
 from flightrt.identification.estimates import Estimate
 from flightrt.identification.frame import gather_known
+from flightrt.identification.held_out import predict_held_out
 from flightrt.identification.rate_loop import fit_rate_loops
 from flightrt.identification.result import Identification, NoAirframe
 from flightrt.identification.rotors import fit_rotors
@@ -40,7 +41,7 @@ def identify(records: Sequence[FlightRecord], mass_kg: float | None, start: Airf
     return Identification(
         build_airframe(figures, known, keeps_rate_loop=flew_own_loop),
         advise(figures, known, segments),
-        (),
+        predict_held_out(segments, known),
         steps,
         sum(segment.span.duration_s for segment in segments),
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -47,6 +47,11 @@ class Span:
         return part if part and len(part.times_s) >= _MIN_RATE_HZ * self.duration_s else None
 
     @property
+    def is_usable(self) -> bool:
+        needed = self.signals.rotors, self.signals.rates_b, self.signals.specific_force_b
+        return self.duration_s >= MIN_SEGMENT_S and all(map(self.cut, needed))
+
+    @property
     def is_excited(self) -> bool:
         excitation = self.cut(self.signals.excitation)
         return bool(excitation and excitation.values.any())
@@ -59,6 +64,10 @@ class Segment:
         self.logged = Signals(**{part.name: span.cut(getattr(span.signals, part.name)) for part in fields(Signals)})  # type: ignore[arg-type]
         self.rates_b = self.sample(self.logged.rates_b)
         self.specific_force_b = self.sample(self.logged.specific_force_b)
+
+    def part(self, start_s: float, end_s: float) -> Segment | None:
+        span = replace(self.span, start_s=start_s, end_s=end_s)
+        return Segment(span, self._assumed_curve) if span.is_usable else None
 
     def sample(self, series: Series) -> Sampled:
         """Each sample holds until halfway to the next, and each step takes the mean, so that nothing is aliased."""
@@ -125,7 +134,7 @@ def find_spans(records: Sequence[FlightRecord]) -> list[Span]:
         for number, record in enumerate(records)
         for signals in record.stretches
         for span in _divide(number, signals)
-        if all(map(span.cut, (signals.rotors, signals.rates_b, signals.specific_force_b)))
+        if span.is_usable
     ]
     ranked = sorted(range(len(spans)), key=lambda index: (spans[index].is_excited, _liveliness(spans[index])))[::-1]
     before_s = np.cumsum([0.0, *(spans[index].duration_s for index in ranked)])
@@ -145,7 +154,7 @@ def _divide(record: int, signals: Signals) -> Iterator[Span]:
     if (excitation := signals.excitation) and len(excited_s := excitation.times_s[excitation.values.any(axis=1)]):
         bounds_s[1:1] = np.clip(excited_s[[0, -1]] + (-STEP_S, STEP_S), start_s, end_s).tolist()
     for first_s, last_s in pairwise(bounds_s):
-        if last_s - first_s >= MIN_SEGMENT_S:
+        if last_s > first_s:
             cuts_s = np.linspace(first_s, last_s, math.ceil((last_s - first_s) / MAX_SEGMENT_S) + 1).tolist()
             yield from (Span(record, signals, *ends_s) for ends_s in pairwise(cuts_s))
 

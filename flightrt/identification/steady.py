@@ -19,7 +19,9 @@ _USUAL_SAG_PER_MINUTE = Gaussian(0.04, 0.05)
 _LEVEL_ERROR = 0.015
 """Of the thrust in a hover: the accelerometer's own error, and the air's part in the lift."""
 _SAG_ERROR = 0.005
-_USUAL_DRAG_PER_S, _DRAG_ERROR_PER_S = Gaussian(0.22, 0.22), 0.015
+_USUAL_DRAG_PER_S, _DRAG_ERROR_PER_S, _DRAG_ERROR = Gaussian(0.22, 0.22), 0.015, 0.1
+_GUST_LEAK = 0.5
+"""Gusts move the vehicle, so this share of the force that speed does not explain may hide in the slope."""
 _MIN_SPEED_M_S = 0.5
 _MAX_SLIP_M_S2 = 0.5
 _MIN_NOISE_RATE_HZ = 100.0
@@ -99,7 +101,9 @@ def fit_drag(segments: Sequence[Segment], airframe: Airframe) -> Estimate:
     usual = Gaussian(airframe.drag_per_s or _USUAL_DRAG_PER_S.mean, _USUAL_DRAG_PER_S.spread)
     if velocities and (velocity := np.concatenate(velocities)).std() * math.sqrt(2) > _MIN_SPEED_M_S:
         slope = _regress(velocity, -np.concatenate(forces))
-        drag = usual.given(Gaussian(slope.mean, math.hypot(slope.spread, _DRAG_ERROR_PER_S, 0.1 * slope.mean)))
+        gusts = (np.concatenate(forces) + slope.mean * velocity).std() / velocity.std()
+        spread = math.hypot(slope.spread, _DRAG_ERROR_PER_S, _DRAG_ERROR * slope.mean, _GUST_LEAK * gusts)
+        drag = usual.given(Gaussian(slope.mean, spread))
         return Estimate(drag.draws("drag"), usual.is_narrowed_to(drag.spread))
     return Estimate(usual.draws("drag"))
 
