@@ -88,3 +88,7 @@ class FlightRecord:
     stretches: tuple[Signals, ...]
     notes: tuple[str, ...] = ()
     """What was left out, and why."""
+
+    @property
+    def airborne_s(self) -> float:
+        return float(sum(np.ptp(stretch.rates_b.times_s) for stretch in self.stretches))

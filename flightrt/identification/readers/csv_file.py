@@ -9,7 +9,6 @@ import numpy as np
 
 from flightrt.csv_table import CsvTable, read_table
 from flightrt.errors import InputError
-from flightrt.files import read_file
 from flightrt.identification.readers import MAX_BYTES
 from flightrt.identification.readers.airborne import airborne_record
 from flightrt.identification.signals import Array, FlightRecord, Frame, Series, Signals
@@ -41,12 +40,6 @@ _FASTEST_RAD_S, _SIGNAL_SLACK = 35.0, 0.02
 
 
 def read_log(path: Path, start: Airframe | None) -> FlightRecord:
-    head = read_file(path, "log", MAX_BYTES, count=256)
-    if head.startswith(b"FMT,") or (b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff"))):
-        raise InputError(
-            f"{path} is not a kind of log that flightrt reads",
-            "Give a .ulg from PX4, a .BIN from ArduCopter, an .mcap from flightrt, or a CSV file",
-        )
     table = read_table(path, "log", MAX_BYTES, lambda cells: sum(_label(cell)[0] in _UNITS for cell in cells) >= 3)
     if table is None:
         raise InputError(f"{path} has no header with the columns of a log", _COLUMNS)
