@@ -29,5 +29,5 @@ def log_kind(path: Path) -> str:
 def read_log(path: Path, start: Airframe | None = None) -> FlightRecord:
     """With a `start`, the rotors come in the order of that airframe's."""
     # Each reader's library takes a while to load, and a command seldom needs two.
-    record: FlightRecord = import_module(f"{__name__}.{log_kind(path)}").read_log(path, start)
+    record: FlightRecord = import_module(f"{__name__}.{log_kind(path)}").read(path, start)
     return record

@@ -39,7 +39,7 @@ _COLUMNS = "Name its columns time_s, rotor_1 and on, rate_x to rate_z, and accel
 _FASTEST_RAD_S, _SIGNAL_SLACK = 35.0, 0.02
 
 
-def read_log(path: Path, start: Airframe | None) -> FlightRecord:
+def read(path: Path, start: Airframe | None) -> FlightRecord:
     table = read_table(path, "log", MAX_BYTES, lambda cells: sum(_label(cell)[0] in _UNITS for cell in cells) >= 3)
     if table is None:
         raise InputError(f"{path} has no header with the columns of a log", _COLUMNS)

@@ -28,7 +28,7 @@ _HAS_VELOCITY, _HOLDS_POSITION = 1 << 1, 1 << 7  # in the estimator's status
 _IS_FLYING = {28: 1.0, 18: 0.0, 11: 0.0}  # after the events NOT_LANDED, LAND_COMPLETE and DISARMED
 
 
-def read_log(path: Path, start: Airframe | None) -> FlightRecord:
+def read(path: Path, start: Airframe | None) -> FlightRecord:
     log, name = DataFlash(path), path.name
     values = (log.messages("PARM", ["Value"]) or [np.empty(0)])[0].tolist()
     pairs = zip(log.texts("PARM", "Name"), values, strict=False)

@@ -77,7 +77,7 @@ def _array(name: str, count: int = 3) -> list[str]:
     return [f"{name}[{index}]" for index in range(count)]
 
 
-def read_log(path: Path, start: Airframe | None) -> FlightRecord:
+def read(path: Path, start: Airframe | None) -> FlightRecord:
     log, name = _Log(path), path.name
     count = _rotor_count(name, log)
     curve = min(max(log.parameters.get("THR_MDL_FAC", 0.0), 0.0), 1.0)
