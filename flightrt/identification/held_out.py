@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from flightrt.identification.frame import Known
+from flightrt.identification.observer import HISTORY_S, fit_gains, innovations
 from flightrt.identification.result import Prediction
-from flightrt.identification.rollouts import HISTORY_S, Model, Starts, fit_model
+from flightrt.identification.rollouts import Model, Starts, fit_model
 from flightrt.identification.segments import STEP_S, Segment
 from flightrt.identification.signals import Array
 from flightrt.vehicle.geometry import GRAVITY
@@ -23,13 +24,13 @@ def predict_held_out(segments: Sequence[Segment], known: Known) -> tuple[Predict
     fitted, held = _split(segments)
     if not (fitted and held):
         return ()
-    model, found, offset_s = fit_model(fitted, known), dict[str, list[Prediction]](), 0.0
-    for segment in held:
-        # Segments of several logs follow one another on the first one's clock.
-        offset_s = offset_s or segment.times_s[0]
-        for part in _predict(model, segment):
-            found.setdefault(part.name, []).append(replace(part, times_s=part.times_s - segment.times_s[0] + offset_s))
-        offset_s += segment.span.duration_s
+    model = fit_model(fitted, known)
+    # Segments of several logs follow one another on the first one's clock.
+    begins_s = held[0].times_s[0] + np.cumsum([0.0, *(segment.span.duration_s for segment in held)])
+    gains, found = _fit_observer(model, fitted), dict[str, list[Prediction]]()
+    for segment, begin_s in zip(held, begins_s, strict=False):
+        for part in (*_predict_travel(model, gains, segment), *_predict_imu(model, segment)):
+            found.setdefault(part.name, []).append(replace(part, times_s=part.times_s - segment.times_s[0] + begin_s))
     return tuple(map(_joined, found.values()))
 
 
@@ -44,19 +45,42 @@ def _split(segments: Sequence[Segment]) -> tuple[list[Segment], list[Segment]]:
     return [part for part in fitted if part], [part for part in held if part]
 
 
-def _predict(model: Model, segment: Segment) -> Iterator[Prediction]:
-    times_s, rates_b = segment.times_s, segment.rates_b.values
-    if segment.attitude is not None and (velocity_w := segment.velocity_w) is not None:
-        assert segment.logged.velocity_w
-        starts, ends = _windows(segment, segment.logged.velocity_w.times_s, HORIZON_S)
-        motion, steady = model.roll_out(segment, starts, HORIZON_S), "constant velocity"
-        logged = segment.logged.position_w
-        position_w = logged.at(times_s) if logged else (np.cumsum(velocity_w, axis=0) - velocity_w / 2) * STEP_S
-        places_w = position_w[starts] + motion.moved_w, position_w[starts] + HORIZON_S * velocity_w[starts]
-        yield Prediction("position", "m", _WORLD, HORIZON_S, times_s[ends], position_w[ends], *places_w, steady)
-        speeds_w = velocity_w[ends], motion.velocity_w, velocity_w[starts]
-        yield Prediction("velocity", "m/s", _WORLD, HORIZON_S, times_s[ends], *speeds_w, steady)
+def _travel(model: Model, segment: Segment) -> tuple[Array, list[Prediction]] | None:
+    """The observer's innovations, and position and velocity by the model alone."""
+    position_w, velocity_w, logged = segment.position_w, segment.velocity_w, segment.logged.velocity_w
+    if segment.attitude is None or position_w is None or velocity_w is None or logged is None:
+        return None
+    starts, ends = _windows(segment, logged.times_s, HORIZON_S)
+    motion = model.roll_out(segment, starts, HORIZON_S)
+    places_w = (
+        position_w[ends],
+        position_w[starts] + motion.moved_w,
+        position_w[starts] + HORIZON_S * velocity_w[starts],
+    )
+    speeds_w = velocity_w[ends], motion.velocity_w, velocity_w[starts]
+    return innovations(model, segment, starts, motion), [
+        Prediction(name, unit, _WORLD, HORIZON_S, segment.times_s[ends], *rows, "constant velocity")
+        for name, unit, rows in (("position", "m", places_w), ("velocity", "m/s", speeds_w))
+    ]
 
+
+def _fit_observer(model: Model, segments: Sequence[Segment]) -> list[Array]:
+    if not (travels := [travel for segment in segments if (travel := _travel(model, segment))]):
+        return []
+    signs, predictions = zip(*travels, strict=True)
+    quantities = zip(*predictions, strict=True)
+    return [fit_gains(signs, [part.truth - part.predicted for part in parts]) for parts in quantities]
+
+
+def _predict_travel(model: Model, gains: Sequence[Array], segment: Segment) -> Iterator[Prediction]:
+    if travel := _travel(model, segment):
+        signs, predictions = travel
+        for prediction, gain in zip(predictions, gains, strict=False):
+            yield replace(prediction, predicted=prediction.predicted + (signs * gain).sum(axis=2))
+
+
+def _predict_imu(model: Model, segment: Segment) -> Iterator[Prediction]:
+    times_s, rates_b = segment.times_s, segment.rates_b.values
     starts, ends = _windows(segment, segment.logged.rates_b.times_s, _RATES_HORIZON_S)
     turns_b = rates_b[ends], model.roll_out(segment, starts, _RATES_HORIZON_S).rates_b, rates_b[starts]
     yield Prediction("body rates", "rad/s", _BODY, _RATES_HORIZON_S, times_s[ends], *turns_b, "constant rates")

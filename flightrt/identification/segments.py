@@ -95,6 +95,12 @@ class Segment:
         return self.logged.velocity_w.at(self.times_s) if self.logged.velocity_w else None
 
     @cached_property
+    def position_w(self) -> Array | None:
+        if self.logged.position_w:
+            return self.logged.position_w.at(self.times_s)
+        return None if self.velocity_w is None else integral(self.velocity_w)
+
+    @cached_property
     def thrust_m_s2(self) -> Sampled:
         """The specific force along the rotors' axis, less what a level wind or drag gives along it in a lean."""
         force_b, period_s = self.specific_force_b
@@ -125,6 +131,11 @@ class Segment:
     def powers(self) -> Array:
         """The motors' signals, and their squares. The thrust curve is a mix of the two."""
         return np.stack([self.rotors.values, self.rotors.values**2])
+
+
+def integral(values: Array) -> Array:
+    """Of a signal on the grid, up to each of its times."""
+    return np.asarray((np.cumsum(values, axis=0) - values / 2) * STEP_S)
 
 
 def find_spans(records: Sequence[FlightRecord]) -> list[Span]:

@@ -8,22 +8,22 @@ import numpy as np
 from scipy import special
 
 from flightrt.identification.estimates import Estimate, Gaussian, about, normal
-from flightrt.identification.segments import STEP_S, Segment
+from flightrt.identification.segments import STEP_S, Segment, integral
 from flightrt.identification.signals import Array, Series
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY
 
-_BLOCK_S = 1.0
+_BLOCK_S = 0.5
 _GROUPS = 8
 _USUAL_SAG_PER_MINUTE = Gaussian(0.04, 0.05)
 _LEVEL_ERROR = 0.015
 """Of the thrust in a hover: the accelerometer's own error, and the air's part in the lift."""
 _SAG_ERROR = 0.005
 _USUAL_DRAG_PER_S, _DRAG_ERROR_PER_S, _DRAG_ERROR = Gaussian(0.22, 0.22), 0.015, 0.1
-_GUST_LEAK = 0.5
+_GUST_LEAK = 0.35
 """Gusts move the vehicle, so this share of the force that speed does not explain may hide in the slope."""
 _MIN_SPEED_M_S = 0.5
-_MAX_SLIP_M_S2 = 0.5
+_MAX_SLIP_M_S2 = 1.0
 _MIN_NOISE_RATE_HZ = 100.0
 
 
@@ -92,8 +92,8 @@ def fit_drag(segments: Sequence[Segment], airframe: Airframe) -> Estimate:
         squared_b = velocity_b * np.linalg.norm(velocity_w, axis=1, keepdims=True) * airframe.drag_n_s2_m2
         force_b = segment.specific_force_b.values[:, :2] + squared_b / airframe.mass_kg
         biases = np.broadcast_to(np.eye(2), (len(to_body), 2, 2))
-        steady = _means(np.concatenate([to_body[:, :, :2], biases], axis=2), _BLOCK_S / 4).reshape(-1, 4)
-        pair = np.column_stack([_means(each, _BLOCK_S / 4).ravel() for each in (velocity_b, force_b)])
+        steady = _means(np.concatenate([to_body[:, :, :2], biases], axis=2)).reshape(-1, 4)
+        pair = np.column_stack([_means(each).ravel() for each in (velocity_b, force_b)])
         velocity, force = (pair - steady @ np.linalg.lstsq(steady, pair, rcond=0.1)[0]).T
         velocities.append(velocity)
         forces.append(force)
@@ -119,7 +119,7 @@ def fit_noise(name: str, logged: Sequence[Series]) -> Estimate:
 def _slips(segment: Segment) -> bool:
     """Whether the estimated velocity drifts in a way that the accelerometer does not bear out."""
     assert segment.attitude is not None and segment.velocity_w is not None
-    gained_w = np.cumsum(segment.attitude.apply(segment.specific_force_b.values)[:, :2], axis=0) * STEP_S
+    gained_w = integral(segment.attitude.apply(segment.specific_force_b.values)[:, :2])
     slip_m_s2 = np.diff(_means(segment.velocity_w[:, :2] - gained_w), axis=0) / _BLOCK_S
     return bool(slip_m_s2.std(axis=0).max() > _MAX_SLIP_M_S2)
 
@@ -128,8 +128,8 @@ def _blend(powers: Array, squareness: Array) -> Array:
     return np.asarray((1 - squareness) * powers[0] + squareness * powers[1])
 
 
-def _means(values: Array, block_s: float = _BLOCK_S) -> Array:
-    steps = round(block_s / STEP_S)
+def _means(values: Array) -> Array:
+    steps = round(_BLOCK_S / STEP_S)
     return np.asarray(values[: len(values) // steps * steps].reshape(-1, steps, *values.shape[1:]).mean(axis=1))
 
 

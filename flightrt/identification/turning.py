@@ -3,11 +3,10 @@
 They serve prediction alone. Feedback biases them, so none goes into an airframe.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.signal import lfilter
 
 from flightrt.identification.segments import STEP_S, Segment
@@ -16,7 +15,6 @@ from flightrt.identification.signals import Array
 _DAMPINGS_PER_S = 0.0, 0.5, 1.0, 2.0, 3.0, 5.0, 8.0, 12.0, 20.0
 _HORIZONS_S = 0.05, 0.1, 0.2, 0.5
 _STRIDE = 10
-_TRIM_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -25,16 +23,9 @@ class Turning:
     """A row for each axis, and a column for each of `_terms`."""
     damping_per_s: Array
 
-    def begin(
-        self, torques: Array, rates_b: Array, starts: NDArray[np.intp], looks_back: bool
-    ) -> Callable[[NDArray[np.intp], Array, Array], Array]:
-        changes = np.gradient(torques, STEP_S, axis=0)
-
-        def accelerate(rows: NDArray[np.intp], rates_b: Array, velocity_b: Array) -> Array:
-            terms = _terms(torques[rows], changes[rows], rates_b, velocity_b)
-            return np.asarray((terms * self.coefficients).sum(axis=2) - self.damping_per_s * rates_b)
-
-        return accelerate
+    def acceleration_b(self, torques: Array, changes: Array, rates_b: Array, velocity_b: Array) -> Array:
+        terms = _terms(torques, changes, rates_b, velocity_b)
+        return np.asarray((terms * self.coefficients).sum(axis=2) - self.damping_per_s * rates_b)
 
 
 def fit_turning(segments: Sequence[Segment], torques: Sequence[Array]) -> Turning:
