@@ -29,7 +29,7 @@ _ROCKED_RAD = 1.5  # half of what is a fault
 _SPUN_RAD = 1.5
 _SINK_M, _CLEARANCE_M = 0.35, 0.2
 _SATURATED, _SATURATING_S, _MOST_SATURATED = 0.98, 0.4, 0.5
-_POWER_S = 0.5
+_POWER_S, _RESONANCE = 0.5, 1.5  # a pilot's attitude loop enlarges the lower tones
 
 _HOP_M_S, _HOP_SHARE, _MOST_UP_M_S2, _DOWN_M_S2, _LEAST_UP_M_S2 = 0.6, 0.5, 1.2 * GRAVITY, 0.4 * GRAVITY, 0.5
 _PAUSE_S, _LONGEST_PUSH_S = 0.3, 0.3
@@ -54,7 +54,6 @@ class Plan:
     """Of rate: roll, pitch and yaw take them in turn."""
     marker: Tone = field(default_factory=Tone)
     """Of roll, in the rotors' command alone. So a log shows whether the vehicle obeyed that or the rates."""
-    on_rotors: Flag = True
     floor_m: Scalar = -math.inf
 
 
@@ -63,6 +62,7 @@ class Hop:
     """Up, down and up again, which ends at rest where it began. Its sizes are fixed as it starts."""
 
     time_s: Scalar = 0.0
+    height_m: Scalar = 0.0
     speed_m_s: Scalar = 0.0
     up_m_s2: Scalar = 1.0
     down_m_s2: Scalar = 1.0
@@ -122,6 +122,8 @@ def excite(
     excitation.time_s = time_s = excitation.time_s + exchange.dt_s
     to_go_w = progress.target_w - hover.position_w
     excitation.has_begun |= (time_s > SETTLING_S) & setpoint.placed & (to_go_w.dot(to_go_w) < ARRIVED_M**2)
+    is_saturated = _is_saturated(settings, memory, addition.signals.on_rotors)
+    excitation.saturated += (where(is_saturated, 1.0, 0.0) - excitation.saturated) * (step_s / _SATURATING_S)
     _fade(plan, excitation, settings, memory, hover.position_w.z, step_s)
     _add_tones(plan, excitation, addition, step_s)
     addition.signals.thrust_m_s2, addition.surge_m_s2 = _hop(excitation, settings, memory, step_s)
@@ -157,8 +159,6 @@ def _fade(
         reached.height_m / limits.height_m,
         reached.distance_m / limits.distance_m,
     )
-    is_saturated = _is_saturated(plan, settings, memory)
-    excitation.saturated += (where(is_saturated, 1.0, 0.0) - excitation.saturated) * (step_s / _SATURATING_S)
     height_m = memory.estimate.now.position_w.z
     margins = (
         (_STOPPING - reduce(maximum, shares)) / (_STOPPING - _EASING),
@@ -178,7 +178,7 @@ def _fade(
     excitation.flown_s += excitation.gain * step_s
 
 
-def _is_saturated(plan: Plan, settings: Settings, memory: Memory) -> Flag:
+def _is_saturated(settings: Settings, memory: Memory, on_rotors: Flag) -> Flag:
     """Behind another rate loop the motors are not seen, so its modelled response stands for them."""
     vehicle, command = settings.vehicle, memory.chosen
     hover = GRAVITY / vehicle.max_thrust_m_s2
@@ -186,7 +186,7 @@ def _is_saturated(plan: Plan, settings: Settings, memory: Memory) -> Flag:
         (command.thrust_m_s2 / GRAVITY + rotor.per_turning.dot(memory.response.acceleration_b)) * hover * rotor.load
         for rotor in vehicle.rotors
     ]
-    shares = choose(plan.on_rotors, command.rotors, modelled)
+    shares = choose(on_rotors, command.rotors, modelled)
     return (reduce(maximum, shares) > _SATURATED) | (reduce(minimum, shares) < (1 - _SATURATED) * hover)
 
 
@@ -195,7 +195,7 @@ def _add_tones(plan: Plan, excitation: Excitation, addition: Addition, step_s: S
     rates_b = Vec3(*(sum(tone.at(time_s) for tone in plan.tones[axis::3]) for axis in range(3))) * gain
     addition.signals.rates_b, addition.signals.marker_rad_s = rates_b, plan.marker.at(time_s) * gain
     excitation.power += (rates_b.horizontal().dot(rates_b) - excitation.power) * (step_s / _POWER_S)
-    addition.rocking_rad_s = sqrt(excitation.power)
+    addition.rocking_rad_s = _RESONANCE * sqrt(excitation.power)
 
 
 def _hop(excitation: Excitation, settings: Settings, memory: Memory, step_s: Scalar) -> tuple[Scalar, Scalar]:
@@ -215,10 +215,11 @@ def _hop(excitation: Excitation, settings: Settings, memory: Memory, step_s: Sca
 
     lift_m_s2 = (hop.climb_at(hop.time_s + step_s) - hop.climb_at(hop.time_s)) / maximum(step_s, TINY)
     hop.time_s += step_s
-    share = step_s / (vehicle.rotor_lag_s + step_s + TINY)
+    climb_m_s, share = hop.climb_at(hop.time_s), step_s / (vehicle.rotor_lag_s + step_s + TINY)
+    hop.height_m = where(hop.time_s < hop.lasts_s, maximum(hop.height_m + climb_m_s * step_s, 0.0), 0.0)
     hop.acceleration_w += (hop.axis_w * lift_m_s2 - hop.acceleration_w) * share
-    hop.velocity_w += hop.acceleration_w * step_s
-    hop.position_w += hop.velocity_w * step_s
+    hop.velocity_w += (hop.axis_w * climb_m_s - hop.velocity_w) * share
+    hop.position_w += (hop.axis_w * hop.height_m - hop.position_w) * share
     return lift_m_s2, lift_m_s2 - hop.acceleration_w.dot(hop.axis_w)
 
 

@@ -1,19 +1,24 @@
 """The excitation as machine code, in a compiled law, and how much of it was flown."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, cast
 
-from flightrt.compiler.calls import Function
+from flightrt.compiler.calls import Function, chain
 from flightrt.compiler.routines import compile_routines
+from flightrt.compiler.rows import copy_rows
 from flightrt.control import law
+from flightrt.control.adaptation import Adaptation, adapt, vehicle_table
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.excitation import SETTLING_S, Excitation, Plan, excite
+from flightrt.control.excitation_plan import plan_excitation
 from flightrt.control.law import Addition, LawShape
 from flightrt.control.reference import Reference
 from flightrt.control.route import Progress
 from flightrt.tracing.records import allocate
 from flightrt.tracing.routine import trace
+from flightrt.vehicle.airframe import Airframe
 
 _ENOUGH = 0.4
 
@@ -37,21 +42,43 @@ def _compiled(shape: LawShape) -> list[Function]:
     return compile_routines(
         trace("excite", excite, **own, **shared, progress=Progress(), reference=Reference()),
         trace("decide", partial(law.decide, shape.contract), **shared, command=shape.command(), addition=Addition()),
+        trace(
+            "adapt",
+            adapt,
+            adaptation=Adaptation(),
+            **own,
+            given=shape.settings().vehicle,
+            memory=shape.memory(),
+            exchange=shape.exchange(),
+        ),
     )
 
 
 class CompiledExcitation:
     """Give `producer` and `decide` to the law's `produce_with`."""
 
-    def __init__(self, compiled: CompiledLaw, plan: Plan) -> None:
+    def __init__(
+        self,
+        compiled: CompiledLaw,
+        airframe: Airframe,
+        duration_s: float,
+        on_rotors: bool | None,
+        floor_m: float = -math.inf,
+    ) -> None:
+        """`on_rotors` is None where it is not known which of a command's two forms the vehicle obeys."""
+        plan = plan_excitation(airframe, 1 / compiled.settings.period_s, duration_s, on_rotors, floor_m)
         self._planned_s = cast(float, plan.ends_s) - SETTLING_S
         self.state, addition = allocate(Excitation()), allocate(Addition())
         self.signals = addition.signals
         """What was added on the last tick."""
-        produce, decide = _compiled(compiled.shape)
+        produce, decide, learn = _compiled(compiled.shape)
         shared = compiled.settings, compiled.memory, compiled.exchange
         own = allocate(plan), self.state, addition
         self.producer = produce.bind(*own, *shared, compiled.progress, compiled.reference)
+        if on_rotors is not False:
+            adaptation, table = allocate(Adaptation()), vehicle_table(airframe, bool(on_rotors))
+            learning = learn.bind(adaptation, *own, allocate(airframe.vehicle()), compiled.memory, compiled.exchange)
+            self.producer = chain([learning, copy_rows(adaptation, table, compiled.settings.vehicle), self.producer])
         self.decide = decide.bind(*shared, compiled.command, addition)
 
     def report(self) -> ExcitationReport:

@@ -14,9 +14,9 @@ DURATION_S, MIN_DURATION_S, MAX_DURATION_S = 24.0, 15.0, 120.0
 
 # Tones lie from these multiples of the rate loop's bandwidth, which leaves room for a file that is twice wrong.
 _BAND, _YAW_BAND_HZ, _HIGHEST_HZ = (0.25, 2.5), (0.5, 4.0), 12.0
-_MOST_RAD_S, _MOST_YAW_RAD_S = 0.55, 0.15  # RMS
+_MOST_RAD_S, _MOST_YAW_RAD_S = 0.5, 0.15  # RMS
 _SWING, _YAW_SWING = 0.22, 0.1  # RMS, of the thrust that a rotor has to spare
-_MARKER_SHARE = 0.4
+_MARKER_SHARE = 0.6
 
 
 def check_excitable(contract: Contract, duration_s: float) -> None:
@@ -33,7 +33,6 @@ def check_excitable(contract: Contract, duration_s: float) -> None:
 def plan_excitation(
     airframe: Airframe, rate_hz: float, duration_s: float, on_rotors: bool | None, floor_m: float = -math.inf
 ) -> Plan:
-    """`on_rotors` is None where it is not known which of a command's two forms the vehicle obeys."""
     vehicle, (gain, yaw_gain) = airframe.vehicle(), airframe.rate_gains_per_s
     half_rise_s = airframe.rate_half_rise_s if on_rotors is False else airframe.own_half_rise_s
     if on_rotors is not False:
@@ -55,4 +54,4 @@ def plan_excitation(
     ]
     # It lies midway between two of the others.
     marker = Tone(math.sqrt(rad_s[-2, 0] * rad_s[-2, 1]), 0.0, _MARKER_SHARE * sizes[0] * (on_rotors is None))
-    return Plan(duration_s - RESTING_S, tones, marker, on_rotors is not False, floor_m)
+    return Plan(duration_s - RESTING_S, tones, marker, floor_m)

@@ -100,6 +100,8 @@ class AddedSignals:
     rates_b: Vec3 = field(default_factory=Vec3)
     marker_rad_s: Scalar = 0.0
     """More roll rate, which only the command's rotors get."""
+    on_rotors: Flag = False
+    """The vehicle obeys those, as is known or as the marker has shown."""
 
 
 @dataclass
@@ -112,7 +114,8 @@ class Addition:
     """How much rocking that explains."""
 
     def withheld(self) -> Addition:
-        return Addition(AddedSignals(self.signals.thrust_m_s2 - self.surge_m_s2), 0.0, self.rocking_rad_s)
+        left = AddedSignals(self.signals.thrust_m_s2 - self.surge_m_s2, on_rotors=self.signals.on_rotors)
+        return Addition(left, 0.0, self.rocking_rad_s)
 
     def to(self, command: Command, vehicle: Vehicle, estimate: Estimate) -> Command:
         rates_b = command.rates_b + self.signals.rates_b

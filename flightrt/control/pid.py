@@ -36,6 +36,16 @@ class Gains:
     height_weight: Scalar = 4.0
     """While it leans the wrong way, how many times more its thrust heeds height than position."""
 
+    def exciting(self) -> Gains:
+        """Holding the place less tightly leaves the rotors more to spare, and the loop more margin."""
+        return replace(
+            self,
+            position_per_s=0.7 * self.position_per_s,
+            velocity_per_s=0.7 * self.velocity_per_s,
+            height_per_s=0.8 * self.height_per_s,
+            climb_per_s=0.8 * self.climb_per_s,
+        )
+
     def calming(self) -> Gains:
         """For the seconds before a hand-over, when coming to rest matters more than holding the place."""
         return replace(

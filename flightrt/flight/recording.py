@@ -65,7 +65,7 @@ def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions 
         envelope=astuple(config.rules.on(config.airframe).actor),
         hand_back_envelope=astuple(config.rules.hand_back),
         outer_envelope=astuple(config.rules.outer),
-        gains=asdict(config.gains),
+        gains=asdict(config.flown_gains),
         **simulated,
     )
 

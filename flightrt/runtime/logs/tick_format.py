@@ -71,6 +71,7 @@ SINCE_FORMAT_3 = {
     "excitation_thrust_m_s2": "added.thrust_m_s2",
     "excitation_rates_b": "added.rates_b",
     "excitation_marker_rad_s": "added.marker_rad_s",
+    "excitation_on_rotors": "added.on_rotors",
 }
 SOURCES |= SINCE_FORMAT_3
 
@@ -147,5 +148,6 @@ def from_format_2(ticks: np.ndarray, shape: LawShape, wanted: Collection[str], o
     added = [name for name in SINCE_FORMAT_3 if name in wanted]
     migrated = np.empty(len(ticks), [(name, newest[name]) for name in (*names, *added)])
     for name in (*names, *added):
-        migrated[name] = np.nan if name in added or (over_mavlink and name == "specific_force_b") else ticks[name]
+        is_unmeasured = name in added or (over_mavlink and name == "specific_force_b")
+        migrated[name] = (False if newest[name] == np.bool_ else np.nan) if is_unmeasured else ticks[name]
     return migrated
