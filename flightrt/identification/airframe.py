@@ -10,6 +10,8 @@ from flightrt.identification.estimates import Estimate, about, normal, rounded
 from flightrt.identification.frame import Known, checked
 from flightrt.identification.moments import Posterior
 from flightrt.identification.rotors import AXES
+from flightrt.identification.signals import Array
+from flightrt.identification.spectra import Instrument
 from flightrt.identification.steady import Hover
 from flightrt.vehicle.airframe import MAX_THRUST_TO_WEIGHT, MIN_THRUST_TO_WEIGHT, Airframe, RateLoop
 from flightrt.vehicle.geometry import GRAVITY
@@ -18,6 +20,10 @@ type Figures = dict[str, Estimate]
 
 _EXTRAPOLATION_ERROR = 0.04
 """Of full thrust, for each factor of e that it lies above the hover's."""
+_MOST_THRUST_SPREAD = 0.12
+_CLOCK_ERROR_S = 0.001
+_LAG_ERROR = 0.15
+"""Between flights of one vehicle, unless each was flown around a hover on the same excitation."""
 _FLAT_YAW_SHARE, _YAW_SHARE_SPREAD = 0.85, 0.1
 """Of the sum of the other two inertias."""
 _INERTIA_SHARES = 0.05, 0.7
@@ -38,12 +44,14 @@ def rotor_figures(rotors: Posterior, hover: Hover, known: Known) -> Figures:
     thrust_to_weight = hover.thrust_to_weight(squareness)
     thrust_to_weight *= thrust_to_weight ** (error * normal("extrapolation"))
     least = 1.01 * MIN_THRUST_TO_WEIGHT / known.airframe.allocation.level_share
+    is_in_reach = has_curve and np.log(thrust_to_weight).std() < _MOST_THRUST_SPREAD
+    lag_s, delay_s = _lag_and_delay(draws, rotors)
     figures = {
-        "thrust_to_weight": Estimate(thrust_to_weight.clip(least, 0.99 * MAX_THRUST_TO_WEIGHT), has_curve),
+        "thrust_to_weight": Estimate(thrust_to_weight.clip(least, 0.99 * MAX_THRUST_TO_WEIGHT), bool(is_in_reach)),
         "hover_signal": hover.signal,
         "curve": Estimate(hover.curve(squareness), has_curve),
-        "rotor_lag_s": Estimate(np.exp(draws["log_lag"]).clip(max=_MAX_LAG_S), rotors.measures("log_lag")),
-        "delay_s": Estimate(draws["delay"], rotors.measures("delay")),
+        "rotor_lag_s": lag_s,
+        "delay_s": delay_s,
         "imbalance": hover.imbalance(squareness),
         "sag_per_minute": hover.sag(squareness),
     }
@@ -51,6 +59,19 @@ def rotor_figures(rotors: Posterior, hover: Hover, known: Known) -> Figures:
         is_measured = axis in rotors.equations and rotors.measures(f"log_{axis}")
         figures[f"{axis}_effectiveness_rad_s2"] = Estimate(np.exp(draws[f"log_{axis}"]), is_measured)
     return figures | _inertias(figures, known)
+
+
+def _lag_and_delay(draws: dict[str, Array], rotors: Posterior) -> tuple[Estimate, Estimate]:
+    """A flight tells their sum better than either, and a real rotor's lag changes with its speed and its load."""
+    is_excited = all(equation.spectra.instrument is Instrument.EXCITATION for equation in rotors.equations.values())
+    lag_s, delay_s = np.exp(draws["log_lag"]), draws["delay"] + _CLOCK_ERROR_S * normal("clock")
+    spread = math.hypot(_CLOCK_ERROR_S / np.median(lag_s), 0.0 if is_excited else _LAG_ERROR)
+    moved_s = lag_s * np.expm1(spread * normal("lag"))
+    lag_s, delay_s = (lag_s + moved_s).clip(max=_MAX_LAG_S), delay_s - moved_s / 2 * rotors.measures("delay")
+    return (
+        Estimate(lag_s, rotors.priors["log_lag"].is_narrowed_to(np.log(lag_s).std())),
+        Estimate(delay_s - min(np.median(delay_s), 0.0), rotors.priors["delay"].is_narrowed_to(delay_s.std())),
+    )
 
 
 def _inertias(figures: Figures, known: Known) -> Figures:
@@ -63,7 +84,11 @@ def _inertias(figures: Figures, known: Known) -> Figures:
         inertia = weight_n * lever_m * arm.draws / arm.value / effectiveness.draws
         is_measured = effectiveness.is_measured and mass.is_measured and arm.is_measured and known.has_layout
         found[f"{axis}_inertia_kg_m2"], flat = Estimate(inertia, is_measured), flat + inertia
-    yaw_inertia = flat * about("flatness", _FLAT_YAW_SHARE, _YAW_SHARE_SPREAD).draws
+    yaw_inertia = flat * about("flatness", _MOST_THRUST_SPREAD = 0.12
+_CLOCK_ERROR_S = 0.001
+_LAG_ERROR = 0.15
+"""Between flights of one vehicle, unless each was flown around a hover on the same excitation."""
+_FLAT_YAW_SHARE, _YAW_SHARE_SPREAD).draws
     return found | {
         "yaw_inertia_kg_m2": Estimate(yaw_inertia),
         "yaw_torque_m": Estimate(yaw.draws * yaw_inertia / weight_n),

@@ -19,7 +19,8 @@ _LAYOUTS: dict[int, Layout] = {4: "x", 6: "hexa", 8: "octo"}
 # From a Crazyflie to a 22 kg lifter, the arm is within a third of this power of the mass.
 _ARM_OF_1_KG_M, _ARM_POWER, _ARM_SPREAD = 0.185, 0.41, 0.25
 _USUAL_MASS_KG, _MASS_SPREAD = 1.5, 1.5
-_USUAL_YAW_TORQUE, _USUAL_LAG_S = 0.07, 0.055  # the first is over the arm
+_USUAL_YAW_TORQUE = 0.07  # over the arm
+_USUAL_LAG_S, _LARGE_KG = 0.055, 3.0  # past that mass, the lag grows as the arm does
 _MIN_MASS_KG, _MAX_MASS_KG = 0.005, 200.0
 
 
@@ -69,7 +70,7 @@ def gather_known(records: Sequence[FlightRecord], mass_kg: float | None, start: 
             "spins": [rotor.spin for rotor in rotors],
             "max_thrust_n": 6 * mass.value * GRAVITY / len(rotors),
             "yaw_torque_m": start.rotors.yaw_torque_m if start else _USUAL_YAW_TORQUE * arm.value,
-            "lag_s": start.rotors.lag_s if start else _USUAL_LAG_S,
+            "lag_s": start.rotors.lag_s if start else _USUAL_LAG_S * max(mass.value / _LARGE_KG, 1) ** _ARM_POWER,
             "curve": start.rotors.curve if start else 1.0,
         },
     }

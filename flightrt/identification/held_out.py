@@ -8,12 +8,11 @@ import numpy as np
 from flightrt.identification.frame import Known
 from flightrt.identification.observer import HISTORY_S, fit_gains, innovations
 from flightrt.identification.result import Prediction
-from flightrt.identification.rollouts import Model, Starts, fit_model
+from flightrt.identification.rollouts import HORIZON_S, RATES_HORIZON_S, Model, Starts, fit_model
 from flightrt.identification.segments import STEP_S, Segment
 from flightrt.identification.signals import Array
 from flightrt.vehicle.geometry import GRAVITY
 
-HORIZON_S, _RATES_HORIZON_S = 0.5, 0.1
 _HELD_SHARE = 0.3
 _STRIDE_S = 0.05
 _THRUST_STEPS = 10
@@ -81,9 +80,9 @@ def _predict_travel(model: Model, gains: Sequence[Array], segment: Segment) -> I
 
 def _predict_imu(model: Model, segment: Segment) -> Iterator[Prediction]:
     times_s, rates_b = segment.times_s, segment.rates_b.values
-    starts, ends = _windows(segment, segment.logged.rates_b.times_s, _RATES_HORIZON_S)
-    turns_b = rates_b[ends], model.roll_out(segment, starts, _RATES_HORIZON_S).rates_b, rates_b[starts]
-    yield Prediction("body rates", "rad/s", _BODY, _RATES_HORIZON_S, times_s[ends], *turns_b, "constant rates")
+    starts, ends = _windows(segment, segment.logged.rates_b.times_s, RATES_HORIZON_S)
+    turns_b = rates_b[ends], model.roll_out(segment, starts, RATES_HORIZON_S).rates_b, rates_b[starts]
+    yield Prediction("body rates", "rad/s", _BODY, RATES_HORIZON_S, times_s[ends], *turns_b, "constant rates")
 
     # Means over a few steps leave out the vibration, which no command explains.
     rows = ends[:, None] - np.arange(_THRUST_STEPS)

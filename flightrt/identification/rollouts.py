@@ -1,6 +1,6 @@
 """A fitted model flown from logged states on the logged commands, many starts at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3
 
 type Starts = NDArray[np.intp]
 
+HORIZON_S, RATES_HORIZON_S = 0.5, 0.1
 _PADDING_S = 3.0
 _SETTLING_S = 0.1
 
@@ -41,7 +42,8 @@ class Model:
     trim: Array
     drag_per_s: float
     loops: Sequence[RateLoopFit]
-    turning: Turning
+    turnings: Mapping[float, Turning]
+    """By horizon."""
 
     def efforts(self, segment: Segment) -> Array:
         return _given_efforts(segment, self.known, self.rotors, self.trim)
@@ -63,7 +65,7 @@ class Model:
             rows, before_b = starts + step, now_b
             if followed_b is None:
                 velocity_b = np.column_stack([*attitude.unrotate(velocity_w)])
-                now_b = now_b + STEP_S * self.turning.acceleration_b(
+                now_b = now_b + STEP_S * self.turnings[horizon_s].acceleration_b(
                     given[rows, 1:], changes[rows, 1:], now_b, velocity_b
                 )
             else:
@@ -86,7 +88,8 @@ def fit_model(segments: Sequence[Segment], known: Known) -> Model:
     rotors, trim = fit_rotors(segments, known).best, find_trim(segments)
     torques = [_given_efforts(segment, known, rotors, trim)[:, 1:] for segment in segments]
     drag_per_s = max(fit_drag(segments, known.airframe).value, 0.0)
-    return Model(known, rotors, trim, drag_per_s, fit_rate_loops(segments), fit_turning(segments, torques))
+    turnings = {horizon_s: fit_turning(segments, torques, horizon_s) for horizon_s in (HORIZON_S, RATES_HORIZON_S)}
+    return Model(known, rotors, trim, drag_per_s, fit_rate_loops(segments), turnings)
 
 
 def _given_efforts(segment: Segment, known: Known, rotors: Parameters, trim: Array) -> Array:

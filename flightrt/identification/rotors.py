@@ -62,7 +62,7 @@ def _priors(known: Known) -> dict[str, Gaussian]:
         # The square's share of the thrust in a hover. Real rotors may lie outside 0 to 1.
         "squareness": Gaussian(0.25 + 0.5 * airframe.rotors.curve, 0.5),
         "heave_damping": Gaussian(0.3, 0.5),
-        "yaw_lead": Gaussian(0.05, 0.2),
+        "yaw_lead": Gaussian(0.1, 0.4),
     }
     for axis, effectiveness in zip(AXES, known.effectiveness_rad_s2, strict=True):
         spread = math.hypot(0.7 if axis == "yaw" else 0.45, arm_spread)

@@ -50,7 +50,9 @@ class Hover:
         return _blend(1 / self.levels, squareness)
 
     def sag(self, squareness: Array) -> Estimate:
-        return Estimate(_blend(self.sag_per_minute, squareness), self.is_sag_measured)
+        """Thrust that seems to grow, as in ground effect or a rising wind, counts as no sag."""
+        sag = _blend(self.sag_per_minute, squareness)
+        return Estimate(sag - min(np.median(sag), 0.0), self.is_sag_measured)
 
     def imbalance(self, squareness: Array) -> Estimate:
         """The hardest-working rotor's thrust less the easiest one's, over the mean."""
