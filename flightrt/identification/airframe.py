@@ -84,11 +84,7 @@ def _inertias(figures: Figures, known: Known) -> Figures:
         inertia = weight_n * lever_m * arm.draws / arm.value / effectiveness.draws
         is_measured = effectiveness.is_measured and mass.is_measured and arm.is_measured and known.has_layout
         found[f"{axis}_inertia_kg_m2"], flat = Estimate(inertia, is_measured), flat + inertia
-    yaw_inertia = flat * about("flatness", _MOST_THRUST_SPREAD = 0.12
-_CLOCK_ERROR_S = 0.001
-_LAG_ERROR = 0.15
-"""Between flights of one vehicle, unless each was flown around a hover on the same excitation."""
-_FLAT_YAW_SHARE, _YAW_SHARE_SPREAD).draws
+    yaw_inertia = flat * about("flatness", _FLAT_YAW_SHARE, _YAW_SHARE_SPREAD).draws
     return found | {
         "yaw_inertia_kg_m2": Estimate(yaw_inertia),
         "yaw_torque_m": Estimate(yaw.draws * yaw_inertia / weight_n),
