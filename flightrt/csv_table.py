@@ -13,6 +13,8 @@ from flightrt.errors import InputError
 from flightrt.files import read_file
 
 _HEADER_WITHIN = 50  # lines
+_MOST_QUOTED = 80  # characters
+_NUMBER = re.compile(r'[ "]*([-+]?[0-9]*\.?[0-9]*(e[-+]?[0-9]+)?(?<=[0-9.])|nan)[ "]*', re.IGNORECASE)
 _COMMENT = re.compile(r"#(?![A-Z0-9/]+[!?]?[,;\t])")  # and not a spreadsheet's #N/A
 _DECIMAL_COMMA = re.compile(r"\b0,|\d{4},|,(?!\d{3}\b)")  # which no separator of thousands could be
 
@@ -46,7 +48,8 @@ class CsvTable:
         except ValueError, csv.Error:
             index = self._first_bad(rows, places)
             raise InputError(
-                f"In {self.path}, {self.where(index)} is not one number for each column: {self.rows[index]!r:.80}",
+                f"In {self.path}, {self.where(index)} is not one number for each column: "
+                f"{self._culprit(index, rows[index], places)}",
                 "Correct it, or remove that row. A file with decimal commas needs semicolons between its cells",
             ) from None
 
@@ -59,6 +62,15 @@ class CsvTable:
         if len(table) != len(rows):
             raise ValueError("a quotation mark is never closed")
         return table
+
+    def _culprit(self, index: int, parsed: str, places: Sequence[int]) -> str:
+        """The row, and where that is too long to quote, its first cell that is no number."""
+        row = self.rows[index]
+        if len(row) > _MOST_QUOTED and len(cells := parsed.split(self.delimiter)) == len(self.header):
+            for place in places:
+                if not _NUMBER.fullmatch(cells[place]):
+                    return f"{self.header[place]!r:.40} has {row.split(self.delimiter)[place]!r:.40}"
+        return f"{row!r:.{_MOST_QUOTED}}"
 
     def _first_bad(self, rows: list[str], places: Sequence[int]) -> int:
         low, high = 0, len(rows)
@@ -74,7 +86,9 @@ class CsvTable:
 
 def read_table(path: Path, kind: str, limit_bytes: int, is_header: Callable[[list[str]], bool]) -> CsvTable | None:
     """None if it has no row of cells that `is_header` takes."""
-    lines = read_file(path, kind, limit_bytes).decode("utf-8-sig", errors="replace").splitlines()
+    text = read_file(path, kind, limit_bytes).decode("utf-8-sig", errors="replace")
+    lines = text.replace("\N{MINUS SIGN}", "-").splitlines()
+    del text  # a long file would otherwise be held twice
     # numpy writes its header as a comment, but a comment may also just describe the real one.
     for number, line in sorted(enumerate(lines[:_HEADER_WITHIN]), key=lambda pair: pair[1].startswith("#")):
         if "\0" in line:

@@ -53,6 +53,10 @@ def read(path: Path, start: Airframe | None) -> FlightRecord:
     numbers = table.numbers([place for place, _ in found.values()], may_be_empty=True)
     numbers *= [unit for _, unit in found.values()]
     columns = dict(zip(found, numbers.T, strict=True))
+    if empty := [name for name, column in columns.items() if np.isnan(column).all()]:
+        raise InputError(
+            f"{path} has no values under {empty[0]}", "Fill that column, or remove the columns of its kind"
+        )
     times_s = _times_s(table, columns["time_s"])
     logged = Signals(**{key: Series.of(times_s, [columns[name] for name in listed]) for key, listed in names.items()})
     _check_units(table, logged, times_s)
@@ -103,9 +107,11 @@ def _signal_columns(path: Path, present: set[str], start: Airframe | None) -> di
 
 def _times_s(table: CsvTable, times_s: Array) -> Array:
     """From the first, since a clock's own reading is of no use."""
-    if len(wrong := np.flatnonzero(~np.isfinite(times_s) | (np.diff(times_s, prepend=times_s[0]) < 0))):
+    if len(wrong := np.flatnonzero(~np.isfinite(times_s))):
+        raise InputError(f"In {table.path}, {table.where(int(wrong[0]))} has no time", "Correct it, or remove that row")
+    if len(wrong := 1 + np.flatnonzero(np.diff(times_s) < 0)):
         raise InputError(
-            f"In {table.path}, the time in {table.where(int(wrong[0]))} is not later than the one before",
+            f"In {table.path}, the time in {table.where(int(wrong[0]))} is earlier than the one before",
             "Sort the rows by time_s, and give each flight a file of its own",
         )
     if not 1e-5 <= (step_s := np.median(np.diff(times_s))) < 1:

@@ -17,6 +17,7 @@ def test_it_gives_the_columns_as_they_are(read, layout):
 
 def test_a_spreadsheets_file_reads_the_same(read, flight):
     text = csv_text(flight, ";", time_s="Time [s]", rotor_1="Rotor 1", accel_z="AccelZ (m/s²)").replace(".", ",")
+    text = text.replace("-", "\N{MINUS SIGN}")
     assert_holds(read("\ufeffTuesday's flight\r\n\r\n" + text.replace("\n", ";\r\n")), flight)
 
 
@@ -44,9 +45,11 @@ def test_a_last_row_that_is_cut_off_is_left_out(read, flight):
         ({"rotors": lambda signals: 1000 + 1000 * signals}, "row 2 has a rotor's signal outside 0 to 1"),
         ({"force": lambda force: force / 9.81}, "accel_z is usually 1,"),
         ({"force": lambda force: -force}, r"accel_z is usually -9\.8"),
+        ({"times_s": lambda times_s: np.r_[times_s[:-1], np.nan]}, "row 1001 has no time"),
+        ({"velocity": lambda velocity: velocity * (1, np.nan, 1)}, "no values under velocity_y"),
         ({"rates": lambda rates: 200 * rates}, "may be in degrees"),
         ({"times_s": lambda times_s: times_s * 1e3}, "20 s apart"),
-        ({"times_s": lambda times_s: times_s % 10}, "time in row 502 is not later"),
+        ({"times_s": lambda times_s: times_s % 10}, "time in row 502 is earlier"),
     ],
 )
 def test_the_usual_slips_are_named(read, flight, changes, reason):
@@ -71,7 +74,7 @@ def test_a_wrong_header_is_named(read, flight, names, reason):
 
 
 def test_a_cell_that_is_no_number_is_named(read, flight):
-    with pytest.raises(InputError, match="row 3 is not one number"):
+    with pytest.raises(InputError, match=r"row 3 is not one number .* 'rotor_1' has 'high'"):
         read(csv_text(flight).replace("\n0.020000,0.100000", "\n0.020000,high"))
 
 
