@@ -9,6 +9,7 @@ import numpy as np
 from flightrt.firmware_interface.mavlink.motor_layouts import gap_deg
 from flightrt.firmware_interface.mavlink.profile import MotorMap
 from flightrt.identification.readers.airborne import airborne_record
+from flightrt.identification.readers.heading import without_heading_resets
 from flightrt.identification.result import NoAirframe
 from flightrt.identification.signals import FlightRecord, Frame, Series, Signals
 from flightrt.vehicle.airframe import Airframe
@@ -42,6 +43,8 @@ def autopilot_record(
         raise NoAirframe(
             f"The motors in {name} run past the range in its parameters", "Give the flight as a CSV file instead"
         )
+    if speeds and not _follows(speeds, motors):
+        speeds = None
     ours = Signals(
         rotors=Series(motors.times_s, motors.values[:, order].clip(0, 1)),
         rates_b=_swapped(logged.rates_b, swap_body),
@@ -58,7 +61,16 @@ def autopilot_record(
     )
     rotors = tuple(frame.rotors[motor] for motor in order)
     frame = replace(frame, rotors=rotors, curve=_nearest_curve(frame.motor_map))
-    return airborne_record(name, frame, ours, flying, tuple(notes))
+    record = airborne_record(name, frame, ours, flying, tuple(notes))
+    return replace(record, stretches=tuple(map(without_heading_resets, record.stretches)))
+
+
+def _follows(speeds: Series, motors: Series) -> bool:
+    """Whether each speed is that of its motor. Controllers on a bus need not be numbered as the outputs are."""
+    these, those = (
+        values - values.mean(axis=1, keepdims=True) for values in (speeds.at(motors.times_s), motors.values)
+    )
+    return bool(((these * those).sum(axis=0) > 0).all())
 
 
 def _swapped(series: Series | None, swap: Callable[[Any], Vec3 | Quat]) -> Any:

@@ -1,7 +1,9 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from flightrt.errors import InputError
 from flightrt.identification.result import NoAirframe
@@ -102,6 +104,12 @@ def test_a_reset_of_the_estimator_leaves_no_jump(read, flight):
     assert_holds(read(px4_log(flight, topics={"vehicle_local_position": jumped})), flight)
 
 
+def test_a_reset_of_the_heading_turns_what_came_before_it(read, flight):
+    errors = Rotation.from_rotvec(np.outer(flight.times_s < 6, (0, 0, 0.3)))
+    estimated = (errors * Rotation.from_quat(flight.attitude, scalar_first=True)).as_quat(scalar_first=True)
+    assert_holds(read(px4_log(replace(flight, attitude=estimated))), flight)
+
+
 def test_a_battery_that_reads_nearly_nothing_is_left_out(read, flight):
     record = read(px4_log(flight, topics={"battery_status": {"voltage_v": 0.1}}))
     assert record.stretches[0].voltage_v is None and "voltage" in record.notes[0]
@@ -114,6 +122,12 @@ def test_rotor_speeds_follow_each_controllers_function(read, flight):
         status[f"esc[{index}].actuator_function"] = 101 + motor
     stretch, flown = assert_holds(read(px4_log(flight, topics={"esc_status": status})), flight)
     np.testing.assert_allclose(stretch.rotor_speeds_rad_s.values, RPM * flown.rotors * math.tau / 60, rtol=1e-6)
+
+
+def test_rotor_speeds_that_are_not_their_motors_are_left_out(read, flight):
+    status = {f"esc[{index}].esc_rpm": RPM * flight.rotors[:, index] for index in range(4)}
+    status |= {f"esc[{index}].actuator_function": 101 + index for index in range(4)}
+    assert read(px4_log(flight, topics={"esc_status": status})).stretches[0].rotor_speeds_rad_s is None
 
 
 def test_a_log_that_is_cut_off_gives_what_came_before(read, flight):
