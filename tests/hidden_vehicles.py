@@ -4,28 +4,27 @@ The truth is read from the plant's own parameters, and a half-rise is timed on a
 """
 
 import math
-import tempfile
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 
 import flightrt
 from flightrt.compiler.routines import compile_routines
 from flightrt.control import law
-from flightrt.control.pid import Gains
 from flightrt.control.rate_loop import drive_rotors
-from flightrt.control.supervisor import Rules
-from flightrt.control.timing import Timing
-from flightrt.identification.readers import mcap
+from flightrt.flight.flight import Flight
+from flightrt.identification.readers import read_log
 from flightrt.identification.signals import FlightRecord, Frame, Series, Signals
 from flightrt.policies.contract import pid_contract
 from flightrt.sim_bridge.mismatch import REAL_VEHICLES, REALISTIC_WIND, ModelMismatch
 from flightrt.sim_bridge.plant import Gusts, Plant
 from flightrt.sim_bridge.scenario import TARGET_W, Scenario, Spawn, Wind
 from flightrt.sim_bridge.sensors import DRAWS
-from flightrt.tracing.records import allocate, overwrite, store
+from flightrt.tracing.records import allocate, load, overwrite
 from flightrt.tracing.routine import trace
 from flightrt.tracing.scalar import Scalar
 from flightrt.vehicle.airframe import Airframe, find_airframe
@@ -37,6 +36,7 @@ from flightrt.vehicle.thrust_curve import signal_for
 
 STEP_S = 0.002
 FLIGHT_S = 24.0
+STYLES = "quiet hover", "gusty hover", "figure-eight", "sticks"
 AT_REST = Spawn(TARGET_W, Vec3(), Quat())
 _STEP_RAD_S, _SETTLING_STEPS, _RISING_STEPS = 0.1, 1000, 250
 _TURBULENCE_S = 0.15
@@ -142,24 +142,31 @@ def _own_compiled(shape):
     return compile_routines(trace("tick", tick, **records, exchange=shape.exchange(), command=shape.command()))[0]
 
 
-def own_rate_loop(airframe, state, wanted_b, command):
-    """The law's, which flies under the realistic protocol."""
-    shape = law.LawShape(pid_contract(), airframe.rotor_count)
-    settings = allocate(law.make_settings(airframe, Timing(round(1 / STEP_S)), Gains(), Rules(), None, None))
-    memory, exchange = allocate(shape.memory()), allocate(shape.exchange())
-    return _own_compiled(shape).bind(settings, state, wanted_b, memory, exchange, command).run
+def own_rate_loop(vehicle):
+    """The law's, made for `vehicle`. It flies under the realistic protocol."""
+
+    def bind(airframe, state, wanted_b, command):
+        shape = law.LawShape(pid_contract(), airframe.rotor_count)
+        settings = allocate(law.Settings(vehicle, Vec3(), STEP_S))
+        memory, exchange = allocate(shape.memory()), allocate(shape.exchange())
+        return _own_compiled(shape).bind(settings, state, wanted_b, memory, exchange, command).run
+
+    return bind
 
 
 def fly_own(airframe, **options):
-    """A flight by `flightrt.fly`, through its log."""
-    with tempfile.TemporaryDirectory() as folder:
+    """The record of a flight by `flightrt.fly`, and the vehicle that the law ended on, since an excited law adapts."""
+    with TemporaryDirectory() as folder, patch.object(Flight, "fly", autospec=True, side_effect=Flight.fly) as flown:
         path = Path(folder, "flight.mcap")
         flightrt.fly(**{"policy": "pid", "duration": FLIGHT_S} | options, airframe=airframe, lockstep=True, log=path)
-        return mcap.read(path, None)
+        return read_log(path), load(flown.call_args.args[0].law.settings.vehicle, airframe.vehicle())
 
 
-def fly_realistic(hidden, **options):
-    return fly_own(hidden.airframe, realistic=True, seed=hidden.seed, **options)
+def fly_realistic(seed, **options):
+    """Under the law. Gives the flight's record, the vehicle's mass and its truth."""
+    hidden = Hidden.draw(seed)
+    record, vehicle = fly_own(hidden.airframe, realistic=True, seed=seed, **options)
+    return record, hidden.mass_kg, hidden.truth(half_rise_s(hidden, own_rate_loop(vehicle)))
 
 
 @dataclass
@@ -217,14 +224,15 @@ def _tuned(airframe):
     return allocate(_Autopilot(airframe.vehicle(), min(6 + 0.55 / lag_s, 22.0), min(8 * lag_s, 1.2)))
 
 
-def autopilot_rate_loop(airframe, state, wanted_b, command):
+def _autopilot_rate_loop(airframe, state, wanted_b, command):
     hold = _autopilot_compiled(airframe.rotor_count)[1]
     return hold.bind(_tuned(airframe), state, wanted_b, allocate(_Setpoints()), command).run
 
 
-def fly_autopilot(hidden, style, flight_s=FLIGHT_S):
-    """`style` is "quiet hover", "gusty hover", "figure-eight" or "sticks". Gusts turn the vehicle as well as push it."""
-    airframe, bench, random = hidden.airframe, Bench(hidden), np.random.default_rng([hidden.seed, 16])
+def fly_autopilot(seed, style, flight_s=FLIGHT_S):
+    """As `fly_realistic`, in one of `STYLES`. Gusts turn the vehicle as well as push it, which fools a regression."""
+    hidden = Hidden.draw(seed)
+    airframe, bench, random = hidden.airframe, Bench(hidden), np.random.default_rng([seed, 16])
     times_s = np.arange(round(flight_s / STEP_S)) * STEP_S
     goals_w, sticks = np.zeros((len(times_s), 3)) + list(TARGET_W), np.zeros((len(times_s), 4))
     if style == "figure-eight":
@@ -269,7 +277,8 @@ def fly_autopilot(hidden, style, flight_s=FLIGHT_S):
         sent(setpoints[:, 5:8]),
         sent(setpoints[:, :4]),
     )
-    return FlightRecord(style, Frame(airframe.allocation.rotors, True, airframe.rotors.curve), (signals,))
+    record = FlightRecord(style, Frame(airframe.allocation.rotors, True, airframe.rotors.curve), (signals,))
+    return record, hidden.mass_kg, hidden.truth(half_rise_s(hidden, _autopilot_rate_loop))
 
 
 def thinned(record, rates_hz):

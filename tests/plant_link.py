@@ -23,12 +23,16 @@ class PlantLink:
 
     def read(self):
         self.simulator.read(len(self.commands) * 2_000_000)
-        values = np.frombuffer(self.simulator.state, np.float32).copy()
-        return flightrt.State(values[0:3], values[3:6], values[7:11], values[11:14], values[14:17])
+        return to_state(self.simulator.state)
 
     def send(self, command):
         np.frombuffer(self.simulator.command, np.float32)[:] = row(command)
         self.commands.append(command)
+
+
+def to_state(struct):
+    values = np.frombuffer(struct, np.float32).copy()
+    return flightrt.State(values[0:3], values[3:6], values[7:11], values[11:14], values[14:17])
 
 
 def row(command):

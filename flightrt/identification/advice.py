@@ -66,6 +66,7 @@ def _remedies(known: Known, segments: Sequence[Segment]) -> Iterator[tuple[tuple
         "The logs have too little speed, or no steady estimate of it, to tell drag from wind.",
         "Fly back and forth at 3 m/s or more in calm air, with velocity and attitude logged.",
     )
+    yield ("imbalance",), "The logs give every motor the same signal.", "Log each motor's own."
     yield ("sag_per_minute",), "The flight is too short to show the battery's sag.", "Hover for a minute or more."
     yield (
         ("gyro_noise_rad_s", "accelerometer_noise_m_s2"),

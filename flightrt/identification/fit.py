@@ -29,7 +29,7 @@ def identify(records: Sequence[FlightRecord], mass_kg: float | None, start: Airf
     known = gather_known(records, mass_kg, start)
 
     figures = rotor_figures(fit_rotors(segments, known), fit_hover(segments, known.airframe), known)
-    (roll, pitch, yaw), steps = zip(*(loop.respond() for loop in fit_rate_loops(segments)), strict=True)
+    (roll, pitch, yaw), steps = zip(*(loop.respond() for loop in fit_rate_loops(segments, known.airframe)), strict=True)
     figures |= {
         "rate_half_rise_s": _mean(roll, pitch),
         "yaw_half_rise_s": yaw,

@@ -14,8 +14,11 @@ from flightrt.identification.rotors import AXES, MANOEUVRE_RAD_S
 from flightrt.identification.segments import Segment
 from flightrt.identification.signals import Array
 from flightrt.identification.spectra import Complex, column, find_spectra
+from flightrt.vehicle.airframe import Airframe
 
-_USUAL_HALF_RISE_S = {"roll": 0.065, "pitch": 0.065, "yaw": 0.13}
+_USUAL_HALF_RISE_S, _USUAL_LAG_S = 0.07, 0.055
+_SLOWNESS = {"roll": 1.0, "pitch": 1.0, "yaw": 2.0}
+_TIME_SCALE = 0.75  # of the half-rise, at the usual shape
 _HALF_RISE_SPREAD = 0.55
 _SHAPE_ERROR = 0.03
 """Of a half-rise, since a real loop has more poles than these."""
@@ -48,14 +51,16 @@ class RateLoopFit:
         return half_rise, StepResponse(self.axis, shown_s, response, low, high, half_rise.interval)
 
 
-def fit_rate_loops(segments: Sequence[Segment]) -> list[RateLoopFit]:
+def fit_rate_loops(segments: Sequence[Segment], guess: Airframe) -> list[RateLoopFit]:
+    usual_s = _USUAL_HALF_RISE_S * math.sqrt(max(guess.rotors.lag_s, 0.01) / _USUAL_LAG_S)
+    usual_s = guess.rate_half_rise_s if guess.rate_loop.gain_per_s else usual_s
     commanded = [(segment, asked) for segment in segments if (asked := segment.rate_setpoints_b)]
     fits = []
     for index, axis in enumerate(AXES):
         signals = [[column(segment.rates_b, index), column(asked, index)] for segment, asked in commanded]
         spectra = find_spectra([segment for segment, _ in commanded], signals, index + 1, MANOEUVRE_RAD_S)
         priors = {
-            "log_time": Gaussian(math.log(0.7 * _USUAL_HALF_RISE_S[axis]), _HALF_RISE_SPREAD),
+            "log_time": Gaussian(math.log(_TIME_SCALE * _SLOWNESS[axis] * usual_s), _HALF_RISE_SPREAD),
             "log_damping": Gaussian(math.log(0.8), 0.45),
             "lead_share": Gaussian(0.2, 0.5),
             "delay_share": Gaussian(0.2, 0.25),

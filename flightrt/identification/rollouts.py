@@ -87,9 +87,9 @@ class Model:
 def fit_model(segments: Sequence[Segment], known: Known) -> Model:
     rotors, trim = fit_rotors(segments, known).best, find_trim(segments)
     torques = [_given_efforts(segment, known, rotors, trim)[:, 1:] for segment in segments]
-    drag_per_s = max(fit_drag(segments, known.airframe).value, 0.0)
+    drag_per_s = fit_drag(segments, known.airframe).value
     turnings = {horizon_s: fit_turning(segments, torques, horizon_s) for horizon_s in (HORIZON_S, RATES_HORIZON_S)}
-    return Model(known, rotors, trim, drag_per_s, fit_rate_loops(segments), turnings)
+    return Model(known, rotors, trim, drag_per_s, fit_rate_loops(segments, known.airframe), turnings)
 
 
 def _given_efforts(segment: Segment, known: Known, rotors: Parameters, trim: Array) -> Array:

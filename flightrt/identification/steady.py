@@ -19,10 +19,12 @@ _USUAL_SAG_PER_MINUTE = Gaussian(0.04, 0.05)
 _LEVEL_ERROR = 0.015
 """Of the thrust in a hover: the accelerometer's own error, and the air's part in the lift."""
 _SAG_ERROR = 0.005
-_USUAL_DRAG_PER_S, _DRAG_ERROR_PER_S, _DRAG_ERROR = Gaussian(0.22, 0.22), 0.015, 0.1
+_DRAG_OF_1_KG_PER_S, _DRAG_POWER, _LEAST_DRAG_SPREAD = 0.22, -0.25, 0.2
+_DRAG_ERROR_PER_S, _DRAG_ERROR = 0.015, 0.1
+_USUAL_IMBALANCE, _IMBALANCE_SPREAD = 0.15, 0.6
 _GUST_LEAK = 0.35
 """Gusts move the vehicle, so this share of the force that speed does not explain may hide in the slope."""
-_MIN_SPEED_M_S = 0.5
+_MIN_SPEED_M_S = 0.25
 _MAX_SLIP_M_S2 = 1.0
 _MIN_NOISE_RATE_HZ = 100.0
 
@@ -56,6 +58,8 @@ class Hover:
 
     def imbalance(self, squareness: Array) -> Estimate:
         """The hardest-working rotor's thrust less the easiest one's, over the mean."""
+        if np.ptp(self.shares) < 1e-9:  # the log has only the collective
+            return about("imbalance", _USUAL_IMBALANCE, _IMBALANCE_SPREAD)
         spread = np.ptp(_blend(self.shares[:, :, None], squareness), axis=0)
         return Estimate(spread + _LEVEL_ERROR / 2 * normal("imbalance"), True)
 
@@ -100,13 +104,14 @@ def fit_drag(segments: Sequence[Segment], airframe: Airframe) -> Estimate:
         velocities.append(velocity)
         forces.append(force)
 
-    usual = Gaussian(airframe.drag_per_s or _USUAL_DRAG_PER_S.mean, _USUAL_DRAG_PER_S.spread)
+    usual_per_s = airframe.drag_per_s or _DRAG_OF_1_KG_PER_S * airframe.mass_kg**_DRAG_POWER
+    usual = Gaussian(usual_per_s, max(usual_per_s, _LEAST_DRAG_SPREAD))
     if velocities and (velocity := np.concatenate(velocities)).std() * math.sqrt(2) > _MIN_SPEED_M_S:
         slope = _regress(velocity, -np.concatenate(forces))
         gusts = (np.concatenate(forces) + slope.mean * velocity).std() / velocity.std()
         spread = math.hypot(slope.spread, _DRAG_ERROR_PER_S, _DRAG_ERROR * slope.mean, _GUST_LEAK * gusts)
         drag = usual.given(Gaussian(slope.mean, spread))
-        return Estimate(drag.draws("drag"), usual.is_narrowed_to(drag.spread))
+        return Estimate(drag.draws("drag") - min(drag.mean, 0.0), usual.is_narrowed_to(drag.spread))
     return Estimate(usual.draws("drag"))
 
 
