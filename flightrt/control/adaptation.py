@@ -175,7 +175,7 @@ def _heeds_marker(adaptation: Adaptation, plan: Plan, excitation: Excitation, ro
     adaptation.expected += phases * rolling
     adaptation.answered += phases * adaptation.gyro.smoothed.second_b.x
     expected, is_untried = adaptation.expected, (plan.marker.amplitude <= 0) | (excitation.flown_s < _MARKED_S)
-    return is_untried | (adaptation.answered.dot(expected) > _ANSWERED_SHARE * expected.dot(expected))
+    return is_untried | (adaptation.answered.norm() > _ANSWERED_SHARE * expected.norm())
 
 
 def _nearest(place: Scalar, wanted: Scalar) -> Scalar:

@@ -16,7 +16,7 @@ DURATION_S, MIN_DURATION_S, MAX_DURATION_S = 24.0, 15.0, 120.0
 _BAND, _YAW_BAND_HZ, _HIGHEST_HZ = (0.25, 2.5), (0.5, 4.0), 12.0
 _MOST_RAD_S, _MOST_YAW_RAD_S = 0.5, 0.15  # RMS
 _SWING, _YAW_SWING = 0.22, 0.1  # RMS, of the thrust that a rotor has to spare
-_MARKER_SHARE = 0.6
+_MARKER_SHARE, _MARKER_ABOVE = 0.6, 1.25
 
 
 def check_excitable(contract: Contract, duration_s: float) -> None:
@@ -52,6 +52,5 @@ def plan_excitation(
         Tone(frequency, math.pi * index**2 / TONES % math.tau, amplitude)
         for index, (frequency, amplitude) in enumerate(zip(rad_s.ravel().tolist(), amplitudes.tolist(), strict=True))
     ]
-    # It lies midway between two of the others.
-    marker = Tone(math.sqrt(rad_s[-2, 0] * rad_s[-2, 1]), 0.0, _MARKER_SHARE * sizes[0] * (on_rotors is None))
+    marker = Tone(_MARKER_ABOVE * math.tau * high_hz, 0.0, _MARKER_SHARE * sizes[0] * (on_rotors is None))
     return Plan(duration_s - RESTING_S, tones, marker, floor_m)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError, Refused
 from flightrt.firmware_interface.mavlink import manoeuvres
-from flightrt.firmware_interface.mavlink.connection import connect, profile_of, request_streams, sample_rate_hz
+from flightrt.firmware_interface.mavlink.connection import connect, profile_of, request_streams
 from flightrt.firmware_interface.mavlink.hand_over import leave
 from flightrt.firmware_interface.mavlink.preflight import Check, PreflightResult, preflight
 from flightrt.firmware_interface.mavlink.releases import (
@@ -84,14 +84,13 @@ class ConnectedAutopilot:
             if checked.failed and options.waits_to_command:
                 session.pause(_RECHECK_S, self._require_link)
             elif checked.failed or options.role is Role.WATCH or self._await_cue(checked, announcer):
+                announcer.keep(release.autopilot, checked.motor_parameters)
                 return checked
 
     def _check(self, announcer: Announcer) -> PreflightResult:
         session, vehicle, config, options = self.session, self.session.vehicle, self._config, self._options
-        state_hz = options.state_hz(config)
-        sample_hz = sample_rate_hz(options.address.baud, options.key is not None, state_hz)
         reads_sticks = bool(config.setpoints and config.setpoints.reads_sticks)
-        refused = request_streams(session, self.profile, state_hz, sample_hz, reads_sticks)
+        refused = request_streams(session, self.profile, *options.stream_rates_hz(config), reads_sticks, config.excite)
 
         def has_position() -> bool:
             self._require_heartbeat()
@@ -105,7 +104,8 @@ class ConnectedAutopilot:
         self.space = ROOM if options.indoors or self.profile.is_local else OPEN_AIR
 
         may_set = options.set_parameters and self._release_check.passed
-        checked = preflight(session, self.profile, config.airframe, config.actor, may_set)
+        reads_frame = config.excite or config.airframe.intervals is not None
+        checked = preflight(session, self.profile, config.airframe, config.actor, may_set, reads_frame)
         checks = [self._release_check]
         if vehicle.other_vehicles and options.system is None:
             found = f"systems {sorted({vehicle.system, *vehicle.other_vehicles})} share the link"

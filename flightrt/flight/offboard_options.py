@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING
@@ -132,7 +132,7 @@ class OffboardOptions:
         height_m = self.takeoff_m(config, space)
         if config.setpoints:
             self._check_stream(config.setpoints, space, space.rules(config.rules, config.airframe), height_m)
-        self.state_hz(config)
+        self.stream_rates_hz(config)
         config.check_figure(path_limits(config.airframe))
 
     def _check_stream(self, stream: StreamConfig, space: Space, rules: Rules, takeoff_m: float) -> None:
@@ -160,12 +160,13 @@ class OffboardOptions:
                 f"Give --duration {needed_s} or more",
             )
 
-    def state_hz(self, config: FlightConfig) -> int:
-        from flightrt.firmware_interface.mavlink.connection import state_rate_hz
+    def stream_rates_hz(self, config: FlightConfig) -> tuple[int, int]:
+        """Of the state, and of the samples that are only logged."""
+        from flightrt.firmware_interface.mavlink.connection import excited_rates_hz, sample_rate_hz, state_rate_hz
 
-        return state_rate_hz(
-            self.address.baud, self.key is not None, 0 if self.role is Role.WATCH else config.timing.rate_hz
-        )
+        line = self.address.baud, self.key is not None
+        state_hz = state_rate_hz(*line, 0 if self.role is Role.WATCH else config.timing.rate_hz)
+        return excited_rates_hz(*line, state_hz) if config.excite else (state_hz, sample_rate_hz(*line, state_hz))
 
 
 @dataclass
@@ -201,6 +202,9 @@ class Announcer:
 
     def show(self, checks: list[Check]) -> None:
         pass
+
+    def keep(self, autopilot: str, parameters: Mapping[str, float]) -> None:
+        """These are for the log alone."""
 
     def finish(self, summary: FlightSummary) -> None:
         """A flight has ended, and the pilot's switch may ask for another."""

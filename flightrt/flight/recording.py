@@ -2,8 +2,10 @@
 
 import hashlib
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, astuple
+from itertools import batched
 from typing import TYPE_CHECKING, Any
 
 from onnx import ModelProto
@@ -16,7 +18,7 @@ from flightrt.flight.link import Link
 from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions
 from flightrt.flight.summary import assess_flight
 from flightrt.runtime.assessment import STOPPED
-from flightrt.runtime.logs.events import Level
+from flightrt.runtime.logs.events import PARAMETERS, Level
 from flightrt.runtime.logs.metadata import LogMetadata
 from flightrt.runtime.logs.recorder import Recorder
 from flightrt.runtime.logs.tick_format import FORMAT
@@ -25,6 +27,8 @@ from flightrt.version import __version__
 
 if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.preflight import Check
+
+_PARAMETERS_IN_A_NOTE = 12
 
 
 def policy_hash(model: ModelProto) -> str:
@@ -114,6 +118,10 @@ class LoggedAnnouncer(Announcer):
         self._recorder.note("mission", words)
         with suppress(Exception, SystemExit):
             self._announcer.say(words)
+
+    def keep(self, autopilot: str, parameters: Mapping[str, float]) -> None:
+        for some in batched(parameters.items(), _PARAMETERS_IN_A_NOTE, strict=False):
+            self._recorder.note(PARAMETERS, " ".join([autopilot, *(f"{name}={value:.7g}" for name, value in some)]))
 
     def show(self, checks: list[Check]) -> None:
         for check in checks:

@@ -41,7 +41,7 @@ class FlightLog:
     is_part: bool
     """Whether the times that were asked for left any tick out."""
     samples: dict[str, np.ndarray] = field(default_factory=dict)
-    """The autopilot's own `imu`, `motors` and `own_commands`, where it sent them, as structured arrays."""
+    """The autopilot's own `imu`, `motors`, `battery` and `own_commands`, where it sent them, as structured arrays."""
 
     @property
     def time_s(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from flightrt.tracing.records import Struct, struct_type
 
 CAPACITY = 8192
 NOTES, NOTE_BYTES = 256, 500
-SAMPLES = 4096
+SAMPLES = 16384
 SAMPLE = struct.Struct("<qI44s")
 """When it came, by the flight's clock, which message it is, and the start of its payload."""
 _PATIENCE_S = 30.0

@@ -5,7 +5,7 @@ It is several times as quick as real time, and no stall of the host reaches the 
 
 import os
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from flightrt.flight.autopilot import ConnectedAutopilot
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.offboard import OffboardFlight
 from flightrt.flight.offboard_options import Announcer, OffboardOptions, Role
+from flightrt.flight.run import Stop, _Surroundings
 from flightrt.runtime.clock import VirtualClock
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.sim_bridge.sitl.motors import motors_of
@@ -28,12 +29,12 @@ from tests.rehearsing import StandbyOnTheBench
 class Lockstep(VirtualClock):
     """For a `Sitl` that was launched with no plant of its own."""
 
-    def __init__(self, sitl, airframe, seed):
+    def __init__(self, sitl, airframe, seed, wind=Wind.COMPOSITE):
         super().__init__()
         self._airframe, self._link, self._autopilot, self._rows = airframe, sitl.link, None, []
         self._peer = sitl.call(open_peer, sitl.autopilot, None, seed)
         rotors = motors_of(sitl.autopilot, airframe).rotors
-        self._vehicle = SitlVehicle(airframe, Scenario(Wind.COMPOSITE, seed), self._peer.step_ns, rotors, REALISTIC)
+        self._vehicle = SitlVehicle(airframe, Scenario(wind, seed), self._peer.step_ns, rotors, REALISTIC)
         for _ in range(300):  # PX4's start-up scripts run by the wall clock
             self.spin_until(self.now_ns + SECOND // 50)
             time.sleep(0.01)
@@ -67,9 +68,7 @@ class Lockstep(VirtualClock):
         `adapt` is given the `OffboardFlight` before it starts.
         """
         config = FlightConfig(actor, self._airframe, duration_s=duration_s, route=route)
-        options = OffboardOptions(Address.parse(self._link), Role.ARM, set_parameters=True, wait=True)
-        with closing(ConnectedAutopilot(config, options, self._transport, self, StandbyOnTheBench)) as autopilot:
-            self._autopilot, self._rows, self._aloft_ns = autopilot, [], self.now_ns
+        with self._connected(config) as (options, autopilot):
             adapt(flight := OffboardFlight(config, options, autopilot, None, Announcer()))
             outcome = flight.fly()
         rows, statistics = np.array(self._rows), outcome.statistics
@@ -77,6 +76,18 @@ class Lockstep(VirtualClock):
             (rows[:, 0] > statistics.last_sent_ns - statistics.flown_ns) & (rows[:, 0] < statistics.last_sent_ns)
         ]
         return outcome, flown[:, 1:4], flown[:, 4:]
+
+    def fly_logged(self, config, log):
+        """From the ground and back, as `flightrt run` does. `config` need not have the true airframe."""
+        with self._connected(config) as (options, autopilot):
+            return _Surroundings(config, options, True, self, Announcer(), Stop(), False).fly(log, None, autopilot)[0]
+
+    @contextmanager
+    def _connected(self, config):
+        options = OffboardOptions(Address.parse(self._link), Role.ARM, set_parameters=True, wait=True)
+        with closing(ConnectedAutopilot(config, options, self._transport, self, StandbyOnTheBench)) as autopilot:
+            self._autopilot, self._rows, self._aloft_ns = autopilot, [], self.now_ns
+            yield options, autopilot
 
     def close(self):
         self._transport.close()

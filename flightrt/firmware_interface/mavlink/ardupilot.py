@@ -2,6 +2,7 @@
 
 from flightrt.firmware_interface.mavlink import messages
 from flightrt.firmware_interface.mavlink.messages import mavlink
+from flightrt.firmware_interface.mavlink.motor_layouts import MOTOR_LAYOUTS
 from flightrt.firmware_interface.mavlink.profile import (
     KEEPS_LAST_RATES,
     AutopilotProfile,
@@ -13,6 +14,7 @@ from flightrt.firmware_interface.mavlink.profile import (
 )
 from flightrt.firmware_interface.mavlink.releases import Release
 from flightrt.firmware_interface.mavlink.session import Order
+from flightrt.vehicle.allocation import Rotor
 
 STABILIZE, ACRO, ALTHOLD, AUTO, GUIDED, LOITER, RTL, LAND, POSHOLD, BRAKE = 0, 1, 2, 3, 4, 5, 6, 9, 16, 17
 THRUST_IS_THRUST = 1 << 3  # in GUID_OPTIONS
@@ -21,6 +23,10 @@ _RELEASE_GRIPPER = 1 << 5  # the same
 _FREE_DEG_S2 = 8000  # past the documented range; the limit on jerk grows with it, and 0 would mean 1800
 _SLOW_TURNS = "it turns more slowly than the actor expects, which loses the vehicle in wind"
 _SMOOTHED = "it smooths flightrt's commands as it does a pilot's, and so obeys them late"
+_FRAME_PARAMETERS = (
+    *("FRAME_CLASS", "FRAME_TYPE", "MOT_PWM_TYPE", "MOT_PWM_MIN", "MOT_PWM_MAX", "MOT_BAT_VOLT_MAX"),
+    *(f"SERVO{channel}_FUNCTION" for channel in range(1, 17)),
+)
 MODE_NAMES = {
     STABILIZE: "Stabilize",
     ACRO: "Acro",
@@ -49,6 +55,10 @@ def _turning(release: Release, axis: str) -> Requirement:
     if not release.always_limits_turning:
         return exactly(name, 0, _SLOW_TURNS)
     return Requirement(name, lambda value: value >= _FREE_DEG_S2, lambda value: max(value, _FREE_DEG_S2), _SLOW_TURNS)
+
+
+def _motor_rotors(values: Values) -> tuple[Rotor, ...]:
+    return MOTOR_LAYOUTS.get((int(values.get("FRAME_CLASS", 0)), int(values.get("FRAME_TYPE", 0))), ())
 
 
 def _object_to_gripper(values: Values) -> tuple[str, str] | None:
@@ -95,6 +105,8 @@ def profile(release: Release, is_local: bool = False) -> AutopilotProfile:
         ),
         facts=("MOT_THST_EXPO", "MOT_SPIN_MIN", "MOT_SPIN_MAX", "MOT_THST_HOVER", *stations),
         motor_map=lambda values: MotorMap(values["MOT_THST_EXPO"], values["MOT_SPIN_MIN"], values["MOT_SPIN_MAX"]),
+        frame_parameters=lambda _: _FRAME_PARAMETERS,
+        motor_rotors=_motor_rotors,
         hover_parameter="MOT_THST_HOVER",
         timeout_parameter="GUID_TIMEOUT",
         slow_position_remedy="check that no ground station asks for it more slowly on this link",

@@ -21,7 +21,10 @@ SLOW_STREAMS = {
 }
 _LOCAL_STREAMS = {messages.ALTITUDE: 5, messages.ESTIMATOR_STATUS: 2}
 _RADIO_HZ, _STICKS_HZ, _SAMPLE_HZ = 10, 50, 100
+_EXCITED_HZ, _LEAST_EXCITED_HZ = (100, 250), 50  # for the motors and the IMU: what is enough, and the most
 _SAMPLE_BYTES = {messages.ATTITUDE_TARGET: 48, messages.SCALED_IMU: 36, messages.SERVO_OUTPUT_RAW: 41}
+_MEASURED = messages.SCALED_IMU, messages.SERVO_OUTPUT_RAW
+_SPARED_STATE_HZ = 125
 
 # Whole frames, as they usually are once their trailing zeros are trimmed.
 _ATTITUDE_BYTES, _POSITION_BYTES, _SETPOINT_BYTES, _OTHER_BYTES = 44, 40, 51, 35
@@ -66,6 +69,23 @@ def sample_rate_hz(baud: int | None, signed: bool, state_hz: int) -> int:
     spare = baud // _BITS_PER_BYTE * _USABLE_FOR_SAMPLES - others - state_hz * pair
     rate_hz = min(math.floor(spare / sum(size + signature for size in _SAMPLE_BYTES.values())), _SAMPLE_HZ)
     return rate_hz if rate_hz >= SLOW_STREAMS[messages.ATTITUDE_TARGET] else 0
+
+
+def excited_rates_hz(baud: int | None, signed: bool, state_hz: int) -> tuple[int, int]:
+    """For the state, and for the motors and the IMU. An identification needs those two, so the state makes room."""
+    if baud is None:
+        return state_hz, _EXCITED_HZ[1]
+    signature = SIGNATURE_BYTES if signed else 0
+    pair, others = _needed_bytes(signature)
+    spare = baud // _BITS_PER_BYTE * _USABLE_FOR_SAMPLES - others
+    both = sum(_SAMPLE_BYTES[message] + signature for message in _MEASURED)
+    state_hz = min(max(math.floor((spare - _EXCITED_HZ[0] * both) / pair), _SPARED_STATE_HZ), state_hz)
+    if (sample_hz := math.floor((spare - state_hz * pair) / both)) < _LEAST_EXCITED_HZ:
+        raise InputError(
+            f"{baud} baud has no room for the motors and the IMU at the {_LEAST_EXCITED_HZ} Hz that --excite needs",
+            "Set both ends to 921600 baud",
+        )
+    return state_hz, min(sample_hz, _EXCITED_HZ[1])
 
 
 def _needed_bytes(signature: int) -> tuple[int, int]:
@@ -124,7 +144,12 @@ def frame_type(rotors: int) -> int:
 
 
 def request_streams(
-    session: Session, profile: AutopilotProfile, state_hz: int, sample_hz: int, reads_sticks: bool = False
+    session: Session,
+    profile: AutopilotProfile,
+    state_hz: int,
+    sample_hz: int,
+    reads_sticks: bool = False,
+    excites: bool = False,
 ) -> list[str]:
     """Gives the names of those that a flight needs, and that were refused."""
     session.asks_for_mode = profile.asks_for_mode
@@ -133,7 +158,8 @@ def request_streams(
     needed = set(rates)
     rates |= _LOCAL_STREAMS if profile.release.autopilot is Autopilot.PX4 else {}
     rates |= {messages.RC_CHANNELS: _STICKS_HZ if reads_sticks and sample_hz else _RADIO_HZ}  # if the line has room
-    rates |= dict.fromkeys(_SAMPLE_BYTES, sample_hz) if sample_hz else {}
+    rates |= dict.fromkeys(_MEASURED if excites else _SAMPLE_BYTES, sample_hz) if sample_hz else {}
+    needed |= set(_MEASURED if excites else ())
     granted = {message: _request(session, profile, message, rate_hz) for message, rate_hz in rates.items()}
     refused = [message.name for message in rates if message in needed and not granted[message]]
     # All these commands have one number, so a repeated acknowledgement can pass for that of a request that was lost.

@@ -1,8 +1,8 @@
 """The frames that are compiled into ArduCopter. PX4 had the same ones as mixers, until its release 1.14."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
-from flightrt.vehicle.allocation import Rotor, Spin, on_a_circle
+from flightrt.vehicle.allocation import MAX_ROTORS, Rotor, Spin, on_a_circle
 
 _SPINS: dict[str, Spin] = {"a": "ccw", "c": "cw"}
 
@@ -59,3 +59,19 @@ MOTOR_LAYOUTS = {
 def gap_deg(motor: Rotor, rotor: Rotor) -> float:
     """Between their bearings. It is a whole turn if they spin opposite ways."""
     return abs((motor.bearing_deg - rotor.bearing_deg + 180) % 360 - 180) if motor.spin == rotor.spin else 360.0
+
+
+def allocated_rotors(parameters: Mapping[str, float]) -> tuple[Rotor, ...]:
+    """Each motor's rotor, from PX4's control allocation."""
+    rotors = []
+    for index in range(min(int(parameters.get("CA_ROTOR_COUNT", 0)), MAX_ROTORS)):
+        x, y, moment = (parameters.get(f"CA_ROTOR{index}_{key}", 0.0) for key in ("PX", "PY", "KM"))
+        rotors.append(Rotor(round(x, 5), round(0.0 - y, 5), "ccw" if moment > 0 else "cw"))
+    return tuple(rotors)
+
+
+def match_motors(motors: Sequence[Rotor], rotors: Sequence[Rotor]) -> list[int] | None:
+    """The motor of each rotor, or None if the two frames are not alike."""
+    nearest = [min((gap_deg(motor, rotor), index) for index, motor in enumerate(motors)) for rotor in rotors]
+    order = [index for _, index in nearest]
+    return order if sorted(order) == list(range(len(motors))) and max(nearest)[0] <= 160 / len(motors) else None

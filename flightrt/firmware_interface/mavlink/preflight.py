@@ -8,12 +8,21 @@ from dataclasses import dataclass, replace
 from flightrt.control.suitability import describe, shortfalls
 from flightrt.control.timing import SECOND
 from flightrt.firmware_interface.mavlink.connection import FRAME_TYPES, MIN_STATE_HZ
+from flightrt.firmware_interface.mavlink.motor_layouts import match_motors
 from flightrt.firmware_interface.mavlink.parameters import Parameter, Parameters
-from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, Failsafes, MotorMap, Requirement, ThrustMap
+from flightrt.firmware_interface.mavlink.profile import (
+    AutopilotProfile,
+    Failsafes,
+    MotorMap,
+    Requirement,
+    ThrustMap,
+    Values,
+)
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.policies.contract import Contract
 from flightrt.runtime.actor import Actor
 from flightrt.vehicle.airframe import Airframe
+from flightrt.vehicle.allocation import Allocation
 from flightrt.vehicle.geometry import GRAVITY
 
 MIN_POSITION_HZ = 80  # PX4 on a board gives a nominal 100, in whole IMU samples
@@ -38,6 +47,8 @@ class PreflightResult:
     failsafes: Failsafes
     delay_s: float
     """What the link adds to the airframe's rate loop."""
+    motor_parameters: Values
+    """Those that a log needs for its motors' outputs to mean anything, if they were read."""
 
     @property
     def failed(self) -> list[Check]:
@@ -45,7 +56,12 @@ class PreflightResult:
 
 
 def preflight(
-    session: Session, profile: AutopilotProfile, airframe: Airframe, actor: Actor | None, set_parameters: bool
+    session: Session,
+    profile: AutopilotProfile,
+    airframe: Airframe,
+    actor: Actor | None,
+    set_parameters: bool,
+    reads_frame: bool = False,
 ) -> PreflightResult:
     """It changes a parameter only with `set_parameters`, and only on a vehicle that is disarmed."""
     link_checks, delay_s = _measure_link(session, profile)
@@ -65,25 +81,37 @@ def preflight(
         motors = None
     thrust = ThrustMap.of(airframe, motors or MotorMap(0.0))
     stations = [int(values[name]) for name in profile.station_parameters if name in values]
+    frame = store.read(profile.frame_parameters(airframe.rotor_count)) if reads_frame else {}
+    framing = {name: parameter.value for name, parameter in frame.items() if math.isfinite(parameter.value)}
     checks = [
         *link_checks,
         *parameter_checks,
-        *_frame_checks(session, airframe),
+        *_frame_checks(session, profile, airframe, framing),
         *_thrust_checks(profile, airframe, thrust, values.get(profile.hover_parameter) if motors else None, unread),
         *_station_checks(session, profile, stations),
         *([Check("Failsafe action", False, *objection)] if (objection := profile.objection(values)) else []),
         *_pilot_checks(actor.contract if actor else None, bool(actor and actor.backend.recurrent), airframe, delay_s),
     ]
     setpoint_s, station_s = (values.get(n, 0.0) for n in (profile.timeout_parameter, profile.station_timeout_parameter))
-    return PreflightResult(checks, thrust, Failsafes(setpoint_s, station_s, stations[0] if stations else None), delay_s)
+    failsafes = Failsafes(setpoint_s, station_s, stations[0] if stations else None)
+    facts = {name: values[name] for name in profile.facts if name in values}
+    return PreflightResult(checks, thrust, failsafes, delay_s, framing and framing | facts)
 
 
-def _frame_checks(session: Session, airframe: Airframe) -> Iterator[Check]:
+def _frame_checks(session: Session, profile: AutopilotProfile, airframe: Airframe, values: Values) -> Iterator[Check]:
     """MAVLink has no type for an odd number of rotors, so either neighbour will do for that."""
     reported = next(count for count, kind in FRAME_TYPES.items() if kind == session.vehicle.frame_type)
     if abs(reported - airframe.rotor_count) > 1:
         found = f"it reports {reported} rotors, and {airframe.name} has {airframe.rotor_count}"
         yield Check("Frame", False, found, "Give this vehicle's own --airframe, or on PX4 correct MAV_TYPE")
+    elif motors := profile.motor_rotors(values):
+        if match_motors(motors, airframe.allocation.rotors):
+            yield Check("Frame", True, f"its parameters match {airframe.name}")
+        else:
+            found = f"its parameters have {Allocation(motors, 1.0)}, and {airframe.name} has {airframe.allocation}"
+            yield Check(
+                "Frame", False, found, "Give this vehicle's own --airframe, or correct its rotors' places and spins"
+            )
 
 
 def _measure_link(session: Session, profile: AutopilotProfile) -> tuple[list[Check], float]:

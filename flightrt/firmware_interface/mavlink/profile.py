@@ -10,6 +10,7 @@ from flightrt.firmware_interface.mavlink.releases import Release
 from flightrt.firmware_interface.mavlink.session import Order
 from flightrt.tracing.scalar import Scalar, clip, maximum, minimum
 from flightrt.vehicle.airframe import Airframe
+from flightrt.vehicle.allocation import Rotor
 from flightrt.vehicle.geometry import GRAVITY
 from flightrt.vehicle.thrust_curve import signal_for, thrust_of
 
@@ -89,6 +90,10 @@ class AutopilotProfile:
     facts: tuple[str, ...]
     """Further parameters to read, for those below."""
     motor_map: Callable[[Values], MotorMap]
+    frame_parameters: Callable[[int], tuple[str, ...]]
+    """For that many rotors, those that say where the motors are and how they are driven. Any may be absent."""
+    motor_rotors: Callable[[Values], tuple[Rotor, ...]]
+    """From those, each motor's rotor, or none if they do not say."""
     hover_parameter: str
     timeout_parameter: str
     slow_position_remedy: str

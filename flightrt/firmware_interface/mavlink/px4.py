@@ -4,6 +4,7 @@ from math import nan
 
 from flightrt.firmware_interface.mavlink import messages
 from flightrt.firmware_interface.mavlink.messages import mavlink
+from flightrt.firmware_interface.mavlink.motor_layouts import allocated_rotors
 from flightrt.firmware_interface.mavlink.profile import (
     KEEPS_LAST_RATES,
     AutopilotProfile,
@@ -37,6 +38,12 @@ MODE_NAMES = {
     LAND: "Land",
 }
 _THEN_POSITION, _THEN_RETURN, _THEN_LAND, _THEN_HOLD = 0, 3, 4, 5  # COM_OBL_RC_ACT
+
+
+def _frame_parameters(rotors: int) -> tuple[str, ...]:
+    places = (f"CA_ROTOR{index}_{key}" for index in range(rotors) for key in ("PX", "PY", "KM"))
+    outputs = (f"PWM_MAIN_FUNC{channel}" for channel in range(1, 9))
+    return "CA_ROTOR_COUNT", *places, *outputs, "PWM_MAIN_MIN1", "PWM_MAIN_MAX1"
 
 
 def profile(release: Release, is_local: bool = False) -> AutopilotProfile:
@@ -80,6 +87,8 @@ def profile(release: Release, is_local: bool = False) -> AutopilotProfile:
         ),
         facts=("THR_MDL_FAC", "MPC_THR_HOVER"),
         motor_map=lambda values: MotorMap(values["THR_MDL_FAC"]),
+        frame_parameters=_frame_parameters,
+        motor_rotors=allocated_rotors,
         hover_parameter="MPC_THR_HOVER",
         timeout_parameter="COM_OF_LOSS_T",
         slow_position_remedy="its estimator sets that rate, so lower EKF2_PREDICT_US to 10000 or less",

@@ -53,7 +53,7 @@ class Telemetry:
         self.on_text: Callable[[str], None] = lambda _: None
         """Gets each text, or each piece of a long one, as it arrives. That may be within a tick."""
         self.on_sample: Callable[[int, bytes, int], None] = lambda *_: None
-        """Gets the id, the payload and the time of each IMU reading, motor output and `own_target`."""
+        """Gets the id, the payload and the time of each IMU reading, motor output, status and `own_target`."""
         self.probes: deque[int] = deque(maxlen=64)
         """When our latest TIMESYNC requests were sent, which is also what they carry."""
         self.answered_ns = NEVER
@@ -182,7 +182,8 @@ class Telemetry:
         self.texts.append(self.texts.pop() + text if continues else text)
         self._next_chunk = chunk.id, chunk.chunk_seq + 1
 
-    def _status(self, payload: bytes, _: int) -> None:
+    def _status(self, payload: bytes, now_ns: int) -> None:
+        self.on_sample(messages.SYS_STATUS.id, payload, now_ns)
         status = messages.SYS_STATUS.decode(payload)
         health, present = status.onboard_control_sensors_health, status.onboard_control_sensors_present
         self.ready_to_arm = bool(health & mavlink.MAV_SYS_STATUS_PREARM_CHECK)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flightrt.firmware_interface.mavlink.motor_layouts import gap_deg
+from flightrt.firmware_interface.mavlink.motor_layouts import match_motors
 from flightrt.firmware_interface.mavlink.profile import MotorMap
 from flightrt.identification.readers.airborne import airborne_record
 from flightrt.identification.readers.heading import without_heading_resets
@@ -27,6 +27,24 @@ def autopilot_record(
     name: str, frame: Frame, logged: Signals, flying: Series | None, notes: list[str], start: Airframe | None
 ) -> FlightRecord:
     """`frame` and `logged` are in the autopilot's order of motors, and `logged` is in NED and FRD."""
+    ours = replace(
+        logged,
+        rates_b=_swapped(logged.rates_b, swap_body),
+        specific_force_b=_swapped(logged.specific_force_b, swap_body),
+        attitude=_swapped(logged.attitude, swap_attitude),
+        velocity_w=_swapped(logged.velocity_w, swap_world),
+        position_w=_swapped(logged.position_w, swap_world),
+        rate_setpoints_b=_swapped(logged.rate_setpoints_b, swap_body),
+        torque_setpoints_b=_swapped(logged.torque_setpoints_b, swap_body),
+        attitude_setpoints=_swapped(logged.attitude_setpoints, swap_attitude),
+    )
+    return ordered_record(name, frame, ours, flying, notes, start)
+
+
+def ordered_record(
+    name: str, frame: Frame, logged: Signals, flying: Series | None, notes: list[str], start: Airframe | None
+) -> FlightRecord:
+    """The same for signals that are in our frames already."""
     assert frame.rotors and frame.motor_map
     try:
         Allocation(frame.rotors, 0.05).check()
@@ -45,17 +63,9 @@ def autopilot_record(
         )
     if speeds and not _follows(speeds, motors):
         speeds = None
-    ours = Signals(
+    ours = replace(
+        logged,
         rotors=Series(motors.times_s, motors.values[:, order].clip(0, 1)),
-        rates_b=_swapped(logged.rates_b, swap_body),
-        specific_force_b=_swapped(logged.specific_force_b, swap_body),
-        attitude=_swapped(logged.attitude, swap_attitude),
-        velocity_w=_swapped(logged.velocity_w, swap_world),
-        position_w=_swapped(logged.position_w, swap_world),
-        rate_setpoints_b=_swapped(logged.rate_setpoints_b, swap_body),
-        thrust_setpoints=logged.thrust_setpoints,
-        torque_setpoints_b=_swapped(logged.torque_setpoints_b, swap_body),
-        attitude_setpoints=_swapped(logged.attitude_setpoints, swap_attitude),
         voltage_v=voltage,
         rotor_speeds_rad_s=speeds and Series(speeds.times_s, speeds.values[:, order]),
     )
@@ -84,10 +94,7 @@ def _order(name: str, motors: tuple[Rotor, ...], start: Airframe | None) -> list
     """The motor of each of our rotors. They go clockwise from the nose, unless `start` has its own order."""
     if start is None:
         return sorted(range(len(motors)), key=lambda i: (round(motors[i].bearing_deg) % 360, motors[i].spin))
-    rotors = start.allocation.rotors
-    gaps_deg = np.array([[gap_deg(motor, rotor) for motor in motors] for rotor in rotors])
-    order: list[int] = gaps_deg.argmin(axis=1).tolist()
-    if sorted(order) != list(range(len(motors))) or gaps_deg.min(axis=1).max() > 160 / len(motors):
+    if not (order := match_motors(motors, start.allocation.rotors)):
         raise NoAirframe(
             f"The rotors in {name} ({Allocation(motors, 1.0)}) are not those of {start.name} ({start.allocation})",
             "Give --airframe a file with the same frame, or leave it out",

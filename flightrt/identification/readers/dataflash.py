@@ -34,8 +34,7 @@ def read(path: Path, start: Airframe | None) -> FlightRecord:
     pairs = zip(log.texts("PARM", "Name"), values, strict=False)
     parameters = {key: value for key, value in pairs if math.isfinite(value)}
     rotors = _rotors(name, log, parameters)
-    functions = {parameters.get(f"SERVO{channel}_FUNCTION"): channel for channel in range(32, 0, -1)}
-    channels = [functions.get(_FIRST_MOTOR + motor, motor + 1) for motor in range(len(rotors))]
+    channels = motor_channels(parameters, len(rotors))
     imu = log.series("IMU", ["GyrX", "GyrY", "GyrZ", "AccX", "AccY", "AccZ"], ("I", 0))
     motors = _motors(log, parameters, channels)
     if not (imu and motors):
@@ -64,7 +63,7 @@ def read(path: Path, start: Airframe | None) -> FlightRecord:
         rotor_speeds_rad_s=_rotor_speeds(log, channels),
     )
     notes = ["Parts of the file are damaged, and were skipped."] * log.is_damaged
-    frame = Frame(rotors, motor_map=_motor_map(parameters, voltage))
+    frame = Frame(rotors, motor_map=motor_map(parameters, voltage))
     return autopilot_record(name, frame, logged, _flying(log), notes, start)
 
 
@@ -88,18 +87,27 @@ def _rotors(name: str, log: DataFlash, parameters: Values) -> tuple[Rotor, ...]:
     return rotors or MOTOR_LAYOUTS[_Y6, 0]
 
 
+def motor_channels(parameters: Values, count: int) -> list[int]:
+    functions = {parameters.get(f"SERVO{channel}_FUNCTION"): channel for channel in range(32, 0, -1)}
+    return [functions.get(_FIRST_MOTOR + motor, motor + 1) for motor in range(count)]
+
+
+def pulse_range(parameters: Values) -> tuple[float, float]:
+    lowest, highest = parameters.get("MOT_PWM_MIN", 0), parameters.get("MOT_PWM_MAX", 0)
+    if parameters.get("MOT_PWM_TYPE", 0) >= _FIRST_DIGITAL:
+        return 1000, 2000
+    if not 0 < lowest < highest:  # until 4.2, the throttle stick's range stood in
+        return parameters.get("RC3_MIN", 1100), parameters.get("RC3_MAX", 1900)
+    return lowest, highest
+
+
 def _motors(log: DataFlash, parameters: Values, channels: list[int]) -> Series | None:
     pulses = []
     for channel in channels:
         message = next(message for message, held in _CHANNELS.items() if channel in held)
         spellings = (log.series(message, [f"{prefix}{channel}"]) for prefix in ("C", "Ch", "Chan"))
         pulses.append(next(filter(None, spellings), None))
-    lowest, highest = parameters.get("MOT_PWM_MIN", 0), parameters.get("MOT_PWM_MAX", 0)
-    if parameters.get("MOT_PWM_TYPE", 0) >= _FIRST_DIGITAL:
-        lowest, highest = 1000, 2000
-    elif not 0 < lowest < highest:  # until 4.2, the throttle stick's range stood in
-        lowest, highest = parameters.get("RC3_MIN", 1100), parameters.get("RC3_MAX", 1900)
-    together = _together(pulses)
+    together, (lowest, highest) = _together(pulses), pulse_range(parameters)
     return together and Series(together.times_s, (together.values - lowest) / max(highest - lowest, 1))
 
 
@@ -111,7 +119,7 @@ def _together(columns: list[Series | None]) -> Series | None:
     return Series(found[0].times_s, np.hstack([column.at(found[0].times_s) for column in found]))
 
 
-def _motor_map(parameters: Values, voltage: Series | None) -> MotorMap:
+def motor_map(parameters: Values, voltage: Series | None) -> MotorMap:
     curve = min(max(parameters.get("MOT_THST_EXPO", 0.65), 0.0), 1.0)
     lowest = parameters.get("MOT_SPIN_MIN", parameters.get("THR_MIN", 130) / 1000)
     highest = parameters.get("MOT_SPIN_MAX", parameters.get("MOT_THST_MAX", 1.0))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from flightrt.firmware_interface.mavlink.motor_layouts import MOTOR_LAYOUTS
+from flightrt.firmware_interface.mavlink.motor_layouts import MOTOR_LAYOUTS, allocated_rotors
 from flightrt.identification.readers.autopilot import MULTIROTORS_ONLY
 from flightrt.identification.result import NoAirframe
 from flightrt.identification.signals import Array, Series
@@ -28,14 +28,13 @@ def allocated_frame(name: str, parameters: Parameters) -> tuple[tuple[Rotor, ...
     if parameters.get("CA_AIRFRAME", _MULTIROTOR) != _MULTIROTOR or not MIN_ROTORS <= count <= MAX_ROTORS:
         kind = f"CA_AIRFRAME {parameters.get('CA_AIRFRAME', _MULTIROTOR):g} and CA_ROTOR_COUNT {count}"
         raise NoAirframe(f"{name} is the log of a vehicle with {kind}", MULTIROTORS_ONLY)
-    rotors = []
     for index in range(count):
-        x, y, moment, *axis = (parameters.get(f"CA_ROTOR{index}_{key}", 0.0) for key in ("PX", "PY", "KM", "AX", "AY"))
+        axis = (parameters.get(f"CA_ROTOR{index}_{key}", 0.0) for key in ("AX", "AY"))
         if math.atan2(math.hypot(*axis), -parameters.get(f"CA_ROTOR{index}_AZ", -1.0)) > _MOST_CANT_RAD:
             raise NoAirframe(f"Motor {index + 1} in {name} does not push upwards", MULTIROTORS_ONLY)
-        rotors.append(Rotor(round(x, 5), round(0.0 - y, 5), "ccw" if moment > 0 else "cw"))
+    rotors = allocated_rotors(parameters)
     offsets = {round(abs(offset), 2) for rotor in rotors for offset in rotor[:2]}
-    return tuple(rotors), offsets not in _PLACEHOLDERS
+    return rotors, offsets not in _PLACEHOLDERS
 
 
 def mixed_motors(
@@ -53,7 +52,7 @@ def mixed_motors(
         )
     fits = [(share, rotors, instance, group) for instance, group in groups for share, rotors in _fits(group, torques)]
     share, rotors, instance, group = max(fits, key=lambda fit: fit[0])
-    lowest, highest = _output_range(parameters, instance, group.values)
+    lowest, highest = output_range(parameters, instance, group.values)
     motors = Series(group.times_s, ((group.values - lowest) / (highest - lowest)).clip(0))
     # A vehicle that stayed on the ground shows no mixer, and is refused for that.
     if share < _LEAST_EXPLAINED and np.quantile(motors.values.min(axis=1), 0.9) > 0.15 and np.ptp(torques.values) > 0.1:
@@ -76,7 +75,7 @@ def _fits(group: Series, torques: Series) -> Iterator[tuple[float, tuple[Rotor, 
             yield float(1 - (errors @ errors + 1) / (differences @ differences + 1)), rotors
 
 
-def _output_range(parameters: Parameters, instance: int, outputs: Array) -> tuple[float, float]:
+def output_range(parameters: Parameters, instance: int, outputs: Array) -> tuple[float, float]:
     """A pulse is never under 900 µs while a motor turns, where the digital protocols count from 0."""
     running = outputs[outputs > 0]
     if len(running) and running.max() > 2500:

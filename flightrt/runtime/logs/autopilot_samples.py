@@ -1,4 +1,4 @@
-"""What an autopilot says of its IMU, its motors and its own commands, as a flight log holds it."""
+"""What an autopilot says of its IMU, its motors, its battery and its own commands, as a flight log holds it."""
 
 import struct
 from collections.abc import Callable
@@ -10,6 +10,7 @@ import numpy as np
 from flightrt.vehicle.geometry import GRAVITY
 
 _FROM_FRD = np.array([1.0, -1.0, -1.0])
+_UNKNOWN_MV = 0xFFFF
 _TIMES = [("flown_ns", "<i8"), ("autopilot_s", "<f8")]
 
 
@@ -43,6 +44,11 @@ def _command(boot_ms: int, *rest: float) -> tuple[Any, ...]:
     return boot_ms / 1e3, rest[7], rest[4:7] * _FROM_FRD
 
 
+def _battery(millivolts: int) -> tuple[Any, ...]:
+    """Its message has no time."""
+    return np.nan, np.nan if millivolts == _UNKNOWN_MV else millivolts / 1000
+
+
 KINDS = (
     SampleKind(
         "imu",
@@ -61,5 +67,6 @@ KINDS = (
         np.dtype([*_TIMES, ("thrust", "<f4"), ("rates_b", "<f4", 3)]),
         _command,
     ),
+    SampleKind("battery", 1, struct.Struct("<14xH"), np.dtype([*_TIMES, ("voltage_v", "<f4")]), _battery),
 )
 BY_MESSAGE = {kind.message: kind for kind in KINDS}

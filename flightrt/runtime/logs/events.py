@@ -12,6 +12,8 @@ from flightrt.control.timing import SECOND
 TOPIC = "/events"
 SETPOINTS = "setpoints"
 """The kind of event that says how a stream is doing."""
+PARAMETERS = "parameters"
+"""The kind that holds an autopilot's name, and then some of its parameters as NAME=VALUE."""
 SCHEMA = "foxglove_msgs/Log", b"time timestamp\nuint8 level\nstring message\nstring name\nstring file\nuint32 line\n"
 
 _HEAD, _LENGTH = struct.Struct("<IIB"), struct.Struct("<I")
@@ -31,7 +33,7 @@ class Event:
     """From the first tick, and so negative before it."""
     level: Level
     kind: str
-    """takeover, handback, latch, dropped, mission, preflight, autopilot, setpoints, part, end or handover."""
+    """One of those that docs/logs.md lists."""
     text: str
 
 

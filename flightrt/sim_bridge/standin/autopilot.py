@@ -6,14 +6,18 @@ It speaks through pymavlink's own parser and packer, so it shares no framing cod
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from pymavlink.dialects.v20 import all as mavlink
 
 from flightrt.control.timing import MILLISECOND, SECOND
+from flightrt.errors import InputError
 from flightrt.firmware_interface.mavlink.connection import frame_type
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, MotorMap
 from flightrt.firmware_interface.mavlink.releases import Version
+from flightrt.sim_bridge.sitl.motors import motors_of
+from flightrt.sim_bridge.sitl.parameters import parameters_for
 from flightrt.sim_bridge.standin.vehicle import STEP_NS, StandInVehicle
 from flightrt.sim_bridge.standin.wires import Wire
 from flightrt.vehicle.frames import swap_attitude, swap_body, swap_world
@@ -42,6 +46,11 @@ class Autopilot(ABC):
     ) -> None:
         self.body, self.wire, self.profile, self.version = body, wire, profile, version
         self.parameters = {profile.release.parameter(name): value for name, value in parameters.items()}
+        self._rotors = list(range(body.airframe.rotor_count))
+        with suppress(InputError):  # for a frame that the real one does not have
+            self._rotors = motors_of(profile.release.autopilot, body.airframe).rotors
+            given, names = parameters_for(profile.release, body.airframe), profile.frame_parameters(len(self._rotors))
+            self.parameters |= {name: given[name] for name in names if name in given}
         self.radio_us: list[int] = []
         """Each channel's pulse, or nothing with no radio."""
         self.outbox: list[bytes] = []
@@ -259,5 +268,5 @@ class Autopilot(ABC):
 
     def _send_motors(self) -> None:
         curve, shares = self.body.airframe.rotors.curve, self.body.vehicle.plant.body.throttles.shares
-        widths_us = [round(1000 + 1000 * signal_for(share, curve)) for share in shares]
+        widths_us = [round(1000 + 1000 * signal_for(shares[rotor], curve)) for rotor in self._rotors]
         self.mav.servo_output_raw_send(self.now_ns // 1000 % 2**32, 0, *[*widths_us, *[0] * 8][:8])
