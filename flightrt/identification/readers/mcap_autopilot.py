@@ -24,7 +24,9 @@ _WINDOW_S = 2.0  # in which some sample comes with the least delay, and the two 
 
 def through_autopilot(log: FlightLog, seen: Signals) -> tuple[Frame, Signals]:
     """`seen` is what the law had and sent, on the host's clock. The result is in the autopilot's order of motors."""
-    name, imu, motors = log.path.name, log.samples.get("imu"), log.samples.get("motors")
+    # Samples go on coming after the hand-over, when there are no more ticks.
+    samples = {kind: rows[rows["flown_ns"] <= log.ticks["flown_ns"][-1]] for kind, rows in log.samples.items()}
+    name, imu, motors = log.path.name, samples.get("imu"), samples.get("motors")
     if imu is None or motors is None or min(len(imu), len(motors := motors[motors["port"] == 0])) < 2:
         raise NoAirframe(
             f"{name} has no samples of the autopilot's motors and IMU", f"{_OWN_LOG}, or fly with --excite"
@@ -43,7 +45,7 @@ def through_autopilot(log: FlightLog, seen: Signals) -> tuple[Frame, Signals]:
     arrived_s = motors["flown_ns"] / SECOND
     wraps = np.round((arrived_s - behind.at(arrived_s)[:, 0] - motors["autopilot_s"]) / _MOTORS_WRAP_S)
     signals = _signals(name, kind, parameters, motors["outputs"], len(rotors))
-    battery = log.samples.get("battery")
+    battery = samples.get("battery")
     voltage = None if battery is None else moved(Series.of(battery["flown_ns"] / SECOND, [battery["voltage_v"]]))
     voltage = voltage if voltage and len(voltage.times_s) else None
 
