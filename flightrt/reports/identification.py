@@ -77,7 +77,7 @@ def predictions_table(found: Identification) -> page.Table:
     ]
     tones = ["good" if one.error_ratio < 1 else "bad" for one in found.predictions]
     return page.Table(
-        ("", "Baseline", "Model's", "Baseline's", "Ratio"), rows, "RMS error on held-out flight", 2, tones
+        ("", "Baseline", "Model's error", "Baseline's", "Ratio"), rows, "RMS error on held-out flight", 2, tones
     )
 
 
@@ -126,7 +126,7 @@ def _prediction_figure(prediction: Prediction) -> Html:
     charts = [
         timeline.plot(
             f"{prediction.name}, {axis}, {prediction.unit}",
-            [plots.Series("flown", flown[index], tone="muted"), plots.Series("predicted", predicted[index], tone=0)],
+            [plots.Series("flown", flown[index], tone=1), plots.Series("predicted", predicted[index], tone=0)],
             height=170,
         )
         for index, axis in enumerate(prediction.axes)

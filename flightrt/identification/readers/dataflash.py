@@ -5,16 +5,16 @@ import re
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from flightrt.firmware_interface.mavlink.motor_layouts import MOTOR_LAYOUTS
 from flightrt.firmware_interface.mavlink.profile import MotorMap, Values
 from flightrt.identification.readers.autopilot import MULTIROTORS_ONLY, autopilot_record
 from flightrt.identification.readers.dataflash_file import DataFlash
 from flightrt.identification.result import NoAirframe
-from flightrt.identification.signals import Array, FlightRecord, Frame, Series, Signals
+from flightrt.identification.signals import FlightRecord, Frame, Series, Signals
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.allocation import Rotor
-from flightrt.vehicle.geometry import Quat, Vec3
 
 _OTHER_VEHICLES = {"Plane": "a plane", "Rover": "a rover or a boat", "Sub": "a submarine", "Blimp": "a blimp"}
 _FIRMWARE = re.compile(rf"(?:Ardu|APM:)?({'|'.join(_OTHER_VEHICLES)}) V\d")
@@ -43,8 +43,8 @@ def read(path: Path, start: Airframe | None) -> FlightRecord:
             "Set bits 7 (IMU) and 10 (RC output) of LOG_BITMASK, and give a log of an armed flight",
         )
     # The IMU's samples are of the board, and the logged angles are of the vehicle that it is mounted on.
-    trim = _from_euler(np.array([parameters.get(f"AHRS_TRIM_{axis}", 0.0) for axis in "XYZ"]))
-    rates, force = (Series.of(imu.times_s, trim.rotate(Vec3(*part))) for part in np.split(imu.values.T, 2))
+    trim = Rotation.from_euler("xyz", [parameters.get(f"AHRS_TRIM_{axis}", 0.0) for axis in "XYZ"])
+    rates, force = (Series(imu.times_s, trim.apply(part)) for part in np.hsplit(imu.values, 2))
     voltage = _voltage(log, parameters)
     velocity, position = _navigation(log, parameters)
     rate_setpoints, thrust_setpoints, torque_setpoints = _setpoints(log, rates)
@@ -143,12 +143,10 @@ def _voltage(log: DataFlash, parameters: Values) -> Series | None:
 
 
 def _attitude(angles_deg: Series | None) -> Series | None:
-    return angles_deg and Series.of(angles_deg.times_s, _from_euler(np.radians(angles_deg.values)))
-
-
-def _from_euler(angles_rad: Array) -> Quat:
-    (cos_x, cos_y, cos_z), (sin_x, sin_y, sin_z) = np.cos(angles_rad.T / 2), np.sin(angles_rad.T / 2)
-    return Quat(cos_z, z=sin_z) * Quat(cos_y, y=sin_y) * Quat(cos_x, x=sin_x)
+    if angles_deg is None:
+        return None
+    rotations = Rotation.from_euler("xyz", angles_deg.values, degrees=True)
+    return Series(angles_deg.times_s, rotations.as_quat(scalar_first=True))
 
 
 def _navigation(log: DataFlash, parameters: Values) -> tuple[Series | None, Series | None]:

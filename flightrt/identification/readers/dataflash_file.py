@@ -68,7 +68,8 @@ class DataFlash:
         return None
 
     def texts(self, name: str, column: str) -> list[str]:
-        return [_text(raw) for raw in (self.messages(name, [column]) or [[]])[0]]
+        found = self.messages(name, [column])
+        return [_text(raw) for raw in found[0]] if found else []
 
 
 def _text(raw: bytes) -> str:
