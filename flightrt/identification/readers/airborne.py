@@ -54,7 +54,9 @@ def airborne_record(
             if crashes_s
             else f"never left the ground for {MIN_STRETCH_S:g} s"
         )
-        raise NoAirframe(f"The vehicle in {name} {cause}", "Give a log with 20 s or more in the air")
+        raise NoAirframe(
+            f"The vehicle in {name} {cause}", " ".join([*notes, "Give a log with 20 s or more in the air"])
+        )
     ends_s = {end_s for _, end_s in unbroken[:-1]}
     gaps_s = [end_s for _, end_s in flights if end_s in ends_s]
     cuts = {"gap": gaps_s, "crash or hard landing": crashes_s}
@@ -63,8 +65,9 @@ def airborne_record(
 
 
 def _left_out(what: str, times_s: list[float]) -> str:
-    more = f", and at {len(times_s) - _MOST_LISTED:,} other times" if len(times_s) > _MOST_LISTED else ""
-    return f"A {what} was left out at {', '.join(f'{time_s:.1f} s' for time_s in times_s[:_MOST_LISTED])}{more}."
+    listed = ", ".join(f"{time_s:.1f} s" for time_s in times_s[:_MOST_LISTED])
+    more = f" and later, {len(times_s):,} times in all" * (len(times_s) > _MOST_LISTED)
+    return f"A {what} was left out at {listed}{more}."
 
 
 def _unbroken(every: list[Series]) -> list[Span]:
@@ -134,7 +137,7 @@ class _Motion:
             end = last - _steps(_GROUND_MARGIN_S) * (last < len(is_resting))
             if len(hits := begin + np.flatnonzero(is_crashing[begin : last + _steps(0.5)])):
                 crashes_s.append(float(self.times_s[hits[0]]))
-                end = min(end, self._last_in_control(hits[0]))
+                end = min(end, self._last_in_control(int(hits[0])))
             is_flying[begin : max(end, 0)] = True
         pieces = zip(np.split(self.times_s, self.firsts), np.split(is_flying, self.firsts), strict=True)
         spans = [(float(at_s[first]), float(at_s[last - 1])) for at_s, flags in pieces for first, last in _runs(flags)]
@@ -178,7 +181,7 @@ class _Motion:
         most = _IMPACT_M_S2 + 3 * np.quantile(np.linalg.norm(self.jolt_b - self.force_b, axis=1), 0.8)
         is_struck = (sideways > most) | (upwards > most + 1.5 * lift) | (upwards < -most)
         is_lying = (self.force_b[:, 2] < 0.5 * GRAVITY) & (np.linalg.norm(self.force_b, axis=1) > 0.85 * GRAVITY)
-        return is_struck | _lasting(is_lying, 1.5)
+        return np.asarray(is_struck | _lasting(is_lying, 1.5))
 
     def _last_in_control(self, hit: int) -> int:
         """Before any tumble or fall that led to the crash."""

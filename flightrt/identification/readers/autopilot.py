@@ -83,7 +83,7 @@ def _follows(speeds: Series, motors: Series) -> bool:
     return bool(((these * those).sum(axis=0) > 0).all())
 
 
-def _swapped(series: Series | None, swap: Callable[[Any], Vec3 | Quat]) -> Any:
+def _swapped(series: Series | None, swap: Callable[[Any], Any]) -> Any:
     if series is None:
         return None
     kind = Quat if swap is swap_attitude else Vec3

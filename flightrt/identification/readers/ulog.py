@@ -38,15 +38,18 @@ _TOPICS = [
 ]
 _ROTOR_COUNTS = {2: 4, 13: 6, 14: 8}  # by MAV_TYPE
 _OTHER_VEHICLES = {1: "a plane", 4: "a helicopter", 10: "a rover", 11: "a boat", 12: "a submarine", 15: "a tricopter"}
+_LONGEST_MESSAGE_BYTES = 10_000
 _VTOLS = range(19, 26)
 _FIRST_MOTOR = 101  # among the output functions
 
 
 class _Log:
     def __init__(self, path: Path) -> None:
+        # A download that broke off is padded to its full length, and pyulog is very slow to skip that.
+        content = path.read_bytes().rstrip(b"\0\xff")
         try:
-            with path.open("rb") as stream, redirect_stdout(io.StringIO()):  # pyulog prints its warnings
-                ulog = ULog(stream, _TOPICS)
+            with redirect_stdout(io.StringIO()):  # pyulog prints its warnings
+                ulog = ULog(io.BytesIO(content), _TOPICS)
         except ULogException as error:
             raise NoAirframe(f"{path} cannot be read: {one_line(error)}", "Download the log again") from None
         changed = {name: value for _, name, value in ulog.changed_parameters}
@@ -56,7 +59,7 @@ class _Log:
             if isinstance(value, int | float) and math.isfinite(value)
         }
         self.topics = {(topic.name, topic.multi_id): topic.data for topic in ulog.data_list}
-        self.is_damaged = bool(ulog.file_corruption)
+        self.is_damaged = ulog.file_corruption or path.stat().st_size - len(content) > _LONGEST_MESSAGE_BYTES
         self.is_simulated = "SITL" in str(ulog.msg_info_dict.get("ver_hw")) or self.parameters.get("SYS_HITL", 0) > 0
 
     def columns(self, topic: str, names: list[str], instance: int = 0) -> tuple[Any, list[Any]] | None:

@@ -136,6 +136,12 @@ def test_a_log_that_is_cut_off_gives_what_came_before(read, flight):
     assert stretch.rates_b.times_s[-1] == pytest.approx(10, abs=0.3)
 
 
+def test_a_download_that_broke_off_before_take_off_is_called_damaged(read, flight):
+    content = px4_log(flight)
+    with pytest.raises(NoAirframe, match=r"never left the ground.* damaged"):
+        read(content[: len(content) // 7].ljust(len(content), b"\0"))
+
+
 @pytest.mark.parametrize("length", [8, 16, 100, 700, 1500])
 def test_a_log_that_ends_in_its_header_is_refused(read, flight, length):
     with pytest.raises(InputError, match="flight"):
