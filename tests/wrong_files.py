@@ -1,10 +1,12 @@
-"""Airframe files that misjudge their vehicle, and excitations flown on them in the simulator."""
+"""Airframe files that may misjudge their vehicle, and flights on them in the simulator."""
 
 from contextlib import closing
 from dataclasses import replace
 
 from flightrt.flight.flight import Flight
 from flightrt.runtime.clock import VirtualClock
+from flightrt.vehicle.intervals import Interval, Intervals
+from flightrt.vehicle.thrust_curve import signal_for
 
 FACTORS = ((0.5, 0.5), (0.5, 2), (2, 0.5), (2, 2))
 """Of lag and of inertia."""
@@ -13,6 +15,17 @@ FACTORS = ((0.5, 0.5), (0.5, 2), (2, 0.5), (2, 2))
 def misjudged(airframe, lag, inertia):
     rotors = airframe.rotors.model_copy(update={"lag_s": airframe.rotors.lag_s * lag})
     return airframe.model_copy(update={"rotors": rotors, "inertia_kg_m2": tuple(i * inertia for i in airframe.inertia)})
+
+
+def identified(airframe):
+    """With narrow intervals around its own figures."""
+
+    def around(value, share):
+        return Interval(value=value, low=value * (1 - share), high=value * (1 + share), basis="measured")
+
+    hover = around(signal_for(1 / airframe.thrust_to_weight, airframe.rotors.curve), 0.01)
+    intervals = Intervals(hover_signal=hover, rate_half_rise_s=around(airframe.rate_half_rise_s, 0.05))
+    return airframe.model_copy(update={"format": 2, "intervals": intervals})
 
 
 def fly_on(truth, config):

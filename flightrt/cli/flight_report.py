@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from flightrt.firmware_interface.mavlink.preflight import Check
 
 _MAX_SWITCHES_SHOWN = 8
+_UNLOGGED = "fly it again with --log, since only a log can be identified"
 _ROLES = {
     Role.WATCH: "watching only: nothing is commanded",
     Role.ENGAGE: "to be taken over in the air and handed back",
@@ -108,6 +109,7 @@ def print_config(
             ("Vehicle", f"{config.airframe.label} {where}"),
             *([("Route", _describe_route(config.route, options))] if config.route else []),
             *([("Set-points", _describe_stream(config.setpoints))] if config.setpoints else []),
+            *([("Excitation", "tones, hops and a sway, within 0.5 m of the hover")] if config.excite else []),
             ("Loop", f"{config.timing.rate_hz:g} Hz {length}, in {pace}"),
         ]
     )
@@ -147,7 +149,8 @@ def print_summary(
     tone = summary.tone(bool(summary.failure), faulted or summary.stopped, config.actor is not None)
     print_verdict(f"{_ending(summary)}. {summary.sentences}".rstrip(), STYLES[tone])
     flown = [*_rows(summary, config), *(timing_rows or _timing_rows(summary, config))] if summary.ticks else []
-    print_rows([*_link_rows(summary), *flown])
+    changed = [("Changed", Text(printable(words), "yellow")) for words in summary.changes]
+    print_rows([*_link_rows(summary), *flown, *changed])
 
 
 def _ending(summary: FlightSummary) -> str:
@@ -191,6 +194,11 @@ def _rows(summary: FlightSummary, config: FlightConfig) -> Iterator[tuple[str, s
         yield "Tracking", Text(words, "yellow" if (route.remaining_m or 0.0) > SUCCESS_RADIUS_M else "")
     if excitation := summary.excitation:
         yield "Excitation", Text(str(excitation), "" if excitation.is_enough else "bold red")
+        if excitation.is_enough:
+            yield (
+                "Next",
+                printable(f"flightrt identify {summary.log.path} --mass KG -o FILE.toml" if summary.log else _UNLOGGED),
+            )
     if summary.setpoints:
         yield from _stream_rows(summary.setpoints)
     if config.actor:

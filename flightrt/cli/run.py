@@ -18,8 +18,12 @@ from flightrt.cli.options import (
 
 def run(
     policy: Annotated[
-        str, Option(metavar="FILE|pid", help="An ONNX file, a bundled actor's name, or pid.")
-    ] = "sac.onnx",
+        str | None,
+        Option(
+            metavar="FILE|pid",
+            help="An ONNX file, a bundled actor's name, or pid.  [default: sac.onnx; pid with --excite]",
+        ),
+    ] = None,
     rate: Rate = 500,
     link: Annotated[
         str,
@@ -30,7 +34,11 @@ def run(
     law: LawFile = None,
     duration: Annotated[
         float | None,
-        Option(metavar="S", help="Seconds to fly, or inf.  [default: 20, or a trajectory's own; inf with --engage-on]"),
+        Option(
+            metavar="S",
+            help="Seconds to fly, or inf.  "
+            "[default: 20, or a trajectory's own; 24 with --excite; inf with --engage-on]",
+        ),
     ] = None,
     goto: Annotated[
         list[str] | None,

@@ -15,7 +15,7 @@ from flightrt.control.estimator import lead_s
 from flightrt.control.excitation import Excitation, Plan
 from flightrt.control.law import Addition, Exchange, Memory
 from flightrt.control.setpoint import MAX_STEP_S
-from flightrt.tracing.functions import cos, exp, log, sin
+from flightrt.tracing.functions import exp, log
 from flightrt.tracing.records import allocate, choose
 from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, maximum, minimum, round_even, where
 from flightrt.vehicle.airframe import Airframe
@@ -170,8 +170,7 @@ def _best_fit(adaptation: Adaptation) -> list[Scalar]:
 
 def _heeds_marker(adaptation: Adaptation, plan: Plan, excitation: Excitation, rolling: Scalar, step_s: Scalar) -> Flag:
     """A vehicle with a rate loop of its own does not, and nothing can then be learnt from the law's rotors."""
-    turn_rad = plan.marker.rad_s * excitation.time_s
-    phases = Vec3(cos(turn_rad), sin(turn_rad)) * (excitation.gain * step_s)
+    phases = plan.marker.phases(excitation.time_s) * (excitation.gain * step_s)
     adaptation.expected += phases * rolling
     adaptation.answered += phases * adaptation.gyro.smoothed.second_b.x
     expected, is_untried = adaptation.expected, (plan.marker.amplitude <= 0) | (excitation.flown_s < _MARKED_S)

@@ -52,9 +52,9 @@ def watch_unrest(
     fed: FeedForward,
     pid_flies: Flag,
     step_s: Scalar,
-    excited_rad_s: Scalar | None = None,
+    excited_b: Vec3 | None = None,
 ) -> None:
-    """An excitation of `excited_rad_s` adds to an oscillation in power, so it is allowed for without hiding one."""
+    """`excited_b` is the part of the body rates that an excitation has caused."""
     rates_b, leak_rad = estimate.now.rates_b, _IDLE_SPIN_RAD_S * step_s
     asked_rad_s = setpoint.heading_rate_rad_s + fed.rates_b.z
     unrest.spin_rad_s += (rates_b.z - asked_rad_s - unrest.spin_rad_s) * (step_s / _SPIN_LAG_S)
@@ -63,13 +63,12 @@ def watch_unrest(
 
     wind_w = apparent_disturbance(estimate, setpoint)
     # The steps of an excitation's reference take no lean, and so must earn no credit.
-    leant_on_w = wind_w if excited_rad_s is None else estimate.disturbance_w
+    leant_on_w = wind_w if excited_b is None else estimate.disturbance_w
     change_w = (leant_on_w - unrest.wind_w).horizontal() * (step_s / _GUST_LAG_S)
     unrest.wind_w = (unrest.wind_w + change_w).horizontal()
     heave_m_s2 = estimate.now.attitude.thrust_axis().z * estimate.thrust_m_s2 + wind_w.z - GRAVITY
-    rocking = Vec3(rates_b.x, rates_b.y, heave_m_s2 * _HEAVE_AS_RATE_S_M)
-    idle_rad_s = _IDLE_ROCKING_RAD_S if excited_rad_s is None else Vec3(_IDLE_ROCKING_RAD_S, excited_rad_s).norm()
-    rocked_rad = (rocking.norm() - idle_rad_s) * step_s
+    rocking = Vec3(rates_b.x, rates_b.y, heave_m_s2 * _HEAVE_AS_RATE_S_M) - (excited_b or Vec3())
+    rocked_rad = (rocking.norm() - _IDLE_ROCKING_RAD_S) * step_s
     rocked_rad -= change_w.horizontal().norm() * (_LEANS_PER_GUST / GRAVITY)
     unrest.rocked_rad = maximum(unrest.rocked_rad + rocked_rad, -_MAX_CREDIT_RAD)
     unrest.pid_rocked_rad = where(pid_flies, maximum(unrest.pid_rocked_rad + rocked_rad, -_MAX_CREDIT_RAD), 0.0)

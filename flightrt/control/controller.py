@@ -1,14 +1,20 @@
 """`flightrt.Controller`: the whole flight law as one step of the user's own loop."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from flightrt.compiler.calls import chain
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.native import NativeNetwork
 from flightrt.control.compiled import CompiledLaw
+from flightrt.control.excitation_compiled import CompiledExcitation, ExcitationReport
+from flightrt.control.excitation_plan import DURATION_S, check_excitable
 from flightrt.control.interface import Command, CommandPort, Setpoint, State, StatePort, check_setpoint
 from flightrt.control.law import make_settings
 from flightrt.control.law_config import LawSource, read_law
@@ -25,12 +31,13 @@ from flightrt.errors import InputError, python_spelling
 from flightrt.policies.contract import pid_contract
 from flightrt.policies.examples import check_network
 from flightrt.policies.policy import PID, load_policy
-from flightrt.tracing.records import allocate
+from flightrt.tracing.records import allocate, store
 from flightrt.trajectories.trajectory import Trajectory
 from flightrt.vehicle import state as records
 from flightrt.vehicle.airframe import Airframe, find_airframe
+from flightrt.vehicle.geometry import Vec3
 
-type _Producer = PlannedPath | CompiledStream | None
+type _Producer = PlannedPath | CompiledStream | CompiledExcitation | None
 """None is the route."""
 
 
@@ -89,6 +96,8 @@ class Controller:
         fence = Fence(radius or UNBOUNDED_M, -UNBOUNDED_M if floor is None else floor)
         self._stream = CompiledStream(self._law, Stream(StreamLimits.of(self.airframe, LinkLimits()), fence))
         self._inbox, self._is_fenced = self._stream.inbox, (radius, floor) != (None, None)
+        self._floor_m = -math.inf if floor is None else floor
+        self._excitation: CompiledExcitation | None = None
         self._inlet = StatePort(flown, state)
         outlet = CommandPort(command, self._law.memory.status, self._stream.status)
         self._take, self._copy = self._inlet.take, outlet.values.copy
@@ -134,7 +143,7 @@ class Controller:
         if setpoint.is_place and is_lone and is_bounded([*place]) and not self._is_fenced:
             self._target_w.x, self._target_w.y, self._target_w.z = place
             self._route.from_start = False
-            if last is None:
+            if last is None and not isinstance(self._next, CompiledExcitation):
                 self._change_to(None)
         else:
             self._change_to(self._stream)
@@ -173,10 +182,52 @@ class Controller:
         self._setpoint, self._route.size_m = None, 0.0
         self._change_to(path)
 
+    @python_spelling()
+    def excite(self) -> None:
+        """From the next step, shake the vehicle around its hover for 24 s, so that a log of it can be identified.
+
+        A vehicle that is on a path or a stream first stops. A path, a stream of set-points and `reset` each end it.
+        """
+        check_excitable(self._law.shape.contract, DURATION_S)
+        if self._route.size_m:
+            raise InputError(
+                "An excitation stays around a hover, and a figure would leave it", "Leave out figure_eight"
+            )
+        if self._excitation and self._next is self._excitation and not self._excitation.report().is_over:
+            return
+        on_rotors = self.per_rotor or None
+        self._excitation = self._excitation or CompiledExcitation(
+            self._law, self.airframe, DURATION_S, on_rotors, self._floor_m
+        )
+        self._excitation.restart()
+        self._change_to(self._excitation)
+
+    @property
+    def excitation(self) -> ExcitationReport | None:
+        """How the last `excite` is going, or went."""
+        return self._excitation.report() if self._excitation else None
+
+    @property
+    def added(self) -> NDArray[np.float64]:
+        """What the excitation added on the last step: thrust in m/s², and then the three rates."""
+        if not isinstance(self._producer, CompiledExcitation):
+            return np.zeros(4)
+        return np.array([self._producer.signals.thrust_m_s2, *Vec3.of(self._producer.signals.rates_b)], float)
+
     def _use(self, producer: _Producer) -> None:
-        before = [self._inlet.accept]
+        before, gains = [self._inlet.accept], self._settings.gains
+        store(self._law.settings.gains, gains.exciting() if isinstance(producer, CompiledExcitation) else gains)
         if isinstance(producer, CompiledStream):
             self._law.produce_with(producer.producer)
+        elif isinstance(producer, CompiledExcitation):
+            if (
+                self._producer is not None and self._producer is not producer
+            ):  # it stays where the path or the stream has left it
+                store(self._target_w, Vec3.of(self._law.memory.setpoint.position_w))
+                self._route.from_start = False
+            self._law.produce_with(producer.producer, decide=producer.decide)
+            self._stream.forget()
+            before.append(self._stream.listen)
         else:
             self._law.follow(producer)
             self._stream.forget()
@@ -190,7 +241,7 @@ class Controller:
         """Start afresh, as for a new flight. Call it on each take-over from another controller."""
         self._law.reset(self._settings)
         self._stream.reset()
-        self._setpoint = None
+        self._setpoint = self._excitation = None
         self._use(None)
         if self._network:
             self._network.reset()

@@ -15,9 +15,9 @@ from flightrt.control.reference import Reference, extrapolate
 from flightrt.control.route import ARRIVED_M, Progress, follow_route
 from flightrt.control.setpoint import MAX_STEP_S
 from flightrt.control.supervisor import blames_actor
-from flightrt.tracing.functions import floor, sin
+from flightrt.tracing.functions import cos, floor, sin
 from flightrt.tracing.records import choose, overwrite
-from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, equal, maximum, minimum, negate, sqrt, where
+from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, equal, maximum, minimum, negate, where
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Vec3
 
 TONES = 7
@@ -29,7 +29,8 @@ _ROCKED_RAD = 1.5  # half of what is a fault
 _SPUN_RAD = 1.5
 _SINK_M, _CLEARANCE_M = 0.35, 0.2
 _SATURATED, _SATURATING_S, _MOST_SATURATED = 0.98, 0.4, 0.5
-_POWER_S, _RESONANCE = 0.5, 1.5  # a pilot's attitude loop enlarges the lower tones
+_FIRST_LEARNING_S, _LEARNING_S = 0.3, 4.0
+_MOST_ANSWER = 2.5  # a pilot's attitude loop enlarges the lower tones, and any more is an oscillation
 
 _HOP_M_S, _HOP_SHARE, _MOST_UP_M_S2, _DOWN_M_S2, _LEAST_UP_M_S2 = 0.6, 0.5, 1.2 * GRAVITY, 0.4 * GRAVITY, 0.5
 _PAUSE_S, _LONGEST_PUSH_S = 0.3, 0.3
@@ -42,8 +43,10 @@ class Tone:
     phase_rad: Scalar = 0.0
     amplitude: Scalar = 0.0
 
-    def at(self, time_s: Scalar) -> Scalar:
-        return self.amplitude * sin(self.rad_s * time_s + self.phase_rad)
+    def phases(self, time_s: Scalar) -> Vec3:
+        """Its sine and its cosine."""
+        turn_rad = self.rad_s * time_s + self.phase_rad
+        return Vec3(sin(turn_rad), cos(turn_rad))
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Plan:
     ends_s: Scalar = 0.0
     """From the first tick, when it starts to fade out."""
     tones: list[Tone] = field(default_factory=lambda: [Tone()] * (3 * TONES))
-    """Of rate: roll, pitch and yaw take them in turn."""
+    """Of rate: roll, pitch and yaw take them in turn. Those of an axis have one amplitude."""
     marker: Tone = field(default_factory=Tone)
     """Of roll, in the rotors' command alone. So a log shows whether the vehicle obeyed that or the rates."""
     floor_m: Scalar = -math.inf
@@ -94,8 +97,8 @@ class Excitation:
     """The integral of `gain`."""
     saturated: Scalar = 0.0
     """The share of the last moments in which a rotor was at a limit."""
-    power: Scalar = 0.0
-    """The mean square of the rates added in roll and pitch."""
+    answers: list[list[Vec3]] = field(default_factory=lambda: [[Vec3()] * TONES] * 2)
+    """For roll and for pitch: the gyro's answer to each tone, in two phases."""
     hop: Hop = field(default_factory=Hop)
     sway_w: list[Vec3] = field(default_factory=lambda: [Vec3()] * 4)
     """Its offset, and the first three derivatives of that."""
@@ -125,7 +128,7 @@ def excite(
     is_saturated = _is_saturated(settings, memory, addition.signals.on_rotors)
     excitation.saturated += (where(is_saturated, 1.0, 0.0) - excitation.saturated) * (step_s / _SATURATING_S)
     _fade(plan, excitation, settings, memory, hover.position_w.z, step_s)
-    _add_tones(plan, excitation, addition, step_s)
+    _add_tones(plan, excitation, addition, memory.estimate.now.rates_b, step_s)
     addition.signals.thrust_m_s2, addition.surge_m_s2 = _hop(excitation, settings, memory, step_s)
     snap_w = _sway(excitation, step_s)
 
@@ -190,12 +193,24 @@ def _is_saturated(settings: Settings, memory: Memory, on_rotors: Flag) -> Flag:
     return (reduce(maximum, shares) > _SATURATED) | (reduce(minimum, shares) < (1 - _SATURATED) * hover)
 
 
-def _add_tones(plan: Plan, excitation: Excitation, addition: Addition, step_s: Scalar) -> None:
+def _add_tones(plan: Plan, excitation: Excitation, addition: Addition, rates_b: Vec3, step_s: Scalar) -> None:
+    """Least mean squares learns what each tone does to the gyro. The check for oscillation gets all the rest."""
     time_s, gain = excitation.time_s, excitation.gain
-    rates_b = Vec3(*(sum(tone.at(time_s) for tone in plan.tones[axis::3]) for axis in range(3))) * gain
-    addition.signals.rates_b, addition.signals.marker_rad_s = rates_b, plan.marker.at(time_s) * gain
-    excitation.power += (rates_b.horizontal().dot(rates_b) - excitation.power) * (step_s / _POWER_S)
-    addition.rocking_rad_s = _RESONANCE * sqrt(excitation.power)
+    waves = [tone.phases(time_s) * (tone.amplitude * gain) for tone in plan.tones]
+    addition.signals.rates_b = Vec3(*(sum(wave.x for wave in waves[axis::3]) for axis in range(3)))
+    addition.signals.marker_rad_s = plan.marker.phases(time_s).x * plan.marker.amplitude * gain
+
+    share = 2 * step_s / (minimum(excitation.flown_s, _LEARNING_S) + _FIRST_LEARNING_S)
+    explained = []
+    for axis, rate in enumerate((rates_b.x, rates_b.y)):
+        answers, amplitude = excitation.answers[axis], plan.tones[axis].amplitude
+        explained.append(sum(answer.dot(wave) for answer, wave in zip(answers, waves[axis::3], strict=True)))
+        step = (rate - explained[-1]) * share / maximum(amplitude * amplitude, TINY)
+        excitation.answers[axis] = [
+            (answer + wave * step).horizontal().limited(_MOST_ANSWER)
+            for answer, wave in zip(answers, waves[axis::3], strict=True)
+        ]
+    addition.explained_b = Vec3(*explained)
 
 
 def _hop(excitation: Excitation, settings: Settings, memory: Memory, step_s: Scalar) -> tuple[Scalar, Scalar]:

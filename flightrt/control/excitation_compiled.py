@@ -16,7 +16,8 @@ from flightrt.control.excitation_plan import plan_excitation
 from flightrt.control.law import Addition, LawShape
 from flightrt.control.reference import Reference
 from flightrt.control.route import Progress
-from flightrt.tracing.records import allocate
+from flightrt.control.setpoint import MAX_STEP_S
+from flightrt.tracing.records import allocate, store
 from flightrt.tracing.routine import trace
 from flightrt.vehicle.airframe import Airframe
 
@@ -29,6 +30,8 @@ class ExcitationReport:
     """In seconds at full strength."""
     planned_s: float
     is_enough: bool
+    is_over: bool
+    """Its time is up, and the vehicle has had a moment to settle."""
 
     def __str__(self) -> str:
         flown = f"{self.flown_s:.1f} s of {self.planned_s:.1f} s at full strength"
@@ -67,7 +70,7 @@ class CompiledExcitation:
     ) -> None:
         """`on_rotors` is None where it is not known which of a command's two forms the vehicle obeys."""
         plan = plan_excitation(airframe, 1 / compiled.settings.period_s, duration_s, on_rotors, floor_m)
-        self._planned_s = cast(float, plan.ends_s) - SETTLING_S
+        self._ends_s, self._planned_s = duration_s, cast(float, plan.ends_s) - SETTLING_S
         self.state, addition = allocate(Excitation()), allocate(Addition())
         self.signals = addition.signals
         """What was added on the last tick."""
@@ -81,6 +84,10 @@ class CompiledExcitation:
             self.producer = chain([learning, copy_rows(adaptation, table, compiled.settings.vehicle), self.producer])
         self.decide = decide.bind(*shared, compiled.command, addition)
 
+    def restart(self) -> None:
+        """What has been learnt of the vehicle stays."""
+        store(self.state, Excitation())
+
     def report(self) -> ExcitationReport:
-        flown_s = float(self.state.flown_s)
-        return ExcitationReport(flown_s, self._planned_s, flown_s >= _ENOUGH * self._planned_s)
+        flown_s, is_over = float(self.state.flown_s), self.state.time_s > self._ends_s - MAX_STEP_S
+        return ExcitationReport(flown_s, self._planned_s, flown_s >= _ENOUGH * self._planned_s, is_over)

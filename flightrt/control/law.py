@@ -110,12 +110,12 @@ class Addition:
 
     signals: AddedSignals = field(default_factory=AddedSignals)
     surge_m_s2: Scalar = 0.0
-    rocking_rad_s: Scalar = 0.0
-    """How much rocking that explains."""
+    explained_b: Vec3 = field(default_factory=Vec3)
+    """The part of the body rates that is its doing."""
 
     def withheld(self) -> Addition:
         left = AddedSignals(self.signals.thrust_m_s2 - self.surge_m_s2, on_rotors=self.signals.on_rotors)
-        return Addition(left, 0.0, self.rocking_rad_s)
+        return Addition(left, 0.0, self.explained_b)
 
     def to(self, command: Command, vehicle: Vehicle, estimate: Estimate) -> Command:
         rates_b = command.rates_b + self.signals.rates_b
@@ -298,8 +298,8 @@ def _weigh(
         judged = replace(addition, surge_m_s2=0.0).to(judged, vehicle, estimate)
     coming = committed(vehicle, estimate, response, per_rotor, judged)
     memory.reached = excursion(vehicle, estimate, setpoint, memory.fed, response.half_rise_s, *coming)
-    pid_flies, excited_rad_s = negate(equal(cause, Fault.NONE)), addition.rocking_rad_s if addition else None
-    watch_unrest(memory.unrest, estimate, setpoint, memory.fed, pid_flies, step_s, excited_rad_s)
+    pid_flies, excited_b = negate(equal(cause, Fault.NONE)), addition.explained_b if addition else None
+    watch_unrest(memory.unrest, estimate, setpoint, memory.fed, pid_flies, step_s, excited_b)
     age_s = maximum(estimate.translation.age_s, estimate.rotation.age_s)
     offset_w = estimate.now.position_w - setpoint.position_w
     return Evidence(fault, memory.reached, offset_w, age_s, memory.unrest, is_right)

@@ -1,7 +1,7 @@
 """One flight: a link, the flight law and an actor, joined by the loop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, cast
 
 from flightrt.control.compiled import CompiledLaw
@@ -13,6 +13,7 @@ from flightrt.control.route_config import FigureEight
 from flightrt.control.stream_shaping import StreamLimits
 from flightrt.control.timing import SECOND
 from flightrt.errors import Refused
+from flightrt.flight.changes import Observed
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.setpoints.steering import Steering, StreamReport
 from flightrt.runtime.clock import Clock
@@ -24,10 +25,13 @@ from flightrt.runtime.score import SUCCESS_RADIUS_M, Score, Scorer
 from flightrt.runtime.tick_statistics import TickStatistics
 from flightrt.tracing.records import store
 from flightrt.tracing.scalar import Scalar
-from flightrt.vehicle.geometry import Quat, Vec3
+from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
 
 if TYPE_CHECKING:
     from flightrt.sim_bridge.sim_link import SimLink
+
+_TELLING_S = 5.0
+_HELD_BACK = "the excitation was held back for most of it; fly it in calmer air, or with a lighter load"
 
 
 def is_success(completed: bool, score: Score) -> bool:
@@ -56,6 +60,7 @@ class Outcome:
     tracking: Tracking | None = None
     setpoints: StreamReport | None = None
     excitation: ExcitationReport | None = None
+    observed: Observed = field(default_factory=Observed)
 
     @property
     def completed(self) -> bool:
@@ -188,7 +193,18 @@ class Flight:
         score = self._scorer.score()
         report = self.steering.report() if self.steering else None
         excited = self.excitation.report() if self.excitation else None
-        return Outcome(ending, failures.get(ending), score, self.statistics, self._tracking(score), report, excited)
+        if excited and not excited.is_enough:
+            failures[Ending.FINISHED] = _HELD_BACK
+        tracking, observed = self._tracking(score), self._observed(ending)
+        return Outcome(ending, failures.get(ending), score, self.statistics, tracking, report, excited, observed)
+
+    def _observed(self, ending: Ending) -> Observed:
+        """The law's observers take seconds, and learn nothing true from a flight that was lost."""
+        memory, flown_s = self.law.memory, self.statistics.flown_ns / SECOND
+        if flown_s < _TELLING_S or ending not in (Ending.FINISHED, Ending.STOPPED):
+            return Observed()
+        weight_g = None if self._config.goes_somewhere else memory.estimate.weight_m_s2 / GRAVITY
+        return Observed(weight_g, memory.response.half_rise_s, flown_s, may_be_own_loop=True)
 
     def _tracking(self, score: Score) -> Tracking | None:
         route = self._config.route

@@ -6,13 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
 from flightrt.compiler.calls import chain
 from flightrt.control.faults import Abort
 from flightrt.control.guard import Envelope
-from flightrt.control.rate_loop import MOST_SLOWER_S
-from flightrt.control.suitability import MAX_OTHER_HALF_RISE_S, describe, shortfalls
 from flightrt.control.supervisor import Rules
 from flightrt.control.timing import MILLISECOND
 from flightrt.errors import InputError, Refused
@@ -28,12 +25,13 @@ from flightrt.firmware_interface.mavlink.hand_over import (
 from flightrt.firmware_interface.mavlink.landing import watch_landing
 from flightrt.firmware_interface.mavlink.link import MavlinkLink
 from flightrt.firmware_interface.mavlink.session import Stopped
-from flightrt.firmware_interface.mavlink.sticks import Sticks
 from flightrt.flight.autopilot import ConnectedAutopilot
+from flightrt.flight.changes import Observed, changes
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Flight, Outcome
+from flightrt.flight.gain_fitter import GainFitter
 from flightrt.flight.offboard_options import Announcer, LinkReport, OffboardOptions, Role, path_limits
-from flightrt.flight.setpoints.config import StreamConfig
+from flightrt.flight.offboard_stream import fence_in
 from flightrt.flight.standby.shared import Briefing
 from flightrt.runtime.loop import Ending
 from flightrt.runtime.ring import Ring
@@ -41,11 +39,9 @@ from flightrt.tracing.records import load, store
 from flightrt.vehicle.geometry import Vec3
 
 _REVIEW_NS = 20 * MILLISECOND
-_SLOW_NS = 500 * MILLISECOND  # a first measurement of the rate loop can be far off for a moment
 _SWITCHED_CALM_S = 3.0  # a pilot who has asked for it expects it now, or not at all
 _SWITCHED_CALMING_S = 0.5
 _ANSWER_S = 0.2
-_UNDER_FLOOR_M = 0.5  # a take-off may end a little short, and so much is simply climbed
 _FROZE, _DOWN = "the control process froze, and the standby process took over", "the vehicle is down"
 _NO_LIMITS = Envelope(math.inf, math.inf, math.inf, math.inf)
 # The pilot takes the vehicle wherever they like, and a lost packet endangers nothing.
@@ -82,7 +78,7 @@ class OffboardFlight:
         self.report = LinkReport(options.role)
         self._authority: ModeAuthority | None = None
         self._reviewed_ns = 0
-        self._quick_ns: int | None = None
+        self._fitter, self._observed = GainFitter(config, self.flight, autopilot), Observed()
         self._is_stopped = self._lapsed_in_giving_back = False
 
     def stop(self) -> None:
@@ -115,6 +111,7 @@ class OffboardFlight:
                 traceback.print_exc()
             self._is_stopped = True
         report.estimator_jumps, report.response = self.session.vehicle.receiver.jumps, autopilot.meter.response
+        outcome = self._with_observed(outcome)
         autopilot.listen()
         self.session.stopping = False  # a further Ctrl-C ends the waits below, and nothing else
         if report.hand_over and not report.hand_over.acknowledged:
@@ -141,14 +138,11 @@ class OffboardFlight:
     def _prepare_and_fly(self) -> Outcome:
         autopilot = self._autopilot
         self._checked = checked = autopilot.prepare(self.report, self._announcer)
-        model = self.flight.law.settings.vehicle
         self._link.setpoints.shape_for(autopilot.profile, self._config.timing.period_s)
-        self._added_s = checked.delay_s + autopilot.profile.smoothing_s
-        model.rate_half_rise_s += self._added_s
-        model.delay_s += checked.delay_s
+        self._fitter.add_link(checked.delay_s)
         if self._options.role is Role.WATCH:
             self._link.thrust, self._link.after_tick = checked.thrust, autopilot.meter.watch
-            self._fit_heading(autopilot.meter.response.yaw_s)
+            self._fitter.fit_heading(autopilot.meter.response.yaw_s)
             return self.flight.fly()
         if failed := checked.failed:
             raise Refused(f"pre-flight failed on {', '.join(check.name for check in failed)}")
@@ -177,10 +171,11 @@ class OffboardFlight:
         manoeuvres.await_calm(session, authority, self._checked.thrust, space.least_height_m, patience_s)
         least_m = space.least_height_m + space.extra_sink_m(rules)
         lowest_m = manoeuvres.require_height(session, self._config.climb_m, least_m)
-        if stream := self._config.setpoints:
-            lowest_m = self._fence_in(stream, lowest_m, least_m)
+        if (stream := self._config.setpoints) and (steering := self.flight.steering):
+            lowest_m, self._link.on_start = fence_in(steering, stream, autopilot, lowest_m, least_m)
         store(self.flight.law.settings.rules, space.above_ground(rules, lowest_m))
-        self._fit_gains()
+        self._compare_with_file()
+        self._fitter.fit()
         if not autopilot.standby.is_covering(session.clock.now()):
             raise Refused("the standby process has stopped")
         self._note_settings()
@@ -188,26 +183,21 @@ class OffboardFlight:
         session.while_waiting = [hook for hook in session.while_waiting if hook != autopilot.meter.watch]
         self._link.authority, self._link.after_tick = authority, self._after_tick
 
-    def _fence_in(self, config: StreamConfig, height_m: float, least_m: float) -> float:
-        """Ready the stream for a vehicle that is `height_m` above the ground, and give the height of its floor."""
-        steering, space, vehicle = self.flight.steering, self._autopilot.space, self.session.vehicle
-        assert steering
-        floor_m = max(least_m, config.floor_m or 0.0)
-        if floor_m > height_m + _UNDER_FLOOR_M:
-            raise Refused(f"cannot engage: the vehicle is {height_m:.1f} m up, under its floor of {floor_m:g} m")
-        steering.place(config.radius_m or space.radius_m, floor_m - height_m)
-        if config.reads_sticks:
-            speed_m_s = min(space.stick_speed_m_s, cast(float, steering.limits.speed_m_s))
-            turn_rad_s = cast(float, steering.limits.heading_rad_s)
-            steering.take = Sticks(vehicle, self._autopilot.sticks, speed_m_s, turn_rad_s).take
+    def _compare_with_file(self) -> None:
+        """By what the autopilot's own hover has shown."""
+        weight_g = self._checked.thrust.full_m_s2 / self._link.setpoints.thrust.full_m_s2
+        self._observed = Observed(weight_g, self._autopilot.meter.response.tilt_s)
+        for words in changes(self._config.airframe, self._observed):
+            self._announcer.say(words)
 
-        def start(now_ns: int) -> None:
-            steering.mailbox.take(now_ns)  # what was sent before we had the vehicle may be hours old
-            if config.has_port:  # MAVLink's local frame is the autopilot's
-                steering.move_origin(Vec3.of(vehicle.receiver.alignment.shift_w))
-
-        self._link.on_start = start
-        return min(floor_m, height_m)
+    def _with_observed(self, outcome: Outcome) -> Outcome:
+        """The law's own weight counts from that of the autopilot's hover."""
+        before, flown, tilt_s = self._observed, outcome.observed, self._autopilot.meter.response.tilt_s
+        if not flown.flown_s:
+            return replace(outcome, observed=before)
+        weight_g = before.weight_g and before.weight_g * (flown.weight_g or 1.0)
+        half_rise_s = tilt_s - self._fitter.added_s if tilt_s and self._authority else None
+        return replace(outcome, observed=Observed(weight_g, half_rise_s, flown.flown_s))
 
     def _cover(self, authority: ModeAuthority) -> None:
         """From here on the standby knows what we owe the vehicle, and the pilot's switch can call the flight off."""
@@ -247,20 +237,6 @@ class OffboardFlight:
             setpoints.sent_ns = sent_ns
             self.report.bridged_stalls += 1
 
-    def _fit_gains(self) -> None:
-        """To what the autopilot's own flying has shown. The airframe's figure stands unless that is slower."""
-        config, model, response = self._config, self.flight.law.settings.vehicle, self._autopilot.meter.response
-        model.rate_half_rise_s = max(model.rate_half_rise_s, response.tilt_s + self._added_s)
-        actor, added_s = config.actor, model.rate_half_rise_s - config.airframe.rate_half_rise_s
-        contract, adapts = actor.contract if actor else None, bool(actor and actor.backend.recurrent)
-        for shortfall in shortfalls(contract, config.airframe, adapts=adapts, on_rotors=False, link_delay_s=added_s):
-            raise Refused(f"as measured, {describe(shortfall, config.airframe)}; tune the autopilot's rate loop")
-        self._fit_heading(response.yaw_s)
-
-    def _fit_heading(self, yaw_s: float | None) -> None:
-        fitted_per_s = self._autopilot.profile.heading_per_s(yaw_s)
-        self.flight.law.settings.vehicle.heading_per_s = min(self.flight.settings.vehicle.heading_per_s, fitted_per_s)
-
     def _heed_switch(self, now_ns: int) -> None:
         if switch := self._autopilot.switch:
             switch.look(now_ns)
@@ -278,23 +254,11 @@ class OffboardFlight:
 
     def _review(self, now_ns: int) -> str | None:
         """Why the flight must end, if it must."""
-        autopilot, law = self._autopilot, self.flight.law
         if self.session.vehicle.is_down:
             return _DOWN
-        if not autopilot.standby.is_covering(now_ns):
+        if not self._autopilot.standby.is_covering(now_ns):
             return "the standby process stopped, so nothing would cover flightrt's death"
-        autopilot.meter.expect(law.memory)
-        if axis := autopilot.meter.ringing(pid_flies=bool(law.memory.status.cause)):
-            return f"the vehicle is oscillating in {axis}; tune the autopilot's {axis} loop"
-        response = autopilot.meter.response
-        if (tilt_s := response.tilt_s) <= MAX_OTHER_HALF_RISE_S or self._quick_ns is None:
-            self._quick_ns = now_ns
-        elif now_ns - self._quick_ns > _SLOW_NS:
-            return f"its rate loop takes {tilt_s:.2f} s to be half done, which is too slow; tune it"
-        # The law follows the response by itself, but only so far from what it was told.
-        law.settings.vehicle.rate_half_rise_s = max(law.settings.vehicle.rate_half_rise_s, tilt_s - MOST_SLOWER_S)
-        self._fit_heading(response.yaw_s)
-        return None
+        return self._fitter.review(now_ns)
 
     def give_back(self, keep_flying: Callable[[], bool]) -> None:
         authority, session, config = self._authority, self.session, self._config

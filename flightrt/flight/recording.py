@@ -12,6 +12,7 @@ from onnx import ModelProto
 
 from flightrt.compiler.targets import host_target
 from flightrt.control.timing import SECOND
+from flightrt.flight.changes import changes
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Outcome
 from flightrt.flight.link import Link
@@ -86,6 +87,8 @@ def note_ending(recorder: Recorder, config: FlightConfig, outcome: Outcome, link
         recorder.note("mission", f"Set-points: {outcome.setpoints}", flown_ns=outcome.statistics.flown_ns)
     if outcome.excitation:
         recorder.note("mission", f"Excitation: {outcome.excitation}", flown_ns=outcome.statistics.flown_ns)
+    for change in changes(config.airframe, outcome.observed):
+        recorder.note("mission", change, Level.WARNING, outcome.statistics.flown_ns)
     if not link:
         return
     if link.estimator_jumps:

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 
 from flightrt.control.excitation_compiled import ExcitationReport
 from flightrt.control.timing import MILLISECOND, SECOND
+from flightrt.flight.changes import changes
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Outcome, Tracking
 from flightrt.flight.offboard_options import LinkReport, Role
@@ -31,6 +32,8 @@ class FlightSummary(Assessment):
     route: Tracking | None
     setpoints: StreamReport | None
     excitation: ExcitationReport | None
+    changes: list[str]
+    """How the vehicle no longer matches the intervals in its airframe file."""
     ticks: int
     deadline_misses: int
     """Ticks whose command went out after its deadline, and `skipped_ticks`."""
@@ -102,6 +105,7 @@ def summarize(
         route=outcome.tracking,
         setpoints=outcome.setpoints,
         excitation=outcome.excitation,
+        changes=changes(config.airframe, outcome.observed),
         ticks=statistics.ticks,
         deadline_misses=statistics.deadline_misses,
         skipped_ticks=statistics.skipped_ticks,

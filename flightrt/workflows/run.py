@@ -39,7 +39,7 @@ _Path = str | os.PathLike[str]
 
 
 def run(
-    policy: _Path = "sac.onnx",
+    policy: _Path | None = None,
     *,
     rate: float = 500,
     link: str | Link = "sim",
@@ -143,6 +143,7 @@ def run(
     if not is_simulated:
         _refuse_any("the simulator", wind=wind, seed=seed, spawn=spawn, degraded=degraded, realistic=realistic)
 
+    policy = (PID if excite else "sac.onnx") if policy is None else policy
     loaded = None if policy == PID else load_policy(policy, contract)
     actor = Actor.load(loaded, backend) if loaded else None
     options = other_end if isinstance(other_end, OffboardOptions) else None

@@ -10,6 +10,7 @@ from flightrt.control.timing import SECOND
 from flightrt.flight.config import FlightConfig
 from flightrt.identification.fit import identify
 from flightrt.identification.readers import read_log
+from flightrt.runtime import log_reader
 from flightrt.runtime.logs.autopilot_samples import KINDS
 from flightrt.sim_bridge.scenario import Wind
 from flightrt.vehicle.airframe import find_airframe
@@ -58,8 +59,12 @@ def test_an_excitation_gives_the_vehicle_within_a_tenth(launch, name, wrong, win
     with closing(Lockstep(sitl, truth, seed=1, wind=wind)) as lockstep:
         summary = lockstep.fly_logged(FlightConfig(None, file, duration_s=DURATION_S, excite=True), log)
         assert summary.ok, (summary.failure, summary.excitation)
+        identified = identify([read_log(log, file)], truth.mass_kg, file)
+        again = lockstep.fly_logged(FlightConfig(None, identified.airframe, duration_s=8), sitl.folder / "again.mcap")
+        assert again.ok and not again.changes
+        assert not any("identified" in event.text for event in log_reader.read_log(again.log.path, []).events)
         lockstep.fly(None, STEPS * EVERY_S + 1, adapt=lambda flight: steps.append(Steps(flight)))
-    found = identify([read_log(log, file)], truth.mass_kg, file).values
+    found = identified.values
     expected = {
         "thrust_to_weight": truth.thrust_to_weight,
         "rotor_lag_s": truth.rotors.lag_s,

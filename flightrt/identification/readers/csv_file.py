@@ -27,6 +27,7 @@ _SIGNALS = {
     "velocity_w": ("velocity", "xyz", {"m/s": 1.0}),
     "position_w": ("position", "xyz", {"m": 1.0, "mm": 1e-3}),
     "rate_setpoints_b": ("rate_setpoint", "xyz", _RATE),
+    "excitation": ("excitation", ("thrust", "x", "y", "z"), {}),
     "voltage_v": ("voltage", "v", {"v": 1.0}),
 }
 _NEEDED = ("rotors", "rates_b", "specific_force_b")
