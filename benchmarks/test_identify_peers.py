@@ -99,7 +99,7 @@ def _eschmann(climbing, rocking, airframe):
 
 
 def test_eschmanns_crazyflie(tmp_path, record):
-    """Their range for thrust, and the first half of theirs for roll and pitch, are fitted. The second half is scored."""
+    """Their range for thrust and half of theirs for roll and pitch are fitted. The second half is scored."""
     logs, start = _checkout("data-driven-system-identification") / "logs_crazyflie", _quadcopter(0.027, 0.028)
     ranges = ("log10", 35, 65), ("log15", 55, 72.5), ("log15", 72.5, 90)
     climbing, rocking, held = flights = [_crazyflie_log(logs / name, *range_s) for name, *range_s in ranges]

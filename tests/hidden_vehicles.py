@@ -49,6 +49,7 @@ PX4_RATES = {
     **dict.fromkeys(("rotors", "velocity_w", "position_w"), 10),
 }
 ARDUCOPTER_RATES = dict.fromkeys(PX4_RATES, 10) | {"rates_b": 25, "specific_force_b": 25}
+BARE_RATES = dict.fromkeys(("rotors", "rates_b", "specific_force_b"), 100)  # the least that a CSV may hold
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Which flight, or which figure from the user, would measure what was assumed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from flightrt.identification.airframe import Figures
 from flightrt.identification.frame import Known
@@ -15,16 +15,19 @@ _LIVELY_LOG = (
 )
 
 
-def advise(figures: Figures, known: Known, segments: Sequence[Segment]) -> tuple[Advice, ...]:
+def advise(figures: Figures, known: Known, segments: Sequence[Segment], unmet: Collection[str]) -> tuple[Advice, ...]:
+    """`unmet` names the rotors' equations that had manoeuvres enough, and that no vehicle fits."""
     assumed = {name for name, figure in figures.items() if not figure.is_measured}
     return tuple(
         Advice(names, reason, remedy)
-        for quantities, reason, remedy in _remedies(known, segments)
+        for quantities, reason, remedy in _remedies(known, segments, unmet)
         if (names := tuple(name for name in quantities if name in assumed))
     )
 
 
-def _remedies(known: Known, segments: Sequence[Segment]) -> Iterator[tuple[tuple[str, ...], str, str]]:
+def _remedies(
+    known: Known, segments: Sequence[Segment], unmet: Collection[str]
+) -> Iterator[tuple[tuple[str, ...], str, str]]:
     inertias = "roll_inertia_kg_m2", "pitch_inertia_kg_m2"
     logging = _LIVELY_LOG * all(segment.rotors.period_s > _SLOW_MOTORS_S for segment in segments)
     if not known.mass_kg.is_measured:
@@ -40,12 +43,14 @@ def _remedies(known: Known, segments: Sequence[Segment]) -> Iterator[tuple[tuple
             f"The logs {told}, so the arms are those of a usual vehicle of this mass.",
             "Measure the rotors' places, and give them in a file with --airframe.",
         )
-    yield (
-        ("rotor_lag_s", "delay_s", "roll_effectiveness_rad_s2", "pitch_effectiveness_rad_s2")
-        + inertias * known.arm_m.is_measured * known.mass_kg.is_measured,
-        "The flight has too little quick rolling and pitching that was asked for, and feedback hides the rotors.",
-        f"{_EXCITE}, or 20 s of sharp roll and pitch stick in a stabilised mode.{logging}",
-    )
+    tilting = "rotor_lag_s", "delay_s", "roll_effectiveness_rad_s2", "pitch_effectiveness_rad_s2"
+    tilting_too = inertias if known.arm_m.is_measured and known.mass_kg.is_measured else ()
+    reason = "The flight has too little quick rolling and pitching that was asked for, and feedback hides the rotors."
+    remedy = f"{_EXCITE}, or 20 s of sharp roll and pitch stick in a stabilised mode.{logging}"
+    if "roll" in unmet and "pitch" in unmet:
+        reason = "The vehicle does not roll or pitch as its motors' signals say that it should."
+        remedy = f"Check the motors' order and the gyro's axes. If they are right, gusts hid the rotors. {_EXCITE}."
+    yield (*tilting, *tilting_too), reason, remedy
     yield (
         ("thrust_to_weight", "curve"),
         "Thrust changed too little to show its curve, so full thrust is extrapolated from the hover.",

@@ -11,7 +11,6 @@ from flightrt.identification.frame import Known, checked
 from flightrt.identification.moments import Posterior
 from flightrt.identification.rotors import AXES
 from flightrt.identification.signals import Array
-from flightrt.identification.spectra import Instrument
 from flightrt.identification.steady import Hover
 from flightrt.vehicle.airframe import MAX_THRUST_TO_WEIGHT, MIN_THRUST_TO_WEIGHT, Airframe, RateLoop
 from flightrt.vehicle.geometry import GRAVITY
@@ -22,7 +21,7 @@ _EXTRAPOLATION_ERROR = 0.04
 """Of full thrust, for each factor of e that it lies above the hover's."""
 _MOST_THRUST_SPREAD = 0.12
 _CLOCK_ERROR_S = 0.001
-_LAG_ERROR = 0.15
+_LAG_ERROR, _SQUARENESS_ERROR = 0.15, 0.1
 """Between flights of one vehicle, unless each was flown around a hover on the same excitation."""
 _FLAT_YAW_SHARE, _YAW_SHARE_SPREAD = 0.85, 0.1
 """Of the sum of the other two inertias."""
@@ -31,18 +30,15 @@ _INERTIA_SHARES = 0.05, 0.7
 _MOST_UNEVEN = 4.0
 _MAX_LAG_S, _MAX_DELAY_S = 0.5, 0.05
 _YAW_TORQUES_M, _GAINS_PER_S = (1e-4, 0.5), (1.0, 200.0)
-_BRISKEST = 1.0
-"""Gain times lag and delay, past which a proportional loop rings. An autopilot's has a derivative term to stop that."""
+_LEAST_DAMPING = 1 / 3
+"""The simulator's rate loop is only proportional, so it rings sooner than an autopilot's with a derivative term."""
 
 
 def rotor_figures(rotors: Posterior, hover: Hover, known: Known) -> Figures:
     draws = rotors.draws("rotors")
-    free = draws["squareness"]
-    squareness, has_curve = free.clip(0, 1), "thrust" in rotors.equations and rotors.measures("squareness")
-    # Rotors that lie outside the curves of a file are that much further from any of them at full thrust.
-    error = math.hypot(_EXTRAPOLATION_ERROR, has_curve * (np.median(free) - np.median(squareness)) / 2)
+    squareness, has_curve = _squareness(draws["squareness"], rotors)
     thrust_to_weight = hover.thrust_to_weight(squareness)
-    thrust_to_weight *= thrust_to_weight ** (error * normal("extrapolation"))
+    thrust_to_weight *= thrust_to_weight ** (_EXTRAPOLATION_ERROR * normal("extrapolation"))
     least = 1.01 * MIN_THRUST_TO_WEIGHT / known.airframe.allocation.level_share
     is_in_reach = has_curve and np.log(thrust_to_weight).std() < _MOST_THRUST_SPREAD
     lag_s, delay_s = _lag_and_delay(draws, rotors)
@@ -61,11 +57,17 @@ def rotor_figures(rotors: Posterior, hover: Hover, known: Known) -> Figures:
     return figures | _inertias(figures, known)
 
 
+def _squareness(draws: Array, rotors: Posterior) -> tuple[Array, bool]:
+    """And whether it is measured. Rotors outside the curves that a file can hold get the nearest, with more doubt."""
+    excess = np.median(draws) - np.median(draws).clip(0, 1)
+    draws = draws - excess + math.hypot(excess, 0.0 if rotors.is_excited else _SQUARENESS_ERROR) * normal("square")
+    return draws.clip(0, 1), "thrust" in rotors.equations and rotors.priors["squareness"].is_narrowed_to(draws.std())
+
+
 def _lag_and_delay(draws: dict[str, Array], rotors: Posterior) -> tuple[Estimate, Estimate]:
     """A flight tells their sum better than either, and a real rotor's lag changes with its speed and its load."""
-    is_excited = all(equation.spectra.instrument is Instrument.EXCITATION for equation in rotors.equations.values())
     lag_s, delay_s = np.exp(draws["log_lag"]), draws["delay"] + _CLOCK_ERROR_S * normal("clock")
-    spread = math.hypot(_CLOCK_ERROR_S / np.median(lag_s), 0.0 if is_excited else _LAG_ERROR)
+    spread = math.hypot(_CLOCK_ERROR_S / np.median(lag_s), 0.0 if rotors.is_excited else _LAG_ERROR)
     moved_s = lag_s * np.expm1(spread * normal("lag"))
     lag_s, delay_s = (lag_s + moved_s).clip(max=_MAX_LAG_S), delay_s - moved_s / 2 * rotors.measures("delay")
     return (
@@ -132,7 +134,9 @@ def _gain_for(half_rise_s: float, airframe: Airframe) -> float:
         loop = RateLoop(gain_per_s=gain, delay_s=delay_s)
         return airframe.model_copy(update={"rate_loop": loop}).rate_half_rise_s - half_rise_s
 
-    most = _BRISKEST / max(airframe.rotors.lag_s + delay_s, _BRISKEST / most)
+    # The damping ratio is about (1 - gain delay) / (2 sqrt(gain lag)), which is a quadratic in the gain's root.
+    linear = _LEAST_DAMPING * math.sqrt(airframe.rotors.lag_s + delay_s / 2)
+    most = 1 / max((linear + math.sqrt(linear**2 + delay_s)) ** 2, 1 / most)
     return rounded(
         most if lateness_s(most) >= 0 else least if lateness_s(least) <= 0 else brentq(lateness_s, least, most)
     )

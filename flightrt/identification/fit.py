@@ -24,11 +24,16 @@ _HOVER_SIGNALS = 0.05, 0.98
 
 def identify(records: Sequence[FlightRecord], mass_kg: float | None, start: Airframe | None) -> Identification:
     """`start` gives the rotors' places, and first guesses. Raises `NoAirframe` where the records give none."""
-    segments = to_segments(find_spans(records), records)
-    _check_flight(segments, records)
+    if not (segments := to_segments(find_spans(records), records)):
+        raise NoAirframe(
+            f"The logs have no stretch of {MIN_SEGMENT_S:g} s in the air",
+            "Give the log of a longer flight, with the motors, the gyro and the accelerometer at 5 Hz or more",
+        )
     known = gather_known(records, mass_kg, start)
+    _check_flight(segments, records)
 
-    figures = rotor_figures(fit_rotors(segments, known), fit_hover(segments, known.airframe), known)
+    rotors = fit_rotors(segments, known)
+    figures = rotor_figures(rotors, fit_hover(segments, known.airframe), known)
     (roll, pitch, yaw), steps = zip(*(loop.respond() for loop in fit_rate_loops(segments, known.airframe)), strict=True)
     figures |= {
         "rate_half_rise_s": _mean(roll, pitch),
@@ -40,7 +45,7 @@ def identify(records: Sequence[FlightRecord], mass_kg: float | None, start: Airf
     flew_own_loop = all(record.frame.has_own_rate_loop for record in records)
     return Identification(
         build_airframe(figures, known, keeps_rate_loop=flew_own_loop),
-        advise(figures, known, segments),
+        advise(figures, known, segments, rotors.unmet),
         predict_held_out(segments, known),
         steps,
         sum(segment.span.duration_s for segment in segments),
@@ -54,11 +59,6 @@ def _mean(roll: Estimate, pitch: Estimate) -> Estimate:
 
 def _check_flight(segments: Sequence[Segment], records: Sequence[FlightRecord]) -> None:
     names = ", ".join(record.name for record in records)
-    if not segments:
-        raise NoAirframe(
-            f"There is no stretch of {MIN_SEGMENT_S:g} s in the air, with motors and IMU logged, in {names or 'no log'}",
-            "Give the log of a flight, with the motors, the gyro and the accelerometer at 10 Hz or more",
-        )
     thrust_g = np.mean([segment.thrust_m_s2.values.mean() for segment in segments]) / GRAVITY
     if not _THRUSTS_G[0] < thrust_g < _THRUSTS_G[1]:
         raise NoAirframe(

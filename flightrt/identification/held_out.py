@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +10,13 @@ from flightrt.identification.frame import Known
 from flightrt.identification.observer import HISTORY_S, fit_gains, innovations
 from flightrt.identification.result import Prediction
 from flightrt.identification.rollouts import HORIZON_S, RATES_HORIZON_S, Model, Starts, fit_model
-from flightrt.identification.segments import STEP_S, Segment
+from flightrt.identification.segments import STEP_S, Segment, integral
 from flightrt.identification.signals import Array
 from flightrt.vehicle.geometry import GRAVITY
 
 _HELD_SHARE = 0.3
 _STRIDE_S = 0.05
-_THRUST_STEPS = 10
+_SMOOTHING_S = 0.05  # which leaves out the vibration that no command explains
 _WORLD, _BODY = ("x", "y", "z"), ("roll", "pitch", "yaw")
 
 
@@ -84,13 +85,16 @@ def _predict_imu(model: Model, segment: Segment) -> Iterator[Prediction]:
     turns_b = rates_b[ends], model.roll_out(segment, starts, RATES_HORIZON_S).rates_b, rates_b[starts]
     yield Prediction("body rates", "rad/s", _BODY, RATES_HORIZON_S, times_s[ends], *turns_b, "constant rates")
 
-    # Means over a few steps leave out the vibration, which no command explains.
-    rows = ends[:, None] - np.arange(_THRUST_STEPS)
-    felt, given = (
-        thrust[rows].mean(axis=1, keepdims=True)
-        for thrust in (segment.thrust_m_s2.values, GRAVITY * model.efforts(segment)[:, 0])
-    )
-    yield Prediction("thrust", "m/s²", ("up",), 0.0, times_s[ends], felt, given, np.full_like(felt, GRAVITY), "a hover")
+    starts, ends = _windows(segment, segment.logged.specific_force_b.times_s, HORIZON_S)
+    felt, given = segment.thrust_m_s2.values[:, None], GRAVITY * model.efforts(segment)[:, :1]
+    corrected = _mean_before(given, ends, _SMOOTHING_S) + _mean_before(felt - given, starts, HISTORY_S)
+    thrusts = _mean_before(felt, ends, _SMOOTHING_S), corrected, _mean_before(felt, starts, HISTORY_S)
+    yield Prediction("thrust", "m/s²", ("up",), HORIZON_S, times_s[ends], *thrusts, "constant thrust")
+
+
+def _mean_before(values: Array, rows: Starts, duration_s: float) -> Array:
+    total = integral(values)
+    return np.asarray((total[rows] - total[rows - round(duration_s / STEP_S)]) / duration_s)
 
 
 def _windows(segment: Segment, logged_s: Array, horizon_s: float) -> tuple[Starts, Starts]:
@@ -103,5 +107,8 @@ def _windows(segment: Segment, logged_s: Array, horizon_s: float) -> tuple[Start
 
 
 def _joined(parts: Sequence[Prediction]) -> Prediction:
-    names = "times_s", "truth", "predicted", "baseline"
-    return replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+    rows: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in ("times_s", "truth", "predicted", "baseline")
+    }
+    return replace(parts[0], **rows)

@@ -1,14 +1,15 @@
 """The generalised method of moments, with a prior on each parameter, so that what no band tells stays as it was."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import least_squares
 
 from flightrt.identification.estimates import Gaussian, normal
 from flightrt.identification.signals import Array
-from flightrt.identification.spectra import Complex, Spectra
+from flightrt.identification.spectra import Complex, Instrument, Spectra
 
 type Parameters = Mapping[str, float]
 
@@ -26,7 +27,7 @@ class Equation:
     transfer: Callable[[Parameters, Complex], Complex]
     """From each command to the response: a row for each, and a column for each value of the Laplace variable."""
 
-    @property
+    @cached_property
     def response(self) -> Complex:
         """Each band's moment of the response alone."""
         weights = np.zeros_like(self.spectra.cross[:, 1:, 0].T)
@@ -65,6 +66,11 @@ class Posterior:
     covariance: Array
     equations: Mapping[str, Equation]
     """Those that the model could meet."""
+    unmet: tuple[str, ...] = ()
+
+    @property
+    def is_excited(self) -> bool:
+        return all(equation.spectra.instrument is Instrument.EXCITATION for equation in self.equations.values())
 
     def draws(self, label: str) -> dict[str, Array]:
         offsets = np.linalg.cholesky(self.covariance) @ [normal(label + name) for name in self.best]
@@ -81,7 +87,8 @@ def solve(priors: Mapping[str, Gaussian], equations: Mapping[str, Equation]) -> 
     unexplained = {name: equation.unexplained(posterior.best) for name, equation in equations.items()}
     if not equations or unexplained[worst := max(unexplained, key=unexplained.__getitem__)] < _MAX_UNEXPLAINED:
         return posterior
-    return solve(priors, {name: equation for name, equation in equations.items() if name != worst})
+    rest = solve(priors, {name: equation for name, equation in equations.items() if name != worst})
+    return replace(rest, unmet=(worst, *rest.unmet))
 
 
 def _solve_all(priors: Mapping[str, Gaussian], equations: Mapping[str, Equation]) -> Posterior:

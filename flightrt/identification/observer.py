@@ -14,7 +14,8 @@ from flightrt.vehicle.geometry import GRAVITY
 
 HISTORY_S = 1.0
 _WINDOWS_S = 0.1, 0.3, HISTORY_S
-_RIDGE = 0.003
+_RIDGE, _PASSES = 0.003, 4
+_OUTLYING = 3.0  # times the median error, as at a jump of the estimator
 _ALIKE = [0, 1], [2]  # the world's axes that share their gains
 _UP = np.array([0.0, 0.0, 1.0])
 
@@ -44,7 +45,11 @@ def fit_gains(signs: Sequence[Array], errors_w: Sequence[Array]) -> Array:
     gains = np.zeros(every.shape[1:])
     for axes in _ALIKE:
         rows = every[:, axes].reshape(-1, every.shape[2])
-        products = rows.T @ rows
-        ridge = np.diag(_RIDGE * np.diag(products) + 1e-12)
-        gains[axes] = np.linalg.solve(products + ridge, rows.T @ error_w[:, axes].ravel())
+        target, weights = error_w[:, axes].ravel(), np.ones(len(rows))
+        for _ in range(_PASSES):
+            products = (rows.T * weights) @ rows
+            ridge = np.diag(_RIDGE * np.diag(products) + 1e-12)
+            gains[axes] = found = np.linalg.solve(products + ridge, (rows.T * weights) @ target)
+            missed = abs(target - rows @ found) + 1e-9
+            weights = 1 / (1 + (missed / (_OUTLYING * np.median(missed))) ** 2)
     return gains

@@ -22,6 +22,8 @@ _TIME_SCALE = 0.75  # of the half-rise, at the usual shape
 _HALF_RISE_SPREAD = 0.55
 _SHAPE_ERROR = 0.03
 """Of a half-rise, since a real loop has more poles than these."""
+_STAMP_ERROR_S = 0.006
+"""An autopilot's log does not say how long each set-point was held."""
 _TIMES = np.linspace(0, 3, 91) ** 2  # in the model's own time scale, and closest where a step begins
 
 
@@ -40,7 +42,8 @@ class RateLoopFit:
         steps = _step(draws, _TIMES)
         risen = np.maximum.accumulate(steps, axis=1)
         half_rise_s = np.array([np.interp(0.5, *pair) for pair in zip(risen, times_s, strict=True)]).clip(min=1e-3)
-        half_rise_s *= np.exp(_SHAPE_ERROR * normal("shape"))
+        error = math.hypot(_SHAPE_ERROR, 0.0 if self.posterior.is_excited else _STAMP_ERROR_S / np.median(half_rise_s))
+        half_rise_s *= np.exp(error * normal("shape"))
         is_measured = Gaussian(0.0, _HALF_RISE_SPREAD).is_narrowed_to(np.log(half_rise_s).std())
         half_rise = Estimate(half_rise_s, is_measured and bool(self.posterior.equations))
 

@@ -75,7 +75,7 @@ class Model:
             moved_w, velocity_w = moved_w + (velocity_w + change_w / 2) * STEP_S, velocity_w + change_w
             attitude = attitude * Quat(1.0, *((before_b + now_b).T * STEP_S / 4))
             attitude = Quat(*(np.array([*attitude]) / np.linalg.norm([*attitude], axis=0)))
-        return Motion(*(np.column_stack([*part]) for part in (moved_w, velocity_w, attitude)), now_b)
+        return Motion._make([*(np.column_stack([*part]) for part in (moved_w, velocity_w, attitude)), now_b])
 
     def followed_b(self, segment: Segment) -> Array | None:
         """The rates that the closed loop makes of the logged set-points."""

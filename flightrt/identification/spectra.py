@@ -7,7 +7,9 @@ signal that moves the command and owes nothing to them, so only the true model l
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +28,8 @@ _TAPER_S = 1.0
 _BAND_RATIO, _BAND_SAMPLES = 1.3, 9
 _MIN_F = 10.0  # the usual first-stage statistic, under which an instrument counts as weak
 _MANOEUVRE_HZ = 0.7
+_MOST_FOLLOWING = 1.4
+"""A vehicle that turns by more than this times its set-point is moved by gusts, which the set-point only answers."""
 
 
 class Instrument(Enum):
@@ -33,7 +37,7 @@ class Instrument(Enum):
 
     EXCITATION = 0.0, 0.0
     SETPOINT = 0.5, 0.6
-    COMMAND = 0.6, 0.8
+    COMMAND = 0.6, 1.1
     """No instrument at all. It serves only in manoeuvres, which are far larger than any disturbance."""
 
     def __init__(self, least_coherence: float, leak: float) -> None:
@@ -53,18 +57,18 @@ class Spectra:
     samples: NDArray[np.float64]
     """Each band's first frequency, and its number of independent ones."""
 
-    def in_bands[T: np.generic](self, values: NDArray[T]) -> NDArray[T]:
+    def in_bands(self, values: NDArray[Any]) -> NDArray[Any]:
         return np.add.reduceat(values, self.starts, axis=-1)
 
     def moments(self, weights: Complex) -> Complex:
         """Each band's product with the instrument, of a sum of response and commands. A row of weights for each."""
-        return self.in_bands((weights * self.cross[:, 1:, 0].T).sum(axis=0)) / np.sqrt(self.powers[0])
+        return np.asarray(self.in_bands((weights * self.cross[:, 1:, 0].T).sum(axis=0)) / np.sqrt(self.powers[0]))
 
     def power(self, weights: Complex) -> NDArray[np.float64]:
         """Each band's power in such a sum."""
         return self.in_bands(np.einsum("if,fij,jf->f", weights, self.cross[:, 1:, 1:], weights.conj()).real)
 
-    @property
+    @cached_property
     def powers(self) -> NDArray[np.float64]:
         return self.in_bands(np.einsum("fii->if", self.cross).real)
 
@@ -107,8 +111,16 @@ def _instrument(
     if instrument is Instrument.SETPOINT:
         return column(segment.asked_turning_b, axis - 1) if axis and segment.asked_turning_b else None
     response, command, *_ = signals
-    quick = _transform(response)[(_FREQUENCIES_HZ > _MANOEUVRE_HZ) & (_FREQUENCIES_HZ * response.period_s < _UNALIASED)]
-    return command if 2 * (abs(quick) ** 2).sum() / (_LENGTH * len(response.values)) > manoeuvre**2 else None
+    size = _quick_size(response)
+    if (asked := _instrument(Instrument.SETPOINT, segment, signals, axis, manoeuvre)) is not None:
+        return command if manoeuvre < size < _MOST_FOLLOWING * _quick_size(asked) else None
+    return command if manoeuvre < size else None
+
+
+def _quick_size(signal: Sampled) -> float:
+    """The RMS of its part above `_MANOEUVRE_HZ`."""
+    is_quick = (_FREQUENCIES_HZ > _MANOEUVRE_HZ) & (_FREQUENCIES_HZ * signal.period_s < _UNALIASED)
+    return float(np.sqrt(2 * (abs(_transform(signal)[is_quick]) ** 2).sum() / (_LENGTH * len(signal.values))))
 
 
 def _transform(signal: Sampled) -> Complex:
@@ -139,6 +151,8 @@ def _strong_bands(instrument: Instrument, rows: Sequence[Sequence[Sampled]]) -> 
     every = gather(bands)
     coherence = every.coherence
     is_strong = (coherence * (every.samples - 1) > _MIN_F * (1 - coherence)) & (coherence > instrument.least_coherence)
+    if instrument is Instrument.SETPOINT:
+        is_strong &= abs(every.in_bands(every.cross[:, 1, 0])) < _MOST_FOLLOWING * every.powers[0]
     return gather([bands[index] for index in np.flatnonzero(is_strong)]) if is_strong.sum() > 1 else None
 
 
