@@ -14,7 +14,7 @@ from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 from tests.wrong_files import FACTORS, fly_on, misjudged
 
-SEEDS = range(10_000, 10_010)
+SEEDS = range(20_000, 20_020)
 
 
 @pytest.mark.parametrize("pilot", ["pid", "sac.onnx"])

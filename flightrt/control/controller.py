@@ -197,7 +197,7 @@ class Controller:
             return
         on_rotors = self.per_rotor or None
         self._excitation = self._excitation or CompiledExcitation(
-            self._law, self.airframe, DURATION_S, on_rotors, self._floor_m
+            self._law, self.airframe, self._settings.gains, DURATION_S, on_rotors, self._floor_m
         )
         self._excitation.restart()
         self._change_to(self._excitation)
@@ -215,8 +215,9 @@ class Controller:
         return np.array([self._producer.signals.thrust_m_s2, *Vec3.of(self._producer.signals.rates_b)], float)
 
     def _use(self, producer: _Producer) -> None:
-        before, gains = [self._inlet.accept], self._settings.gains
-        store(self._law.settings.gains, gains.exciting() if isinstance(producer, CompiledExcitation) else gains)
+        before = [self._inlet.accept]
+        if isinstance(self._producer, CompiledExcitation):
+            store(self._law.settings.gains, self._settings.gains)
         if isinstance(producer, CompiledStream):
             self._law.produce_with(producer.producer)
         elif isinstance(producer, CompiledExcitation):

@@ -33,7 +33,7 @@ _FIRST_LEARNING_S, _LEARNING_S = 0.3, 4.0
 _MOST_ANSWER = 2.5  # a pilot's attitude loop enlarges the lower tones, and any more is an oscillation
 
 _HOP_M_S, _HOP_SHARE, _MOST_UP_M_S2, _DOWN_M_S2, _LEAST_UP_M_S2 = 0.6, 0.5, 1.2 * GRAVITY, 0.4 * GRAVITY, 0.5
-_PAUSE_S, _LONGEST_PUSH_S = 0.3, 0.3
+_PAUSE_S, _LONGEST_PUSH_S, _AGILE_RAD_S2 = 0.3, 0.25, 120.0
 _SWAY_M, _SWAY_RAD_S, _SWAY_WIDTH_RAD_S = 0.35, (1.45, 1.9), 5.0
 
 
@@ -222,8 +222,10 @@ def _hop(excitation: Excitation, settings: Settings, memory: Memory, step_s: Sca
     taken_w = UP * maximum(estimate.weight_m_s2, MIN_LIFT_M_S2) - estimate.wind_w.horizontal()
     taken_m_s2 = taken_w.norm()
     up_m_s2 = size * minimum(_HOP_SHARE * (vehicle.level_thrust_m_s2 - taken_m_s2), _MOST_UP_M_S2)
-    speed_m_s = minimum(size * _HOP_M_S, up_m_s2 * _LONGEST_PUSH_S)
-    following = replace(hop, time_s=0.0, speed_m_s=speed_m_s, up_m_s2=up_m_s2, down_m_s2=size * _DOWN_M_S2, draws=draws)
+    # With less thrust a lean must be larger, and a vehicle that is slow to turn would overshoot it.
+    down_m_s2 = size * _DOWN_M_S2 * minimum(vehicle.max_acceleration_rad_s2 / _AGILE_RAD_S2, 1.0)
+    speed_m_s = minimum(size * _HOP_M_S, minimum(up_m_s2, down_m_s2) * _LONGEST_PUSH_S)
+    following = replace(hop, time_s=0.0, speed_m_s=speed_m_s, up_m_s2=up_m_s2, down_m_s2=down_m_s2, draws=draws)
     following.axis_w = taken_w / taken_m_s2
     is_over = hop.time_s > hop.lasts_s + _PAUSE_S * hop.draws[1]
     excitation.hop = hop = choose(is_over & (size > 0.3) & (up_m_s2 > _LEAST_UP_M_S2), following, hop)

@@ -1,7 +1,7 @@
 """The excitation as machine code, in a compiled law, and how much of it was flown."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, cast
 
@@ -14,10 +14,11 @@ from flightrt.control.compiled import CompiledLaw
 from flightrt.control.excitation import SETTLING_S, Excitation, Plan, excite
 from flightrt.control.excitation_plan import plan_excitation
 from flightrt.control.law import Addition, LawShape
+from flightrt.control.pid import Gains
 from flightrt.control.reference import Reference
-from flightrt.control.route import Progress
+from flightrt.control.route import Progress, Route
 from flightrt.control.setpoint import MAX_STEP_S
-from flightrt.tracing.records import allocate, store
+from flightrt.tracing.records import allocate, choose, store, struct_type
 from flightrt.tracing.routine import trace
 from flightrt.vehicle.airframe import Airframe
 
@@ -38,6 +39,16 @@ class ExcitationReport:
         return flown if self.is_enough else f"only {flown}, which is too little to identify the vehicle"
 
 
+@dataclass
+class _Flown:
+    gains: Gains = field(default_factory=Gains)
+
+
+def _soften(flown: _Flown, given: Gains, route: Route, addition: Addition) -> None:
+    """A halt is for a hand-over, which has gains of its own."""
+    flown.gains = choose(route.halted, flown.gains, given.exciting(addition.signals.on_rotors))
+
+
 @lru_cache(maxsize=8)
 def _compiled(shape: LawShape) -> list[Function]:
     shared: dict[str, Any] = {"settings": shape.settings(), "memory": shape.memory(), "exchange": shape.exchange()}
@@ -54,6 +65,7 @@ def _compiled(shape: LawShape) -> list[Function]:
             memory=shape.memory(),
             exchange=shape.exchange(),
         ),
+        trace("soften", _soften, flown=_Flown(), given=Gains(), route=Route(), addition=Addition()),
     )
 
 
@@ -64,6 +76,7 @@ class CompiledExcitation:
         self,
         compiled: CompiledLaw,
         airframe: Airframe,
+        gains: Gains,
         duration_s: float,
         on_rotors: bool | None,
         floor_m: float = -math.inf,
@@ -74,15 +87,19 @@ class CompiledExcitation:
         self.state, addition = allocate(Excitation()), allocate(Addition())
         self.signals = addition.signals
         """What was added on the last tick."""
-        produce, decide, learn = _compiled(compiled.shape)
+        produce, decide, learn, soften = _compiled(compiled.shape)
         shared = compiled.settings, compiled.memory, compiled.exchange
         own = allocate(plan), self.state, addition
-        self.producer = produce.bind(*own, *shared, compiled.progress, compiled.reference)
+        flown = struct_type(_Flown()).from_buffer(compiled.settings.gains)
+        stages = [
+            soften.bind(flown, allocate(gains), compiled.settings.route, addition),
+            produce.bind(*own, *shared, compiled.progress, compiled.reference),
+        ]
         if on_rotors is not False:
             adaptation, table = allocate(Adaptation()), vehicle_table(airframe, bool(on_rotors))
             learning = learn.bind(adaptation, *own, allocate(airframe.vehicle()), compiled.memory, compiled.exchange)
-            self.producer = chain([learning, copy_rows(adaptation, table, compiled.settings.vehicle), self.producer])
-        self.decide = decide.bind(*shared, compiled.command, addition)
+            stages = [learning, copy_rows(adaptation, table, compiled.settings.vehicle), *stages]
+        self.producer, self.decide = chain(stages), decide.bind(*shared, compiled.command, addition)
 
     def restart(self) -> None:
         """What has been learnt of the vehicle stays."""

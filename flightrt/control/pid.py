@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from flightrt.control.estimator import Estimate
 from flightrt.control.feed_forward import MIN_LIFT_M_S2, FeedForward
 from flightrt.control.setpoint import Setpoint, apparent_disturbance
-from flightrt.tracing.scalar import Scalar, clip, maximum, minimum, sqrt, where
+from flightrt.tracing.scalar import Flag, Scalar, clip, maximum, minimum, sqrt, where
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Vec3, tilt
 from flightrt.vehicle.model import Vehicle
 
@@ -36,14 +36,16 @@ class Gains:
     height_weight: Scalar = 4.0
     """While it leans the wrong way, how many times more its thrust heeds height than position."""
 
-    def exciting(self) -> Gains:
-        """Holding the place less tightly leaves the rotors more to spare, and the loop more margin."""
+    def exciting(self, on_rotors: Flag) -> Gains:
+        """A looser hold does not ring with an excitation. Overdriven rotors have little to spare for hard turns too."""
         return replace(
             self,
             position_per_s=0.7 * self.position_per_s,
             velocity_per_s=0.7 * self.velocity_per_s,
             height_per_s=0.8 * self.height_per_s,
             climb_per_s=0.8 * self.climb_per_s,
+            attitude_per_s=where(on_rotors, 0.8, 1.0) * self.attitude_per_s,
+            max_rate_rad_s=where(on_rotors, 0.6, 1.0) * self.max_rate_rad_s,
         )
 
     def calming(self) -> Gains:

@@ -80,10 +80,6 @@ class FlightConfig:
         return self.actor.contract if self.actor else pid_contract()
 
     @property
-    def flown_gains(self) -> Gains:
-        return self.gains.exciting() if self.excite else self.gains
-
-    @property
     def shape(self) -> LawShape:
         return LawShape(self.contract, self.airframe.rotor_count)
 

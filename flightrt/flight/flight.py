@@ -97,9 +97,7 @@ class Flight:
             link = simulator = simulator or config.simulator()
         self._config, self._clock, self._heading_jump, self.link = config, clock, heading_jump, link
         home_w = simulator.target_w if simulator else home_w
-        self.settings = make_settings(
-            config.airframe, config.timing, config.flown_gains, config.rules, config.route, home_w
-        )
+        self.settings = make_settings(config.airframe, config.timing, config.gains, config.rules, config.route, home_w)
         self.law = law = CompiledLaw(config.contract, self.settings, link.state, link.command)
         if config.route and config.route.path:
             law.follow(config.route.path)
@@ -110,7 +108,9 @@ class Flight:
         self.excitation = None
         if config.excite:
             on_rotors = config.is_simulated_on_rotors if simulator else limits.on_rotors if limits else None
-            self.excitation = excitation = CompiledExcitation(law, config.airframe, config.duration_s, on_rotors)
+            self.excitation = excitation = CompiledExcitation(
+                law, config.airframe, config.gains, config.duration_s, on_rotors
+            )
             law.produce_with(excitation.producer, decide=excitation.decide)
             if ring:
                 ring.added = excitation.signals

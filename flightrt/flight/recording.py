@@ -70,7 +70,7 @@ def flight_metadata(config: FlightConfig, lockstep: bool, link: OffboardOptions 
         envelope=astuple(config.rules.on(config.airframe).actor),
         hand_back_envelope=astuple(config.rules.hand_back),
         outer_envelope=astuple(config.rules.outer),
-        gains=asdict(config.flown_gains),
+        gains=asdict(config.gains),
         **simulated,
     )
 
