@@ -47,6 +47,8 @@ def test_the_file_the_json_and_the_report_agree(cli):
     assert lines["mass_kg"].endswith("# given") and lines["lag_s"].endswith(f"# {values['rotor_lag_s']['basis']}")
     report = Parsed(Path("mine.html").read_text(encoding="utf-8"))
     assert f"{values['hover_signal']['value']:.3g}" in report.text and "Step in yaw" in report.text
+    position = json.loads(out)["predictions"]["position"]
+    assert f"{position['baseline_error']:.3g}" in report.text and "position, x, m" in report.text
     assert all(advice["remedy"] in report.text for advice in json.loads(out)["advice"])
 
 
