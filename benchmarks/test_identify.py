@@ -7,6 +7,7 @@ for the real ones by name.
 import itertools
 import os
 import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import pytest
 
 from flightrt.identification.fit import identify
 from flightrt.identification.readers import read_log
+from flightrt.identification.result import NoAirframe
 from flightrt.vehicle.airframe import find_airframe
 from tests.crazyflow_flights import AIRFRAMES
 from tests.hidden_crazyflow import fly_crazyflow
@@ -118,7 +120,8 @@ def _real(vehicle):
         pytest.skip("FLIGHTRT_FLIGHT_LOGS does not name a folder of real logs")
     for path in sorted({path.name: path for each in patterns for path in Path(folder).rglob(each)}.values()):
         flight, began_s = read_log(path), time.process_time()
-        found[path.name] = identify([flight], mass_kg, None), time.process_time() - began_s
+        with suppress(NoAirframe):  # one of the Quiver's logs is of a test on the ground
+            found[path.name] = identify([flight], mass_kg, None), time.process_time() - began_s
     if not found:
         pytest.skip(f"FLIGHTRT_FLIGHT_LOGS has no log of the {vehicle}")
     return found

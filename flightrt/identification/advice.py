@@ -2,11 +2,15 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+import numpy as np
+
 from flightrt.identification.airframe import Figures
 from flightrt.identification.frame import Known
 from flightrt.identification.result import Advice
 from flightrt.identification.segments import Segment
+from flightrt.vehicle.airframe import Airframe
 
+_INERTIAS = "roll_inertia_kg_m2", "pitch_inertia_kg_m2"
 _EXCITE = "Fly `flightrt run --excite`"
 _SLOW_MOTORS_S = 0.045
 _LIVELY_LOG = (
@@ -25,26 +29,34 @@ def advise(figures: Figures, known: Known, segments: Sequence[Segment], unmet: C
     )
 
 
+def doubt_inertia(airframe: Airframe, figures: Figures) -> tuple[Advice, ...]:
+    """Where the airframe could not be given the inertia that was fitted."""
+    fitted = [figures[name].value for name in _INERTIAS]
+    if np.allclose(airframe.inertia[:2], fitted, rtol=0.01, atol=0):
+        return ()
+    reason = "No vehicle of this mass and size turns as this one did, so the file has the nearest possible inertia."
+    return (Advice(_INERTIAS, reason, "Check the rotors' places, and give them in a file with --airframe."),)
+
+
 def _remedies(
     known: Known, segments: Sequence[Segment], unmet: Collection[str]
 ) -> Iterator[tuple[tuple[str, ...], str, str]]:
-    inertias = "roll_inertia_kg_m2", "pitch_inertia_kg_m2"
     logging = _LIVELY_LOG * all(segment.rotors.period_s > _SLOW_MOTORS_S for segment in segments)
     if not known.mass_kg.is_measured:
         yield (
-            ("mass_kg", *inertias),
+            ("mass_kg", *_INERTIAS),
             "A log holds no mass, so newtons and inertia are guesses.",
             "Weigh the vehicle with its battery, and give --mass.",
         )
     if not known.arm_m.is_measured:
         told = "give the frame's shape and not its size" if known.has_layout else "do not say where the rotors are"
         yield (
-            ("arm_m", *inertias),
+            ("arm_m", *_INERTIAS),
             f"The logs {told}, so the arms are those of a usual vehicle of this mass.",
             "Measure the rotors' places, and give them in a file with --airframe.",
         )
     tilting = "rotor_lag_s", "delay_s", "roll_effectiveness_rad_s2", "pitch_effectiveness_rad_s2"
-    tilting_too = inertias if known.arm_m.is_measured and known.mass_kg.is_measured else ()
+    tilting_too = _INERTIAS if known.arm_m.is_measured and known.mass_kg.is_measured else ()
     reason = "The flight has too little quick rolling and pitching that was asked for, and feedback hides the rotors."
     remedy = f"{_EXCITE}, or 20 s of sharp roll and pitch stick in a stabilised mode.{logging}"
     if "roll" in unmet and "pitch" in unmet:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flightrt.identification.advice import advise
+from flightrt.identification.advice import advise, doubt_inertia
 from flightrt.identification.airframe import build_airframe, rotor_figures
 from flightrt.identification.estimates import Estimate
-from flightrt.identification.frame import gather_known
+from flightrt.identification.frame import Known, gather_known
 from flightrt.identification.held_out import predict_held_out
 from flightrt.identification.rate_loop import fit_rate_loops
 from flightrt.identification.result import Identification, NoAirframe
@@ -20,6 +20,7 @@ from flightrt.vehicle.geometry import GRAVITY
 
 _THRUSTS_G = 0.7, 3.0
 _HOVER_SIGNALS = 0.05, 0.98
+_MOST_OFF_CENTRE = 0.3  # of the lever. In yaw there is no such limit, since twisted arms do fly.
 
 
 def identify(records: Sequence[FlightRecord], mass_kg: float | None, start: Airframe | None) -> Identification:
@@ -30,7 +31,7 @@ def identify(records: Sequence[FlightRecord], mass_kg: float | None, start: Airf
             "Give the log of a longer flight, with the motors, the gyro and the accelerometer at 5 Hz or more",
         )
     known = gather_known(records, mass_kg, start)
-    _check_flight(segments, records)
+    segments = _flown_freely(segments, known)
 
     rotors = fit_rotors(segments, known)
     figures = rotor_figures(rotors, fit_hover(segments, known.airframe), known)
@@ -43,9 +44,10 @@ def identify(records: Sequence[FlightRecord], mass_kg: float | None, start: Airf
         "accelerometer_noise_m_s2": fit_noise("force", [segment.logged.specific_force_b for segment in segments]),
     }
     flew_own_loop = all(record.frame.has_own_rate_loop for record in records)
+    airframe = build_airframe(figures, known, keeps_rate_loop=flew_own_loop)
     return Identification(
-        build_airframe(figures, known, keeps_rate_loop=flew_own_loop),
-        advise(figures, known, segments, rotors.unmet),
+        airframe,
+        doubt_inertia(airframe, figures) + advise(figures, known, segments, rotors.unmet),
         predict_held_out(segments, known),
         steps,
         sum(segment.span.duration_s for segment in segments),
@@ -57,17 +59,34 @@ def _mean(roll: Estimate, pitch: Estimate) -> Estimate:
     return Estimate((np.sort(roll.draws) + np.sort(pitch.draws)) / 2, roll.is_measured and pitch.is_measured)
 
 
-def _check_flight(segments: Sequence[Segment], records: Sequence[FlightRecord]) -> None:
-    names = ", ".join(record.name for record in records)
-    thrust_g = np.mean([segment.thrust_m_s2.values.mean() for segment in segments]) / GRAVITY
+def _flown_freely(segments: Sequence[Segment], known: Known) -> list[Segment]:
+    faults = [_fault(segment, known) for segment in segments]
+    if all(faults) and faults[0]:
+        raise faults[0]
+    return [segment for segment, fault in zip(segments, faults, strict=True) if not fault]
+
+
+def _fault(segment: Segment, known: Known) -> NoAirframe | None:
+    """Why its means cannot be those of a multirotor in free flight."""
+    thrust_g, signals = segment.thrust_m_s2.values.mean() / GRAVITY, segment.rotors.values.mean(axis=0)
     if not _THRUSTS_G[0] < thrust_g < _THRUSTS_G[1]:
-        raise NoAirframe(
-            f"The accelerometer in {names} reads {thrust_g:.2g} g along the rotors' axis, where a flight has about 1",
+        return NoAirframe(
+            f"The accelerometer reads {thrust_g:.2g} g along the rotors' axis, where a flight has about 1",
             "Check that it is in m/s², with z up",
         )
-    for rotor, signal in enumerate(np.mean([segment.rotors.values.mean(axis=0) for segment in segments], axis=0), 1):
+    for rotor, signal in enumerate(signals, 1):
         if not _HOVER_SIGNALS[0] < signal < _HOVER_SIGNALS[1]:
-            raise NoAirframe(
-                f"Rotor {rotor} in {names} has a mean signal of {signal:.2g}, with which no multirotor steers",
+            return NoAirframe(
+                f"Rotor {rotor} has a mean signal of {signal:.2g}, with which no multirotor steers",
                 "Check that the motors' signals run from 0 to 1, and that every motor was working",
             )
+    allocation = known.airframe.allocation
+    # The thrust curve is not known yet, so the mean of its two extremes is taken.
+    thrusts = np.array([signals, signals**2])
+    off_centre = thrusts @ allocation.matrix[1:3].T / known.levers_m[:2] / thrusts.sum(axis=1, keepdims=True)
+    if abs(off_centre).mean(axis=0).max() > _MOST_OFF_CENTRE:
+        return NoAirframe(
+            "One side's motors work far harder than the other's, so the vehicle was on the ground or tethered",
+            "Give the log of a free flight",
+        )
+    return None

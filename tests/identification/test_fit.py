@@ -123,6 +123,13 @@ def test_inertia_is_assumed_without_the_mass_or_the_arms(unknown):
     )
 
 
+def test_arms_that_no_inertia_can_suit_are_doubted():
+    flight, mass_kg, _ = excited()
+    found = identify([replace(flight, frame=Frame(named_layout("x", 1.2), is_to_scale=True))], mass_kg, None)
+    assert "nearest possible inertia" in found.advice[0].reason
+    assert found.airframe.inertia[0] > found.values["roll_inertia_kg_m2"].value
+
+
 def test_motors_in_the_wrong_order_measure_no_inertia():
     flight, mass_kg, _ = excited()
     found = identify([changed(flight, rotors=lambda values: values[:, [2, 3, 0, 1]])], mass_kg, None)
@@ -184,6 +191,18 @@ def test_logs_add_up_to_what_neither_tells_alone():
     assert_holds(found, truth, (*ROTORS, "drag_per_s"))
 
 
+def test_a_log_of_a_vehicle_that_leans_on_the_ground_is_left_out():
+    flight, mass_kg, _ = autopilot(SEED, "quiet hover")
+    grounded = changed(flight, rotors=lambda signals: signals * [0.3, 0.3, 0.8, 0.8])
+    assert identify([grounded, flight], mass_kg, None).values == identify([flight], mass_kg, None).values
+
+
+def test_twisted_arms_are_an_imbalance_and_no_fault():
+    flight, mass_kg, _ = autopilot(SEED, "quiet hover")
+    found = identify([changed(flight, rotors=lambda signals: signals * [0.5, 1, 0.5, 1])], mass_kg, None)
+    assert found.values["imbalance"].low > 0.5
+
+
 def test_a_prediction_reads_no_motion_from_after_its_start():
     flight, mass_kg, _ = excited()
 
@@ -218,6 +237,7 @@ def test_signals_that_never_change_measure_no_dynamics():
         (lambda flight: [], "no stretch of 3 s"),
         (lambda flight: [first(flight, 2.0)], "no stretch of 3 s"),
         (lambda flight: [changed(flight, specific_force_b=lambda force: -force)], "reads -1 g"),
+        (lambda flight: [changed(flight, rotors=lambda signals: signals * [1, 1, 0.4, 0.4])], "on the ground"),
         (lambda flight: [changed(flight, rotors=lambda signals: signals * [1, 1, 0, 1])], "Rotor 3"),
         (lambda flight: [flight, replace(flight, frame=Frame(named_layout("plus", 0.2)))], "different frames"),
         (lambda flight: [flight, changed(flight, rotors=lambda each: each[:, [0, 1, 2, 3, 0, 1]])], "different frames"),
