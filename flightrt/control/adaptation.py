@@ -17,7 +17,7 @@ from flightrt.control.law import Addition, Exchange, Memory
 from flightrt.control.setpoint import MAX_STEP_S
 from flightrt.tracing.functions import exp, log
 from flightrt.tracing.records import allocate, choose
-from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, maximum, minimum, round_even, where
+from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, maximum, minimum, negate, round_even, where
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY, TINY, Vec3
 from flightrt.vehicle.model import Vehicle
@@ -29,7 +29,7 @@ _BANK = _PLACES[::2]
 _SMOOTHING_S, _USUAL_DELAY_S, _LEAST_LAG_S = 0.025, 0.005, 0.005
 _TRUST_RAD2_S3 = 0.1  # in the file, as an integral of squared angular acceleration
 _HYSTERESIS = 0.7
-_MARKED_S, _ANSWERED_SHARE = 2.0, 0.5
+_TRIED_S, _SHOWN_S, _ANSWERED_SHARE = 2.0, 5.0, 0.5
 
 
 @dataclass
@@ -110,7 +110,9 @@ def adapt(
     step_s = minimum(exchange.dt_s, MAX_STEP_S)
     _gather(adaptation, given, memory, step_s)
     lag_place, gain, rolling = _best_fit(adaptation)
-    addition.signals.on_rotors = on_rotors = _heeds_marker(adaptation, plan, excitation, rolling, step_s)
+    heeds, is_marked = _heeds_marker(adaptation, plan, excitation, rolling, step_s), plan.marker.amplitude > 0
+    addition.on_rotors = on_rotors = heeds | negate(is_marked) | (excitation.flown_s < _TRIED_S)
+    addition.signals.on_rotors = heeds & is_marked & (excitation.flown_s > _SHOWN_S)
     lag_place, gain = where(on_rotors, lag_place, 0.0), where(on_rotors, gain, 1.0)
     before = adaptation.turning_place
     adaptation.lag_place = lag = _nearest(adaptation.lag_place, lag_place)
@@ -173,8 +175,7 @@ def _heeds_marker(adaptation: Adaptation, plan: Plan, excitation: Excitation, ro
     phases = plan.marker.phases(excitation.time_s) * (excitation.gain * step_s)
     adaptation.expected += phases * rolling
     adaptation.answered += phases * adaptation.gyro.smoothed.second_b.x
-    expected, is_untried = adaptation.expected, (plan.marker.amplitude <= 0) | (excitation.flown_s < _MARKED_S)
-    return is_untried | (adaptation.answered.norm() > _ANSWERED_SHARE * expected.norm())
+    return adaptation.answered.norm() > _ANSWERED_SHARE * adaptation.expected.norm()
 
 
 def _nearest(place: Scalar, wanted: Scalar) -> Scalar:

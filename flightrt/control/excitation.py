@@ -125,7 +125,7 @@ def excite(
     excitation.time_s = time_s = excitation.time_s + exchange.dt_s
     to_go_w = progress.target_w - hover.position_w
     excitation.has_begun |= (time_s > SETTLING_S) & setpoint.placed & (to_go_w.dot(to_go_w) < ARRIVED_M**2)
-    is_saturated = _is_saturated(settings, memory, addition.signals.on_rotors)
+    is_saturated = _is_saturated(settings, memory, addition.on_rotors)
     excitation.saturated += (where(is_saturated, 1.0, 0.0) - excitation.saturated) * (step_s / _SATURATING_S)
     _fade(plan, excitation, settings, memory, hover.position_w.z, step_s)
     _add_tones(plan, excitation, addition, memory.estimate.now.rates_b, step_s)

@@ -46,7 +46,7 @@ class _Flown:
 
 def _soften(flown: _Flown, given: Gains, route: Route, addition: Addition) -> None:
     """A halt is for a hand-over, which has gains of its own."""
-    flown.gains = choose(route.halted, flown.gains, given.exciting(addition.signals.on_rotors))
+    flown.gains = choose(route.halted, flown.gains, given.exciting(addition.on_rotors))
 
 
 @lru_cache(maxsize=8)

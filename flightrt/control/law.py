@@ -101,7 +101,7 @@ class AddedSignals:
     marker_rad_s: Scalar = 0.0
     """More roll rate, which only the command's rotors get."""
     on_rotors: Flag = False
-    """The vehicle obeys those, as is known or as the marker has shown."""
+    """The marker has shown that the vehicle obeys those."""
 
 
 @dataclass
@@ -112,10 +112,12 @@ class Addition:
     surge_m_s2: Scalar = 0.0
     explained_b: Vec3 = field(default_factory=Vec3)
     """The part of the body rates that is its doing."""
+    on_rotors: Flag = False
+    """The vehicle is known to obey the rotors, or has yet to show that it does not."""
 
     def withheld(self) -> Addition:
         left = AddedSignals(self.signals.thrust_m_s2 - self.surge_m_s2, on_rotors=self.signals.on_rotors)
-        return Addition(left, 0.0, self.explained_b)
+        return replace(self, signals=left, surge_m_s2=0.0)
 
     def to(self, command: Command, vehicle: Vehicle, estimate: Estimate) -> Command:
         rates_b = command.rates_b + self.signals.rates_b

@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -61,3 +64,11 @@ def test_an_autopilot_s_motors_come_by_its_parameters_and_on_its_clock(tmp_path,
     record = read_log(tmp_path / "a.mcap")
     assert record.stretches[0].voltage_v.values.mean() == 16
     assert_is_the_x500(record)
+
+
+def test_a_released_log_through_an_autopilot_is_refused_for_its_want_of_motors():
+    path = Path(os.environ.get("FLIGHTRT_TEST_DATA", "absent"), "logs", "arducopter-stock-yaw-crash.mcap")
+    if not path.is_file():
+        pytest.skip("FLIGHTRT_TEST_DATA does not name a folder with that log")
+    with pytest.raises(NoAirframe, match=r"no samples of the autopilot's motors.*own log"):
+        read_log(path)
