@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -109,7 +110,8 @@ def _force_from_velocity(logged: Signals) -> Series:
     times_s, velocity_w = logged.velocity_w.times_s, logged.velocity_w.values
     between_s, change_w = (times_s[1:] + times_s[:-1]) / 2, np.diff(velocity_w.T) / np.diff(times_s)
     nearest = np.searchsorted(logged.attitude.times_s, between_s).clip(max=len(logged.attitude.times_s) - 1)
-    return Series.of(between_s, Quat(*logged.attitude.values[nearest].T).unrotate(Vec3(*change_w) + UP * GRAVITY))
+    force_b: Any = Quat(*logged.attitude.values[nearest].T).unrotate(Vec3(*change_w) + UP * GRAVITY)
+    return Series.of(between_s, force_b)
 
 
 @dataclass
@@ -128,7 +130,7 @@ def _simulated_shares(log: FlightLog, logged: Signals) -> Series:
     airframe, held_s, period_s = log.facts.airframe, logged.rotors.times_s, log.facts.timing.period_s
     vehicle, step = airframe.vehicle(), _Step(Command.blank(airframe.rotor_count))
     read_s = held_s - min(period_s, MAX_STEP_S) / 2 + airframe.rate_loop.delay_s
-    thrust_m_s2 = logged.thrust_setpoints.at(held_s) * vehicle.max_thrust_m_s2
+    thrust_m_s2 = logged.thrust_setpoints.at(held_s) * airframe.thrust_to_weight * GRAVITY
     rows = [thrust_m_s2, logged.rate_setpoints_b.at(held_s), logged.rotors.values, logged.rates_b.at(read_s)]
     struct, (track,) = allocate(step), compile_routines(trace("track", _track, vehicle=vehicle, step=step))
     steps = for_each(np.hstack(rows, dtype=np.float32), struct, track.bind(allocate(vehicle), struct).run, struct)
