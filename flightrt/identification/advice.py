@@ -14,7 +14,7 @@ _INERTIAS = "roll_inertia_kg_m2", "pitch_inertia_kg_m2"
 _EXCITE = "Fly `flightrt run --excite`"
 _SLOW_MOTORS_S = 0.045
 _LIVELY_LOG = (
-    " Log the motors at 50 Hz or more: in PX4 add High rate to SDLOG_PROFILE, and in ArduCopter add Fast Attitude to "
+    " Log the rate loop more often: in PX4 add High rate to SDLOG_PROFILE, and in ArduCopter add Fast Attitude to "
     "LOG_BITMASK."
 )
 

@@ -21,6 +21,8 @@ _EXTRAPOLATION_ERROR = 0.04
 """Of full thrust, for each factor of e that it lies above the hover's."""
 _MOST_THRUST_SPREAD = 0.12
 _CLOCK_ERROR_S = 0.001
+_ALIASED_SHARE = 0.12
+"""Of the time between the motors' samples. What happens between them weakens the quick bands, as a lag does."""
 _LAG_ERROR, _SQUARENESS_ERROR = 0.15, 0.1
 """Between flights of one vehicle, unless each was flown around a hover on the same excitation."""
 _FLAT_YAW_SHARE, _YAW_SHARE_SPREAD = 0.85, 0.1
@@ -34,14 +36,15 @@ _LEAST_DAMPING = 1 / 3
 """The simulator's rate loop is only proportional, so it rings sooner than an autopilot's with a derivative term."""
 
 
-def rotor_figures(rotors: Posterior, hover: Hover, known: Known) -> Figures:
+def rotor_figures(rotors: Posterior, hover: Hover, known: Known, period_s: float) -> Figures:
+    """`period_s` is how often the motors were logged."""
     draws = rotors.draws("rotors")
     squareness, has_curve = _squareness(draws["squareness"], rotors)
     thrust_to_weight = hover.thrust_to_weight(squareness)
     thrust_to_weight *= thrust_to_weight ** (_EXTRAPOLATION_ERROR * normal("extrapolation"))
     least = 1.01 * MIN_THRUST_TO_WEIGHT / known.airframe.allocation.level_share
     is_in_reach = has_curve and np.log(thrust_to_weight).std() < _MOST_THRUST_SPREAD
-    lag_s, delay_s = _lag_and_delay(draws, rotors)
+    lag_s, delay_s = _lag_and_delay(draws, rotors, period_s)
     figures = {
         "thrust_to_weight": Estimate(thrust_to_weight.clip(least, 0.99 * MAX_THRUST_TO_WEIGHT), bool(is_in_reach)),
         "hover_signal": hover.signal,
@@ -64,10 +67,12 @@ def _squareness(draws: Array, rotors: Posterior) -> tuple[Array, bool]:
     return draws.clip(0, 1), "thrust" in rotors.equations and rotors.priors["squareness"].is_narrowed_to(draws.std())
 
 
-def _lag_and_delay(draws: dict[str, Array], rotors: Posterior) -> tuple[Estimate, Estimate]:
+def _lag_and_delay(draws: dict[str, Array], rotors: Posterior, period_s: float) -> tuple[Estimate, Estimate]:
     """A flight tells their sum better than either, and a real rotor's lag changes with its speed and its load."""
     lag_s, delay_s = np.exp(draws["log_lag"]), draws["delay"] + _CLOCK_ERROR_S * normal("clock")
-    spread = math.hypot(_CLOCK_ERROR_S / np.median(lag_s), 0.0 if rotors.is_excited else _LAG_ERROR)
+    spread = _CLOCK_ERROR_S / np.median(lag_s)
+    if not rotors.is_excited:
+        spread = math.hypot(spread, _LAG_ERROR, _ALIASED_SHARE * period_s / np.median(lag_s))
     moved_s = lag_s * np.expm1(spread * normal("lag"))
     lag_s, delay_s = (lag_s + moved_s).clip(max=_MAX_LAG_S), delay_s - moved_s / 2 * rotors.measures("delay")
     return (

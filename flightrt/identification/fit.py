@@ -34,7 +34,8 @@ def identify(records: Sequence[FlightRecord], mass_kg: float | None, start: Airf
     segments = _flown_freely(segments, known)
 
     rotors = fit_rotors(segments, known)
-    figures = rotor_figures(rotors, fit_hover(segments, known.airframe), known)
+    period_s = float(np.median([segment.rotors.period_s for segment in segments]))
+    figures = rotor_figures(rotors, fit_hover(segments, known.airframe), known, period_s)
     (roll, pitch, yaw), steps = zip(*(loop.respond() for loop in fit_rate_loops(segments, known.airframe)), strict=True)
     figures |= {
         "rate_half_rise_s": _mean(roll, pitch),

@@ -60,7 +60,7 @@ def _priors(known: Known) -> dict[str, Gaussian]:
         "delay": Gaussian(airframe.rate_loop.delay_s or 0.01, 0.015),
         "accelerometer_delay": Gaussian(0.0, 0.004),
         # The square's share of the thrust in a hover. Real rotors may lie outside 0 to 1.
-        "squareness": Gaussian(0.25 + 0.5 * airframe.rotors.curve, 0.5),
+        "squareness": Gaussian(0.35 + 0.3 * airframe.rotors.curve, 0.55),
         "heave_damping": Gaussian(0.3, 0.5),
         "yaw_lead": Gaussian(0.1, 0.4),
     }
