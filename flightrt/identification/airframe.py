@@ -70,7 +70,7 @@ def _squareness(draws: Array, rotors: Posterior) -> tuple[Array, bool]:
 def _lag_and_delay(draws: dict[str, Array], rotors: Posterior, period_s: float) -> tuple[Estimate, Estimate]:
     """A flight tells their sum better than either, and a real rotor's lag changes with its speed and its load."""
     lag_s, delay_s = np.exp(draws["log_lag"]), draws["delay"] + _CLOCK_ERROR_S * normal("clock")
-    spread = _CLOCK_ERROR_S / np.median(lag_s)
+    spread = _CLOCK_ERROR_S / float(np.median(lag_s))
     if not rotors.is_excited:
         spread = math.hypot(spread, _LAG_ERROR, _ALIASED_SHARE * period_s / np.median(lag_s))
     moved_s = lag_s * np.expm1(spread * normal("lag"))
