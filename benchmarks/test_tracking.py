@@ -13,6 +13,7 @@ from tests.fast_eight import RAMP_S, FastEight
 
 SIMPLEFLIGHT_MM = 16, 28, 51, 24, 45, 32, 52
 SEEDS = range(10_000, 10_010)
+LATE_AND_NOISY = ModelMismatch(REALISTIC_NOISE, delay_s=0.01)
 RACE = FastEight(12.0, 2 * 9.81)
 RACING = {"airframe": "racer", "trajectory": RACE.trajectory((0, 0, 5), True), "realistic": True, "lockstep": True}
 
@@ -28,12 +29,14 @@ def test_with_exact_sensors(policy, limits_mm, record):
     check(record, policy, policy, limits_mm)
 
 
+def train_on_the_truth(folder):
+    changes = {"vehicles": "near", "steps": 1_024_000}
+    config = make_config("sac", "thrust_rates", find_airframe("crazyflie-brushless"), changes=changes)
+    return train(Job(config, 0, folder, "")).policy
+
+
 def test_an_actor_for_that_vehicle_with_a_real_estimator(tmp_path, record):
-    config = make_config(
-        "sac", "thrust_rates", find_airframe("crazyflie-brushless"), changes={"vehicles": "near", "steps": 1_024_000}
-    )
-    policy = train(Job(config, 0, tmp_path, "")).policy
-    check(record, "its own, noisy and late", policy, SIMPLEFLIGHT_MM, ModelMismatch(REALISTIC_NOISE, delay_s=0.01))
+    check(record, "its own, noisy and late", train_on_the_truth(tmp_path), SIMPLEFLIGHT_MM, LATE_AND_NOISY)
 
 
 @pytest.mark.parametrize("policy", ["sac.onnx", "pid"])

@@ -39,20 +39,24 @@ class Tracks:
         return 1000 * np.linalg.norm(errors_m, axis=-1).mean(axis=-1)
 
 
-def track(policy, paths, mismatch=None):
-    """Each of `paths` is the arguments of a `Trajectory`. All last as long as the first."""
-    return crazyflow_process().submit(fly_paths, policy, paths, mismatch or ModelMismatch()).result()
+def track(policy, paths, mismatch=None, told=None):
+    """Each of `paths` is the arguments of a `Trajectory`. All last as long as the first.
+
+    `told` is the controller's airframe, if that is not the true one.
+    """
+    return crazyflow_process().submit(fly_paths, policy, paths, mismatch or ModelMismatch(), told).result()
 
 
-def scores_mm(policy, seeds, mismatch=None):
+def scores_mm(policy, seeds, mismatch=None, told=None):
     """SimpleFlight's score on each curve, with the random ones over `seeds`, and the sum of the take-overs."""
     drawn = [(name, seed) for name in CURVES for seed in (seeds if name in ("polynomial", "zigzag") else [0])]
-    tracks, names = track(policy, [curve(*one) for one in drawn], mismatch), np.array([name for name, _ in drawn])
+    tracks = track(policy, [curve(*one) for one in drawn], mismatch, told)
+    names = np.array([name for name, _ in drawn])
     errors_mm = np.where(np.char.startswith(names, "eight"), tracks.mean_mm(from_s=_EIGHT_STARTS_S), tracks.mean_mm())
     return {name: float(errors_mm[names == name].mean()) for name in CURVES}, int(tracks.takeovers.sum())
 
 
-def fly_paths(policy, paths, mismatch):
+def fly_paths(policy, paths, mismatch, told=None):
     from tests.crazyflow_plant import CrazyflowPlant
 
     airframe, count, hovering = find_airframe(AIRFRAMES[DRONE]), len(paths), round(_HOVER_S * RATE_HZ)
@@ -61,7 +65,7 @@ def fly_paths(policy, paths, mismatch):
     instruments = Instruments([mismatch] * count, np.random.default_rng(0).spawn(count), plant.truth)
     rows = np.frombuffer(instruments.states, np.float32).reshape(count, -1)
     states = [flightrt.State(row[:3], row[3:6], row[7:11], row[11:14]) for row in rows]
-    controllers = [flightrt.Controller(policy, airframe, RATE_HZ, goto=path[1][0]) for path in paths]
+    controllers = [flightrt.Controller(policy, told or airframe, RATE_HZ, goto=path[1][0]) for path in paths]
 
     ticks = round(paths[0][0][-1] * RATE_HZ)
     flown_w, takeovers = np.zeros((count, hovering + ticks, 3)), np.zeros(count, int)

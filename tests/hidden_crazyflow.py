@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import flightrt
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.tracing.records import allocate
 from flightrt.vehicle.airframe import find_airframe
@@ -67,3 +68,13 @@ def _fly(drone, seed, options):
 def fly_crazyflow(drone, seed, **options):
     """The flight's record, the vehicle's mass and its truth."""
     return crazyflow_process().submit(_fly, drone, seed, options).result()
+
+
+def _excite(drone, flaws, told, log):
+    bench = _Bench(drone, Hidden(0, find_airframe(AIRFRAMES[drone]), flaws))
+    return flightrt.fly("pid", airframe=told, link=bench, excite=True, lockstep=True, log=log).ok
+
+
+def excite_crazyflow(drone, flaws, told, log):
+    """Whether the flight went well, from the airframe `told`."""
+    return crazyflow_process().submit(_excite, drone, flaws, told, log).result()
