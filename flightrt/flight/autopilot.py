@@ -7,7 +7,7 @@ from dataclasses import replace
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError, Refused
 from flightrt.firmware_interface.mavlink import manoeuvres
-from flightrt.firmware_interface.mavlink.connection import connect, profile_of, request_streams
+from flightrt.firmware_interface.mavlink.connection import connect, profile_of, release_samples, request_streams
 from flightrt.firmware_interface.mavlink.hand_over import leave
 from flightrt.firmware_interface.mavlink.preflight import Check, PreflightResult, preflight
 from flightrt.firmware_interface.mavlink.releases import (
@@ -172,6 +172,9 @@ class ConnectedAutopilot:
         def tell(mode: str) -> None:
             announcer.say(f"Staying while it is in {mode}, in which our leaving would set off a failsafe")
 
+        if self._config.excite:
+            with suppress(Stopped):
+                release_samples(session)
         hooks = session.while_waiting
         while True:
             session.while_waiting = [*hooks, self.standby.revive]

@@ -25,6 +25,7 @@ _EXCITED_HZ, _LEAST_EXCITED_HZ = (100, 250), 50  # for the motors and the IMU: w
 _SAMPLE_BYTES = {messages.ATTITUDE_TARGET: 48, messages.SCALED_IMU: 36, messages.SERVO_OUTPUT_RAW: 41}
 _MEASURED = messages.SCALED_IMU, messages.SERVO_OUTPUT_RAW
 _SPARED_STATE_HZ = 125
+_DEFAULT_INTERVAL = 0
 
 # Whole frames, as they usually are once their trailing zeros are trimmed.
 _ATTITUDE_BYTES, _POSITION_BYTES, _SETPOINT_BYTES, _OTHER_BYTES = 44, 40, 51, 35
@@ -160,6 +161,8 @@ def request_streams(
     rates |= {messages.RC_CHANNELS: _STICKS_HZ if reads_sticks and sample_hz else _RADIO_HZ}  # if the line has room
     rates |= dict.fromkeys(_MEASURED if excites else _SAMPLE_BYTES, sample_hz) if sample_hz else {}
     needed |= set(_MEASURED if excites else ())
+    if not sample_hz:  # an earlier flight may have left them on, and the line has no room
+        release_samples(session)
     granted = {message: _request(session, profile, message, rate_hz) for message, rate_hz in rates.items()}
     refused = [message.name for message in rates if message in needed and not granted[message]]
     # All these commands have one number, so a repeated acknowledgement can pass for that of a request that was lost.
@@ -171,6 +174,12 @@ def request_streams(
             if counts[message.id] - before[message.id] < 0.3 * rate_hz:
                 _request(session, profile, message, rate_hz)
     return refused
+
+
+def release_samples(session: Session) -> None:
+    """Put the IMU and the motors back to the autopilot's own rates. Nothing depends on its answer."""
+    for message in _MEASURED:
+        session.command(Order(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, (message.id, _DEFAULT_INTERVAL)))
 
 
 def _request(session: Session, profile: AutopilotProfile, message: Message, rate_hz: int) -> bool:

@@ -26,6 +26,7 @@ from flightrt.vehicle.thrust_curve import signal_for
 
 POSITION_AFTER_NS = 2 * SECOND  # a real one takes 4 to 40 s
 GROUND_ALTITUDE_M = 488.0
+_UNSTREAMED = mavlink.MAVLINK_MSG_ID_SCALED_IMU, mavlink.MAVLINK_MSG_ID_SERVO_OUTPUT_RAW  # by default
 _IDLE_DISARM_NS = 10 * SECOND
 _LANDED_NS = SECOND // 2
 
@@ -172,6 +173,9 @@ class Autopilot(ABC):
 
     def _carry_out(self, order: Any) -> int:
         match order.command:
+            case mavlink.MAV_CMD_SET_MESSAGE_INTERVAL if not order.param2 and order.param1 in _UNSTREAMED:
+                self.periods_ns.pop(int(order.param1), None)
+                return int(mavlink.MAV_RESULT_ACCEPTED)
             case mavlink.MAV_CMD_SET_MESSAGE_INTERVAL:
                 return self.set_interval(int(order.param1), order.param2)
             case mavlink.MAV_CMD_REQUEST_MESSAGE if order.param1 in self.senders:
