@@ -11,12 +11,12 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from flightrt.control.estimator import lead_s
+from flightrt.control.estimator import Estimate, lead_s
 from flightrt.control.excitation import Excitation, Plan
 from flightrt.control.law import Addition, Exchange, Memory
 from flightrt.control.setpoint import MAX_STEP_S
 from flightrt.tracing.functions import exp, log
-from flightrt.tracing.records import allocate, choose
+from flightrt.tracing.records import allocate, choose, overwrite
 from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, maximum, minimum, negate, round_even, where
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY, TINY, Vec3
@@ -30,6 +30,9 @@ _SMOOTHING_S, _USUAL_DELAY_S, _LEAST_LAG_S = 0.025, 0.005, 0.005
 _TRUST_RAD2_S3 = 0.1  # in the file, as an integral of squared angular acceleration
 _HYSTERESIS = 0.7
 _TRIED_S, _SHOWN_S, _ANSWERED_SHARE = 2.0, 5.0, 0.5
+# A rate loop of the vehicle's own answers far less than the rotors would, and so passes for a huge inertia.
+_DOUBTED_GAIN, _BELIEVED_GAIN = 0.35, 0.41
+_FITTING_S = 0.7  # before which a true fit can be as far out
 
 
 @dataclass
@@ -67,11 +70,23 @@ class _Model:
 
 
 @dataclass
-class Adaptation:
+class Choice:
+    """A vehicle of the table. The default is the file's."""
+
     row: Scalar = len(_PLACES) ** 2 // 2
-    """Of the table. It comes first, for `copy_rows`."""
+    """It comes first, for `copy_rows`."""
     lag_place: Scalar = 0.0
     turning_place: Scalar = 0.0
+
+
+@dataclass
+class Adaptation:
+    choice: Choice = field(default_factory=Choice)
+    """It comes first, too."""
+    is_settled: Flag = False
+    """An earlier excitation has shown that the vehicle obeys the rotors."""
+    is_doubted: Flag = False
+    """The fit is of no vehicle that the file could have been meant for."""
     models: list[_Model] = field(default_factory=lambda: [_Model() for _ in _BANK])
     gyro: _Sums = field(default_factory=_Sums)
     thrust: _Smoothed = field(default_factory=_Smoothed)
@@ -111,16 +126,32 @@ def adapt(
     _gather(adaptation, given, memory, step_s)
     lag_place, gain, rolling = _best_fit(adaptation)
     heeds, is_marked = _heeds_marker(adaptation, plan, excitation, rolling, step_s), plan.marker.amplitude > 0
-    addition.on_rotors = on_rotors = heeds | negate(is_marked) | (excitation.flown_s < _TRIED_S)
-    addition.signals.on_rotors = heeds & is_marked & (excitation.flown_s > _SHOWN_S)
+    is_low = gain < where(adaptation.is_doubted, _BELIEVED_GAIN, _DOUBTED_GAIN)
+    adaptation.is_doubted = is_low & (excitation.time_s > _FITTING_S)
+    is_shown = adaptation.is_settled | (heeds & (excitation.flown_s > _SHOWN_S))
+    is_likely = negate(adaptation.is_doubted) & (heeds | (excitation.flown_s < _TRIED_S))
+    addition.on_rotors = on_rotors = negate(is_marked) | is_shown | is_likely
+    choice, signals = adaptation.choice, addition.signals
+    signals.on_rotors = is_shown & is_marked
     lag_place, gain = where(on_rotors, lag_place, 0.0), where(on_rotors, gain, 1.0)
-    before = adaptation.turning_place
-    adaptation.lag_place = lag = _nearest(adaptation.lag_place, lag_place)
-    adaptation.turning_place = turning = _nearest(before, log(maximum(gain, TINY)) / math.log(_RATIO))
-    adaptation.row = (lag + _STEPS) * len(_PLACES) + turning + _STEPS
+    signals.lag_steps = _nearest(choice.lag_place, lag_place)
+    signals.turning_steps = _nearest(choice.turning_place, log(maximum(gain, TINY)) / math.log(_RATIO))
+    change_to(choice, memory.estimate, signals.lag_steps, signals.turning_steps)
 
-    # The rotors must go on taking off the same imbalance.
-    estimate, change = memory.estimate, exp((turning - before) * math.log(_RATIO))
+
+def conclude(adaptation: Adaptation, plan: Plan, addition: Addition, memory: Memory) -> None:
+    """As an excitation ends. What was learnt stays only on a vehicle that is known to obey the rotors."""
+    choice, is_known = replace(adaptation.choice), addition.signals.on_rotors | negate(plan.marker.amplitude > 0)
+    kept = choose(is_known, choice, Choice())
+    change_to(choice, memory.estimate, kept.lag_place, kept.turning_place)
+    overwrite(adaptation, choose(is_known, replace(adaptation, is_settled=True, had_rates=False), Adaptation()))
+
+
+def change_to(choice: Choice, estimate: Estimate, lag_place: Scalar, turning_place: Scalar) -> None:
+    """The rotors must go on taking off the same imbalance."""
+    change = exp((turning_place - choice.turning_place) * math.log(_RATIO))
+    choice.lag_place, choice.turning_place = lag_place, turning_place
+    choice.row = (lag_place + _STEPS) * len(_PLACES) + turning_place + _STEPS
     estimate.imbalance_b = estimate.filters.rates.disturbance = estimate.imbalance_b * change
     estimate.turning_b *= change
     estimate.angular_acceleration_b *= change
@@ -163,7 +194,9 @@ def _best_fit(adaptation: Adaptation) -> list[Scalar]:
         costs.append(maximum(motion - shared * gains[-1], 0.0) + _TRUST_RAD2_S3 * (1 + (place / _STEPS) ** 2))
     least = reduce(minimum, costs)
     weights = [(share := least / cost) * share * share * share for cost in costs]
-    rolls = [gain * model.sums.smoothed.second_b.x for gain, model in zip(gains, adaptation.models, strict=True)]
+    # With next to no answer expected, any gust would pass for the marker's.
+    fits = zip(gains, adaptation.models, strict=True)
+    rolls = [maximum(gain, _BELIEVED_GAIN) * model.sums.smoothed.second_b.x for gain, model in fits]
     return [
         sum(weight * value for weight, value in zip(weights, values, strict=True)) / sum(weights)
         for values in (_BANK, gains, rolls)

@@ -98,6 +98,7 @@ class Controller:
         self._inbox, self._is_fenced = self._stream.inbox, (radius, floor) != (None, None)
         self._floor_m = -math.inf if floor is None else floor
         self._excitation: CompiledExcitation | None = None
+        self._has_excited = False
         self._inlet = StatePort(flown, state)
         outlet = CommandPort(command, self._law.memory.status, self._stream.status)
         self._take, self._copy = self._inlet.take, outlet.values.copy
@@ -156,6 +157,8 @@ class Controller:
 
     def _change_to(self, producer: _Producer) -> None:
         """From a path or a stream, it comes to rest first, since the next may not start at its speed."""
+        if isinstance(self._next, CompiledExcitation) and self._next is not self._producer:  # it has yet to begin
+            self._next.end()
         self._next = producer
         if producer is self._producer or not self._is_under_way():
             self._use(producer)
@@ -187,25 +190,27 @@ class Controller:
         """From the next step, shake the vehicle around its hover for 24 s, so that a log of it can be identified.
 
         A vehicle that is on a path or a stream first stops. A path, a stream of set-points and `reset` each end it.
+        The first call compiles for some tenths of a second, so make one on the ground, and then `reset`.
         """
         check_excitable(self._law.shape.contract, DURATION_S)
         if self._route.size_m:
             raise InputError(
                 "An excitation stays around a hover, and a figure would leave it", "Leave out figure_eight"
             )
-        if self._excitation and self._next is self._excitation and not self._excitation.report().is_over:
+        if isinstance(self._next, CompiledExcitation):
             return
         on_rotors = self.per_rotor or None
         self._excitation = self._excitation or CompiledExcitation(
             self._law, self.airframe, self._settings.gains, DURATION_S, on_rotors, self._floor_m
         )
         self._excitation.restart()
+        self._has_excited = True
         self._change_to(self._excitation)
 
     @property
     def excitation(self) -> ExcitationReport | None:
         """How the last `excite` is going, or went."""
-        return self._excitation.report() if self._excitation else None
+        return self._excitation.report() if self._excitation and self._has_excited else None
 
     @property
     def added(self) -> NDArray[np.float64]:
@@ -217,13 +222,12 @@ class Controller:
     def _use(self, producer: _Producer) -> None:
         before = [self._inlet.accept]
         if isinstance(self._producer, CompiledExcitation):
+            self._producer.end()
             store(self._law.settings.gains, self._settings.gains)
         if isinstance(producer, CompiledStream):
             self._law.produce_with(producer.producer)
         elif isinstance(producer, CompiledExcitation):
-            if (
-                self._producer is not None and self._producer is not producer
-            ):  # it stays where the path or the stream has left it
+            if self._producer is not None:  # it stays where the path or the stream has left it
                 store(self._target_w, Vec3.of(self._law.memory.setpoint.position_w))
                 self._route.from_start = False
             self._law.produce_with(producer.producer, decide=producer.decide)
@@ -237,12 +241,26 @@ class Controller:
         self._producer = self._next = producer
         self._route.halted = False
         self._tick = chain([*before, self._law.tick(self._network), self._publish]).run
+        if isinstance(producer, CompiledExcitation):
+            self._hover_after(producer)
+
+    def _hover_after(self, excitation: CompiledExcitation) -> None:
+        tick = self._tick
+
+        def excited() -> None:
+            tick()
+            if excitation.is_over:
+                self._use(None)
+
+        self._tick = excited
 
     def reset(self) -> None:
         """Start afresh, as for a new flight. Call it on each take-over from another controller."""
         self._law.reset(self._settings)
         self._stream.reset()
-        self._setpoint = self._excitation = None
+        if self._excitation:
+            self._excitation.forget()
+        self._setpoint, self._producer, self._has_excited = None, None, False
         self._use(None)
         if self._network:
             self._network.reset()

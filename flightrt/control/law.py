@@ -102,6 +102,9 @@ class AddedSignals:
     """More roll rate, which only the command's rotors get."""
     on_rotors: Flag = False
     """The marker has shown that the vehicle obeys those."""
+    lag_steps: Scalar = 0.0
+    turning_steps: Scalar = 0.0
+    """How far from its file the vehicle is that the law flies on, in the steps of `adaptation`."""
 
 
 @dataclass
@@ -116,7 +119,8 @@ class Addition:
     """The vehicle is known to obey the rotors, or has yet to show that it does not."""
 
     def withheld(self) -> Addition:
-        left = AddedSignals(self.signals.thrust_m_s2 - self.surge_m_s2, on_rotors=self.signals.on_rotors)
+        thrust_m_s2 = self.signals.thrust_m_s2 - self.surge_m_s2
+        left = replace(self.signals, thrust_m_s2=thrust_m_s2, rates_b=Vec3(), marker_rad_s=0.0)
         return replace(self, signals=left, surge_m_s2=0.0)
 
     def to(self, command: Command, vehicle: Vehicle, estimate: Estimate) -> Command:

@@ -11,6 +11,7 @@ from flightrt.control.law import make_settings
 from flightrt.control.path_limits import LinkLimits
 from flightrt.control.route_config import FigureEight
 from flightrt.control.stream_shaping import StreamLimits
+from flightrt.control.suitability import needs_rotors
 from flightrt.control.timing import SECOND
 from flightrt.errors import Refused
 from flightrt.flight.changes import Observed
@@ -31,7 +32,8 @@ if TYPE_CHECKING:
     from flightrt.sim_bridge.sim_link import SimLink
 
 _TELLING_S = 5.0
-_HELD_BACK = "the excitation was held back for most of it; fly it in calmer air, or with a lighter load"
+_HELD_BACK = "the excitation was held back for most of it; fly it {}in calmer air, or with a lighter load"
+_BY_THE_PID = "with --policy pid, which leaves the rotors more to spare, "
 
 
 def is_success(completed: bool, score: Score) -> bool:
@@ -101,13 +103,15 @@ class Flight:
         self.law = law = CompiledLaw(config.contract, self.settings, link.state, link.command)
         if config.route and config.route.path:
             law.follow(config.route.path)
+        if simulator and not limits:
+            limits = LinkLimits(on_rotors=config.is_simulated_on_rotors)
         self.steering = None
         if config.setpoints:
             allowed = StreamLimits.of(config.airframe, limits or LinkLimits())
             self.steering = Steering(config.setpoints, law, allowed, ring, home_w if simulator else None)
         self.excitation = None
         if config.excite:
-            on_rotors = config.is_simulated_on_rotors if simulator else limits.on_rotors if limits else None
+            on_rotors = limits.on_rotors if limits else needs_rotors(config.contract, config.airframe) or None
             self.excitation = excitation = CompiledExcitation(
                 law, config.airframe, config.gains, config.duration_s, on_rotors
             )
@@ -194,7 +198,7 @@ class Flight:
         report = self.steering.report() if self.steering else None
         excited = self.excitation.report() if self.excitation else None
         if excited and not excited.is_enough:
-            failures[Ending.FINISHED] = _HELD_BACK
+            failures[Ending.FINISHED] = _HELD_BACK.format(_BY_THE_PID if self._config.actor else "")
         tracking, observed = self._tracking(score), self._observed(ending)
         return Outcome(ending, failures.get(ending), score, self.statistics, tracking, report, excited, observed)
 

@@ -90,7 +90,13 @@ def _serve(surroundings: _Surroundings, options: OffboardOptions, log: Path | No
     from flightrt.flight.autopilot import ConnectedAutopilot  # pymavlink is large, and no other link needs it
 
     config, clock, announcer, stop = surroundings.config, surroundings.clock, surroundings.announcer, surroundings.stop
-    flights, told = 0, ""
+    flights, told, has_excited = 0, "", False
+
+    def last(summary: FlightSummary) -> FlightSummary:
+        """A wait for one more excitation that is stopped takes nothing from one that was flown."""
+        is_idle = summary.stopped and not (summary.ticks or summary.failure)
+        return replace(summary, ok=True) if has_excited and is_idle else summary
+
     while True:
         try:
             with (
@@ -100,7 +106,8 @@ def _serve(surroundings: _Surroundings, options: OffboardOptions, log: Path | No
                 while True:
                     summary, is_last = surroundings.fly(_log_path(log, flights), ring, autopilot)
                     if is_last:
-                        return summary
+                        return last(summary)
+                    has_excited |= config.excite and summary.ok
                     flights += summary.log is not None
                     announcer.finish(summary)
         except NotThere as error:
@@ -111,7 +118,7 @@ def _serve(surroundings: _Surroundings, options: OffboardOptions, log: Path | No
                 announcer.say(f"{error.cause}. Waiting for it")
             time.sleep(0.0 if stop.requested else _RETRY_S)
             if stop.requested:
-                return surroundings.unflown(options)
+                return last(surroundings.unflown(options))
 
 
 def _log_path(given: Path | None, flights: int) -> Path:

@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from flightrt.compiler.calls import chain
 from flightrt.compiler.routines import compile_routines
+from flightrt.compiler.rows import copy_rows
+from flightrt.control.adaptation import Choice, change_to, vehicle_table
 from flightrt.control.faults import Fault
 from flightrt.control.feed_forward import FeedForward
 from flightrt.control.law import (
@@ -23,6 +26,7 @@ from flightrt.control.law import (
     screen,
 )
 from flightrt.control.setpoint import Setpoint
+from flightrt.control.suitability import needs_rotors
 from flightrt.control.supervisor import Status
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
@@ -50,7 +54,8 @@ _PLACES = {
         )
     )
 }
-FIELDS = (*_PLACES, "observation", "advance", "pid_rates_b")
+_OWN_PLACES = {name: name for name in ("pid_rates_b", "excitation_lag_steps", "excitation_turning_steps")}
+FIELDS = (*_PLACES, *_OWN_PLACES, "observation", "advance")
 
 
 @dataclass
@@ -64,6 +69,8 @@ class _Moment:
     setpoint: Setpoint = field(default_factory=Setpoint)
     last_cause: Scalar = Fault.NONE
     pid_rates_b: Vec3 = field(default_factory=Vec3)
+    excitation_lag_steps: Scalar = 0.0
+    excitation_turning_steps: Scalar = 0.0
     dt_s: Scalar = 0.0
     was_fed_forward: Flag = True
     """The law that wrote logs of format 2 added nothing to an action."""
@@ -129,11 +136,14 @@ def _again(
 ) -> Iterator[np.ndarray]:
     """Screen each logged sample as the flight did, call `then`, and give the record named `result`, in batches."""
 
-    def tick(settings: Settings, moment: _Moment, memory: Memory, exchange: Exchange, command: Command) -> None:
+    def sense(settings: Settings, moment: _Moment, memory: Memory, exchange: Exchange, choice: Choice) -> None:
         exchange.dt_s, memory.status = moment.dt_s, Status(cause=moment.last_cause)
         # Until the set-point is placed, the log's state may be no sample at all.
         state = choose(moment.setpoint.placed, moment.state, map_leaves(lambda _: math.nan, moment.state))
         screen(log.facts.contract, settings, state, moment.acting, memory, exchange)
+        change_to(choice, memory.estimate, moment.excitation_lag_steps, moment.excitation_turning_steps)
+
+    def tick(settings: Settings, moment: _Moment, memory: Memory, exchange: Exchange, command: Command) -> None:
         memory.setpoint = replace(moment.setpoint)
         anticipate(settings.vehicle, memory, exchange)
         then(contract, settings, moment, memory, exchange, command)
@@ -145,10 +155,16 @@ def _again(
         "moment": _Moment(shape.command(), shape.command(), [0.0] * contract.action_size),
         "memory": shape.memory(),
         "exchange": shape.exchange(),
-        "command": shape.command(),
     }
     structs = {name: allocate(record) for name, record in records.items()}
-    run, moment = compile_routines(trace("again", tick, **records))[0].bind(*structs.values()).run, structs["moment"]
+    sensing, ticking = compile_routines(
+        trace("sense", sense, **records, choice=Choice()), trace("again", tick, **records, command=shape.command())
+    )
+    choice, command = allocate(Choice()), allocate(shape.command())
+    stages = [sensing.bind(*structs.values(), choice), ticking.bind(*structs.values(), command)]
+    if (table := _adapted_vehicles(log)) is not None:
+        stages.insert(1, copy_rows(choice, table, structs["settings"].vehicle))
+    run, moment, structs["command"] = chain(stages).run, structs["moment"], command
     acting = np.frombuffer(allocate(hover_command(vehicle)), np.dtype(type(moment.acting)))
     trim_w, cause = np.zeros(3, np.float32), Fault.NONE
     for at in range(0, len(log.ticks), _BATCH):
@@ -156,7 +172,7 @@ def _again(
         moments: np.ndarray = np.zeros(len(ticks), np.dtype(type(moment)))
         # A tick logs the trim, the command and the cause that the next one finds.
         trims_w = np.vstack([trim_w, ticks["setpoint_trim_w"]])
-        for name, place in (_PLACES | {"pid_rates_b": "pid_rates_b"}).items():
+        for name, place in (_PLACES | _OWN_PLACES).items():
             column = trims_w[:-1] if name == "setpoint_trim_w" else ticks[name]
             fill(moments, place, np.nan_to_num(column) if name in SINCE_FORMAT_3 else column)
         moments["was_fed_forward"] = np.isfinite(ticks["setpoint_heading_rate_rad_s"])
@@ -171,6 +187,14 @@ def _vehicle(log: FlightLog) -> Vehicle:
     vehicle = log.facts.airframe.vehicle()
     half_rise_s, delay_s = log.facts.rate_half_rise_s or vehicle.rate_half_rise_s, log.facts.delay_s or vehicle.delay_s
     return replace(vehicle, rate_half_rise_s=half_rise_s, delay_s=delay_s)
+
+
+def _adapted_vehicles(log: FlightLog) -> np.ndarray | None:
+    """Those that the law chose from, if it flew an excitation with what may have been its own rate loop."""
+    facts = log.facts
+    if not (facts.excite and (facts.realistic or facts.link.startswith("python:"))):
+        return None
+    return vehicle_table(facts.airframe, facts.realistic or needs_rotors(facts.contract, facts.airframe))
 
 
 def for_each(rows: np.ndarray, given: Struct, run: Callable[[], None], taken: Struct) -> np.ndarray:

@@ -72,6 +72,8 @@ SINCE_FORMAT_3 = {
     "excitation_rates_b": "added.rates_b",
     "excitation_marker_rad_s": "added.marker_rad_s",
     "excitation_on_rotors": "added.on_rotors",
+    "excitation_lag_steps": "added.lag_steps",
+    "excitation_turning_steps": "added.turning_steps",
 }
 SOURCES |= SINCE_FORMAT_3
 
