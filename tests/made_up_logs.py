@@ -10,7 +10,7 @@ from flightrt.identification.signals import Series, Signals
 from flightrt.vehicle.allocation import Allocation, named_layout
 from flightrt.vehicle.geometry import GRAVITY
 
-HOVER, VOLTAGE_V, RPM = 0.55, 15.0, 9000
+HOVER, VOLTAGE_V = 0.55, 15.0
 TAKE_OFF_S = 3.0
 LATITUDE_DEG, LONGITUDE_DEG, SERIAL = 47.3977419, 8.5455938, "000600000000383638393239510d0035002d"
 _FRD = np.array([1, -1, -1])
@@ -107,7 +107,6 @@ def ulog_bytes(flight, parameters, topics):
         | {"ref_lat": LATITUDE_DEG, "ref_lon": LONGITUDE_DEG}
         | topics.get("vehicle_local_position", {}),
         "vehicle_rates_setpoint": dict(zip(("roll", "pitch", "yaw"), (flight.rates * _FRD).T, strict=True)),
-        "battery_status": {"voltage_v": VOLTAGE_V},
     } | {name: fields for name, fields in topics.items() if name != "vehicle_local_position"}
     head = [b"ULog\x01\x12\x35\x01" + bytes(8), _ulog_value("I", f"char[{len(SERIAL)}] sys_uuid", SERIAL.encode())]
     head += [_ulog_value("P", f"float {name}", struct.pack("<f", value)) for name, value in parameters.items()]
@@ -173,7 +172,6 @@ def arducopter_log(flight, parameters=None, channels=PX4_X, texts=("ArduCopter V
         ("EKF1" if is_old else "XKF1", "ffffff", named("VN VE VD PN PE PD", state)),
         ("CURR", "H", {"Volt": 100 * VOLTAGE_V}) if is_old else ("BAT", "Bf", {"Inst": 0, "Volt": VOLTAGE_V}),
         ("GPS", "LL", {"Lat": round(LATITUDE_DEG * 1e7), "Lng": round(LONGITUDE_DEG * 1e7)}),
-        *(("ESC", "Bf", {"Instance": n, "RPM": RPM * flight.rotors[:, rotor]}) for n, rotor in enumerate(channels)),
     ]
     code, clock = ("I", {"TimeMS": flight.times_s * 1e3}) if is_old else ("Q", {"TimeUS": flight.times_s * 1e6})
     numbers = {name: number for number, (name, *_) in enumerate(streams)}

@@ -60,8 +60,6 @@ class Signals:
     attitude_setpoints: Series | None = None
     excitation: Series | None = None
     """What `run --excite` added to the command, which no feedback has touched: thrust, then the three axes."""
-    voltage_v: Series | None = None
-    rotor_speeds_rad_s: Series | None = None
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class Frame:
     curve: float | None = None
     """The thrust curve that the autopilot assumes, which need not be the motors' own."""
     motor_map: MotorMap | None = None
-    """How the autopilot makes a motor's signal of a share of thrust, at the flight's usual voltage."""
+    """How the autopilot makes a motor's signal of a share of thrust."""
     has_own_rate_loop: bool = False
     """flightrt's law drove the rotors itself, so the rate loop that flew is not the vehicle's."""
 

@@ -19,7 +19,6 @@ from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.thrust_curve import thrust_of
 
 MULTIROTORS_ONLY = "flightrt identifies multirotors of 4 to 8 fixed rotors, so give a log of one"
-_LEAST_VOLTAGE_V = 2.5  # under one empty cell
 _MOST_SIGNAL = 1.05
 
 
@@ -52,35 +51,16 @@ def ordered_record(
         raise NoAirframe(
             f"The frame in the parameters of {name} cannot fly: {error}", "Correct the autopilot's geometry"
         ) from None
-    order = _order(name, frame.rotors, start)
-    voltage, speeds, motors = logged.voltage_v, logged.rotor_speeds_rad_s, logged.rotors
-    if voltage and not (len(voltage.times_s) and np.median(voltage.values) > _LEAST_VOLTAGE_V):
-        notes.append("The battery's voltage was left out, since it reads too low to be true.")
-        voltage = None
+    order, motors = _order(name, frame.rotors, start), logged.rotors
     if len(motors.times_s) and np.quantile(motors.values.max(axis=1), 0.9) > _MOST_SIGNAL:
         raise NoAirframe(
             f"The motors in {name} run past the range in its parameters", "Give the flight as a CSV file instead"
         )
-    if speeds and not _follows(speeds, motors):
-        speeds = None
-    ours = replace(
-        logged,
-        rotors=Series(motors.times_s, motors.values[:, order].clip(0, 1)),
-        voltage_v=voltage,
-        rotor_speeds_rad_s=speeds and Series(speeds.times_s, speeds.values[:, order]),
-    )
+    ours = replace(logged, rotors=Series(motors.times_s, motors.values[:, order].clip(0, 1)))
     rotors = tuple(frame.rotors[motor] for motor in order)
     frame = replace(frame, rotors=rotors, curve=_nearest_curve(frame.motor_map))
     record = airborne_record(name, frame, ours, flying, tuple(notes))
     return replace(record, stretches=tuple(map(without_heading_resets, record.stretches)))
-
-
-def _follows(speeds: Series, motors: Series) -> bool:
-    """Whether each speed is that of its motor. Controllers on a bus need not be numbered as the outputs are."""
-    these, those = (
-        values - values.mean(axis=1, keepdims=True) for values in (speeds.at(motors.times_s), motors.values)
-    )
-    return bool(((these * those).sum(axis=0) > 0).all())
 
 
 def _swapped(series: Series | None, swap: Callable[[Any], Any]) -> Any:

@@ -28,13 +28,12 @@ _SIGNALS = {
     "position_w": ("position", "xyz", {"m": 1.0, "mm": 1e-3}),
     "rate_setpoints_b": ("rate_setpoint", "xyz", _RATE),
     "excitation": ("excitation", ("thrust", "x", "y", "z"), {}),
-    "voltage_v": ("voltage", "v", {"v": 1.0}),
 }
 _NEEDED = ("rotors", "rates_b", "specific_force_b")
 _UNITS = {"time_s": {"s": 1.0, "ms": 1e-3, "us": 1e-6}} | {
     f"{stem}_{ending}": units for stem, endings, units in _SIGNALS.values() for ending in endings
 }
-_BY_LETTERS = {name.replace("_", ""): name for name in _UNITS} | {"time": "time_s", "voltage": "voltage_v"}
+_BY_LETTERS = {name.replace("_", ""): name for name in _UNITS} | {"time": "time_s"}
 _LABEL = re.compile(r"#?([^(\[]*)(?:[(\[](.*)[)\]])?")
 _COLUMNS = "Name its columns time_s, rotor_1 and on, rate_x to rate_z, and accel_x to accel_z, as docs/identify.md says"
 _FASTEST_RAD_S, _SIGNAL_SLACK = 35.0, 0.02

@@ -45,7 +45,6 @@ def read(path: Path, start: Airframe | None) -> FlightRecord:
     # The IMU's samples are of the board, and the logged angles are of the vehicle that it is mounted on.
     trim = Rotation.from_euler("xyz", [parameters.get(f"AHRS_TRIM_{axis}", 0.0) for axis in "XYZ"])
     rates, force = (Series(imu.times_s, trim.apply(part)) for part in np.hsplit(imu.values, 2))
-    voltage = _voltage(log, parameters)
     velocity, position = _navigation(log, parameters)
     rate_setpoints, thrust_setpoints, torque_setpoints = _setpoints(log, rates)
     logged = Signals(
@@ -59,11 +58,9 @@ def read(path: Path, start: Airframe | None) -> FlightRecord:
         thrust_setpoints=thrust_setpoints,
         torque_setpoints_b=torque_setpoints,
         attitude_setpoints=_attitude(log.series("ATT", ["DesRoll", "DesPitch", "DesYaw"])),
-        voltage_v=voltage,
-        rotor_speeds_rad_s=_rotor_speeds(log, channels),
     )
     notes = ["Parts of the file are damaged, and were skipped."] * log.is_damaged
-    frame = Frame(rotors, motor_map=motor_map(parameters, voltage))
+    frame = Frame(rotors, motor_map=motor_map(parameters, _voltage(log, parameters)))
     return autopilot_record(name, frame, logged, _flying(log), notes, start)
 
 
@@ -119,12 +116,12 @@ def _together(columns: list[Series | None]) -> Series | None:
     return Series(found[0].times_s, np.hstack([column.at(found[0].times_s) for column in found]))
 
 
-def motor_map(parameters: Values, voltage: Series | None) -> MotorMap:
+def motor_map(parameters: Values, voltage: Series | None = None) -> MotorMap:
     curve = min(max(parameters.get("MOT_THST_EXPO", 0.65), 0.0), 1.0)
     lowest = parameters.get("MOT_SPIN_MIN", parameters.get("THR_MIN", 130) / 1000)
     highest = parameters.get("MOT_SPIN_MAX", parameters.get("MOT_THST_MAX", 1.0))
     full_v = parameters.get("MOT_BAT_VOLT_MAX", parameters.get("MOT_THST_BAT_MAX", 0))
-    if voltage and full_v > 0 and (charge := float(np.median(voltage.values)) / full_v) > 0.25:
+    if voltage and len(voltage.times_s) and full_v > 0 and (charge := float(np.median(voltage.values)) / full_v) > 0.25:
         # Its compensation keeps full thrust at the full signal, and uses less of the curve as the voltage falls.
         charge = min(max(charge, 0.6), 1.0)
         curve = curve * charge / (1 - curve + curve * charge)
@@ -174,13 +171,6 @@ def _setpoints(log: DataFlash, gyro: Series) -> tuple[Series | None, Series | No
         torques, thrust = torques / 4500, thrust / 1000
     wanted = np.radians(wanted) / (100 if is_in_centidegrees else 1)
     return Series(rate.times_s, wanted), Series(rate.times_s, thrust), Series(rate.times_s, torques)
-
-
-def _rotor_speeds(log: DataFlash, channels: list[int]) -> Series | None:
-    if not log.messages("ESC", ["Instance"]):
-        return None
-    rpm = _together([log.series("ESC", ["RPM"], ("Instance", channel - 1)) for channel in channels])
-    return Series(rpm.times_s, abs(rpm.values) * math.tau / 60) if rpm and rpm.values.any(axis=0).all() else None
 
 
 def _flying(log: DataFlash) -> Series | None:

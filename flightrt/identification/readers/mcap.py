@@ -30,7 +30,7 @@ from flightrt.vehicle.thrust_curve import signal_for
 _FIELDS = (
     *("wake_ns", "sent_ns", "position_w", "velocity_w", "position_age_s", "attitude", "rates_b", "attitude_age_s"),
     *("specific_force_b", "command_thrust_m_s2", "command_rates_b", "command_rotors", "setpoint_placed"),
-    *("excitation_thrust_m_s2", "excitation_rates_b", "excitation_on_rotors", "imu", "motors", "battery"),
+    *("excitation_thrust_m_s2", "excitation_rates_b", "excitation_on_rotors", "imu", "motors"),
 )
 _NEW_S = 1e-4  # between the times of two samples that are not the same one
 _MOTORS_UNSEEN = (

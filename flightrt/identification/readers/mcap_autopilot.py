@@ -45,9 +45,6 @@ def through_autopilot(log: FlightLog, seen: Signals) -> tuple[Frame, Signals]:
     arrived_s = motors["flown_ns"] / SECOND
     wraps = np.round((arrived_s - behind.at(arrived_s)[:, 0] - motors["autopilot_s"]) / _MOTORS_WRAP_S)
     signals = _signals(name, kind, parameters, motors["outputs"], len(rotors))
-    battery = samples.get("battery")
-    voltage = None if battery is None else moved(Series.of(battery["flown_ns"] / SECOND, [battery["voltage_v"]]))
-    voltage = voltage if voltage and len(voltage.times_s) else None
 
     # The autopilot's clock was matched to when its samples arrive, so a command reaches it a round trip later.
     trip_s = max((log.facts.delay_s or 0.0) - log.facts.airframe.rate_loop.delay_s, 0.0)
@@ -61,11 +58,10 @@ def through_autopilot(log: FlightLog, seen: Signals) -> tuple[Frame, Signals]:
         specific_force_b=Series.of(imu["autopilot_s"], imu["specific_force_b"].T),
         rate_setpoints_b=None if log.facts.role == "watch" else moved(sent_b, trip_s),
         thrust_setpoints=None,
-        voltage_v=voltage,
     )
 
     is_px4 = kind is Autopilot.PX4
-    motor_map = MotorMap(parameters.get("THR_MDL_FAC", 0.0)) if is_px4 else dataflash.motor_map(parameters, voltage)
+    motor_map = MotorMap(parameters.get("THR_MDL_FAC", 0.0)) if is_px4 else dataflash.motor_map(parameters)
     is_to_scale, given = (
         is_px4 and px4_frames.allocated_frame(name, parameters)[1],
         log.facts.airframe.allocation.rotors,

@@ -23,8 +23,6 @@ _TOPICS = [
     "actuator_controls_0",
     "actuator_motors",
     "actuator_outputs",
-    "battery_status",
-    "esc_status",
     "sensor_combined",
     "vehicle_acceleration",
     "vehicle_angular_velocity",
@@ -40,7 +38,6 @@ _ROTOR_COUNTS = {2: 4, 13: 6, 14: 8}  # by MAV_TYPE
 _OTHER_VEHICLES = {1: "a plane", 4: "a helicopter", 10: "a rover", 11: "a boat", 12: "a submarine", 15: "a tricopter"}
 _LONGEST_MESSAGE_BYTES = 10_000
 _VTOLS = range(19, 26)
-_FIRST_MOTOR = 101  # among the output functions
 
 
 class _Log:
@@ -60,7 +57,6 @@ class _Log:
         }
         self.topics = {(topic.name, topic.multi_id): topic.data for topic in ulog.data_list}
         self.is_damaged = ulog.file_corruption or path.stat().st_size - len(content) > _LONGEST_MESSAGE_BYTES
-        self.is_simulated = "SITL" in str(ulog.msg_info_dict.get("ver_hw")) or self.parameters.get("SYS_HITL", 0) > 0
 
     def columns(self, topic: str, names: list[str], instance: int = 0) -> tuple[Any, list[Any]] | None:
         """And their times, which are those of the sensors' samples where the topic has them."""
@@ -111,8 +107,6 @@ def read(path: Path, start: Airframe | None) -> FlightRecord:
         thrust_setpoints=_thrust_setpoints(log),
         torque_setpoints_b=torques,
         attitude_setpoints=log.series("vehicle_attitude_setpoint", _array("q_d", 4)),
-        voltage_v=log.series("battery_status", ["voltage_v"]),
-        rotor_speeds_rad_s=_rotor_speeds(log, len(rotors)),
     )
     notes = ["Parts of the file are damaged, and were skipped."] * log.is_damaged
     frame = Frame(rotors, is_to_scale, motor_map=MotorMap(curve))
@@ -157,15 +151,3 @@ def _navigation(log: _Log) -> tuple[Series | None, Series | None]:
         is_reset = np.diff(resets.at(times_s), axis=0).any(axis=1, keepdims=True)
         position[1:] -= np.cumsum(jumps * is_reset, axis=0)
     return Series(times_s, velocity), Series(times_s, position)
-
-
-def _rotor_speeds(log: _Log, count: int) -> Series | None:
-    """A simulator's are made up from the commands."""
-    speeds = log.series("esc_status", [f"esc[{index}].esc_rpm" for index in range(count)])
-    functions = log.series("esc_status", [f"esc[{index}].actuator_function" for index in range(count)])
-    if log.is_simulated or not speeds or not functions or not speeds.values.any(axis=0).all():
-        return None
-    motors = functions.values.max(axis=0) - _FIRST_MOTOR
-    if sorted(motors) != list(range(count)):
-        return None
-    return Series(speeds.times_s, abs(speeds.values[:, motors.argsort()]) * math.tau / 60)

@@ -1,4 +1,3 @@
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ from flightrt.firmware_interface.mavlink.motor_layouts import MOTOR_LAYOUTS
 from flightrt.identification.result import NoAirframe
 from flightrt.vehicle.allocation import Allocation, named_layout
 from flightrt.vehicle.thrust_curve import thrust_of
-from tests.made_up_logs import RPM, VOLTAGE_V, arducopter_log, assert_holds, made_up_flight
+from tests.made_up_logs import VOLTAGE_V, arducopter_log, assert_holds, made_up_flight
 
 OLD = {"parameters": {"FRAME": 1, "RC3_MIN": 1100, "RC3_MAX": 1900}, "texts": ["Frame: QUAD"], "is_old": True}
 
@@ -21,8 +20,7 @@ def test_it_gives_our_frames_and_units(read, flight, release):
     np.testing.assert_allclose(stretch.rate_setpoints_b.values, flown.rates, atol=1e-5)
     np.testing.assert_allclose(stretch.torque_setpoints_b.values, flown.torques, atol=1e-5)
     np.testing.assert_allclose(stretch.thrust_setpoints.values[:, 0], flown.rotors.mean(axis=1), atol=1e-5)
-    np.testing.assert_allclose(stretch.rotor_speeds_rad_s.values, RPM * flown.rotors * math.tau / 60, rtol=1e-5)
-    assert (stretch.voltage_v.values == VOLTAGE_V).all() and not record.frame.is_to_scale and not record.notes
+    assert not record.frame.is_to_scale and not record.notes
 
 
 @pytest.mark.parametrize(

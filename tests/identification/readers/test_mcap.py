@@ -62,7 +62,6 @@ def test_an_autopilot_s_motors_come_by_its_parameters_and_on_its_clock(tmp_path,
     with Bench("px4", samples=True).prepare().take_off() as bench:
         assert bench.run_flight(monkeypatch, config, tmp_path / "a.mcap", Role.ENGAGE).ok
     record = read_log(tmp_path / "a.mcap")
-    assert record.stretches[0].voltage_v.values.mean() == 16
     assert_is_the_x500(record)
 
 

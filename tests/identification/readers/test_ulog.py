@@ -1,4 +1,3 @@
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from flightrt.identification.result import NoAirframe
 from flightrt.vehicle.airframe import Airframe, find_airframe
 from flightrt.vehicle.allocation import Allocation, named_layout
 from flightrt.vehicle.thrust_curve import thrust_of
-from tests.made_up_logs import PX4_X, RPM, assert_holds, made_up_flight, px4_log, ulog_bytes
+from tests.made_up_logs import PX4_X, assert_holds, made_up_flight, px4_log, ulog_bytes
 
 
 def test_it_gives_our_frames_and_our_order_of_rotors(read, flight):
@@ -108,26 +107,6 @@ def test_a_reset_of_the_heading_turns_what_came_before_it(read, flight):
     errors = Rotation.from_rotvec(np.outer(flight.times_s < 6, (0, 0, 0.3)))
     estimated = (errors * Rotation.from_quat(flight.attitude, scalar_first=True)).as_quat(scalar_first=True)
     assert_holds(read(px4_log(replace(flight, attitude=estimated))), flight)
-
-
-def test_a_battery_that_reads_nearly_nothing_is_left_out(read, flight):
-    record = read(px4_log(flight, topics={"battery_status": {"voltage_v": 0.1}}))
-    assert record.stretches[0].voltage_v is None and "voltage" in record.notes[0]
-
-
-def test_rotor_speeds_follow_each_controllers_function(read, flight):
-    status = {}
-    for index, motor in enumerate((3, 0, 1, 2)):
-        status[f"esc[{index}].esc_rpm"] = RPM * flight.rotors[:, PX4_X[motor]]
-        status[f"esc[{index}].actuator_function"] = 101 + motor
-    stretch, flown = assert_holds(read(px4_log(flight, topics={"esc_status": status})), flight)
-    np.testing.assert_allclose(stretch.rotor_speeds_rad_s.values, RPM * flown.rotors * math.tau / 60, rtol=1e-6)
-
-
-def test_rotor_speeds_that_are_not_their_motors_are_left_out(read, flight):
-    status = {f"esc[{index}].esc_rpm": RPM * flight.rotors[:, index] for index in range(4)}
-    status |= {f"esc[{index}].actuator_function": 101 + index for index in range(4)}
-    assert read(px4_log(flight, topics={"esc_status": status})).stretches[0].rotor_speeds_rad_s is None
 
 
 def test_a_log_that_is_cut_off_gives_what_came_before(read, flight):
