@@ -40,6 +40,7 @@ def identify(
         scores = ("unit", "horizon_s", "error", "baseline_name", "baseline_error", "error_ratio")
         print_json(
             {"values": found.values, "airframe": str(output), "report": report and str(report), "reason": None},
+            earlier=outcome.earlier and str(outcome.earlier),
             fitted_s=found.fitted_s,
             predictions={one.name: {key: getattr(one, key) for key in scores} for one in found.predictions},
             advice=found.advice,
@@ -54,4 +55,6 @@ def identify(
     print_table(predictions_table(found))
     print()
     written = [("Airframe", str(output)), *[("Report", str(report))] * bool(report)]
+    if outcome.earlier:
+        written.append(("Earlier", f"What {output} held is kept in {outcome.earlier}"))
     print_rows([*(("Assumed", advice_line(advice)) for advice in found.advice), *written])

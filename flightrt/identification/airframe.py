@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from flightrt.identification.estimates import Estimate, about, normal, rounded
+from flightrt.identification.estimates import QUANTILES, Estimate, Gaussian, about, normal, rounded
 from flightrt.identification.frame import Known, checked
 from flightrt.identification.moments import Posterior
 from flightrt.identification.rotors import AXES
@@ -20,6 +20,8 @@ type Figures = dict[str, Estimate]
 _EXTRAPOLATION_ERROR = 0.04
 """Of full thrust, for each factor of e that it lies above the hover's."""
 _MOST_THRUST_SPREAD = 0.12
+_WIDEST_CURVE = 0.5
+"""For a measured one. Any curve lies from 0 to 1 before the flight."""
 _CLOCK_ERROR_S = 0.001
 _ALIASED_SHARE = 0.12
 """Of the time between the motors' samples. What happens between them weakens the quick bands, as a lag does."""
@@ -45,10 +47,12 @@ def rotor_figures(rotors: Posterior, hover: Hover, known: Known, period_s: float
     least = 1.01 * MIN_THRUST_TO_WEIGHT / known.airframe.allocation.level_share
     is_in_reach = has_curve and np.log(thrust_to_weight).std() < _MOST_THRUST_SPREAD
     lag_s, delay_s = _lag_and_delay(draws, rotors, period_s)
+    curve = hover.curve(squareness)
+    low, _, high = np.quantile(curve, QUANTILES)
     figures = {
         "thrust_to_weight": Estimate(thrust_to_weight.clip(least, 0.99 * MAX_THRUST_TO_WEIGHT), bool(is_in_reach)),
         "hover_signal": hover.signal,
-        "curve": Estimate(hover.curve(squareness), has_curve),
+        "curve": Estimate(curve, has_curve and bool(high - low <= _WIDEST_CURVE)),
         "rotor_lag_s": lag_s,
         "delay_s": delay_s,
         "imbalance": hover.imbalance(squareness),
@@ -75,10 +79,19 @@ def _lag_and_delay(draws: dict[str, Array], rotors: Posterior, period_s: float) 
         spread = math.hypot(spread, _LAG_ERROR, _ALIASED_SHARE * period_s / np.median(lag_s))
     moved_s = lag_s * np.expm1(spread * normal("lag"))
     lag_s, delay_s = (lag_s + moved_s).clip(max=_MAX_LAG_S), delay_s - moved_s / 2 * rotors.measures("delay")
+    prior = rotors.priors["log_lag"]
     return (
-        Estimate(lag_s, rotors.priors["log_lag"].is_narrowed_to(np.log(lag_s).std())),
+        Estimate(lag_s, True) if prior.is_narrowed_to(np.log(lag_s).std()) else _as_slow_as_before(lag_s, prior),
         Estimate(delay_s - min(np.median(delay_s), 0.0), rotors.priors["delay"].is_narrowed_to(delay_s.std())),
     )
+
+
+def _as_slow_as_before(lag_s: Array, prior: Gaussian) -> Estimate:
+    """Feedback makes rotors seem quick, so a flight too gentle to measure the lag does not rule out a long one."""
+    _, middle, high = np.quantile(logs := np.log(lag_s), QUANTILES)
+    usual_high = np.quantile(prior.draws("lag"), QUANTILES[-1])
+    stretch = max(usual_high - high, 0.0) / max(high - middle, 1e-9)
+    return Estimate(np.exp(logs + stretch * (logs - middle).clip(min=0)).clip(max=_MAX_LAG_S))
 
 
 def _inertias(figures: Figures, known: Known) -> Figures:
@@ -117,7 +130,7 @@ def build_airframe(figures: Figures, known: Known, keeps_rate_loop: bool) -> Air
     content["rate_loop"]["delay_s"] = min(values["delay_s"], _MAX_DELAY_S)
     airframe = checked(content)
     for key, name in (("gain_per_s", "rate_half_rise_s"), ("yaw_gain_per_s", "yaw_half_rise_s")):
-        if figures[name].is_measured and not keeps_rate_loop:
+        if not keeps_rate_loop and (figures[name].is_measured or key not in content["rate_loop"]):
             content["rate_loop"][key] = _gain_for(values[name], airframe)
     return checked(content)
 

@@ -11,6 +11,7 @@ from flightrt.vehicle.intervals import Interval
 
 DRAWS = 1000
 QUANTILES = 0.05, 0.5, 0.95
+_DECIMALS = 12  # past which a figure is only what a subtraction left of zero
 _MEASURED_SPREAD = 0.5
 """A figure is measured when the flight leaves it at most this share of the spread that it had beforehand."""
 
@@ -62,4 +63,4 @@ def exactly(value: float) -> Estimate:
 
 
 def rounded(figure: float) -> float:
-    return float(f"{figure:.4g}")
+    return float(f"{round(figure, _DECIMALS):.4g}")

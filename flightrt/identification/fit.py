@@ -1,11 +1,12 @@
 """From flight records to an airframe, with how well each of its figures is known."""
 
 from collections.abc import Sequence
+from itertools import permutations
 
 import numpy as np
 
 from flightrt.identification.advice import advise, doubt_inertia
-from flightrt.identification.airframe import build_airframe, rotor_figures
+from flightrt.identification.airframe import Figures, build_airframe, rotor_figures
 from flightrt.identification.estimates import Estimate
 from flightrt.identification.frame import Known, gather_known
 from flightrt.identification.held_out import predict_held_out
@@ -21,6 +22,14 @@ from flightrt.vehicle.geometry import GRAVITY
 _THRUSTS_G = 0.7, 3.0
 _HOVER_SIGNALS = 0.05, 0.98
 _MOST_OFF_CENTRE = 0.3  # of the lever. In yaw there is no such limit, since twisted arms do fly.
+_APART = 1.15
+"""The gap between two intervals that a battery's charge and the weather do not explain."""
+_OF_THE_VEHICLE = {
+    "hover_signal": "hover signal",
+    "rotor_lag_s": "rotor lag",
+    "roll_effectiveness_rad_s2": "roll effectiveness",
+    "pitch_effectiveness_rad_s2": "pitch effectiveness",
+}
 
 
 def identify(records: Sequence[FlightRecord], mass_kg: float | None, start: Airframe | None) -> Identification:
@@ -32,10 +41,9 @@ def identify(records: Sequence[FlightRecord], mass_kg: float | None, start: Airf
         )
     known = gather_known(records, mass_kg, start)
     segments = _flown_freely(segments, known)
+    _check_one_vehicle(records, segments, known)
 
-    rotors = fit_rotors(segments, known)
-    period_s = float(np.median([segment.rotors.period_s for segment in segments]))
-    figures = rotor_figures(rotors, fit_hover(segments, known.airframe), known, period_s)
+    figures, unmet = _fit_rotor_figures(segments, known)
     (roll, pitch, yaw), steps = zip(*(loop.respond() for loop in fit_rate_loops(segments, known.airframe)), strict=True)
     figures |= {
         "rate_half_rise_s": _mean(roll, pitch),
@@ -48,11 +56,37 @@ def identify(records: Sequence[FlightRecord], mass_kg: float | None, start: Airf
     airframe = build_airframe(figures, known, keeps_rate_loop=flew_own_loop)
     return Identification(
         airframe,
-        doubt_inertia(airframe, figures) + advise(figures, known, segments, rotors.unmet),
+        doubt_inertia(airframe, figures) + advise(figures, known, segments, unmet),
         predict_held_out(segments, known),
         steps,
         sum(segment.span.duration_s for segment in segments),
     )
+
+
+def _fit_rotor_figures(segments: Sequence[Segment], known: Known) -> tuple[Figures, tuple[str, ...]]:
+    """And the names of the equations that no vehicle meets."""
+    rotors = fit_rotors(segments, known)
+    period_s = float(np.median([segment.rotors.period_s for segment in segments]))
+    return rotor_figures(rotors, fit_hover(segments, known.airframe), known, period_s), rotors.unmet
+
+
+def _check_one_vehicle(records: Sequence[FlightRecord], segments: Sequence[Segment], known: Known) -> None:
+    """Two vehicles fitted together would give narrow intervals around a third, which is neither."""
+    if len(numbers := sorted({segment.span.record for segment in segments})) < 2:
+        return
+    alone = [
+        (records[number].name, _fit_rotor_figures([each for each in segments if each.span.record == number], known)[0])
+        for number in numbers
+    ]
+    for key, words in _OF_THE_VEHICLE.items():
+        measured = [(name, figures[key].interval) for name, figures in alone if figures[key].is_measured]
+        for (name, less), (other, more) in permutations(measured, 2):
+            if more.low > _APART * less.high:
+                raise NoAirframe(
+                    f"{name} and {other} are not of one vehicle at one mass: "
+                    f"the {words} is {more.value / less.value:.2f} times as large in the second",
+                    "Identify each from its own logs",
+                )
 
 
 def _mean(roll: Estimate, pitch: Estimate) -> Estimate:

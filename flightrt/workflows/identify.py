@@ -3,19 +3,23 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 from flightrt.config import name_after
 from flightrt.errors import InputError
-from flightrt.files import check_writable, write_files
-from flightrt.identification.airframe_file import airframe_toml
+from flightrt.files import check_writable, read_file, write_files
+from flightrt.identification.airframe_file import airframe_toml, is_unedited
 from flightrt.identification.fit import identify
+from flightrt.identification.frame import check_mass
 from flightrt.identification.readers import log_kind, read_log
 from flightrt.identification.result import Identification, NoAirframe
 from flightrt.identification.signals import FlightRecord
 from flightrt.reports import page
 from flightrt.reports.identification import identification_page
 from flightrt.vehicle.airframe import Airframe, find_airframe
+
+_MAX_KEPT_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class IdentifyOutcome:
     records: tuple[FlightRecord, ...]
     skipped: tuple[str, ...]
     """Why each of the other logs gave nothing."""
+    earlier: Path | None
+    """Where the file that was replaced is kept, if a person had written any of it."""
 
 
 def identify_logs(
@@ -33,6 +39,7 @@ def identify_logs(
     distinct = {Path(os.path.realpath(log)): log for log in logs}  # one given twice is no more evidence
     if output.suffix.lower() != ".toml":
         raise InputError(f"An airframe is a TOML file, and {output} is not named as one", "End its name with .toml")
+    check_mass(mass_kg)
     if report:
         page.check_destination(report)
     for path in filter(None, (output, report)):
@@ -46,12 +53,23 @@ def identify_logs(
     found = identify(records, mass_kg, start)
     named = found.airframe.model_copy(update={"name": name_after(output) or found.airframe.name})
     found = replace(found, airframe=named)
-    files = {output: airframe_toml(named, [record.name for record in records])}
+    files = {output: airframe_toml(named, [record.name for record in records], start)}
     if report:
-        files[report] = identification_page(found, records, skipped)
-    # A file's name that is not UTF-8 reaches the page as lone surrogates.
-    write_files({path: text.encode(errors="backslashreplace") for path, text in files.items()})
-    return IdentifyOutcome(found, records, skipped)
+        # A file's name that is not UTF-8 reaches the page as lone surrogates.
+        files[report] = identification_page(found, records, skipped).encode(errors="backslashreplace")
+    kept = _copy_of_edited(output)
+    write_files(kept | files)
+    return IdentifyOutcome(found, records, skipped, next(iter(kept), None))
+
+
+def _copy_of_edited(output: Path) -> dict[Path, bytes]:
+    """Under the first name that is free."""
+    if not (output.exists() and output.stat().st_size):
+        return {}
+    if is_unedited(content := read_file(output, "airframe", _MAX_KEPT_BYTES)):
+        return {}
+    names = (output.with_stem(f"{output.stem}.earlier-{number}") for number in count(1))
+    return {next(name for name in names if not os.path.lexists(name)): content}
 
 
 def _read_all(logs: Sequence[Path], start: Airframe | None) -> tuple[tuple[FlightRecord, ...], tuple[str, ...]]:

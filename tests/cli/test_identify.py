@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from flightrt.vehicle.airframe import find_airframe
+from flightrt.vehicle.airframe import BUILT_IN, find_airframe
 from tests.made_up_logs import (
     HOVER,
     LATITUDE_DEG,
@@ -83,6 +83,18 @@ def test_several_logs_fit_together_and_a_useless_one_is_named(cli):
     assert result["fitted_s"] > 35 and result["skipped"] == ["c.ulg is the log of a plane."]
 
 
+def test_a_file_that_a_person_wrote_or_edited_is_kept_and_an_untouched_one_is_replaced(cli):
+    log, mine = saved("a.csv", csv_text(made_up_flight()).encode()), Path("mine.toml")
+    written = (BUILT_IN / "x500.toml").read_bytes() + b"# weighed with the camera\n"
+    mine.write_bytes(written)
+    status, out, _ = cli("identify", log, "--airframe", mine, "-o", mine)
+    assert status == 0 and "mine.earlier-1.toml" in out and find_airframe(mine).intervals
+    assert json.loads(cli("identify", log, "--mass", 2, "-o", mine, "--json")[1])["earlier"] is None
+    mine.write_bytes(edited := mine.read_bytes().replace(b"mass_kg = 2.0", b"mass_kg = 2.1"))
+    assert json.loads(cli("identify", log, "-o", mine, "--json")[1])["earlier"] == "mine.earlier-2.toml"
+    assert [path.read_bytes() for path in sorted(Path().glob("*earlier*"))] == [written, edited]
+
+
 def test_logs_that_give_no_airframe_end_with_status_1_and_write_nothing(cli):
     grounded = FLIGHT.only(~FLIGHT.is_flying[:, 0])
     Path("mine.toml").write_text("earlier")
@@ -99,6 +111,8 @@ def test_logs_that_give_no_airframe_end_with_status_1_and_write_nothing(cli):
         (("-o", "link.toml"), "would replace a.ulg"),
         (("-o", "mine.toml", "--report", "mine.txt"), "ends in .html"),
         (("-o", "mine.toml", "--mass", "1400"), "kilograms"),
+        (("-o", "mine.toml", "--mass", "0"), "kilograms"),
+        (("-o", "mine.toml", "--mass", "nan"), "kilograms"),
         (("-o", "mine.toml", "--airframe", "x5000"), "no airframe or file called x5000"),
     ],
 )

@@ -1,4 +1,4 @@
-from dataclasses import fields, replace
+from dataclasses import astuple, fields, replace
 from functools import cache
 
 import numpy as np
@@ -6,10 +6,16 @@ import pytest
 
 import flightrt
 from flightrt.errors import InputError
+from flightrt.identification.airframe import rotor_figures
+from flightrt.identification.airframe_file import airframe_toml
 from flightrt.identification.fit import identify
+from flightrt.identification.frame import gather_known
 from flightrt.identification.result import NoAirframe
+from flightrt.identification.rotors import fit_rotors
+from flightrt.identification.segments import find_spans, to_segments
 from flightrt.identification.signals import Frame, Series
-from flightrt.vehicle.airframe import Airframe, find_airframe
+from flightrt.identification.steady import fit_hover
+from flightrt.vehicle.airframe import Airframe, RateLoop, find_airframe
 from flightrt.vehicle.allocation import named_layout
 from tests.hidden_vehicles import ARDUCOPTER_RATES, PX4_RATES, Hidden, fly_autopilot, fly_realistic, thinned
 
@@ -90,6 +96,18 @@ def test_only_a_vehicles_own_rate_loop_sets_its_gain():
     assert identified().airframe.rate_loop.gain_per_s is None
 
 
+def test_a_heavy_vehicles_assumed_rate_loop_is_the_one_in_its_intervals():
+    flight = replace(first(autopilot(SEED, "quiet hover")[0], 4), frame=Frame())
+    found = identify([flight], 22.0, None)
+    assert bases(found, "rate_half_rise_s") == {"assumed"}
+    assert found.airframe.rate_half_rise_s == pytest.approx(found.values["rate_half_rise_s"].value, rel=0.15)
+
+
+def test_a_gain_that_the_flight_did_not_set_is_marked_as_given():
+    start = identified().airframe.model_copy(update={"rate_loop": RateLoop(gain_per_s=12.0)})
+    assert b"gain_per_s = 12.0  # given" in airframe_toml(start, ["a.mcap"], start)
+
+
 def test_a_loop_too_quick_for_a_proportional_one_gets_a_gain_that_still_flies():
     flight, mass_kg, _ = excited()
     found = identify([replace(flight, frame=replace(flight.frame, has_own_rate_loop=False))], mass_kg, None)
@@ -120,6 +138,18 @@ def test_inertia_is_assumed_without_the_mass_or_the_arms(unknown):
     assert_every_assumption_has_advice(found)
     assert found.airframe.max_acceleration_rad_s2 == pytest.approx(
         identified().airframe.max_acceleration_rad_s2, rel=0.03
+    )
+
+
+def test_what_an_earlier_file_assumed_stays_assumed_until_it_is_corrected():
+    flight, mass_kg, _ = excited()
+    flight = replace(flight, frame=Frame(named_layout("x", 1.414)))
+    start = identify([flight], None, None).airframe
+    assert bases(identify([flight], None, start), "mass_kg", "arm_m", "roll_inertia_kg_m2") == {"assumed"}
+    weighed = gather_known([flight], None, start.model_copy(update={"mass_kg": mass_kg}))
+    assert weighed.mass_kg.is_measured and not weighed.arm_m.is_measured
+    assert gather_known([excited()[0]], None, start).arm_m.value == pytest.approx(
+        identified().airframe.allocation.arm_m
     )
 
 
@@ -191,6 +221,37 @@ def test_logs_add_up_to_what_neither_tells_alone():
     assert_holds(found, truth, (*ROTORS, "drag_per_s"))
 
 
+@pytest.mark.parametrize(
+    ("signal", "factor", "cause"), [("rotors", 0.7, "hover signal"), ("rates_b", 1.5, "roll effectiveness")]
+)
+def test_logs_of_two_vehicles_with_one_frame_are_refused(signal, factor, cause):
+    flight, mass_kg, _ = excited()
+    with pytest.raises(NoAirframe, match=f"not of one vehicle.*{cause}"):
+        identify([flight, changed(flight, **{signal: lambda values: factor * values})], mass_kg, None)
+
+
+def fitted_with(**figures):
+    """The rotors' figures from a fit that moved only these parameters, each to a mean and a spread."""
+    flight, mass_kg, _ = excited()
+    segments, known = to_segments(find_spans([flight]), [flight]), gather_known([flight], mass_kg, None)
+    fit = fit_rotors(segments, known)
+    means, spreads = np.transpose([figures.get(name, astuple(prior)) for name, prior in fit.priors.items()])
+    fit = replace(fit, best=dict(zip(fit.priors, means, strict=True)), covariance=np.diag(spreads**2))
+    found = rotor_figures(fit, fit_hover(segments, known.airframe), known, 0.002)
+    return {name: figure.interval for name, figure in found.items()}
+
+
+def test_a_curve_that_may_be_most_of_its_range_is_assumed():
+    assert fitted_with(squareness=(0.5, 0.25))["curve"].basis == "assumed"
+    beyond = fitted_with(squareness=(1.1, 0.01))["curve"]
+    assert beyond.basis == "measured" and beyond.low < 0.9
+
+
+def test_weak_signs_of_a_short_lag_do_not_rule_out_a_long_one():
+    lag, usual = fitted_with(log_lag=(np.log(0.02), 0.45))["rotor_lag_s"], fitted_with()["rotor_lag_s"]
+    assert (lag.value, lag.high) == pytest.approx((0.02, usual.high), rel=0.03) and lag.basis == "assumed"
+
+
 def test_a_log_of_a_vehicle_that_leans_on_the_ground_is_left_out():
     flight, mass_kg, _ = autopilot(SEED, "quiet hover")
     grounded = changed(flight, rotors=lambda signals: signals * [0.3, 0.3, 0.8, 0.8])
@@ -240,6 +301,7 @@ def test_signals_that_never_change_measure_no_dynamics():
         (lambda flight: [changed(flight, rotors=lambda signals: signals * [1, 1, 0.4, 0.4])], "on the ground"),
         (lambda flight: [changed(flight, rotors=lambda signals: signals * [1, 1, 0, 1])], "Rotor 3"),
         (lambda flight: [flight, replace(flight, frame=Frame(named_layout("plus", 0.2)))], "different frames"),
+        (lambda flight: [flight, replace(flight, frame=Frame(named_layout("x", 0.5), True))], "arms of"),
         (lambda flight: [flight, changed(flight, rotors=lambda each: each[:, [0, 1, 2, 3, 0, 1]])], "different frames"),
         (
             lambda flight: [changed(replace(flight, frame=Frame()), rotors=lambda each: each[:, [0, 1, 2, 3, 0]])],
@@ -258,3 +320,5 @@ def test_a_start_or_a_mass_of_another_vehicle_is_refused():
         identify([flight], None, find_airframe("hexacopter"))
     with pytest.raises(InputError, match="kilograms"):
         identify([flight], 2000.0, None)
+    with pytest.raises(InputError, match="too much for arms"):
+        identify([replace(flight, frame=Frame())], 33.0, find_airframe("crazyflie"))

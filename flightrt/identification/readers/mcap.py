@@ -10,6 +10,7 @@ from flightrt.compiler.routines import compile_routines
 from flightrt.control.suitability import needs_rotors
 from flightrt.control.timing import SECOND
 from flightrt.firmware_interface.mavlink.profile import MotorMap
+from flightrt.identification.frame import has_guessed_size
 from flightrt.identification.readers.autopilot import ordered_record
 from flightrt.identification.readers.mcap_autopilot import through_autopilot
 from flightrt.identification.result import NoAirframe
@@ -50,8 +51,9 @@ def read(path: Path, start: Airframe | None) -> FlightRecord:
         frame, logged = through_autopilot(log, logged)
     else:
         frame, logged = _on_a_direct_link(log, logged, notes)
-    if not start and frame.rotors and set(frame.rotors) == set(airframe.allocation.rotors):
-        notes.append(f"The rotors' places are those of {airframe.name}, which it was flown with.")
+    if frame.rotors and set(frame.rotors) == set(airframe.allocation.rotors):
+        frame = replace(frame, is_to_scale=not has_guessed_size(airframe))
+        notes += [f"The rotors' places are those of {airframe.name}, which it was flown with."] * (not start)
     # A user's link counts on the order of rotors that it was flown with.
     return ordered_record(path.name, frame, logged, None, notes, start or (None if log.facts.role else airframe))
 

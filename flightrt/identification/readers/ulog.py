@@ -48,7 +48,7 @@ class _Log:
             with redirect_stdout(io.StringIO()):  # pyulog prints its warnings
                 ulog = ULog(io.BytesIO(content), _TOPICS)
         except ULogException as error:
-            raise NoAirframe(f"{path} cannot be read: {one_line(error)}", "Download the log again") from None
+            raise NoAirframe(f"{path.name} cannot be read: {one_line(error)}", "Download the log again") from None
         changed = {name: value for _, name, value in ulog.changed_parameters}
         self.parameters = {
             name: float(value)

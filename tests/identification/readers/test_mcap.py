@@ -11,6 +11,7 @@ from flightrt.flight.offboard_options import Role
 from flightrt.identification.fit import identify
 from flightrt.identification.readers import read_log
 from flightrt.identification.result import NoAirframe
+from flightrt.vehicle.intervals import Interval, Intervals
 from flightrt.vehicle.thrust_curve import thrust_of
 from tests.plant_link import PlantLink
 from tests.rehearsing import X500, Bench
@@ -39,6 +40,13 @@ def test_the_simulator_s_own_rate_loop_gives_its_motors(tmp_path):
     (signals,) = read_log(tmp_path / "a.mcap").stretches
     np.testing.assert_allclose(thrust_of(signals.rotors.values[:1900], 1.0), sent[1:1901], atol=1e-3)
     assert signals.excitation is None
+
+
+def test_arms_that_the_flown_file_only_assumed_give_no_size(tmp_path):
+    arm_m = Interval(value=X500.allocation.arm_m, low=0.1, high=0.4, basis="assumed")
+    guessed = X500.model_copy(update={"format": 2, "intervals": Intervals(arm_m=arm_m)})
+    flightrt.fly("pid", airframe=guessed, spawn=0, duration=3, rate=200, lockstep=True, log=tmp_path / "a.mcap")
+    assert not read_log(tmp_path / "a.mcap").frame.is_to_scale
 
 
 def test_a_link_that_obeys_the_rotors_gives_the_vehicle_and_not_its_file(tmp_path):
