@@ -6,6 +6,7 @@ import flightrt
 from flightrt.flight.config import FlightConfig
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
+from flightrt.sim_bridge.mismatch import ModelMismatch
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 
@@ -15,9 +16,9 @@ AT_REST = flightrt.State([0.0, 0.0, 1.5], [0.0, 0.0, 0.0], [1.0, 0.0, 0.0, 0.0],
 class PlantLink:
     """Each command moves it on by 2 ms."""
 
-    def __init__(self, policy="pid", airframe="x500", contract=None, spawn_m=0.0, seed=0, wind=Wind.COMPOSITE):
+    def __init__(self, policy="pid", airframe="x500", contract=None, spawn_m=0.0, seed=0, wind=Wind.COMPOSITE, **flaws):
         actor = None if policy == "pid" else Actor.load(load_policy(policy, contract), "native")
-        scenario = Scenario(wind, seed, spawn_m)
+        scenario = Scenario(wind, seed, spawn_m, ModelMismatch(**flaws))
         self.simulator = FlightConfig(actor, find_airframe(airframe), scenario).simulator()
         self.commands = []
 

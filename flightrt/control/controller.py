@@ -265,5 +265,10 @@ class Controller:
         if self._network:
             self._network.reset()
 
+    @property
+    def slowed_s(self) -> float:
+        """How far paths and figures have fallen behind their clocks, since the vehicle could not keep their pace."""
+        return float(self._law.memory.strain.lost_s)
+
     def __repr__(self) -> str:
         return f"<Controller for {self.airframe.label} at {self.rate_hz:g} Hz>"

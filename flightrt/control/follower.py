@@ -18,6 +18,7 @@ from flightrt.control.route import (
     take_turn,
 )
 from flightrt.control.setpoint import Setpoint, standing
+from flightrt.control.strain import Strain
 from flightrt.tracing.functions import cos, floor, sin
 from flightrt.tracing.records import choose, map_leaves
 from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, equal, minimum, negate, where
@@ -77,12 +78,12 @@ def _pace(follower: Follower) -> tuple[Scalar, Scalar]:
     return going * ramp * ramp * (3 - 2 * ramp), going * follower.ramp_per_s * 6 * ramp * (1 - ramp)
 
 
-def advance(follower: Follower, halted: Flag, strains: Flag, step_s: Scalar) -> None:
-    """The pace falls while the flight is `halted`, and while the vehicle `strains`."""
-    is_slowing = halted | (strains & follower.is_anchored)
-    follower.ramp_per_s = where(is_slowing, -1.0, 1.0) / follower.halting_s
+def advance(follower: Follower, halted: Flag, strain: Strain, step_s: Scalar) -> None:
+    """The pace falls while the flight is `halted`, and while the vehicle strains."""
+    follower.ramp_per_s = where(halted, -1.0, where(follower.is_anchored, strain.urge, 1.0)) / follower.halting_s
     follower.ramp = clip(follower.ramp + follower.ramp_per_s * step_s, 0.0, 1.0)
     pace, gaining_per_s = _pace(follower)
+    strain.count(pace, negate(halted | follower.is_waiting) & (follower.row < follower.last_row), step_s)
     fraction = follower.fraction + where(follower.is_anchored, pace - gaining_per_s * step_s / 2, 0.0) * step_s / KNOT_S
     follower.row = minimum(follower.row + floor(fraction), follower.last_row)
     follower.fraction = fraction - floor(fraction)

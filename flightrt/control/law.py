@@ -18,10 +18,11 @@ from flightrt.control.observation import ObservationMemory, actor_pace, observe,
 from flightrt.control.pid import Gains, cascade
 from flightrt.control.rate_loop import Response, drive_rotors, fit_response, pace
 from flightrt.control.reference import Reference
-from flightrt.control.route import Progress, Route, follow_route, is_straining
+from flightrt.control.route import Progress, Route, follow_route
 from flightrt.control.route_config import RouteConfig
 from flightrt.control.screening import is_bounded
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, take_reference, trim_setpoint
+from flightrt.control.strain import Strain, is_straining
 from flightrt.control.supervisor import Evidence, Rules, Status, blames_actor, supervise
 from flightrt.control.timing import Timing
 from flightrt.policies.contract import Contract
@@ -85,6 +86,7 @@ class Memory:
     drag: Drag = field(default_factory=Drag)
     fed: FeedForward = field(default_factory=FeedForward)
     unrest: Unrest = field(default_factory=Unrest)
+    strain: Strain = field(default_factory=Strain)
     shadow: Shadow = field(default_factory=Shadow)
     reached: Envelope = field(default_factory=lambda: Envelope(0.0, 0.0, 0.0, 0.0))
     status: Status = field(default_factory=Status)
@@ -177,13 +179,17 @@ def route(settings: Settings, memory: Memory, exchange: Exchange, progress: Prog
         memory.estimate,
         memory.setpoint,
         exchange.dt_s,
-        _strains(settings, memory),
+        _strain(settings, memory, exchange),
     )
     overwrite(reference, produced)
 
 
-def _strains(settings: Settings, memory: Memory) -> Flag:
-    return is_straining(settings.vehicle, memory.status.cause, memory.estimate, memory.response, memory.setpoint)
+def _strain(settings: Settings, memory: Memory, exchange: Exchange) -> Strain:
+    """Bring it up to date. With the fallback off a pilot is being scored, so its path never slows."""
+    pid_flies, yaw_rad_s = negate(equal(memory.status.cause, Fault.NONE)), memory.standby.rates_b.z
+    strains = is_straining(settings.vehicle, memory.estimate, memory.response, memory.setpoint, pid_flies, yaw_rad_s)
+    memory.strain.feel(strains & settings.rules.fallback, minimum(exchange.dt_s, MAX_STEP_S))
+    return memory.strain
 
 
 def _path_step_s(settings: Settings, exchange: Exchange) -> Scalar:
@@ -193,7 +199,7 @@ def _path_step_s(settings: Settings, exchange: Exchange) -> Scalar:
 def advance_path(settings: Settings, memory: Memory, exchange: Exchange, follower: Follower) -> None:
     """This, a copy of the window and `follow_path` stand in for `route` on a planned path."""
     halted, step_s = settings.route.halted, _path_step_s(settings, exchange)
-    advance(follower, halted, _strains(settings, memory), step_s)
+    advance(follower, halted, _strain(settings, memory, exchange), step_s)
 
 
 def follow_path(

@@ -7,10 +7,11 @@ from typing import Any, cast
 import numpy as np
 
 from flightrt.control.guard import ACTOR
-from flightrt.control.rate_loop import most_turning_rad_s2, quickness
+from flightrt.control.rate_loop import most_turning_rad_s2
 from flightrt.trajectories.trajectory import Floats
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY
+from flightrt.vehicle.model import quickness
 
 # Of what the vehicle can do. The rest is for wind, model error and the guard's braking.
 _THRUST_SHARE, _TURNING_SHARE, _RATE_SHARE, _YAW_SHARE = 0.75, 0.6, 0.5, 0.5

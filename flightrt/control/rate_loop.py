@@ -11,7 +11,7 @@ from flightrt.control.setpoint import MAX_STEP_S
 from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, maximum, minimum, where
 from flightrt.vehicle.geometry import GRAVITY, TINY, Vec3
 from flightrt.vehicle.mixer import mix
-from flightrt.vehicle.model import MAX_SWING_G, Vehicle
+from flightrt.vehicle.model import MAX_SWING_G, Vehicle, quickness
 
 _FREQUENCY, _DAMPING = 1.494, 0.7  # of a second-order step that is half done in unit time
 _FIRST_FITTING_PER_S, _FIRST_FITTING_S, _FITTING_PER_S = 3.0, 1.5, 0.6
@@ -19,7 +19,6 @@ _FITTED_LAG_S = 0.12
 _TELLING_RAD_S = 0.1  # a command that changes by much less than this in a half-rise tells little
 _ROCKING_RAD_S = 0.15
 _LATE_LEAN_RAD = 0.17  # what an angular acceleration does before the rate loop and the rotors can answer it
-_QUICK_LAG_S = 0.06
 MOST_SLOWER_S = 0.08
 
 
@@ -109,11 +108,6 @@ def fit_response(
 def pace(vehicle: Vehicle, measured_s: Scalar, half_rise_s: Scalar) -> Scalar:
     """How much a controller that was made for `half_rise_s` must slow down, as a factor of at most 1."""
     return minimum(half_rise_s / maximum(measured_s, vehicle.least_half_rise_s), 1.0)
-
-
-def quickness(lag_s: Scalar) -> Scalar:
-    """At most 1. Slow rotors are driven harder to hide their lag, and so need more in reserve."""
-    return _QUICK_LAG_S / maximum(lag_s, _QUICK_LAG_S)
 
 
 def most_turning_rad_s2(half_rise_s: Scalar, lag_s: Scalar) -> Scalar:

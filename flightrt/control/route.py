@@ -5,18 +5,15 @@ It starts with the vehicle, and moves to the target at a pace that either contro
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import reduce
 
 from flightrt.control.estimator import Estimate
-from flightrt.control.faults import Fault
-from flightrt.control.rate_loop import Response, balance, most_turning_rad_s2
 from flightrt.control.reference import Reference, extrapolate
 from flightrt.control.screening import is_bounded
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
+from flightrt.control.strain import Strain
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, clip, equal, maximum, minimum, negate, where
 from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
-from flightrt.vehicle.model import Vehicle
 
 RAMP_S = 2.0
 """How long a figure takes to come up to speed, or to rest."""
@@ -27,8 +24,6 @@ MAX_ACCELERATION_M_S2 = 1.0
 _APPROACH_PER_S = 1.5
 _STEERING_PER_S = 4 * _APPROACH_PER_S  # critically damped
 ARRIVED_M = 0.05
-_BEHIND_M, _STRAINING_SHARE = 0.5, 0.9
-_OUTRUN_M = 0.1
 _PEAK_ACCELERATION = 17 / 16 * math.tau**2  # in sizes per period squared
 
 
@@ -80,7 +75,7 @@ def follow_route(
     estimate: Estimate,
     setpoint: Setpoint,
     dt_s: Scalar,
-    strains: Flag = False,
+    strain: Strain | None = None,
 ) -> Reference:
     """It sweeps along with the figure, and steers out any gap to it within the limits. So it never jumps."""
     step_s = minimum(dt_s, MAX_STEP_S)
@@ -95,8 +90,7 @@ def follow_route(
 
     to_go_w = target_w - setpoint.position_w
     to_lap_w = to_go_w + _lap_offset_w(progress.lap, route)
-    slowed = replace(route, halted=route.halted | strains)
-    figure = go_round(progress.lap, slowed, is_moving & (to_lap_w.dot(to_lap_w) < ARRIVED_M**2), step_s)
+    figure = go_round(progress.lap, route, is_moving & (to_lap_w.dot(to_lap_w) < ARRIVED_M**2), step_s, strain)
     half_gain_w = figure.acceleration_w * (step_s / 2)
     mean_velocity_w = figure.velocity_w - half_gain_w
     gap_w = to_go_w + (figure.position_w - mean_velocity_w * step_s)  # at the start of this step
@@ -118,19 +112,6 @@ def follow_route(
         goal_w=choose(route.followed, choose(is_chasing, target_w + figure.position_w, position_w), target_w),
     )
     return replace(reference, ahead_w=extrapolate(reference))
-
-
-def is_straining(vehicle: Vehicle, cause: Scalar, estimate: Estimate, response: Response, setpoint: Setpoint) -> Flag:
-    """The rotors have nothing left to steer with, or the PID or the rate loop is not keeping up."""
-    astray_w = estimate.now.position_w - setpoint.position_w
-    is_behind = negate(equal(cause, Fault.NONE)) & (astray_w.dot(astray_w) > _BEHIND_M**2)
-    # The path may have been planned for a quicker loop than the one that turns out to fly.
-    most_m_s4 = GRAVITY * most_turning_rad_s2(response.half_rise_s, vehicle.rotor_lag_s)
-    is_behind |= (setpoint.snap_w.horizontal().norm() > most_m_s4) & (astray_w.dot(astray_w) > _OUTRUN_M**2)
-    spare_m_s2 = vehicle.level_thrust_m_s2 - GRAVITY
-    # On an unbalanced vehicle one rotor runs out before the others, and from then on nothing holds the heading.
-    busiest_m_s2 = estimate.thrust_m_s2 * reduce(maximum, balance(vehicle, estimate))
-    return is_behind | (busiest_m_s2 > GRAVITY + _STRAINING_SHARE * spare_m_s2)
 
 
 def may_move(progress: Progress, estimate: Estimate, setpoint: Setpoint) -> Flag:
@@ -172,17 +153,18 @@ def _lap_offset_w(lap: Lap, route: Route) -> Vec3:
     return Vec3(x, x * lap.cosine)
 
 
-def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar) -> Reference:
+def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar, strain: Strain | None = None) -> Reference:
     """Advance `lap`, which starts or resumes once the set-point `has_arrived` where it stands.
 
     Gives the figure's motion about the target. Its jerk and snap are without the ramp's own, which has steps.
     """
-    is_figure = _is_figure(route)
+    is_figure, strain = _is_figure(route), strain or Strain()
     is_going = is_figure & negate(route.halted) & (has_arrived | (lap.ramp > 0))
-    ramp_per_s = where(is_going, 1 / RAMP_S, -1 / RAMP_S)
+    ramp_per_s = where(is_going, strain.urge, -1.0) * (1 / RAMP_S)
     lap.ramp = ramp = clip(lap.ramp + ramp_per_s * step_s, 0.0, 1.0)
     full_rad_s = where(is_figure, math.tau / maximum(route.period_s, MIN_PERIOD_S), 0.0)
     rad_s = full_rad_s * ramp * ramp * (3 - 2 * ramp)
+    strain.count(ramp * ramp * (3 - 2 * ramp), is_figure & negate(route.halted), step_s)
     rad_s2 = full_rad_s * ramp_per_s * 6 * ramp * (1 - ramp)
 
     turn = (rad_s - rad_s2 * step_s / 2) * step_s

@@ -8,7 +8,7 @@ from flightrt.control.screening import is_bounded, is_real_velocity
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, absolute, minimum, negate, where
 from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
-from flightrt.vehicle.model import Vehicle
+from flightrt.vehicle.model import Vehicle, quickness
 
 MAX_TRIM_M = 0.05
 MAX_STEP_S = 0.02
@@ -86,10 +86,11 @@ def take_reference(
 
 def _braking(setpoint: Setpoint, estimate: Estimate, vehicle: Vehicle, step_s: Scalar) -> Reference:
     """The set-point goes on as it was going, and comes to rest. No vehicle could follow a dead stop."""
-    spare_m_s2 = _BRAKING_SHARE * minimum(vehicle.level_thrust_m_s2 - GRAVITY, GRAVITY)
+    quick = quickness(vehicle.rotor_lag_s)
+    spare_m_s2 = quick * _BRAKING_SHARE * minimum(vehicle.level_thrust_m_s2 - GRAVITY, GRAVITY)
     velocity_w, acceleration_w = choose(setpoint.placed, [setpoint.velocity_w, setpoint.acceleration_w], [Vec3()] * 2)
     wanted_w = (velocity_w * -_BRAKING_PER_S).clipped(Vec3(2 * spare_m_s2, 2 * spare_m_s2, spare_m_s2))
-    jerk_w = ((wanted_w.limited(2 * spare_m_s2) - acceleration_w) * (3 * _BRAKING_PER_S)).limited(_BRAKING_M_S3)
+    jerk_w = ((wanted_w.limited(2 * spare_m_s2) - acceleration_w) * (3 * _BRAKING_PER_S)).limited(quick * _BRAKING_M_S3)
     acceleration_w += jerk_w * step_s
     velocity_w += acceleration_w * step_s
     here = standing(setpoint, estimate)

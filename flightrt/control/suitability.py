@@ -85,7 +85,7 @@ def _for_the_pid(airframe: Airframe, half_rise_s: float, on_rotors: bool) -> Ite
     elif on_rotors and upset_rad(airframe) > MAX_UPSET_RAD:
         yield (
             "it is so quick to tip, and its rotors so slow, that an ordinary imbalance would turn it over",
-            "Check inertia_kg_m2, which may be too small, and rotors.lag_s",
+            "Check inertia_kg_m2, which may be too small, or leave it out for an estimate. Check rotors.lag_s too",
         )
 
 

@@ -63,6 +63,7 @@ class Outcome:
     setpoints: StreamReport | None = None
     excitation: ExcitationReport | None = None
     observed: Observed = field(default_factory=Observed)
+    slowed_s: float = 0.0
 
     @property
     def completed(self) -> bool:
@@ -200,7 +201,8 @@ class Flight:
         if excited and not excited.is_enough:
             failures[Ending.FINISHED] = _HELD_BACK.format(_BY_THE_PID if self._config.actor else "")
         tracking, observed = self._tracking(score), self._observed(ending)
-        return Outcome(ending, failures.get(ending), score, self.statistics, tracking, report, excited, observed)
+        failure, slowed_s = failures.get(ending), self.law.memory.strain.lost_s
+        return Outcome(ending, failure, score, self.statistics, tracking, report, excited, observed, slowed_s)
 
     def _observed(self, ending: Ending) -> Observed:
         """The law's observers take seconds, and learn nothing true from a flight that was lost."""

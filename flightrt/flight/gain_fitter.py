@@ -1,5 +1,7 @@
 """The law's gains, kept in step with what an autopilot's rate loops are measured to do."""
 
+from collections import deque
+
 from flightrt.control.rate_loop import MOST_SLOWER_S
 from flightrt.control.suitability import MAX_OTHER_HALF_RISE_S, describe, shortfalls
 from flightrt.control.timing import MILLISECOND
@@ -8,14 +10,14 @@ from flightrt.flight.autopilot import ConnectedAutopilot
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Flight
 
-_SLOW_NS = 500 * MILLISECOND  # a first measurement of the rate loop can be far off for a moment
+_LASTING_NS = 500 * MILLISECOND  # a measurement of the rate loop can be far off for a moment
 
 
 class GainFitter:
     def __init__(self, config: FlightConfig, flight: Flight, autopilot: ConnectedAutopilot) -> None:
         self._config, self._flight, self._autopilot = config, flight, autopilot
         self._model, self._meter = flight.law.settings.vehicle, autopilot.meter
-        self._quick_ns: int | None = None
+        self._readings: deque[tuple[int, float]] = deque()
         self.added_s = 0.0
         """To the half-rise of our commands, by the link and by their smoothing."""
 
@@ -45,11 +47,17 @@ class GainFitter:
         if axis := self._meter.ringing(pid_flies=bool(memory.status.cause)):
             return f"the vehicle is oscillating in {axis}; tune the autopilot's {axis} loop"
         response = self._meter.response
-        if (tilt_s := response.tilt_s) <= MAX_OTHER_HALF_RISE_S or self._quick_ns is None:
-            self._quick_ns = now_ns
-        elif now_ns - self._quick_ns > _SLOW_NS:
+        if (tilt_s := self._lasting_s(now_ns, response.tilt_s)) > MAX_OTHER_HALF_RISE_S:
             return f"its rate loop takes {tilt_s:.2f} s to be half done, which is too slow; tune it"
         # The law follows the response by itself, but only so far from what it was told.
         self._model.rate_half_rise_s = max(self._model.rate_half_rise_s, tilt_s - MOST_SLOWER_S)
         self.fit_heading(response.yaw_s)
         return None
+
+    def _lasting_s(self, now_ns: int, tilt_s: float) -> float:
+        """The least half-rise that has been read for `_LASTING_NS`. A shorter spell of slowness gives none."""
+        readings = self._readings
+        readings.append((now_ns, tilt_s))
+        while len(readings) > 1 and now_ns - readings[1][0] >= _LASTING_NS:
+            readings.popleft()
+        return min(reading_s for _, reading_s in readings) if now_ns - readings[0][0] >= _LASTING_NS else 0.0

@@ -77,6 +77,8 @@ def assess_flight(config: FlightConfig, outcome: Outcome, link: LinkReport | Non
         failed=bool(outcome.failure),
         finished=outcome.completed,
         goal_error_m=score.setpoint_rmse_m if remaining_m is None else remaining_m,
+        slowed_s=outcome.slowed_s,
+        flown_s=statistics.flown_ns / SECOND,
     )
 
 

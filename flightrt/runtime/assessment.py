@@ -9,6 +9,7 @@ from flightrt.runtime.injection import Injection
 from flightrt.runtime.score import SUCCESS_RADIUS_M
 
 STOPPED = "Flight stopped on request"
+_MOST_SLOWED_SHARE = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,8 @@ class Assessment:
     """False for a flight that failed. None for one that was stopped, or whose end is unknown."""
     goal_error_m: float | None = None
     """From a go-to's target at the end. For a hover or a figure, RMS from the set-point over the last quarter."""
+    slowed_s: float = 0.0
+    """How far a path or a figure fell behind its own clock, since the vehicle could not keep its pace."""
 
     @property
     def falls_short(self) -> bool:
@@ -49,7 +52,8 @@ class Assessment:
     @property
     def sentences(self) -> str:
         latch = "The actor was latched out, by no injected fault." * self.actor_failed
-        return " ".join(filter(None, [self._who_flew(), latch, self._goal()]))
+        slowed = f"The path slowed for the vehicle, and lost {self.slowed_s:.1f} s." * (self.slowed_s >= 0.05)
+        return " ".join(filter(None, [self._who_flew(), latch, slowed, self._goal()]))
 
     def _who_flew(self) -> str:
         if not self.actor_share:
@@ -65,7 +69,8 @@ class Assessment:
             return ""
         if self.goal_met:
             return "The goal was met."
-        off = "" if self.goal_error_m is None else f": {self.goal_error_m:.3f} m off, past {SUCCESS_RADIUS_M:g} m"
+        is_off = (self.goal_error_m or 0.0) > SUCCESS_RADIUS_M
+        off = f": {self.goal_error_m:.3f} m off, past {SUCCESS_RADIUS_M:g} m" if is_off else ""
         return f"The goal was not met{off}."
 
 
@@ -79,16 +84,20 @@ def assess(
     failed: bool,
     finished: bool,
     goal_error_m: float | None,
+    slowed_s: float,
+    flown_s: float,
 ) -> Assessment:
     """`latch` is why the actor was latched out, and after how many seconds. `finished` is having flown to the end."""
     if not ticks:
         return Assessment(goal_met=False if failed or finished else None)
     goal_error_m = goal_error_m if finished and not failed else None
+    is_there = goal_error_m is not None and goal_error_m <= SUCCESS_RADIUS_M
     return Assessment(
         pilot="pid" if fallback_ticks == ticks else "both" if fallback_ticks else "actor",
         actor_share=(ticks - fallback_ticks) / ticks,
         actor_rmse_m=actor_rmse_m,
         actor_failed=latch is not None and not any(injection.explains(*latch) for injection in injections),
-        goal_met=(goal_error_m is not None and goal_error_m <= SUCCESS_RADIUS_M) if failed or finished else None,
+        goal_met=(is_there and slowed_s <= _MOST_SLOWED_SHARE * flown_s) if failed or finished else None,
         goal_error_m=goal_error_m,
+        slowed_s=slowed_s,
     )

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from flightrt.tracing.scalar import Scalar
+from flightrt.tracing.scalar import Scalar, maximum
 from flightrt.vehicle.geometry import GRAVITY, Vec3
 
+_QUICK_LAG_S = 0.06
 MAX_SWING_G = 1.25
 """The most that the law adds to a rotor for torque, over its thrust in a hover."""
 
@@ -87,3 +88,8 @@ class Vehicle:
         """The angular acceleration from rotors that give these multiples of their thrust in a hover."""
         first, *others = (rotor.turning_b * (share - 1) for rotor, share in zip(self.rotors, rotors_g, strict=True))
         return sum(others, first)
+
+
+def quickness(lag_s: Scalar) -> Scalar:
+    """At most 1. Slow rotors are driven harder to hide their lag, and so need more in reserve."""
+    return _QUICK_LAG_S / maximum(lag_s, _QUICK_LAG_S)

@@ -1,9 +1,16 @@
 """Autopilots whose inner loops are not what the airframe file says."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
+from flightrt import Trajectory
+from flightrt.control.path_plan import plan_path
+from flightrt.control.route_config import RouteConfig
 from flightrt.control.timing import SECOND
-from flightrt.flight.offboard_options import Role
+from flightrt.flight.offboard_options import Role, path_limits
+from flightrt.sim_bridge.plant import Plant
 from flightrt.sim_bridge.scenario import Wind
 from flightrt.vehicle.airframe import RateLoop
 from flightrt.vehicle.geometry import Vec3
@@ -89,3 +96,20 @@ def test_one_that_grows_in_roll_is_handed_over_too(bench, sac):
     outcome = rig.in_flight(lambda: setattr(rig.body, "shape", delay), 0.2).fly(sac, Role.ENGAGE, 30)
     assert outcome.failure and rig.body.vehicle.max_tilt_deg < 90
     rig.assert_holding(3)
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+def test_a_wild_first_reading_of_the_rate_loop_does_not_stay_in_the_law(bench, sac, monkeypatch):
+    reset = Plant.reset
+
+    def with_a_weak_rotor(plant, airframe, mismatch, *others, **options):
+        reset(plant, airframe, replace(mismatch, rotor_factors=(0.97, 1, 1, 1)), *others, **options)
+
+    monkeypatch.setattr(Plant, "reset", with_a_weak_rotor)
+    times_s = np.arange(0, 12.6, 0.1)
+    circle = Trajectory(times_s, 1.5 * np.c_[np.sin(times_s / 2), 1 - np.cos(times_s / 2), 0 * times_s])
+    route = RouteConfig.along(plan_path(circle, X500, path_limits(X500), waits=True))
+    rig = bench(wind=Wind.NONE).prepare().take_off()
+    outcome = rig.fly(sac, Role.ENGAGE, 2.5, route=route)
+    assert outcome.completed and outcome.tracking.max_error_m < 0.1
+    assert rig.offboard.flight.law.settings.vehicle.rate_half_rise_s < 0.1

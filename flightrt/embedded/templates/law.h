@@ -67,9 +67,11 @@ void ${name}_start(${name}_controller *controller, ${name}_vec3 target_w);
 bool ${name}_step(${name}_controller *controller, const ${name}_state *state, float dt_s, bool (*is_late)(void));
 
 /* The same tick, on a reference of your own in place of the route's. NULL means the route's, which carries on from
- * wherever yours had got to. Nothing eases the way to yours, so start it at the vehicle and keep it smooth.
+ * wherever yours had got to, and slows at only 1 m/s^2. To stop from speed, give an age_s of 1 instead.
+ * Nothing eases the way to yours, so start it at the vehicle and keep it smooth.
  * heading is a unit quaternion about the vertical, and error is measured from goal_w. A reference that is not finite,
  * or is over 0.1 s old, is not used: the set-point brakes to rest, and memory.setpoint.held is set.
+ * Start the next one from memory.setpoint, since the set-point jumps to it.
  */
 bool ${name}_track(${name}_controller *controller, const ${name}_state *state, const ${name}_reference *reference,
                    float dt_s, bool (*is_late)(void));

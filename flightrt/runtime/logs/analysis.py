@@ -17,7 +17,18 @@ from flightrt.runtime.logs.events import Level
 from flightrt.runtime.score import LAST_PART
 from flightrt.vehicle.geometry import Quat
 
-FIELDS = ("position_w", "goal_w", "setpoint_w", "attitude", "reached", "abort", "wake_ns", "tick_ns", "sent_ns")
+FIELDS = (
+    "position_w",
+    "goal_w",
+    "setpoint_w",
+    "attitude",
+    "reached",
+    "abort",
+    "wake_ns",
+    "tick_ns",
+    "sent_ns",
+    "slowed_s",
+)
 """What `analyze` needs of each tick."""
 ENVELOPE = {
     Fault.TILT: ("deg", math.degrees(1)),
@@ -150,6 +161,8 @@ def _assess(log: FlightLog, failed: bool, finished: bool, actor_rmse_m: float | 
         failed=failed,
         finished=finished,
         goal_error_m=_goal_error_m(log),
+        slowed_s=float(np.nan_to_num(ticks["slowed_s"]).max(initial=0)),
+        flown_s=float(ticks["flown_ns"].max(initial=0)) / SECOND,
     )
 
 

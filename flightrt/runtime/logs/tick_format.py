@@ -63,6 +63,7 @@ SINCE_FORMAT_3 = {
     "half_rise_s": "memory.response.half_rise_s",
     "spun_rad": "memory.unrest.spun_rad",
     "rocked_rad": "memory.unrest.rocked_rad",
+    "slowed_s": "memory.strain.lost_s",
     "drag_per_s": "memory.drag.per_s",
     "setpoint_jerk_w": "memory.setpoint.jerk_w",
     "setpoint_snap_w": "memory.setpoint.snap_w",
