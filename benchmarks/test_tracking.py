@@ -29,14 +29,15 @@ def test_with_exact_sensors(policy, limits_mm, record):
     check(record, policy, policy, limits_mm)
 
 
-def train_on_the_truth(folder):
+def train_for(airframe, folder):
     changes = {"vehicles": "near", "steps": 1_024_000}
-    config = make_config("sac", "thrust_rates", find_airframe("crazyflie-brushless"), changes=changes)
+    config = make_config("sac", "thrust_rates", airframe, changes=changes)
     return train(Job(config, 0, folder, "")).policy
 
 
 def test_an_actor_for_that_vehicle_with_a_real_estimator(tmp_path, record):
-    check(record, "its own, noisy and late", train_on_the_truth(tmp_path), SIMPLEFLIGHT_MM, LATE_AND_NOISY)
+    policy = train_for(find_airframe("crazyflie-brushless"), tmp_path)
+    check(record, "its own, noisy and late", policy, SIMPLEFLIGHT_MM, LATE_AND_NOISY)
 
 
 @pytest.mark.parametrize("policy", ["sac.onnx", "pid"])

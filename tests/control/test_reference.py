@@ -8,13 +8,16 @@ import pytest
 
 from flightrt.control import law
 from flightrt.control.compiled import CompiledLaw
+from flightrt.control.estimator import Estimate
 from flightrt.control.law import LawShape, Settings, hover_command
 from flightrt.control.reference import AHEAD_S, Reference
 from flightrt.control.route import Progress, Route
+from flightrt.control.setpoint import Setpoint, take_reference
 from flightrt.policies.contract import pid_contract
 from flightrt.policies.contract_files import find_contract, preset_names
 from flightrt.policies.policy import load_policy
 from flightrt.tracing.records import allocate, leaves, load, store
+from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.state import Rotation, State, Translation
 
@@ -110,6 +113,14 @@ def test_a_reference_that_cannot_be_used_leaves_the_vehicle_holding(damage, good
     standby = plain.tick(STILL, replace(Reference(Vec3(9.0), Vec3(1.0)), **damage))
     assert plain.memory.setpoint.held and plain.memory.setpoint.position_w == HERE
     assert standby == holding.tick(STILL, Reference(HERE))
+
+
+@pytest.mark.parametrize(("name", "low_m_s2", "high_m_s2"), [("racer", 8, 9), ("heavy", 3, 3.7)])
+def test_a_lost_reference_is_braked_no_harder_than_the_rotors_can_follow(name, low_m_s2, high_m_s2):
+    vehicle, setpoint = find_airframe(name).vehicle(), Setpoint(velocity_w=Vec3(9.0), placed=True)
+    for _ in range(30):
+        take_reference(setpoint, Reference(Vec3(math.nan)), Estimate(), vehicle, 0.02)
+    assert low_m_s2 < -setpoint.acceleration_w.x < high_m_s2
 
 
 def test_the_route_s_points_ahead_are_where_it_then_is():

@@ -110,6 +110,7 @@ def test_a_wild_first_reading_of_the_rate_loop_does_not_stay_in_the_law(bench, s
     circle = Trajectory(times_s, 1.5 * np.c_[np.sin(times_s / 2), 1 - np.cos(times_s / 2), 0 * times_s])
     route = RouteConfig.along(plan_path(circle, X500, path_limits(X500), waits=True))
     rig = bench(wind=Wind.NONE).prepare().take_off()
-    outcome = rig.fly(sac, Role.ENGAGE, 2.5, route=route)
-    assert outcome.completed and outcome.tracking.max_error_m < 0.1
+    rig.in_flight(lambda: rig.offboard.stop(), 2.5)
+    outcome = rig.fly(sac, Role.ENGAGE, 22, route=route)
+    assert not outcome.failure and outcome.tracking.max_error_m < 0.1
     assert rig.offboard.flight.law.settings.vehicle.rate_half_rise_s < 0.1
