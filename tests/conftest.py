@@ -1,3 +1,4 @@
+import gc
 import sys
 from contextlib import ExitStack
 
@@ -8,6 +9,10 @@ from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.vehicle.airframe import find_airframe
 from tests.rehearsing import Bench
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all of torch, JAX and the collected tests
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,7 @@ from flightrt.vehicle.airframe import Airframe
 _REMEDY = "Give --from a float actor that `flightrt train` wrote, such as sac.onnx"
 _FINE_TUNING = {
     "vehicles": "near",
-    "steps": 384_000,
+    "steps": 480_000,
     "checkpoints": 6,
     "learning_starts": 2_000,
     "actor_rate_share": 0.15,
