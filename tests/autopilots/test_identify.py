@@ -18,7 +18,8 @@ from tests.autopilots.lockstep import Lockstep
 from tests.autopilots.test_stock import show
 from tests.wrong_files import misjudged
 
-STEPS, EVERY_S, STILL_S, STEP_S, STEP_RAD_S = 12, 2.0, 0.15, 0.2, 0.8
+# In gusts, the mean of twelve steps still scatters by a tenth.
+STEPS, EVERY_S, STILL_S, STEP_S, STEP_RAD_S = 40, 2.0, 0.15, 0.2, 0.8
 
 
 class Steps:
