@@ -11,7 +11,7 @@ from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Flight
 
 _LASTING_NS = 500 * MILLISECOND  # a measurement of the rate loop can be far off for a moment
-_CALMING_SWINGS, _CAUTION = 4, 0.6  # a gust alone makes up to three swings
+_CALMING_SWINGS, _CAUTION = 7, 0.4  # a run of gusts can make four or five
 
 
 class GainFitter:

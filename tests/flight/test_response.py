@@ -118,9 +118,9 @@ def test_a_wild_first_reading_of_the_rate_loop_does_not_stay_in_the_law(bench, s
 
 
 @pytest.mark.parametrize("kind", ["px4"])
-@pytest.mark.parametrize(("swings", "is_slowed"), [(3, False), (4, True)])
+@pytest.mark.parametrize(("swings", "is_slowed"), [(6, False), (7, True)])
 def test_a_pid_that_keeps_swinging_is_slowed_though_the_law_blames_the_wind(bench, monkeypatch, swings, is_slowed):
     monkeypatch.setattr(ResponseMeter, "wide_swings", swings)
     rig = bench(wind=Wind.NONE).prepare().take_off()
     assert rig.fly(None, Role.ENGAGE, 1).completed
-    assert (rig.offboard.flight.law.memory.unrest.caution > 0.5) == is_slowed
+    assert (rig.offboard.flight.law.memory.unrest.caution > 0.3) == is_slowed
