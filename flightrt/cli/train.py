@@ -62,9 +62,11 @@ def train(
 ) -> None:
     """Train an actor, or fine-tune one, and write it as a policy that is ready to fly."""
     require_trainer()
-    from flightrt.training.parent import Parent
+    parent = None
+    if start is not None:  # it loads the learner's kernels, which a mistake in any other command need not wait for
+        from flightrt.training.parent import Parent
 
-    parent = Parent.load(start) if start is not None else None
+        parent = Parent.load(start)
     algo = algo or (parent.algo if parent else "sac")
     action = action or (parent.action if parent else "thrust_rates")
     vehicle = airframe if airframe is not None else parent.airframe if parent else "crazyflie"
