@@ -2,13 +2,16 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: run test lint bench clean
+.PHONY: run test test-heavy lint bench clean
 
 run: .venv/core
 	$(BIN)/flightrt run --policy sac.onnx --rate 500 $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/pytest --numprocesses 2 -m 'not heavy' $(ARGS)
+
+test-heavy: .venv/peers
+	$(BIN)/pytest --numprocesses 2 -m heavy $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check
@@ -16,7 +19,7 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev
+bench: .venv/peers
 	$(BIN)/pytest benchmarks $(ARGS)
 
 clean:
@@ -32,3 +35,7 @@ $(BIN)/pip:
 .venv/dev: pyproject.toml constraints-dev.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints-dev.txt --editable '.[dev]'
 	@touch $@ .venv/core
+
+.venv/peers: .venv/dev
+	$(BIN)/pip install --quiet --constraint constraints-dev.txt --editable '.[peers]'
+	@touch $@
