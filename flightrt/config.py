@@ -25,6 +25,12 @@ def _fits_float32(value: float) -> float:
     return value
 
 
+def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[1] - bounds[0] < 1e-6 * max(1, *map(abs, bounds)):
+        raise ValueError(f"{list(bounds)} must go from low to high")
+    return bounds
+
+
 def _shows_as_it_is(text: str) -> str:
     for character in text:
         if unicodedata.category(character) in ("Cc", "Cf", "Cs") and character not in _JOINERS:
@@ -35,6 +41,7 @@ def _shows_as_it_is(text: str) -> str:
 # Strict, so that `true` and "1,5" are errors. Whole numbers still pass.
 Number = Annotated[float, Field(strict=True), AfterValidator(_fits_float32)]
 Positive = Annotated[Number, Field(ge=1e-6)]
+type Range = Annotated[tuple[Number, Number], AfterValidator(_rising)]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME), AfterValidator(_shows_as_it_is)]
 Sentence = Annotated[str, Field(min_length=1, max_length=400), AfterValidator(_shows_as_it_is)]
 UNSET: Any = Field(default=None, exclude_if=lambda value: value is None)

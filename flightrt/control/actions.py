@@ -5,7 +5,7 @@ from typing import cast
 from flightrt.control.estimator import Estimate
 from flightrt.control.feed_forward import FeedForward, rotor_shares
 from flightrt.control.rate_loop import balance, drive_rotors
-from flightrt.policies.contract import Action, Thrust
+from flightrt.policies.action import Action, Thrust
 from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, maximum, minimum, sqrt, where
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Vec3
 from flightrt.vehicle.mixer import rotors_command

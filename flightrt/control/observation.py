@@ -8,7 +8,8 @@ from flightrt.control.estimator import Estimate, smoothing
 from flightrt.control.feed_forward import FeedForward, command_in_frame, estimate_in_frame, into_frame
 from flightrt.control.rate_loop import Response, balance, pace
 from flightrt.control.setpoint import Setpoint, coasting_w
-from flightrt.policies.contract import Contract, Term
+from flightrt.policies.contract import Contract
+from flightrt.policies.terms import Term
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, clip, negate, sqrt, where
 from flightrt.vehicle.geometry import GRAVITY, UP

@@ -10,7 +10,9 @@ from flightrt.control.estimator import Estimate, Present, smoothing
 from flightrt.control.law import hover_command
 from flightrt.control.pid import Gains, cascade, hold_heading
 from flightrt.control.setpoint import Setpoint
-from flightrt.policies.contract import Action, Contract, Term, Thrust
+from flightrt.policies.action import Action, Thrust
+from flightrt.policies.contract import Contract
+from flightrt.policies.terms import Term
 from flightrt.tracing.scalar import Scalar, clip, maximum, minimum
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY, UP, Quat, Vec3

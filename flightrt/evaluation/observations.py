@@ -15,7 +15,8 @@ from flightrt.errors import InputError
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, fly_lockstep, solo_config
 from flightrt.export.quantize.calibration import check_observations
 from flightrt.files import read_file
-from flightrt.policies.contract import Constant, Contract
+from flightrt.policies.contract import Contract
+from flightrt.policies.terms import Constant
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import Backend
 from flightrt.runtime.log_reader import read_log

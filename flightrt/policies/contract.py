@@ -1,174 +1,31 @@
 """The contract: what an actor's inputs and outputs mean. docs/contract.md describes every key."""
 
 from functools import cache
-from typing import Annotated, Literal, Self, get_args
+from itertools import groupby
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from flightrt.config import UNSET, Config, Number, Positive
+from flightrt.config import UNSET, Config, Number
 from flightrt.errors import InputError
+from flightrt.policies.action import Action, Thrust
+from flightrt.policies.terms import AHEAD_S, MAX_OBSERVATION_SIZE, MAX_POINTS, OF_THE_PATH, Quantity, Term
 from flightrt.vehicle.airframe import Airframe, find_airframe
-from flightrt.vehicle.allocation import CORNERS, NUMBERED
+from flightrt.vehicle.allocation import NUMBERED
 
 MANUAL = "docs/contract.md"
-MAX_OBSERVATION_SIZE = 1024
 _MIN_TICKS_PER_HELD_STEP = 5
 
-type Vector = Literal[
-    "position_error",
-    "velocity",
-    "rates",
-    "disturbance",
-    "specific_force",
-    "ahead",
-    "curve_ahead",
-    "path_velocity",
-    "path_acceleration",
-    "path_jerk",
-    "path_snap",
-]
-type Constant = Literal["thrust_to_weight", "max_angular_acceleration", "rate_half_rise", "rotor_lag"]
-type Quantity = Literal[
-    Vector,
-    "up",
-    "rotation_matrix",
-    "quaternion",
-    "euler",
-    "action",
-    "command",
-    "thrust",
-    "rotor_thrust",
-    "angular_acceleration",
-    "observer_lag",
-    "heading_rate",
-    Constant,
-]
-_SIZES = {
-    "ahead": 12,
-    "curve_ahead": 12,
-    "rotation_matrix": 9,
-    "quaternion": 4,
-    "command": 4,
-    "angular_acceleration": 2,
-}
-_SIZES |= dict.fromkeys(("thrust", "observer_lag", "heading_rate", *get_args(Constant.__value__)), 1)
-OF_THE_PATH: tuple[Quantity, ...] = (
-    *("ahead", "curve_ahead", "heading_rate"),
-    *("path_velocity", "path_acceleration", "path_jerk", "path_snap"),
-)
-_QUANTITIES_SINCE_FORMAT_2 = ("thrust", "angular_acceleration", "observer_lag", "rotor_lag", *OF_THE_PATH)
 
+class Slot(NamedTuple):
+    """One term's values from one training step, within the observation."""
 
-def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
-    if bounds[1] - bounds[0] < 1e-6 * max(1, *map(abs, bounds)):
-        raise ValueError(f"{list(bounds)} must go from low to high")
-    return bounds
-
-
-type Range = Annotated[tuple[Number, Number], AfterValidator(_rising)]
-
-
-class Term(Config):
-    """One part of the observation. Its keys apply in the order in which they stand here."""
-
-    quantity: Quantity
-    frame: Literal["world", "body"] | None = None
-    elements: tuple[Annotated[int, Field(ge=0, strict=True)], ...] | None = Field(default=None, min_length=1)
-    lowpass_s: Positive | None = None
-    soft_limit: Positive | None = None
-    clip: Range | None = None
-    scale: Number | tuple[Number, ...] = 1.0
-    offset: Number | tuple[Number, ...] = 0.0
-    history: int = Field(default=1, ge=1, le=MAX_OBSERVATION_SIZE, strict=True)
-    newest_first: bool = False
-
-    @model_validator(mode="after")
-    def _frame_suits_quantity(self) -> Self:
-        if self.quantity in get_args(Vector.__value__) and self.frame is None:
-            raise ValueError(f'{self.quantity} needs frame = "world" or "body"')
-        if self.quantity not in get_args(Vector.__value__) and self.frame is not None:
-            raise ValueError(f"{self.quantity} takes no frame")
-        return self
-
-
-class Thrust(Config):
-    """What the ends of the action's range mean: for each rotor, or for all together."""
-
-    unit: Literal["weight", "newtons", "newtons_above_hover", "full_thrust", "hover_speed", "full_speed"]
-    range: Range
-    fit_to_vehicle: bool = False
-    """Lower the top of the range to what the vehicle has, so that none of the action's range is dead."""
-    slope: Positive | None = UNSET
-    """Bend the scale as a transmitter's expo does. Its middle is a hover, with this slope in weights a half-range."""
-
-    @model_validator(mode="after")
-    def _speed_is_positive(self) -> Self:
-        if self.unit.endswith("speed") and self.range[0] < 0:
-            raise ValueError("a range of rotor speeds cannot start below 0")
-        if self.slope and self.unit != "weight":
-            raise ValueError('slope needs unit = "weight"')
-        return self
-
-
-class Action(Config):
-    kind: Literal["thrust_rates", "rotors"]
-    outputs: tuple[
-        Literal[
-            "thrust",
-            "roll",
-            "pitch",
-            "yaw",
-            "front_right",
-            "back_right",
-            "back_left",
-            "front_left",
-            "rotor_1",
-            "rotor_2",
-            "rotor_3",
-            "rotor_4",
-            "rotor_5",
-            "rotor_6",
-            "rotor_7",
-            "rotor_8",
-        ],
-        ...,
-    ]
-    range: Range = (-1.0, 1.0)
-    thrust: Thrust
-    rates_rad_s: tuple[Number, ...] = ()
-    """The roll, pitch and perhaps yaw rate at the top of the range. A negative one reverses that axis."""
-    balanced: Literal[True] | None = UNSET
-    """The law scales each rotor against the imbalance that it observes, so that the actor meets a balanced vehicle."""
-
-    @property
-    def per_rotor(self) -> bool:
-        return self.kind == "rotors"
-
-    @property
-    def steers_yaw(self) -> bool:
-        return self.per_rotor or "yaw" in self.outputs
-
-    @property
-    def rotor_indices(self) -> list[int]:
-        """Of a per-rotor action: the airframe's rotor that each output drives."""
-        return [(CORNERS if name in CORNERS else NUMBERED).index(name) for name in self.outputs]
-
-    @model_validator(mode="after")
-    def _outputs_suit_kind(self) -> Self:
-        if self.per_rotor:
-            namings = sorted(CORNERS), list(NUMBERED[: len(self.outputs)])
-            if sorted(self.outputs) not in namings or self.rates_rad_s:
-                raise ValueError(
-                    f"a per-rotor action lists each of {', '.join(CORNERS)} once, or each of rotor_1, rotor_2 "
-                    "and so on, and no rates"
-                )
-        elif self.balanced:
-            raise ValueError("balanced is for a per-rotor action: the rate loop already balances any other")
-        elif sorted(self.outputs) not in (["pitch", "roll", "thrust"], ["pitch", "roll", "thrust", "yaw"]):
-            raise ValueError("a thrust_rates action lists thrust, roll, pitch and perhaps yaw, once each")
-        elif len(self.rates_rad_s) != len(self.outputs) - 1 or not all(0 < abs(r) <= 35 for r in self.rates_rad_s):
-            raise ValueError(f"rates_rad_s needs {len(self.outputs) - 1} rates, none 0 and none past 35 rad/s")
-        return self
+    term: int
+    """Its place in the contract's list."""
+    age: int
+    """In training steps."""
+    start: int
+    stop: int
 
 
 class Example(Config):
@@ -195,10 +52,10 @@ class Contract(Config):
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
         names = self.airframe.allocation.names
-        if self.action.per_rotor and set(self.action.outputs) not in ({*names}, {*NUMBERED[: len(names)]}):
+        if self.action.names_rotors and set(self.action.used) not in ({*names}, {*NUMBERED[: len(names)]}):
             raise ValueError(f"action.outputs must list the rotors of {self.airframe.name}: {', '.join(names)}")
         for index, term in enumerate(self.observation):
-            name, size = f"observation[{index}] ({term.quantity})", self._size(term.quantity)
+            name, size = f"observation[{index}] ({term.quantity})", self._size(term)
             if term.elements and max(term.elements) >= size:
                 raise ValueError(f"{name} has elements 0 to {size - 1}, and no {max(term.elements)}")
             for key, values in (("scale", term.scale), ("offset", term.offset)):
@@ -206,6 +63,10 @@ class Contract(Config):
                     raise ValueError(f"{name} has {self.width(term)} elements, but its {key} has {len(values)}")
         if self.observation_size > MAX_OBSERVATION_SIZE:
             raise ValueError(f"the observation has {self.observation_size} values; the limit is {MAX_OBSERVATION_SIZE}")
+        if (kept := sum(self.width(term) * (term.depth + 1) for term in self.observation)) > 2 * MAX_OBSERVATION_SIZE:
+            raise ValueError(f"its delays make it remember {kept} values; the limit is {2 * MAX_OBSERVATION_SIZE}")
+        if len(self.ahead_s) > MAX_POINTS:
+            raise ValueError(f"its terms look ahead to {len(self.ahead_s)} times; the limit is {MAX_POINTS}")
         sizes = (self.observation_size, self.action_size)
         if any((len(example.observation), len(example.action)) != sizes for example in self.examples):
             raise ValueError("the examples do not have the sizes of the observation and the action")
@@ -213,14 +74,22 @@ class Contract(Config):
 
     @model_validator(mode="after")
     def _has_the_keys_of_its_format(self) -> Self:
-        later: list[str] = [term.quantity for term in self.observation if term.quantity in _QUANTITIES_SINCE_FORMAT_2]
-        keys = {"slope": self.action.thrust.slope, "balanced": self.action.balanced}
-        later += ["feed_forward"] * (self.feed_forward is not None)
-        later += [key for key, value in (keys | {"paced_half_rise_s": self.paced_half_rise_s}).items() if value]
+        later = [words for part in (*self.observation, self.action) for words in part.since_format_2]
+        later += [key for key in ("feed_forward", "paced_half_rise_s") if getattr(self, key) is not None]
         if later and self.format == 1:
             raise ValueError(f"{later[0]} needs format = 2")
-        if self.paced_half_rise_s and self.action.per_rotor:
-            raise ValueError("paced_half_rise_s is for a thrust_rates action, since rotors cannot be slowed down")
+        if self.paced_half_rise_s and self.action.kind != "thrust_rates":
+            raise ValueError("paced_half_rise_s is for a thrust_rates action, since no other can be slowed down")
+        return self
+
+    @model_validator(mode="after")
+    def _stacks_are_whole(self) -> Self:
+        names = [name for name, _ in groupby(term.stack for term in self.observation) if name]
+        for name in dict.fromkeys(names):
+            if names.count(name) > 1:
+                raise ValueError(f"the terms of the stack {name!r} must stand next to each other")
+            if len({(term.history, term.newest_first) for term in self.observation if term.stack == name}) > 1:
+                raise ValueError(f"the terms of the stack {name!r} need the same history and newest_first")
         return self
 
     def observes(self, *quantities: Quantity) -> bool:
@@ -231,12 +100,28 @@ class Contract(Config):
         """Unless the contract says, an actor that is told of the path follows it by itself."""
         return not self.observes(*OF_THE_PATH) if self.feed_forward is None else self.feed_forward
 
-    def _size(self, quantity: Quantity) -> int:
-        return ({"action": self.action_size, "rotor_thrust": self.airframe.rotor_count} | _SIZES).get(quantity, 3)
+    @property
+    def ahead_s(self) -> tuple[float, ...]:
+        """The times of the points ahead that a reference must hold."""
+        return tuple(sorted({time_s for term in self.observation for time_s in term.ahead_s})) or AHEAD_S
+
+    @property
+    def layout(self) -> list[Slot]:
+        """The observation from start to end."""
+        slots: list[Slot] = []
+        for _, stack in groupby(enumerate(self.observation), lambda each: each[1].stack or each[0]):
+            for frame in zip(*([(index, age) for age in term.ages] for index, term in stack), strict=True):
+                for index, age in frame:
+                    start = slots[-1].stop if slots else 0
+                    slots.append(Slot(index, age, start, start + self.width(self.observation[index])))
+        return slots
+
+    def _size(self, term: Term) -> int:
+        return term.size(self.action_size, self.airframe.rotor_count)
 
     def width(self, term: Term) -> int:
         """How many values `term` has at one instant."""
-        return len(term.elements) if term.elements else self._size(term.quantity)
+        return len(term.elements) if term.elements else self._size(term)
 
     @property
     def observation_size(self) -> int:
@@ -249,10 +134,10 @@ class Contract(Config):
     def check_airframe(self, airframe: Airframe) -> None:
         """An actor that commands or observes single rotors knows them by their places and spins."""
         own, other = self.airframe.allocation, airframe.allocation
-        if (self.action.per_rotor or self.observes("rotor_thrust")) and not own.is_like(other):
+        if (self.action.names_rotors or self.observes("rotor_thrust")) and not own.is_like(other):
             raise InputError(
-                f"This actor {'commands' if self.action.per_rotor else 'observes'} each rotor of the frame that it was "
-                f"trained on ({own}, clockwise from the nose), and {airframe.name} is another frame ({other})",
+                f"This actor {'commands' if self.action.names_rotors else 'observes'} each rotor of the frame that it "
+                f"was trained on ({own}, clockwise from the nose), and {airframe.name} is another frame ({other})",
                 "Fly a thrust-and-rates actor such as sac.onnx, or train a per-rotor one for this airframe. "
                 "If the frame is the same, list its rotors in that order",
             )

@@ -16,6 +16,7 @@ from flightrt.export.writing import stamp
 from flightrt.files import write_file
 from flightrt.flight.config import FlightConfig
 from flightrt.latency.timer import paced
+from flightrt.policies.action import Action
 from flightrt.policies.policy import Policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import Backend, make_backend
@@ -93,12 +94,12 @@ def quantize_policy(policy: Policy, output: Path, calibration: Path | None, forc
         Actor.load(Policy(output, model, contract), "native") if (contract := stamp(model, policy.contract)) else None
     )
     after = narrow.backend if narrow else make_backend(model, "native")
-    bounds = contract.action.range if contract else None
+    action = contract.action if contract else None
     sample = (
         observations[:_MAX_COMPARED] if before.recurrent else observations[:: len(observations) // _MAX_COMPARED + 1]
     )
     mean = observations.mean(axis=0)
-    errors = [_action_error(before, after, rows, bounds) for rows in (sample, mean + STRETCH * (sample - mean))]
+    errors = [_action_error(before, after, rows, action) for rows in (sample, mean + STRETCH * (sample - mean))]
     trial, flights = _fly_both(solo_config(actor), narrow) if actor and narrow else (None, (None, None))
 
     objections = _objections(errors, *flights)
@@ -109,13 +110,14 @@ def quantize_policy(policy: Policy, output: Path, calibration: Path | None, forc
     return Verdict(fp32, int8, len(observations), errors[0], errors[1], trial, objections, written)
 
 
-def _action_error(
-    before: Backend, after: Backend, rows: NDArray[np.float32], bounds: tuple[float, float] | None
-) -> float:
+def _action_error(before: Backend, after: Backend, rows: NDArray[np.float32], action: Action | None) -> float:
     before.reset()
     after.reset()
-    wanted, got = (backend(rows).clip(*bounds) if bounds else backend(rows) for backend in (before, after))
-    span = np.ptp(bounds) if bounds else np.maximum(np.ptp(wanted, axis=0), 0.01 * np.abs(wanted).max() + 1e-30)
+    wanted, got = before(rows), after(rows)
+    if action:
+        low, high = np.transpose(action.bounds)
+        wanted, got = ((np.tanh(outputs) if action.squash else outputs).clip(low, high) for outputs in (wanted, got))
+    span = high - low if action else np.maximum(np.ptp(wanted, axis=0), 0.01 * np.abs(wanted).max() + 1e-30)
     return float(np.nan_to_num((np.abs(got - wanted) / span).max(), nan=1.0))
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from flightrt.control.actions import to_action, to_command
 from flightrt.control.estimator import Estimate
-from flightrt.policies.contract import Action, Thrust
+from flightrt.policies.action import Action, Thrust
 from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.allocation import CORNERS
 from flightrt.vehicle.geometry import Vec3

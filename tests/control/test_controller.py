@@ -7,8 +7,8 @@ import pytest
 
 import flightrt
 from flightrt import Controller, InputError, Setpoint, State
-from flightrt.policies.contract import Term
 from flightrt.policies.contract_files import store_contract
+from flightrt.policies.terms import Term
 from flightrt.runtime.log_reader import read_log
 from tests.compiler.models import mlp, published
 from tests.plant_link import AT_REST, PlantLink, logged_rows, row

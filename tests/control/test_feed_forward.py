@@ -22,7 +22,8 @@ from flightrt.control.setpoint import Setpoint, take_reference
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Flight
 from flightrt.policies.bundled import find_policy
-from flightrt.policies.contract import Contract, Term, pid_contract
+from flightrt.policies.contract import Contract, pid_contract
+from flightrt.policies.terms import Term
 from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.log_reader import read_log
 from flightrt.sim_bridge.mismatch import REAL_VEHICLES, REALISTIC_NOISE, ModelMismatch

@@ -8,8 +8,10 @@ import flightrt
 from flightrt.control.faults import Abort, Fault
 from flightrt.evaluation.episodes import fly_lockstep
 from flightrt.flight.config import FlightConfig
-from flightrt.policies.contract import Action, Contract, Term, Thrust
+from flightrt.policies.action import Action, Thrust
+from flightrt.policies.contract import Contract
 from flightrt.policies.policy import Policy, load_policy
+from flightrt.policies.terms import Term
 from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.tracing.records import store

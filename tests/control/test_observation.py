@@ -5,7 +5,8 @@ import pytest
 
 from flightrt.control.faults import Fault
 from flightrt.control.supervisor import Rules
-from flightrt.policies.contract import Term, pid_contract
+from flightrt.policies.contract import pid_contract
+from flightrt.policies.terms import Term
 from flightrt.vehicle.geometry import UP, Quat, Vec3
 from flightrt.vehicle.state import Rotation, State, Translation
 from tests.fakes import Rig, ScriptedLink

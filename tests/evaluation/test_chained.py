@@ -8,8 +8,8 @@ from flightrt.control.supervisor import Rules, blames_actor
 from flightrt.control.timing import Timing
 from flightrt.evaluation.chained import can_chain
 from flightrt.evaluation.episodes import Episode, evaluate, fly_episodes, fly_lockstep, solo_config
-from flightrt.policies.contract import Term
 from flightrt.policies.contract_files import find_contract
+from flightrt.policies.terms import Term
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import make_backend
 from flightrt.sim_bridge.mismatch import DEGRADED, ModelMismatch

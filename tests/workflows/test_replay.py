@@ -10,9 +10,9 @@ from flightrt.control.route_config import RouteConfig
 from flightrt.evaluation import observations as calibration
 from flightrt.export.quantize.int8 import quantize
 from flightrt.flight.config import FlightConfig
-from flightrt.policies.contract import Term
 from flightrt.policies.contract_files import find_contract, store_contract
 from flightrt.policies.policy import load_policy
+from flightrt.policies.terms import Term
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.log_reader import read_log

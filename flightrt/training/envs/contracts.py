@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from flightrt.policies.contract import Action, Contract, Term, Thrust
+from flightrt.policies.action import Action, Thrust
+from flightrt.policies.contract import Contract
+from flightrt.policies.terms import Term
 from flightrt.vehicle.airframe import Airframe
 
 type ActionKind = Literal["thrust_rates", "rotors"]
