@@ -154,8 +154,9 @@ static void follow(const setpoint_t *setpoint, const state_t *state, float dt_s)
     reference.velocity_w = (policy_vec3){x.velocity, y.velocity, z.velocity};
     reference.acceleration_w = (policy_vec3){x.acceleration, y.acceleration, z.acceleration};
     reference.jerk_w = (policy_vec3){x.jerk, y.jerk, z.jerk};
-    for (int point = 0; point < 4; point++) {
-        const float s = 0.1f * (point + 1);
+    for (int point = 0; point < POLICY_AHEAD_POINTS; point++) {
+        static const float ahead_s[] = POLICY_AHEAD_S;
+        const float s = ahead_s[point];
         reference.ahead_w[point] =
             (policy_vec3){x.position + x.velocity * s, y.position + y.velocity * s, z.position + z.velocity * s};
     }

@@ -12,10 +12,9 @@ from flightrt.compiler.routines import compile_routines
 from flightrt.compiler.rows import copy_rows
 from flightrt.control import law
 from flightrt.control.faults import Fault
-from flightrt.control.follower import Follower, Window
+from flightrt.control.follower import Follower
 from flightrt.control.law import Exchange, LawShape, Settings, hover_command
 from flightrt.control.path_plan import PlannedPath
-from flightrt.control.reference import Reference
 from flightrt.control.route import Progress
 from flightrt.policies.contract import Contract
 from flightrt.tracing.records import Struct, allocate, store
@@ -37,12 +36,12 @@ class NativeActor(Protocol):
 
 def trace_law(shape: LawShape) -> list[Routine]:
     """Each of `STAGES`. Airframe, gains and limits stay data, so one trace serves all vehicles with as many rotors."""
-    contract, settings, command = shape.contract, shape.settings(), shape.command()
+    contract, settings, command, reference = shape.contract, shape.settings(), shape.command(), shape.reference()
     shared: dict[str, Any] = {"memory": shape.memory(), "exchange": shape.exchange()}
     stages: tuple[tuple[Any, dict[str, Any]], ...] = (
         (partial(law.screen, contract), {"state": State(), "acting": command, **shared}),
-        (law.route, {**shared, "progress": Progress(), "reference": Reference()}),
-        (partial(law.prepare, contract), {"reference": Reference(), "acting": command, **shared}),
+        (partial(law.route, ahead_s=contract.ahead_s), {**shared, "progress": Progress(), "reference": reference}),
+        (partial(law.prepare, contract), {"reference": reference, "acting": command, **shared}),
         (partial(law.decide, contract), {**shared, "command": command}),
     )
     return [
@@ -65,9 +64,10 @@ def trace_path(shape: LawShape) -> list[Routine]:
     """The two stages that stand in for `follow_route` on a planned path."""
     shared: dict[str, Any] = {"settings": shape.settings(), "memory": shape.memory(), "exchange": shape.exchange()}
     shared["follower"] = Follower()
+    follow = partial(law.follow_path, ahead_s=shape.contract.ahead_s)
     return [
         trace("advance_path", law.advance_path, **shared),
-        trace("follow_path", law.follow_path, **shared, window=Window(), progress=Progress(), reference=Reference()),
+        trace("follow_path", follow, **shared, window=shape.window(), progress=Progress(), reference=shape.reference()),
     ]
 
 
@@ -83,7 +83,8 @@ class CompiledLaw:
         shape = LawShape(contract.model_copy(update={"examples": ()}), len(settings.vehicle.rotors))
         self.command = command
         store(command, hover_command(settings.vehicle))
-        self.settings, self.progress, self.reference = allocate(settings), allocate(Progress()), allocate(Reference())
+        self.settings, self.progress = allocate(settings), allocate(Progress())
+        self.reference = allocate(shape.reference())
         self.memory = allocate(shape.memory())
         self.exchange = allocate(shape.exchange())
         self._fresh = [(struct, bytes(struct)) for struct in (self.progress, self.memory, self.exchange)]
@@ -104,10 +105,11 @@ class CompiledLaw:
         producer, follower = self._route, None
         if path:
             advance, follow = _compiled_path(self.shape)
-            follower, window = allocate(path.follower), allocate(Window())
+            follower, window = allocate(path.follower), allocate(self.shape.window())
+            table = path.table_for(len(window.knots))
             shared = self.settings, self.memory, self.exchange, follower
             following = follow.bind(*shared, window, self.progress, self.reference)
-            producer = chain([advance.bind(*shared), copy_rows(follower, path.table, window), following])
+            producer = chain([advance.bind(*shared), copy_rows(follower, table, window), following])
         self.produce_with(producer, follower)
 
     def produce_with(self, producer: Call, follower: Struct | None = None, decide: Call | None = None) -> None:

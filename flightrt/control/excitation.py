@@ -11,7 +11,7 @@ from functools import reduce
 from flightrt.control.faults import Abort
 from flightrt.control.feed_forward import MIN_LIFT_M_S2
 from flightrt.control.law import Addition, Exchange, Memory, Settings
-from flightrt.control.reference import Reference, extrapolate
+from flightrt.control.reference import AHEAD_S, Reference, extrapolate
 from flightrt.control.route import ARRIVED_M, Progress, follow_route
 from flightrt.control.setpoint import MAX_STEP_S
 from flightrt.control.supervisor import blames_actor
@@ -113,6 +113,7 @@ def excite(
     exchange: Exchange,
     progress: Progress,
     reference: Reference,
+    ahead_s: tuple[float, ...] = AHEAD_S,
 ) -> None:
     """It stands in for `law.route`, and also leaves in `addition` what `law.decide` is to add."""
     step_s, setpoint, before = minimum(exchange.dt_s, MAX_STEP_S), memory.setpoint, _offset(excitation)
@@ -142,7 +143,7 @@ def excite(
         hover.heading,
         goal_w=hover.goal_w + offset.position_w,
     )
-    overwrite(reference, replace(moved, ahead_w=extrapolate(moved)))
+    overwrite(reference, replace(moved, ahead_w=extrapolate(moved, ahead_s)))
 
 
 def _offset(excitation: Excitation) -> Reference:

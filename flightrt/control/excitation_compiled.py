@@ -15,7 +15,6 @@ from flightrt.control.excitation import SETTLING_S, Excitation, Plan, excite
 from flightrt.control.excitation_plan import plan_excitation
 from flightrt.control.law import Addition, LawShape
 from flightrt.control.pid import Gains
-from flightrt.control.reference import Reference
 from flightrt.control.route import Progress, Route
 from flightrt.control.setpoint import MAX_STEP_S
 from flightrt.tracing.records import allocate, choose, store, struct_type
@@ -55,7 +54,14 @@ def _compiled(shape: LawShape) -> list[Function]:
     shared: dict[str, Any] = {"settings": shape.settings(), "memory": shape.memory(), "exchange": shape.exchange()}
     own: dict[str, Any] = {"plan": Plan(), "excitation": Excitation(), "addition": Addition()}
     return compile_routines(
-        trace("excite", excite, **own, **shared, progress=Progress(), reference=Reference()),
+        trace(
+            "excite",
+            partial(excite, ahead_s=shape.contract.ahead_s),
+            **own,
+            **shared,
+            progress=Progress(),
+            reference=shape.reference(),
+        ),
         trace("decide", partial(law.decide, shape.contract), **shared, command=shape.command(), addition=Addition()),
         trace(
             "adapt",

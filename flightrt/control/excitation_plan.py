@@ -21,7 +21,7 @@ _MARKER_SHARE, _MARKER_ABOVE = 0.6, 1.25
 
 def check_excitable(contract: Contract, duration_s: float) -> None:
     if contract.action.per_rotor or not contract.is_fed_forward:
-        why = "commands each rotor" if contract.action.per_rotor else "takes no feed-forward"
+        why = "drives the rotors with no rate loop" if contract.action.per_rotor else "takes no feed-forward"
         raise InputError(f"--excite adds to thrust and body rates, and this actor {why}", "Give --policy pid")
     if not MIN_DURATION_S <= duration_s <= MAX_DURATION_S:
         raise InputError(

@@ -1,6 +1,6 @@
 """The producer of references along a planned path.
 
-A tick calls `advance`, copies the `WINDOW` knots from `Follower.row` on out of the path's table, and calls `follow`.
+A tick calls `advance`, copies a `Window` of knots from `Follower.row` on out of the path's table, and calls `follow`.
 So its cost does not grow with the path. Whatever lies between the set-point and the path is steered out.
 """
 
@@ -25,12 +25,19 @@ from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, equal, minimum
 from flightrt.vehicle.geometry import Quat, Vec3, heading_rad, wrapped
 
 KNOT_S = 0.02
-WINDOW = round(AHEAD_S[-1] / KNOT_S) + 2
 TURNING_RAD_S = 0.3
 """Towards the path's heading, from another."""
 _TURNING_PER_S, _FACING_RAD = 3.0, 0.05
 _SNAP_KNOTS = 3  # the law carries the jerk forward by about so long, and this mean makes that exact
 _NEAR_M = 0.25
+
+
+def window_size(ahead_s: tuple[float, ...]) -> int:
+    return round(max(*ahead_s, *AHEAD_S) / KNOT_S) + 2
+
+
+WINDOW = window_size(AHEAD_S)
+"""The least. An actor that looks further ahead has a longer one."""
 
 
 @dataclass
@@ -48,6 +55,10 @@ class Knot:
 @dataclass
 class Window:
     knots: list[Knot] = field(default_factory=lambda: [Knot() for _ in range(WINDOW)])
+
+    @staticmethod
+    def blank(ahead_s: tuple[float, ...]) -> Window:
+        return Window([Knot() for _ in range(window_size(ahead_s))])
 
 
 @dataclass
@@ -97,6 +108,13 @@ def _between(window: Window, first: int, fraction: Scalar) -> Knot:
     return knot
 
 
+def _place_ahead_w(window: Window, fraction: Scalar, time_s: float) -> Vec3:
+    """The parabola between two knots also serves half a knot beyond them."""
+    first = round(time_s / KNOT_S)
+    beyond = round(time_s / KNOT_S - first, 6)
+    return _between(window, first, fraction + beyond if beyond else fraction).position_w
+
+
 def follow(
     follower: Follower,
     window: Window,
@@ -105,6 +123,7 @@ def follow(
     estimate: Estimate,
     setpoint: Setpoint,
     step_s: Scalar,
+    ahead_s: tuple[float, ...] = AHEAD_S,
 ) -> Reference:
     here, (pace, gaining_per_s) = _between(window, 0, follower.fraction), _pace(follower)
     velocity_w = here.velocity_w * pace
@@ -130,7 +149,7 @@ def follow(
     follower.is_waiting &= negate(has_arrived & stays) | halted
 
     snap_w = (_between(window, _SNAP_KNOTS, follower.fraction).jerk_w - here.jerk_w) / (_SNAP_KNOTS * KNOT_S)
-    ahead_w = (_between(window, round(time_s / KNOT_S), follower.fraction).position_w for time_s in AHEAD_S)
+    ahead_w = (_place_ahead_w(window, follower.fraction, time_s) for time_s in ahead_s)
     return Reference(
         position_w,
         velocity_w + follower.offset_velocity_w,
@@ -142,7 +161,7 @@ def follow(
         goal_w=goal_w,
         ahead_w=[
             position_w + (place_w - here.position_w) * pace + follower.offset_velocity_w * time_s
-            for place_w, time_s in zip(ahead_w, AHEAD_S, strict=True)
+            for place_w, time_s in zip(ahead_w, ahead_s, strict=True)
         ],
     )
 

@@ -6,7 +6,8 @@ until its cut-off, and calls `decide`. This one source is traced for the host, f
 
 from dataclasses import dataclass, field, replace
 
-from flightrt.control.actions import to_action, to_command
+from flightrt.control.actions import bounded, to_action, to_command
+from flightrt.control.cascade_actions import KINDS, Cascade
 from flightrt.control.conduct import Shadow, Unrest, judge_shadow, watch_unrest
 from flightrt.control.drag import Drag, learn_drag
 from flightrt.control.estimator import Estimate, update_estimate
@@ -17,7 +18,7 @@ from flightrt.control.guard import Envelope, breach, committed, excursion
 from flightrt.control.observation import ObservationMemory, actor_pace, observe, quantities
 from flightrt.control.pid import Gains, cascade
 from flightrt.control.rate_loop import Response, drive_rotors, fit_response, pace
-from flightrt.control.reference import Reference
+from flightrt.control.reference import AHEAD_S, Reference
 from flightrt.control.route import Progress, Route, follow_route
 from flightrt.control.route_config import RouteConfig
 from flightrt.control.screening import is_bounded
@@ -144,7 +145,14 @@ class LawShape:
 
     def memory(self) -> Memory:
         observation, estimate = ObservationMemory.for_contract(self.contract), Estimate(rotors_g=[1.0] * self.rotors)
-        return Memory(observation, self.command(), self.command(), self.command(), estimate)
+        setpoint = Setpoint.blank(len(self.contract.ahead_s))
+        return Memory(observation, self.command(), self.command(), self.command(), estimate, setpoint=setpoint)
+
+    def reference(self) -> Reference:
+        return Reference.blank(len(self.contract.ahead_s))
+
+    def window(self) -> Window:
+        return Window.blank(self.contract.ahead_s)
 
     def exchange(self) -> Exchange:
         return Exchange([0.0] * self.contract.observation_size, [0.0] * self.contract.action_size)
@@ -170,7 +178,14 @@ def screen(
     fit_response(memory.response, settings.vehicle, per_rotor, acting.rates_b, was_asked, estimate, exchange.dt_s)
 
 
-def route(settings: Settings, memory: Memory, exchange: Exchange, progress: Progress, reference: Reference) -> None:
+def route(
+    settings: Settings,
+    memory: Memory,
+    exchange: Exchange,
+    progress: Progress,
+    reference: Reference,
+    ahead_s: tuple[float, ...] = AHEAD_S,
+) -> None:
     """Produce the reference that the target and the route in `settings` ask for. The law's memory is only read."""
     produced = follow_route(
         settings.route,
@@ -180,6 +195,7 @@ def route(settings: Settings, memory: Memory, exchange: Exchange, progress: Prog
         memory.setpoint,
         exchange.dt_s,
         _strain(settings, memory, exchange),
+        ahead_s,
     )
     overwrite(reference, produced)
 
@@ -210,9 +226,10 @@ def follow_path(
     window: Window,
     progress: Progress,
     reference: Reference,
+    ahead_s: tuple[float, ...] = AHEAD_S,
 ) -> None:
     halted, step_s = settings.route.halted, _path_step_s(settings, exchange)
-    overwrite(reference, follow(follower, window, halted, progress, memory.estimate, memory.setpoint, step_s))
+    overwrite(reference, follow(follower, window, halted, progress, memory.estimate, memory.setpoint, step_s, ahead_s))
 
 
 def prepare(
@@ -220,15 +237,18 @@ def prepare(
 ) -> None:
     """Make the observation and the PID's command."""
     vehicle, estimate, setpoint = settings.vehicle, memory.estimate, memory.setpoint
-    take_reference(setpoint, reference, estimate, vehicle, exchange.dt_s)
+    take_reference(setpoint, reference, estimate, vehicle, exchange.dt_s, contract.ahead_s)
     anticipate(vehicle, memory, exchange)
-    felt_s = memory.response.half_rise_s - _MADE_UP_SHARE * vehicle.delay_s
-    slowed = pace(vehicle, felt_s, settings.gains.half_rise_s) / (1 + memory.unrest.caution)
+    slowed = pace(vehicle, _felt_s(vehicle, memory), settings.gains.half_rise_s) / (1 + memory.unrest.caution)
     thrust_m_s2, rates_b = cascade(settings.gains, vehicle, estimate, setpoint, slowed, memory.fed)
     rotors = drive_rotors(vehicle, estimate, thrust_m_s2, rates_b)
     per_rotor = contract.action.per_rotor
     memory.standby = rotors_command(vehicle, rotors, rates_b) if per_rotor else Command(thrust_m_s2, rates_b, rotors)
     look(contract, vehicle, acting, memory, exchange)
+
+
+def _felt_s(vehicle: Vehicle, memory: Memory) -> Scalar:
+    return memory.response.half_rise_s - _MADE_UP_SHARE * vehicle.delay_s
 
 
 def anticipate(vehicle: Vehicle, memory: Memory, exchange: Exchange) -> None:
@@ -241,6 +261,13 @@ def anticipate(vehicle: Vehicle, memory: Memory, exchange: Exchange) -> None:
 def _help_for(contract: Contract, memory: Memory) -> tuple[FeedForward, Scalar]:
     """What is added to the actor's command: the feed-forward, and the rate of heading."""
     return (memory.fed, memory.setpoint.heading_rate_rad_s) if contract.is_fed_forward else (FeedForward(), 0.0)
+
+
+def _cascade_for(contract: Contract, vehicle: Vehicle, memory: Memory) -> Cascade | None:
+    if contract.action.kind not in KINDS:
+        return None
+    fed, felt_s = memory.fed if contract.is_fed_forward else None, _felt_s(vehicle, memory)
+    return Cascade(contract.action, vehicle, memory.estimate, memory.setpoint, fed, felt_s, memory.standby.rates_b)
 
 
 def look(contract: Contract, vehicle: Vehicle, acting: Command, memory: Memory, exchange: Exchange) -> None:
@@ -257,7 +284,8 @@ def propose(contract: Contract, vehicle: Vehicle, memory: Memory, action: list[S
     """An actor that gives no yaw rate is given the PID's."""
     slowed = actor_pace(contract, vehicle, memory.response)
     yaw_rate, added = memory.standby.rates_b.z, _help_for(contract, memory)
-    return to_command(contract.action, vehicle, memory.estimate, action, yaw_rate, slowed, *added)
+    closing = _cascade_for(contract, vehicle, memory)
+    return to_command(contract.action, vehicle, memory.estimate, action, yaw_rate, slowed, *added, closing)
 
 
 def decide(
@@ -323,12 +351,13 @@ def keep_history(contract: Contract, settings: Settings, memory: Memory, exchang
     elapsed_s = memory.step_s + exchange.dt_s
     memory.step_ended = elapsed_s + 1.5 * settings.period_s > step_s
     memory.step_s = where(memory.step_ended, minimum(elapsed_s - step_s, 0.0), elapsed_s)
-    own = [clip(value, *contract.action.range) for value in exchange.action]
     slowed = actor_pace(contract, settings.vehicle, memory.response)
     fed, heading_rate_rad_s = _help_for(contract, memory)
     standby = command_in_frame(fed, settings.vehicle, memory.standby)
     standby.rates_b -= UP * heading_rate_rad_s
-    flown = choose(actor_flies, own, to_action(contract.action, settings.vehicle, memory.estimate, standby, slowed))
+    closing = _cascade_for(contract, settings.vehicle, memory)
+    nearest = to_action(contract.action, settings.vehicle, memory.estimate, standby, slowed, closing)
+    flown = choose(actor_flies, bounded(contract.action, exchange.action), nearest)
     memory.observation.last_action = choose(memory.step_ended, flown, memory.observation.last_action)
 
 

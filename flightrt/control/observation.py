@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import batched, islice
 
 from flightrt.control.estimator import Estimate, smoothing
 from flightrt.control.feed_forward import FeedForward, command_in_frame, estimate_in_frame, into_frame
@@ -33,7 +33,7 @@ class ObservationMemory:
         terms = [(term, contract.width(term)) for term in contract.observation]
         return ObservationMemory(
             filtered=[0.0] * sum(width for term, width in terms if term.lowpass_s),
-            past=[0.0] * sum(width * (term.history - 1) for term, width in terms),
+            past=[0.0] * sum(width * term.depth for term, width in terms),
             present=[0.0] * sum(width for _, width in terms),
             last_action=[0.0] * contract.action_size,
         )
@@ -50,7 +50,8 @@ def quantities(
     last_action: list[Scalar],
 ) -> dict[tuple[str, str | None], Iterable[Scalar]]:
     """Everything that a term can ask for, by quantity and frame. Tracing keeps only what is used."""
-    pace, coasted_w = actor_pace(contract, vehicle, response), coasting_w(setpoint.velocity_w, setpoint.acceleration_w)
+    pace = actor_pace(contract, vehicle, response)
+    coasted_w = coasting_w(setpoint.velocity_w, setpoint.acceleration_w, contract.ahead_s)
     if contract.is_fed_forward:
         estimate, sent = estimate_in_frame(fed, vehicle, estimate, setpoint), command_in_frame(fed, vehicle, sent)
         seen = estimate.seen
@@ -64,11 +65,12 @@ def quantities(
     attitude = seen.attitude
     # An actor's "world" has x along the held heading, so that it can take over a vehicle facing any way.
     relative = setpoint.heading.inverse() * attitude
-    rotors_g = estimate.rotors_g
+    heading, rotors_g = attitude.heading(), estimate.rotors_g
     if contract.action.balanced:
         rotors_g = [rotor / factor for rotor, factor in zip(rotors_g, balance(vehicle, estimate), strict=True)]
     found: dict[tuple[str, str | None], Iterable[Scalar]] = {
         ("up", None): attitude.rows()[2] - UP,
+        ("projected_gravity", None): attitude.rows()[2] * -1.0,
         ("rotation_matrix", None): [value for row in relative.rows() for value in row],
         ("quaternion", None): [where(relative.w < 0, -part, part) for part in relative],
         ("euler", None): relative.euler(),
@@ -89,6 +91,8 @@ def quantities(
     for name, vectors_w in (
         ("position_error", [offset_w * (pace * pace)]),
         ("velocity", [seen.velocity_w * pace]),
+        ("absolute_position", [setpoint.position_w + offset_w]),
+        ("absolute_velocity", [(into_frame(fed, setpoint.velocity_w) + seen.velocity_w) * pace]),
         ("disturbance", [estimate.disturbance_w]),
         ("ahead", [point_w * (pace * pace) for point_w in ahead_w]),
         ("curve_ahead", [into_frame(fed, point_w) for point_w in setpoint.curve_w]),
@@ -97,10 +101,11 @@ def quantities(
         ("path_jerk", [into_frame(fed, setpoint.jerk_w) / pace]),
         ("path_snap", [into_frame(fed, setpoint.snap_w) / (pace * pace)]),
     ):
-        for frame, turn in (("world", setpoint.heading), ("body", attitude)):
+        for frame, turn in (("world", setpoint.heading), ("body", attitude), ("heading", heading)):
             found[name, frame] = [value for vector_w in vectors_w for value in turn.unrotate(vector_w)]
     for name, vector_b in (("rates", seen.rates_b / pace), ("specific_force", estimate.rotation.specific_force_b)):
         found[name, "world"], found[name, "body"] = relative.rotate(vector_b), vector_b
+        found[name, "heading"] = (heading.inverse() * attitude).rotate(vector_b)
     return found
 
 
@@ -119,27 +124,31 @@ def observe(
     """The observation for this tick. `step_ended` says that a training step ended with the last one."""
     old_filtered, old_past, old_present = iter(memory.filtered), iter(memory.past), iter(memory.present)
     memory.filtered, memory.past, memory.present = [], [], []
-    observation: list[Scalar] = []
+    by_age: list[list[list[Scalar]]] = []
     for term in contract.observation:
-        values = list(available[term.quantity, term.frame])
-        values = [values[index] for index in term.elements or range(len(values))]
+        values = _picked(contract, term, available)
         if term.lowpass_s:
             share = where(memory.started, smoothing(dt_s, term.lowpass_s), 1.0)
             values = [old + (new - old) * share for new, old in zip(values, old_filtered, strict=False)]
             memory.filtered += values
         values = _shaped(term, values)
-        *past, before = (
-            list(islice(source, len(values))) for source in [old_past] * (term.history - 1) + [old_present]
-        )
+        *past, before = (list(islice(source, len(values))) for source in [old_past] * term.depth + [old_present])
         if contract.hold:
             values = choose(step_ended | negate(memory.started), values, before)
         past = choose(step_ended, [*past, before][1:], past)
         past = choose(memory.started, past, [values] * len(past))
         memory.past += [value for step in past for value in step]
         memory.present += values
-        steps = [*past, values]
-        observation += [value for step in (steps[::-1] if term.newest_first else steps) for value in step]
-    return observation
+        by_age.append([values, *past[::-1]])
+    return [value for slot in contract.layout for value in by_age[slot.term][slot.age]]
+
+
+def _picked(contract: Contract, term: Term, available: dict[tuple[str, str | None], Iterable[Scalar]]) -> list[Scalar]:
+    values: list[Scalar] = list(term.value or available[term.quantity, term.frame])
+    if term.ahead_s:
+        points = dict(zip(contract.ahead_s, batched(values, 3, strict=True), strict=True))
+        values = [value for time_s in term.ahead_s for value in points[time_s]]
+    return [values[index] for index in term.elements or range(len(values))]
 
 
 def _shaped(term: Term, values: list[Scalar]) -> list[Scalar]:

@@ -40,6 +40,10 @@ class PlannedPath:
     def positions_w(self) -> NDArray[np.float32]:
         return self.table[:, :3]
 
+    def table_for(self, window: int) -> NDArray[np.float32]:
+        """With as many rows at rest as a `window` of that many knots needs."""
+        return np.pad(self.table, ((0, window - WINDOW), (0, 0)), "edge") if window > WINDOW else self.table
+
     def length_m(self, from_row: int) -> float:
         return float(lengths(np.diff(self.positions_w[from_row:], axis=0).T).sum())
 

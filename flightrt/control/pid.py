@@ -77,15 +77,32 @@ def cascade(
     acceleration_w = Vec3(gains.velocity_per_s, gains.velocity_per_s, gains.climb_per_s).times(slip_w) * pace
     leaning_m_s2 = (setpoint.acceleration_w - estimate.expected_w).horizontal().norm()
     force_w = acceleration_w - disturbance_w + UP * GRAVITY
+    thrust, rates_b = push(gains, vehicle, estimate, force_w, pace, leaning_m_s2, fed.surge_m_s2)
+    return thrust, rates_b + UP * hold_heading(vehicle, estimate, setpoint) + fed.early_rates_b
+
+
+def push(
+    gains: Gains,
+    vehicle: Vehicle,
+    estimate: Estimate,
+    force_w: Vec3,
+    pace: Scalar,
+    leaning_m_s2: Scalar = 0.0,
+    surge_m_s2: Scalar = 0.0,
+) -> tuple[Scalar, Vec3]:
+    """The thrust, and the roll and pitch rates, that bring about a specific force."""
     force_w = _within_reach(gains, vehicle, force_w, estimate.weight_m_s2, leaning_m_s2)
 
     # The thrust that comes nearest to that force at the present tilt, with more care for height than for drift.
-    axis_w = now.attitude.thrust_axis()
-    weighted_w = Vec3(axis_w.x, axis_w.y, axis_w.z * gains.height_weight)
+    axis_w = estimate.now.attitude.thrust_axis()
+    weighted_w = weighted_axis(gains, axis_w)
     thrust = force_w.dot(weighted_w) / axis_w.dot(weighted_w)
-    thrust = estimate.thrust_m_s2 + (thrust - estimate.thrust_m_s2) * vehicle.own_loop.overdrive + fed.surge_m_s2
-    rates_b = _turn_towards(gains, vehicle, estimate, force_w, pace) + UP * hold_heading(vehicle, estimate, setpoint)
-    return clip(thrust, MIN_LIFT_M_S2, vehicle.level_thrust_m_s2), rates_b + fed.early_rates_b
+    thrust = estimate.thrust_m_s2 + (thrust - estimate.thrust_m_s2) * vehicle.own_loop.overdrive + surge_m_s2
+    return clip(thrust, MIN_LIFT_M_S2, vehicle.level_thrust_m_s2), turn_towards(gains, vehicle, estimate, force_w, pace)
+
+
+def weighted_axis(gains: Gains, axis_w: Vec3) -> Vec3:
+    return Vec3(axis_w.x, axis_w.y, axis_w.z * gains.height_weight)
 
 
 def _within_reach(gains: Gains, vehicle: Vehicle, force_w: Vec3, weight_m_s2: Scalar, leaning_m_s2: Scalar) -> Vec3:
@@ -103,7 +120,7 @@ def _within_reach(gains: Gains, vehicle: Vehicle, force_w: Vec3, weight_m_s2: Sc
     return level_w + UP * minimum(lift, sqrt(maximum(most * most - level_w.dot(level_w), reserved * reserved)))
 
 
-def _turn_towards(gains: Gains, vehicle: Vehicle, estimate: Estimate, force_w: Vec3, pace: Scalar) -> Vec3:
+def turn_towards(gains: Gains, vehicle: Vehicle, estimate: Estimate, force_w: Vec3, pace: Scalar) -> Vec3:
     force_b = estimate.now.attitude.unrotate(force_w)
     angle = tilt(force_b)
     axis_b = Vec3(TINY - force_b.y, force_b.x, 0.0)  # the nudge picks a side when exactly upside down

@@ -7,10 +7,11 @@ import math
 from dataclasses import dataclass, field, replace
 
 from flightrt.control.estimator import Estimate
-from flightrt.control.reference import Reference, extrapolate
+from flightrt.control.reference import AHEAD_S, Reference, extrapolate
 from flightrt.control.screening import is_bounded
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
 from flightrt.control.strain import Strain
+from flightrt.tracing.functions import cos, sin
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, clip, equal, maximum, minimum, negate, where
 from flightrt.vehicle.geometry import GRAVITY, Quat, Vec3
@@ -76,6 +77,7 @@ def follow_route(
     setpoint: Setpoint,
     dt_s: Scalar,
     strain: Strain | None = None,
+    ahead_s: tuple[float, ...] = AHEAD_S,
 ) -> Reference:
     """It sweeps along with the figure, and steers out any gap to it within the limits. So it never jumps."""
     step_s = minimum(dt_s, MAX_STEP_S)
@@ -111,7 +113,14 @@ def follow_route(
         heading=take_turn(progress, standing(setpoint, estimate).heading, setpoint.placed),
         goal_w=choose(route.followed, choose(is_chasing, target_w + figure.position_w, position_w), target_w),
     )
-    return replace(reference, ahead_w=extrapolate(reference))
+    if ahead_s == AHEAD_S:
+        return replace(reference, ahead_w=extrapolate(reference))
+    # A trainer's own times reach further than a cubic does. So go on round the figure, and stop at the target.
+    drift_w = reference.velocity_w - figure.velocity_w
+    left_m = (target_w + figure.position_w - position_w).norm()
+    laps_w = (_lap_ahead_w(progress.lap, route, time_s) - figure.position_w for time_s in ahead_s)
+    points = zip(laps_w, ahead_s, strict=True)
+    return replace(reference, ahead_w=[position_w + lap_w + (drift_w * t).limited(left_m) for lap_w, t in points])
 
 
 def may_move(progress: Progress, estimate: Estimate, setpoint: Setpoint) -> Flag:
@@ -153,6 +162,17 @@ def _lap_offset_w(lap: Lap, route: Route) -> Vec3:
     return Vec3(x, x * lap.cosine)
 
 
+def _full_rad_s(route: Route) -> Scalar:
+    return where(_is_figure(route), math.tau / maximum(route.period_s, MIN_PERIOD_S), 0.0)
+
+
+def _lap_ahead_w(lap: Lap, route: Route, time_s: float) -> Vec3:
+    """`_lap_offset_w` after `time_s` more at the present pace."""
+    turn_rad = _full_rad_s(route) * lap.ramp * lap.ramp * (3 - 2 * lap.ramp) * time_s
+    along, across = cos(turn_rad), sin(turn_rad)
+    return _lap_offset_w(Lap(lap.cosine * along - lap.sine * across, lap.sine * along + lap.cosine * across), route)
+
+
 def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar, strain: Strain | None = None) -> Reference:
     """Advance `lap`, which starts or resumes once the set-point `has_arrived` where it stands.
 
@@ -162,7 +182,7 @@ def go_round(lap: Lap, route: Route, has_arrived: Flag, step_s: Scalar, strain: 
     is_going = is_figure & negate(route.halted) & (has_arrived | (lap.ramp > 0))
     ramp_per_s = where(is_going, strain.urge, -1.0) * (1 / RAMP_S)
     lap.ramp = ramp = clip(lap.ramp + ramp_per_s * step_s, 0.0, 1.0)
-    full_rad_s = where(is_figure, math.tau / maximum(route.period_s, MIN_PERIOD_S), 0.0)
+    full_rad_s = _full_rad_s(route)
     rad_s = full_rad_s * ramp * ramp * (3 - 2 * ramp)
     strain.count(ramp * ramp * (3 - 2 * ramp), is_figure & negate(route.halted), step_s)
     rad_s2 = full_rad_s * ramp_per_s * 6 * ramp * (1 - ramp)

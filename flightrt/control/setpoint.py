@@ -40,22 +40,31 @@ class Setpoint:
     curve_w: list[Vec3] = field(default_factory=lambda: [Vec3()] * len(AHEAD_S))
     """The points ahead, each from where the present velocity and acceleration alone would lead."""
 
+    @staticmethod
+    def blank(points: int) -> Setpoint:
+        return Setpoint(curve_w=[Vec3()] * points)
 
-def coasting_w(velocity_w: Vec3, acceleration_w: Vec3) -> list[Vec3]:
-    """How far those two go in each of `AHEAD_S`."""
-    return [(velocity_w + acceleration_w * (time_s / 2)) * time_s for time_s in AHEAD_S]
+
+def coasting_w(velocity_w: Vec3, acceleration_w: Vec3, ahead_s: tuple[float, ...]) -> list[Vec3]:
+    """How far those two go in each of `ahead_s`."""
+    return [(velocity_w + acceleration_w * (time_s / 2)) * time_s for time_s in ahead_s]
 
 
 def take_reference(
-    setpoint: Setpoint, reference: Reference, estimate: Estimate, vehicle: Vehicle, dt_s: Scalar
+    setpoint: Setpoint,
+    reference: Reference,
+    estimate: Estimate,
+    vehicle: Vehicle,
+    dt_s: Scalar,
+    ahead_s: tuple[float, ...] = AHEAD_S,
 ) -> None:
     """A reference that is stale or cannot be real counts as missing, as a sample does."""
     position_w = reference.position_w + reference.velocity_w * reference.age_s
     acceleration_w, jerk_w, snap_w = reference.acceleration_w, reference.jerk_w, reference.snap_w
     has_points = sum(point_w.dot(point_w) for point_w in reference.ahead_w) > 0
     points_w = zip(
-        choose(has_points, reference.ahead_w, extrapolate(reference)),
-        coasting_w(reference.velocity_w, acceleration_w),
+        choose(has_points, reference.ahead_w, extrapolate(reference, ahead_s)),
+        coasting_w(reference.velocity_w, acceleration_w, ahead_s),
         strict=True,
     )
     curve_w = [point_w - reference.position_w - coasted_w for point_w, coasted_w in points_w]
@@ -75,8 +84,9 @@ def take_reference(
     setpoint.velocity_w = choose(is_good, reference.velocity_w, here.velocity_w)
     setpoint.acceleration_w = choose(is_good, acceleration_w, here.acceleration_w)
     setpoint.jerk_w, setpoint.snap_w = choose(is_good, [jerk_w, snap_w], [here.jerk_w, Vec3()])
-    is_near = sum(point_w.dot(point_w) for point_w in curve_w) < _MAX_CURVE_M**2
-    setpoint.curve_w = choose(is_good & is_near, curve_w, [Vec3()] * len(AHEAD_S))
+    room = max(sum(time_s**4 for time_s in ahead_s) / sum(time_s**4 for time_s in AHEAD_S), 1.0)
+    is_near = sum(point_w.dot(point_w) for point_w in curve_w) < room * _MAX_CURVE_M**2
+    setpoint.curve_w = choose(is_good & is_near, curve_w, [Vec3()] * len(ahead_s))
     setpoint.goal_w = choose(is_good, reference.goal_w, here.position_w)
     setpoint.heading = choose(is_good, Quat(heading.w, 0.0, 0.0, heading.z), here.heading)
     setpoint.heading_rate_rad_s = where(is_good, reference.heading_rate_rad_s, 0.0)

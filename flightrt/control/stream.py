@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from flightrt.control.estimator import Estimate
-from flightrt.control.reference import AHEAD_S, Reference
+from flightrt.control.reference import AHEAD_S, Reference, extrapolate
 from flightrt.control.route import MAX_START_SPEED_M_S, Progress, may_move, take_turn
 from flightrt.control.screening import is_bounded, is_real_velocity
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
@@ -124,7 +124,13 @@ def listen(stream: Stream, request: Request, estimate: Estimate, dt_s: Scalar) -
 
 
 def follow_stream(
-    stream: Stream, halted: Flag, progress: Progress, estimate: Estimate, setpoint: Setpoint, dt_s: Scalar
+    stream: Stream,
+    halted: Flag,
+    progress: Progress,
+    estimate: Estimate,
+    setpoint: Setpoint,
+    dt_s: Scalar,
+    ahead_s: tuple[float, ...] = AHEAD_S,
 ) -> Reference:
     fence, step_s = stream.fence, minimum(dt_s, MAX_STEP_S)
     is_moving = may_move(progress, estimate, setpoint)
@@ -185,15 +191,14 @@ def follow_stream(
         heading=(held * Quat(1.0, 0.0, 0.0, (setpoint.heading_rate_rad_s + rate_rad_s) * (step_s / 4))).normalized(),
         heading_rate_rad_s=rate_rad_s,
         goal_w=choose(halted, reference.position_w, placed(position_w + residual_w, reference.position_w)),
-        ahead_w=_ahead_w(limits, reference, choose(is_stopping, Vec3(), jerk_w)),
+        ahead_w=_ahead_w(limits, reference, choose(is_stopping, Vec3(), jerk_w), ahead_s),
     )
 
 
-def _ahead_w(limits: StreamLimits, reference: Reference, target_jerk_w: Vec3) -> list[Vec3]:
+def _ahead_w(limits: StreamLimits, reference: Reference, target_jerk_w: Vec3, ahead_s: tuple[float, ...]) -> list[Vec3]:
     """The reference's own jerk is mostly a brief correction, so only as much as the target shares is carried on."""
-    jerk_w, half_w = reference.jerk_w, reference.acceleration_w / 2
-    sixth_w = target_jerk_w.limited(minimum(jerk_w.norm(), limits.jerk_m_s3)) / 6
-    return [reference.position_w + (reference.velocity_w + (half_w + sixth_w * t) * t) * t for t in AHEAD_S]
+    jerk_w = target_jerk_w.limited(minimum(reference.jerk_w.norm(), limits.jerk_m_s3))
+    return extrapolate(replace(reference, jerk_w=jerk_w), ahead_s)
 
 
 def _tell(stream: Stream, is_fenced: Flag, is_lagging: Flag, step_s: Scalar) -> None:

@@ -2,7 +2,7 @@
 
 import ctypes
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from flightrt.compiler.calls import Function, chain
 from flightrt.compiler.routines import compile_routines
@@ -20,7 +20,7 @@ from flightrt.tracing.scalar import Scalar
 
 @dataclass
 class _Step:
-    """A view of the law's own `dt_s`, so that one compilation serves every contract."""
+    """A view of the law's own `dt_s`, so that one compilation serves many contracts."""
 
     dt_s: Scalar = 0.0
 
@@ -30,6 +30,7 @@ def _listen(stream: Stream, estimate: Estimate, step: _Step, request: Request) -
 
 
 def _follow(
+    ahead_s: tuple[float, ...],
     stream: Stream,
     estimate: Estimate,
     step: _Step,
@@ -38,16 +39,17 @@ def _follow(
     progress: Progress,
     reference: Reference,
 ) -> None:
-    overwrite(reference, follow_stream(stream, route.halted, progress, estimate, setpoint, step.dt_s))
+    overwrite(reference, follow_stream(stream, route.halted, progress, estimate, setpoint, step.dt_s, ahead_s))
 
 
 @cache
-def _compiled(rotors: int) -> list[Function]:
+def _compiled(rotors: int, ahead_s: tuple[float, ...]) -> list[Function]:
     shared = {"stream": Stream(), "estimate": Estimate(rotors_g=[1.0] * rotors), "step": _Step()}
-    own = {"route": Route(), "setpoint": Setpoint(), "progress": Progress(), "reference": Reference()}
+    setpoint, reference = Setpoint.blank(len(ahead_s)), Reference.blank(len(ahead_s))
+    own = {"route": Route(), "setpoint": setpoint, "progress": Progress(), "reference": reference}
     return compile_routines(
         trace("listen", _listen, real=ctypes.c_float, **shared, request=Request()),
-        trace("follow_stream", _follow, real=ctypes.c_float, **shared, **own),
+        trace("follow_stream", partial(_follow, ahead_s), real=ctypes.c_float, **shared, **own),
     )
 
 
@@ -60,7 +62,7 @@ class CompiledStream:
         self.status, self.inbox = self.memory.status, memoryview(request).cast("B")
         self._fresh = bytes(self.memory)
         step = struct_type(_Step()).from_buffer(law.exchange, type(law.exchange).dt_s.offset)
-        listening, following = _compiled(len(memory.estimate.rotors_g))
+        listening, following = _compiled(law.shape.rotors, law.shape.contract.ahead_s)
         shared = self.memory, memory.estimate, step
         self.listen = listening.bind(*shared, request)
         """The first half of `producer`. It keeps up with the set-points while another producer has the reference."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from flightrt.errors import InputError
+from flightrt.policies.action import Thrust
 from flightrt.policies.contract import Contract
 from flightrt.vehicle.airframe import Airframe
 
@@ -127,10 +128,12 @@ def _unlike_its_own(contract: Contract, airframe: Airframe, half_rise_s: float) 
     ours, theirs = (cast(float, one.vehicle().hover_turning_b.x) for one in (airframe, own))
     if not 1 / _ALIKE <= ours / theirs <= _ALIKE:
         yield f"a hover's thrust turns it at {ours:.3g} rad/s², {ends.format(theirs)}"
+    for axis, ours, theirs in zip(contract.action.axes, airframe.inertia, own.inertia, strict=False):
+        if not 1 / _ALIKE <= ours / theirs <= _ALIKE:  # torques are in N m
+            yield f"its {axis} inertia is {ours:.3g} kg m², {ends.format(theirs)}"
+    unit = cast(Thrust, contract.action.thrust).unit
     ours, theirs = airframe.level_thrust_to_weight, own.level_thrust_to_weight
-    if (ours - 1 < (theirs - 1) / _ALIKE and ours < 2) or (
-        contract.action.thrust.unit.startswith("full") and not 0.85 < ours / theirs < 1.15
-    ):
+    if (ours - 1 < (theirs - 1) / _ALIKE and ours < 2) or (unit.startswith("full") and not 0.85 < ours / theirs < 1.15):
         yield f"its thrust to weight is {ours:.3g}, {ends.format(theirs)}"
-    if contract.action.thrust.unit == "newtons" and not 0.85 < airframe.mass_kg / own.mass_kg < 1.15:
+    if unit == "newtons" and not 0.85 < airframe.mass_kg / own.mass_kg < 1.15:
         yield f"its mass is {airframe.mass_kg:.3g} kg, {ends.format(own.mass_kg)}"

@@ -18,7 +18,7 @@ MAX_TABLE_BYTES = 8_000_000
 """On any board, since the source is four times as large and a compiler holds all of it."""
 
 
-def path_values(path: PlannedPath) -> dict[str, object]:
+def path_values(path: PlannedPath, window: int = WINDOW) -> dict[str, object]:
     """What the templates path.h and path.c are filled with, the routines aside."""
     row, places_w = _braces(Knot()) + ",", path.positions_w
     return {
@@ -28,10 +28,10 @@ def path_values(path: PlannedPath) -> dict[str, object]:
         "end": _vector(places_w[-1]),
         "low": _vector(places_w.min(axis=0)),
         "high": _vector(places_w.max(axis=0)),
-        "window": WINDOW,
+        "window": window,
         "last_row": len(path.table) - WINDOW,
         "knot_ms": f"{1000 * KNOT_S:g}",
-        "knots": "\n".join(indent(row % tuple(literals(knot)) for knot in path.table)),
+        "knots": "\n".join(indent(row % tuple(literals(knot)) for knot in path.table_for(window))),
         "copies": "\n".join(indent(indent(_copy(slot.path) for slot in slots(struct_type(Knot()), "")))),
         "follower": "\n".join(indent(line.removeprefix(".") for line in initializers("", path.follower))),
         "reach_m": literal(MAX_REACH_M),

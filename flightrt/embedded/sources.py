@@ -84,7 +84,7 @@ def law_sources(
     )
     settings = Settings(vehicle, Vec3(), timing.period_s, law.gains, law.rules().on(airframe or contract.airframe))
     routines, size = trace_law(shape), f"{name.upper()}_STATE_SIZE"
-    following, table = (trace_path(shape), path_values(path)) if path else ([], {})
+    following, table = (trace_path(shape), path_values(path, len(shape.window().knots))) if path else ([], {})
     kinds = dict.fromkeys(kind for routine in (*routines, *following) for kind in routine.parameters.values())
     has_actor = contract != pid_contract()
     sizes = {"observation_size": contract.observation_size, "action_size": contract.action_size}
@@ -101,6 +101,8 @@ def law_sources(
         path=_fill("path.h", name, **table) if path else "",
         state_members=f"\n    float state[{size}], next_state[{size}];" if recurrent else "",
         rotors=shape.rotors,
+        ahead_points=len(contract.ahead_s),
+        ahead_s=", ".join(map(literal, contract.ahead_s)),
         rotor_places=_describe_rotors(airframe),
         is_quad_x=int(airframe is not None and airframe.allocation.is_quad_x),
         airframe=_define_airframe(airframe, name.upper()) if airframe else "",

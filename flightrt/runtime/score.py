@@ -132,14 +132,20 @@ def _tally_estimate(totals: _Totals, rotors: _Rotors, status: Status, setpoint: 
 
 
 @cache
-def _compiled(tally: Callable[..., None], rotors: int) -> Function:
+def _compiled(tally: Callable[..., None], rotors: int, points: int) -> Function:
     seen = _Rotors([0.0] * rotors)
     records: Any = {
         _tally: {"pose": Pose()},
         _tally_on_route: {"pose": Pose(), "pursuit": _Pursuit()},
         _tally_estimate: {"estimate": Estimate(rotors_g=[1.0] * rotors)},
     }[tally]
-    records = {"totals": _Totals(seen), "rotors": seen, "status": Status(), "setpoint": Setpoint(), **records}
+    records = {
+        "totals": _Totals(seen),
+        "rotors": seen,
+        "status": Status(),
+        "setpoint": Setpoint.blank(points),
+        **records,
+    }
     return compile_routines(trace("tally", tally, real=ctypes.c_double, **records))[0]
 
 
@@ -180,8 +186,9 @@ class Scorer:
         else:
             self._count_with(_tally, *seen)
 
-    def _count_with(self, tally: Callable[..., None], *structs: Struct) -> None:
-        self.tally = _compiled(tally, self._count).bind(self._totals, self._rotors, *structs)
+    def _count_with(self, tally: Callable[..., None], status: Struct, setpoint: Struct, *others: Struct) -> None:
+        counting = _compiled(tally, self._count, len(setpoint.curve_w))
+        self.tally = counting.bind(self._totals, self._rotors, status, setpoint, *others)
         """Counts the pose. Whoever runs this in place of `add` must call `catch_up` by `section_end`."""
         self._tally = self.tally.run
 

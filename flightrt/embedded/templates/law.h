@@ -14,8 +14,8 @@ ${network}
 extern "C" {
 #endif
 
-/* If 1, only command.rotors can fly the vehicle. Either the actor commands each rotor, and command.rates_b are no
- * set-point, or the airframe's own rate loop is too slow for the PID.
+/* If 1, only command.rotors can fly the vehicle. Either the actor commands each rotor or torques, and command.rates_b
+ * are no set-point, or the airframe's own rate loop is too slow for the PID.
  */
 #define ${NAME}_PER_ROTOR ${per_rotor}
 /* The length of command.rotors.
@@ -28,6 +28,9 @@ ${airframe}/* If 0, this is the PID alone, and there is no ${name}_test.h. */
 #define ${NAME}_HAS_ACTOR ${has_actor}
 /* If 1, a trajectory is compiled in, and ${name}_start_path flies it. */
 #define ${NAME}_HAS_PATH ${has_path}
+/* The length of a reference's ahead_w, and how many seconds ahead each of its points is. */
+#define ${NAME}_AHEAD_POINTS ${ahead_points}
+#define ${NAME}_AHEAD_S {${ahead_s}}
 #define ${NAME}_RATE_HZ ${rate_hz}
 /* How long after its start a tick may still use the network's action. */
 #define ${NAME}_CUTOFF_US ${cutoff_us}

@@ -28,6 +28,7 @@ from flightrt.control.law import (
 from flightrt.control.setpoint import Setpoint
 from flightrt.control.suitability import needs_rotors
 from flightrt.control.supervisor import Status
+from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.policies.contract import Contract
 from flightrt.runtime.log_reader import FlightLog
@@ -152,7 +153,9 @@ def _again(
     vehicle, shape = _vehicle(log), LawShape(contract, log.facts.airframe.rotor_count)
     records: dict[str, Any] = {
         "settings": Settings(vehicle, Vec3(), log.facts.timing.period_s),
-        "moment": _Moment(shape.command(), shape.command(), [0.0] * contract.action_size),
+        "moment": _Moment(
+            shape.command(), shape.command(), [0.0] * contract.action_size, setpoint=shape.memory().setpoint
+        ),
         "memory": shape.memory(),
         "exchange": shape.exchange(),
     }
@@ -174,6 +177,8 @@ def _again(
         trims_w = np.vstack([trim_w, ticks["setpoint_trim_w"]])
         for name, place in (_PLACES | _OWN_PLACES).items():
             column = trims_w[:-1] if name == "setpoint_trim_w" else ticks[name]
+            if name == "setpoint_curve_w" and contract.ahead_s != log.facts.contract.ahead_s:
+                column = _curve_as_flown(log, ticks, contract.ahead_s)
             fill(moments, place, np.nan_to_num(column) if name in SINCE_FORMAT_3 else column)
         moments["was_fed_forward"] = np.isfinite(ticks["setpoint_heading_rate_rad_s"])
         moments["acting"] = np.append(acting, moments["chosen"][:-1])
@@ -181,6 +186,18 @@ def _again(
         moments["action"] = 0.0 if actions is None else actions[at : at + _BATCH]
         acting, trim_w, cause = moments["chosen"][-1:], trims_w[-1], ticks["cause"][-1]
         yield for_each(moments, moment, run, structs[result])
+
+
+def _curve_as_flown(log: FlightLog, ticks: np.ndarray, ahead_s: tuple[float, ...]) -> np.ndarray:
+    """`Setpoint.curve_w` at other times than the log holds, from where the set-point went on to be."""
+    times_s, flown_ns = np.array(ahead_s), log.ticks["flown_ns"]
+    last_ns = ticks["flown_ns"][-1] + max(ahead_s) * SECOND
+    near = log.ticks[np.searchsorted(flown_ns, ticks["flown_ns"][0]) : np.searchsorted(flown_ns, last_ns) + 1]
+    later_ns = ticks["flown_ns"][:, None] + times_s * SECOND
+    later_w = np.stack([np.interp(later_ns, near["flown_ns"], axis) for axis in near["setpoint_w"].T], axis=-1)
+    here_w, velocity_w, lead_w = (ticks[f"setpoint_{name}"][:, None] for name in ("w", "velocity_w", "lead_w"))
+    curve_w = later_w - here_w - (velocity_w + lead_w * times_s[:, None] / 2) * times_s[:, None]
+    return np.where(later_ns[..., None] <= flown_ns[-1], curve_w, 0.0).astype(np.float32)
 
 
 def _vehicle(log: FlightLog) -> Vehicle:
