@@ -95,6 +95,19 @@ class Network:
         self.apply("LayerNormalization", weight, bias, epsilon=epsilon)
         self.mention("layer normalisation")
 
+    def rms_norm(self, name: str, weight: NDArray[Any], epsilon: float) -> None:
+        if weight.shape != (self.widths[-1],):
+            raise self._misfit(name, weight)
+        source = self.tip
+        self.apply("Mul", source)
+        self._append("ReduceMean", [self._constant(np.array([1], np.int64))])
+        self.apply("Add", epsilon)
+        self.apply("Sqrt")
+        self.apply("Reciprocal")
+        self.apply("Mul", source)
+        self.apply("Mul", weight)
+        self.mention("RMS normalisation")
+
     def concatenate(self, earlier: str, width: int) -> None:
         """Put an earlier tip, of that width, after this one."""
         self.apply("Concat", earlier, axis=1)

@@ -1,5 +1,6 @@
 """The activation functions of torch and JAX, as ONNX operators."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -75,6 +76,9 @@ _EMITTERS: dict[str, Callable[..., None]] = {
     "tanh": _plain("Tanh"),
 }
 _JAX_WRAPPERS = 3
+# Other spellings, from the trainers' configurations. Dropout does nothing once training is over.
+_SYNONYMS = {"dropout": "identity", "lrelu": "leakyrelu", "none": "identity", "swish": "silu"}
+_PARAMETERISED = ("celu", "elu", "leakyrelu", "softplus")
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,26 @@ class Activation:
     def append_to(self, network: Network) -> None:
         _EMITTERS[self.key](network, *self.args, **self.keywords)
         network.mention(self.name)
+
+
+def parse_activation(text: str) -> Activation:
+    """An activation as a user or a configuration names it: `elu`, `torch.nn.ReLU`, or `leaky_relu:0.2`."""
+    name, colon, parameter = text.strip().partition(":")
+    key = Activation(name.rpartition(".")[2]).key
+    key = _SYNONYMS.get(key, key)
+    if key not in _EMITTERS:
+        raise InputError(
+            f"The activation '{text}' is not one that flightrt knows",
+            f"Give --activation one of {', '.join(_EMITTERS)}",
+        )
+    if not colon:
+        return Activation(key)
+    if key not in _PARAMETERISED or not re.fullmatch(r"(\d+\.?\d*|\.\d+)(e-?\d+)?", parameter) or not float(parameter):
+        raise InputError(
+            f"The activation '{text}' has a parameter that it cannot take",
+            f"Only {', '.join(_PARAMETERISED)} take one, a positive number, as in leakyrelu:0.2",
+        )
+    return Activation(key, (float(parameter),))
 
 
 def read_torch_activation(pickled: Any) -> Activation:

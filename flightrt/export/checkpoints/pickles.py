@@ -52,9 +52,12 @@ class StandIn:
         return self.maker.name if isinstance(self.maker, Name) else ""
 
 
-def load_pickle(stream: IO[bytes]) -> Any:
-    """The next pickle in `stream`: containers and scalars as themselves, the rest as Name and StandIn."""
-    machine, start = _Machine(), stream.tell()
+def load_pickle(stream: IO[bytes], persistent_ids: list[Any] | None = None) -> Any:
+    """The next pickle in `stream`: containers and scalars as themselves, the rest as Name and StandIn.
+
+    `persistent_ids` collects its references to data outside it.
+    """
+    machine, start = _Machine([] if persistent_ids is None else persistent_ids), stream.tell()
     for opcode, argument, _ in islice(pickletools.genops(stream), MAX_INSTRUCTIONS):
         if opcode.name == "STOP":
             _check_bulk(machine.containers, MAX_INSTRUCTIONS + 4 * (stream.tell() - start))
@@ -166,7 +169,8 @@ def _view(content: Any, dtype: StandIn, shape: tuple[int, ...], order: Any) -> N
 class _Machine:
     """The pickle stack machine, with every instruction that would import or call replaced by a record."""
 
-    def __init__(self) -> None:
+    def __init__(self, persistent_ids: list[Any]) -> None:
+        self._persistent_ids = persistent_ids
         self.stack: list[Any] = []
         self.containers: list[Any] = []
         self._marks: list[int] = []
@@ -224,6 +228,7 @@ class _Machine:
                     raise ValueError("a pickle refers to a name that is not text")
                 return Name(module, name)
             case "BINPERSID":
+                self._persistent_ids.append(self.stack[-1])
                 return StandIn(Name("pickle", "persistent_id"), self.stack.pop())
             case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
                 maker, args, *_ = self._pop(3 if opcode == "NEWOBJ_EX" else 2)

@@ -1,6 +1,7 @@
-"""Reading a state dict that `torch.save` wrote, without torch."""
+"""Reading the tensors that `torch.save` wrote, without torch."""
 
 import io
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flightrt.errors import InputError
 from flightrt.export.checkpoints.archive import Zip
 from flightrt.export.checkpoints.pickles import StandIn, as_mapping, count_elements, load_pickle, name_of
 
@@ -19,14 +21,26 @@ _STORAGE_TYPES = {
     "BFloat16Storage": "u2",
     "LongStorage": "i8",
     "IntStorage": "i4",
+    "ShortStorage": "i2",
+    "CharStorage": "i1",
     "ByteStorage": "u1",
     "BoolStorage": "b1",
 }
+_STREAM_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+_FIRST_MEMBER = re.compile(rb"PK\x03\x04.{26}[^/]{1,255}/data\.pkl", re.DOTALL)
+_WRAPPED = ("_rebuild_parameter", "_rebuild_parameter_with_state")
+_OPTIMIZER = re.compile(r"(.*_)?optimi[sz]er(_state(_dict)?)?")
+
+MAX_ENTRIES = 100_000
+_MAX_NAME = 400
 
 
 @dataclass(frozen=True)
 class StateDict:
-    """Tensors by name, decoded on demand, and the names of all submodules, the weightless ones too."""
+    """Tensors by name, decoded on demand, and the names of all submodules, the weightless ones too.
+
+    Where a checkpoint nests several state dicts, the keys that lead to each are the start of its dotted names.
+    """
 
     tensors: dict[str, StandIn]
     modules: tuple[str, ...]
@@ -35,7 +49,9 @@ class StateDict:
 
     def array(self, name: str) -> NDArray[Any]:
         tensor = self.tensors[name]
-        if tensor.kind == "_rebuild_parameter":
+        if tensor.kind == "_rebuild_from_type_v2":  # A subclass of Tensor, or a buffer that has attributes.
+            tensor = StandIn(tensor.args[0], tensor.args[2])
+        if tensor.kind in _WRAPPED:
             tensor = tensor.args[0]
         if tensor.kind != "_rebuild_tensor_v2":
             raise ValueError(f"{name} is a {name_of(tensor)}, not a plain tensor")
@@ -51,35 +67,87 @@ class StateDict:
         return np.ndarray(shape, numbers.dtype, numbers, offset * size, [step * size for step in strides])
 
 
+def is_torch_file(content: bytes) -> bool:
+    """Whether a file that starts so is one of `torch.save`, in either of its formats."""
+    return _STREAM_MAGIC in content[:32] or bool(_FIRST_MEMBER.match(content))
+
+
 def read_state_dict(content: bytes, label: str) -> StateDict:
     if not content.startswith(b"PK"):
-        return _read_stream(content)
+        return _read_stream(content, label)
     members = Zip(content, label)
     folder = members.names[0].partition("/")[0]
     saved = load_pickle(io.BytesIO(members.read(f"{folder}/data.pkl")))
     big_endian = f"{folder}/byteorder" in members.names and members.read(f"{folder}/byteorder") == b"big"
     return StateDict(
-        as_mapping(saved),
-        _module_names(saved),
-        cache(lambda key: members.read(f"{folder}/data/{key}")),
-        ">" if big_endian else "<",
+        *_flatten(saved, label), cache(lambda key: members.read(f"{folder}/data/{key}")), ">" if big_endian else "<"
     )
 
 
-def _read_stream(content: bytes) -> StateDict:
+def _read_stream(content: bytes, label: str) -> StateDict:
     """The format before torch 1.6: five pickles, then each storage behind its number of elements."""
     stream = io.BytesIO(content)
-    _magic, _protocol, _system, saved, keys = (load_pickle(stream) for _ in range(5))
-    tensors = as_mapping(saved)
-    storages = (tensor.args[0].args for tensor in tensors.values())
-    types = {key: _STORAGE_TYPES[storage_type.name] for _, storage_type, key, *_ in storages}
+    references: list[Any] = []
+    _magic, _protocol, _system, saved, keys = (load_pickle(stream, references) for _ in range(5))
+    types = {key: _STORAGE_TYPES[storage.name] for kind, storage, key, *_ in references if kind == "storage"}
     contents = {}
     for key in keys:
         count = int.from_bytes(stream.read(8), "little")
         contents[key] = stream.read(count * np.dtype(types[key]).itemsize)
-    return StateDict(tensors, _module_names(saved), contents.__getitem__)
+    return StateDict(*_flatten(saved, label), contents.__getitem__)
 
 
-def _module_names(saved: Any) -> tuple[str, ...]:
-    state = saved.state if isinstance(saved, StandIn) else None
-    return tuple(as_mapping(state["_metadata"])) if state else ()
+def _flatten(saved: Any, label: str) -> tuple[dict[str, StandIn], tuple[str, ...]]:
+    """Every tensor and every recorded module, in the file's order, but for those of optimizers."""
+    tensors: dict[str, StandIn] = {}
+    modules: list[str] = []
+    entries = 0
+
+    def join(prefix: str, key: Any) -> str:
+        nonlocal entries
+        entries += 1
+        key = key if isinstance(key, str | int) else type(key).__name__
+        if entries > MAX_ENTRIES or len(prefix) + len(str(key)) > _MAX_NAME:
+            raise InputError(
+                f"{label} has more than {MAX_ENTRIES:,} entries, or a name of more than {_MAX_NAME} characters",
+                "Save the actor's state dict alone",
+            )
+        # torch.compile wraps a module in one that adds `_orig_mod` to every name.
+        return ".".join(part for part in f"{prefix}.{key}".split(".") if part not in ("", "_orig_mod"))
+
+    def visit(name: str, value: Any) -> None:
+        if isinstance(value, StandIn) and name_of(value).startswith("torch._") and value.kind.startswith("_rebuild"):
+            tensors[name] = value
+            return
+        if isinstance(value, StandIn) and value.kind == "OrderedDict" and value.state:
+            modules.extend(join(name, module) for module in as_mapping(value.state["_metadata"]))
+        for key, part in _parts(value).items():
+            inner = join(name, key)
+            if not _OPTIMIZER.fullmatch(inner.rpartition(".")[2]):
+                visit(inner, part)
+
+    visit("", saved)
+    if not tensors:
+        raise InputError(
+            f"{label} holds a {name_of(saved)} with no state dict in it, and pickled code is never run",
+            "Save the module's `state_dict()`, or pass the module to `flightrt.export_actor`",
+        )
+    return tensors, tuple(modules)
+
+
+def _parts(value: Any) -> dict[Any, Any]:
+    """What a container holds that may lead to a tensor. A TensorDict is a container; other objects are not."""
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value)) if value and _is_mapping(value[0]) else {}
+    if _is_mapping(value):
+        return as_mapping(value)
+    if not (isinstance(value, StandIn) and name_of(value).startswith("tensordict.")):
+        return {}
+    fields = value.args[1] if value.kind == "_make_td" else value.state
+    if not isinstance(fields, dict):
+        return value.items
+    return {"": fields.get("_param_td", fields.get("_tensordict"))}
+
+
+def _is_mapping(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, StandIn) and value.kind == "OrderedDict")

@@ -1,0 +1,41 @@
+"""CleanRL's scripts for continuous actions, and the copies of them that projects edit."""
+
+from flightrt.errors import InputError
+from flightrt.export.checkpoints.trainers import plain
+from flightrt.export.checkpoints.trainers.builder import ActorBuilder
+from flightrt.export.checkpoints.trainers.weights import join, split_ending
+
+PPO_MARK = r"actor_mean\.0\.weight"
+OFF_POLICY_MARK = r"action_scale"
+_STOCK_SUFFIX = ".cleanrl_model"
+
+
+def append_ppo_actor(actor: ActorBuilder, root: str) -> None:
+    mean = join(root, "actor_mean")
+    layers, trailing = split_ending(actor.weights.layers(mean))
+    actor.begin(layers)
+    plain.append_own_normalizer(actor, root)
+    if not (actor.normalized or actor.options.normalizer):
+        if actor.path.suffix == _STOCK_SUFFIX:
+            raise InputError(
+                f"CleanRL's PPO trains behind NormalizeObservation, whose statistics are not in {actor.path}",
+                "Give them with --vecnormalize; if your script has no such wrapper, rename the file to end in .pt",
+            )
+        actor.notes.append(
+            "No normaliser was applied. If the script kept CleanRL's NormalizeObservation, "
+            "export again with its statistics as --vecnormalize."
+        )
+    actor.append(layers)
+    actor.squash("none" if actor.weights.lists(mean) and not trailing else None, ", and actor_mean may end in one more")
+    actor.account_for(root, plain.SPARE)
+
+
+def append_off_policy_actor(actor: ActorBuilder, root: str) -> None:
+    """DDPG, TD3 and SAC, whose actors keep the action space's middle and half its width."""
+    layers, _ = plain.choose_layers(actor, root)
+    actor.begin(layers)
+    plain.append_own_normalizer(actor, root)
+    actor.append(layers)
+    actor.squash("tanh")
+    actor.scale(actor.weights.vector(root, "action_scale"), actor.weights.vector(root, "action_bias"))
+    actor.account_for(root, plain.SPARE)

@@ -1,0 +1,127 @@
+"""A state dict from no trainer that we know: a line of dense layers, perhaps with memory and a normaliser."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from flightrt.errors import InputError
+from flightrt.export.checkpoints.trainers.builder import ActorBuilder
+from flightrt.export.checkpoints.trainers.scalers import RSL_RL, SKRL, Scaler
+from flightrt.export.checkpoints.trainers.weights import (
+    USE_THE_MODULE,
+    Kind,
+    Layer,
+    Weights,
+    fit_together,
+    is_under,
+    join,
+    split_ending,
+)
+
+SPARE = r"(\w+_)?(critic\d?|value|vf?|qf?\d?|target|log_?std|std_?dev|sigma|log_alpha)(_\w+)?|std|_var"
+"""A part of a name that marks what only training needs."""
+
+_MEAN = re.compile(r"(\w*?)mean(\w*)")
+_OF_RETURNS = re.compile(r"(\w+_)?(ret|returns?|rew|rewards?|value|critic|adv|advantage)(_\w+)?")
+
+
+def append_actor(actor: ActorBuilder, root: str) -> None:
+    layers, trailing = choose_layers(actor, root)
+    actor.begin(layers)
+    append_own_normalizer(actor, root)
+    actor.append(layers)
+    # Only of a bare Sequential does the file show the whole of `forward`.
+    whole = actor.weights.is_sequence(root) and actor.weights.lists(root)
+    actor.squash("none" if whole and not trailing else None)
+    for module in actor.options.modules or [root]:
+        actor.account_for(module, SPARE)
+
+
+def choose_layers(actor: ActorBuilder, root: str) -> tuple[list[Layer], int]:
+    """The modules that --network names, or else all but the critic's, in the file's order; and how many trail them."""
+    weights = actor.weights
+    named = [module for module in actor.options.modules if module != root and is_under(module, root)]
+    blocks = [block for module in named or [root] for block in _blocks(weights, module)]
+    layers: list[Layer] = []
+    for block in blocks:
+        inner = weights.layers(block)
+        # A container with nothing between its layers is a list, which `forward` walks with an activation of its own.
+        is_list = all(layer.kind is not Kind.WEIGHTLESS for layer in inner) and block != root
+        for part in [[layer] for layer in inner] if is_list else [inner]:
+            layers += part if not layers else _implied(layers[-1], part[0]) + part
+    layers, trailing = split_ending(layers)
+    if not fit_together(layers) or layers[-1].kind is not Kind.DENSE:
+        found = ", ".join(block or "its top level" for block in blocks) or "none"
+        raise InputError(
+            f"The layers in {actor.path} do not form one line that ends in a dense layer (found: {found})",
+            f"Name the actor's modules in order with --network. If it is no such line: {USE_THE_MODULE.lower()}",
+        )
+    if len(blocks) > 1:
+        actor.notes.append(f"The modules run in the order {', '.join(blocks)}; --network gives another.")
+    return layers, trailing
+
+
+def append_own_normalizer(actor: ActorBuilder, root: str) -> None:
+    """Append the one pair of a mean and a spread that the state dict holds for its observations, if it holds one."""
+    found = list(_statistics(actor.weights, root, actor.network.widths[0]))
+    if len(found) > 1:
+        raise InputError(f"{actor.path} holds several normalisers of the observation's size", USE_THE_MODULE)
+    for module, mean, spread in found:
+        stock = [scaler for scaler in (RSL_RL, SKRL) if (scaler.mean, scaler.spread) == (mean, spread)]
+        if actor.options.normalizer_constants:
+            epsilon, limit = _parse_constants(actor.options.normalizer_constants)
+            is_variance = "var" in spread
+            scaler = Scaler(mean, spread, is_variance, epsilon * is_variance, epsilon * (not is_variance), limit)
+        elif stock:
+            scaler = stock[0]
+        else:
+            raise InputError(
+                f"{actor.path} holds the normaliser {join(module, mean)}, and does not record its epsilon or clipping",
+                "Give --normalizer-constants EPSILON or EPSILON,CLIP, for (x - mean) / (std + EPSILON) or "
+                "(x - mean) / sqrt(var + EPSILON), whichever it holds",
+            )
+        actor.normalize(module, scaler)
+    if actor.options.normalizer_constants and not found:
+        raise InputError(f"{actor.path} holds no mean and spread for --normalizer-constants", "Leave it out")
+
+
+def _blocks(weights: Weights, module: str) -> Iterator[str]:
+    """The layers and the Sequentials under `module`."""
+    children = weights.children(module)
+    is_sequence = weights.is_sequence(module) and (weights.lists(module) or not weights.lists(join(module, "0")))
+    if is_sequence or weights.layer(module):
+        if split_ending(weights.layers(module))[0]:
+            yield module
+        return
+    for child in children:
+        if not re.fullmatch(SPARE, child):
+            yield from _blocks(weights, join(module, child))
+
+
+def _implied(before: Layer, after: Layer) -> list[Layer]:
+    """The place for an activation that `forward` may call between two modules."""
+    normalises = before.kind in (Kind.LAYER_NORM, Kind.BATCH_NORM)
+    follows = (before.kind is Kind.DENSE or normalises) and after.kind is not Kind.WEIGHTLESS
+    return [Layer(Kind.WEIGHTLESS)] * follows
+
+
+def _statistics(weights: Weights, root: str, size: int) -> Iterator[tuple[str, str, str]]:
+    for name in weights.names(root):
+        module, _, tensor = name.rpartition(".")
+        parsed = _MEAN.fullmatch(tensor)
+        if not parsed or join(module, "weight") in weights or any(map(_OF_RETURNS.fullmatch, name.split("."))):
+            continue
+        spreads = (f"{parsed[1]}{word}{parsed[2]}" for word in ("std", "var", "variance"))
+        spread = next((spread for spread in spreads if join(module, spread) in weights), None)
+        if spread and math.prod(weights.shape(name)) == size:
+            yield module, tensor, spread
+
+
+def _parse_constants(text: str) -> tuple[float, float]:
+    try:
+        epsilon, limit = map(float, text.split(",") if "," in text else (text, "inf"))
+    except ValueError:
+        epsilon = limit = math.nan
+    if not (0 <= epsilon < math.inf and limit > 0):
+        raise InputError(f"--normalizer-constants cannot be '{text}'", "Give EPSILON or EPSILON,CLIP, such as 1e-8,10")
+    return epsilon, limit

@@ -1,0 +1,50 @@
+"""Sample Factory, as Aerial Gym uses it. Checked against release 2.1."""
+
+from flightrt.errors import InputError
+from flightrt.export.checkpoints.trainers.builder import ActorBuilder
+from flightrt.export.checkpoints.trainers.scalers import SAMPLE_FACTORY
+from flightrt.export.checkpoints.trainers.weights import USE_THE_MODULE, dense_widths, join
+
+MARK = r"model\.action_parameterization\.distribution_linear\.weight"
+_SPARE = r"critic_\w+|returns_normalizer|learned_stddev"
+
+
+def append_actor(actor: ActorBuilder, root: str) -> None:
+    weights, model = actor.weights, join(root, "model")
+    own = "actor_" if weights.children(join(model, "actor_encoder")) else ""
+    keys = weights.children(join(model, f"{own}encoder.encoders"))
+    if len(keys) != 1:
+        raise InputError(f"{actor.path} has an encoder of its own, or one for each of several inputs", USE_THE_MODULE)
+    encoder, core, decoder, head = (
+        weights.layers(join(model, name))
+        for name in (
+            f"{own}encoder.encoders.{keys[0]}.mlp_head",
+            f"{own}core.core",
+            f"{own}decoder.mlp",
+            "action_parameterization.distribution_linear",
+        )
+    )
+    stated = {"encoder_mlp_layers": dense_widths(encoder), "decoder_mlp_layers": dense_widths(decoder)}
+    actor.configure("nonlinearity", lambda config: all(config.get(key, list, []) == stated[key] for key in stated))
+    config, layers = actor.config, encoder + core + decoder + head
+
+    actor.begin(layers)
+    if keys == ["obs"]:  # The two settings touch no other key.
+        mean, scale = config.get("obs_subtract_mean", float, 0.0), config.get("obs_scale", float, 1.0)
+        if (mean, scale) != (0, 1):
+            actor.network.apply("Sub", mean)
+            actor.network.apply("Mul", 1 / scale)
+        if not actor.configured:
+            actor.notes.append("obs_subtract_mean and obs_scale are at their stock 0 and 1; --config gives others.")
+    actor.normalize(join(model, "obs_normalizer.running_mean_std.running_mean_std", keys[0]), SAMPLE_FACTORY)
+
+    adaptive = join(model, "action_parameterization.learned_stddev") not in weights
+    actor.append(layers, [config.get("nonlinearity", str, "")] * actor.configured, with_spread=adaptive)
+    bound = 0.0 if adaptive or actor.options.squash else config.get("continuous_tanh_scale", float, 0.0)
+    if bound > 0:
+        actor.scale(1 / bound)
+        actor.squash("tanh")
+        actor.scale(bound)
+    else:
+        actor.squash("none" if adaptive or actor.configured else None, "; continuous_tanh_scale says")
+    actor.account_for(model, _SPARE)

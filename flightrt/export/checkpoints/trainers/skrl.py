@@ -1,0 +1,107 @@
+"""skrl, with the models that its runner makes from YAML or with the user's own. Checked against 1.4 and 2.1."""
+
+import re
+from dataclasses import replace
+
+from flightrt.errors import InputError
+from flightrt.export.checkpoints.trainers import plain
+from flightrt.export.checkpoints.trainers.builder import ActorBuilder
+from flightrt.export.checkpoints.trainers.configuration import Configuration
+from flightrt.export.checkpoints.trainers.scalers import SKRL
+from flightrt.export.checkpoints.trainers.weights import USE_THE_MODULE, Layer, dense_widths, join
+
+MARK = r"policy\.(log_std_parameter|\w+_container\.\d+\.weight)|(observation|state)_preprocessor\.running_variance"
+_OUTPUT = re.compile(r"(?:(?P<gain>[\d.]+)\*)?(?:(?P<function>\w+)\(ACTIONS\)|ACTIONS)(?:\*(?P<after>[\d.]+))?")
+_OBSERVED = ("STATES", "OBSERVATIONS")
+
+
+def append_actor(actor: ActorBuilder, root: str) -> None:
+    weights, model = actor.weights, join(root, "policy")
+    containers = [name for name in weights.children(model) if name.endswith("_container")]
+    if containers:
+        layers = [layer for name in (*containers, "policy_layer") for layer in weights.layers(join(model, name))]
+        actor.configure("models.policy.network", lambda config: _describes(config, containers, layers))
+    else:
+        layers, _ = plain.choose_layers(actor, model)
+        hidden = dense_widths(layers)[:-1]
+        actor.configure("models.policy.hiddens", lambda config: config.get("models.policy.hiddens", list, []) == hidden)
+    policy = actor.config.section("models.policy")
+    if len(containers) > 1 and not actor.configured:
+        raise InputError(
+            f"{actor.path} does not record how its networks {', '.join(containers)} are joined",
+            "Give the trainer's configuration with --config",
+        )
+
+    actor.begin(layers)
+    _append_preprocessor(actor, root)
+    if containers:
+        activations = _activations(policy)
+        gain, function = _output(policy)
+    else:  # Before release 1.3
+        activations = [name.lower() for name in policy.get("hidden_activation", list, [])]
+        gain, function = policy.get("output_scale", float, 1.0), policy.get("output_activation", str, "none")
+    actor.append(layers, activations)
+
+    # A Gaussian's clip_actions clips its samples, and not the mean that is flown.
+    deterministic = join(model, "log_std_parameter") not in weights
+    if not actor.configured:
+        actor.squash(None, "; the model's `output` or its `compute` says")
+    elif policy.get("clip_actions" if deterministic else "clip_mean_actions", bool, False):
+        actor.squash(None, "; it is clipped to an action space that neither file holds")
+    else:
+        actor.squash(function)
+    actor.scale(gain)
+    actor.account_for(model, plain.SPARE)
+
+
+def _networks(policy: Configuration) -> list[Configuration]:
+    return [replace(policy, tree=tree) for tree in policy.get("network", list, [])]
+
+
+def _describes(config: Configuration, containers: list[str], layers: list[Layer]) -> bool:
+    networks = _networks(config.section("models.policy"))
+    stated = [layer for network in networks for layer in network.get("layers", list, [])]
+    widths = dense_widths(layers)
+    return (
+        [f"{network.get('name', str, '')}_container" for network in networks] == containers
+        and len(widths) - len(stated) in (0, 1)
+        and all(not isinstance(a, int) or a == b for a, b in zip(stated, widths, strict=False))
+    )
+
+
+def _activations(policy: Configuration) -> list[str]:
+    """Those of all the networks, which must feed each other in a line."""
+    names: list[str] = []
+    sources: tuple[str, ...] = _OBSERVED
+    for network in _networks(policy):
+        if network.get("input", str, "") not in sources:
+            raise InputError(
+                f"In {policy.path}, a network's input is neither the whole observation nor the network before it",
+                USE_THE_MODULE,
+            )
+        stated = network.get("activations", object, [])
+        stated = stated if isinstance(stated, list) else [stated]
+        stated = stated * len(network.get("layers", list, [])) if len(stated) == 1 else stated
+        names += [name for name in stated if isinstance(name, str) and name.lower() not in ("", "none")]
+        sources = (network.get("name", str, ""),)
+    return names
+
+
+def _output(policy: Configuration) -> tuple[float, str]:
+    """The gain and the function in an expression such as `2 * tanh(ACTIONS)`."""
+    expression = policy.get("output", str, "ACTIONS")
+    if not (parsed := _OUTPUT.fullmatch(expression.replace(" ", ""))):
+        raise InputError(f"In {policy.path}, the output `{expression}` is not a function of ACTIONS", USE_THE_MODULE)
+    return float(parsed["gain"] or 1) * float(parsed["after"] or 1), parsed["function"] or "none"
+
+
+def _append_preprocessor(actor: ActorBuilder, root: str) -> None:
+    """Release 2 calls the actor's `observation_preprocessor`, and gives the old name to the critic's."""
+    weights, agent = actor.weights, actor.config.section("agent")
+    renamed = isinstance(agent.tree, dict) and "observation_preprocessor" in agent.tree
+    name = "observation" if renamed or weights.children(join(root, "observation_preprocessor")) else "state"
+    module, settings = join(root, f"{name}_preprocessor"), agent.section(f"{name}_preprocessor_kwargs")
+    if weights.children(module) and join(module, SKRL.spread) not in weights:
+        raise InputError(f"{actor.path} holds a preprocessor other than RunningStandardScaler", USE_THE_MODULE)
+    epsilon, limit = settings.get("epsilon", float, SKRL.outside), settings.get("clip_threshold", float, SKRL.limit)
+    actor.normalize(module, replace(SKRL, outside=epsilon, limit=limit))
