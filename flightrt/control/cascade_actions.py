@@ -1,13 +1,15 @@
 """Actions that ask for more than thrust and rates. The inner stages of the PID's cascade close them."""
 
 from dataclasses import replace
+from typing import cast
 
 from flightrt.control.estimator import Estimate
 from flightrt.control.feed_forward import FeedForward, estimate_in_frame, vehicle_in_frame
 from flightrt.control.pid import Gains, hold_heading, push, turn_towards, weighted_axis
 from flightrt.control.rate_loop import pace
 from flightrt.control.setpoint import Setpoint
-from flightrt.policies.action import DIRECTIONS, Action
+from flightrt.policies.action import DIRECTIONS
+from flightrt.policies.contract import Contract
 from flightrt.tracing.functions import atan2, cos, sin
 from flightrt.tracing.scalar import Scalar, absolute, maximum, minimum
 from flightrt.vehicle.geometry import GRAVITY, TINY, UP, Quat, Vec3, heading_rad, wrapped
@@ -29,7 +31,7 @@ class Cascade:
 
     def __init__(
         self,
-        spec: Action,
+        contract: Contract,
         vehicle: Vehicle,
         estimate: Estimate,
         setpoint: Setpoint,
@@ -38,14 +40,19 @@ class Cascade:
         pid_rates_b: Vec3,
     ) -> None:
         """`felt_s` is the rate loop's half-rise time, as the PID takes it."""
-        gains = Gains()
+        spec, gains = contract.action, Gains()
         self._gains = replace(
             gains,
             attitude_per_s=spec.attitude_per_s or gains.attitude_per_s,
             velocity_per_s=spec.velocity_per_s or gains.velocity_per_s,
             climb_per_s=spec.velocity_per_s or gains.climb_per_s,
         )
-        self._spec, self._pace, self._heading = spec, pace(vehicle, felt_s, gains.half_rise_s), setpoint.heading
+        # A contract's own gains hold as they stand on its own airframe, and are lowered only on a slower one.
+        own_s = max(
+            contract.airframe.rate_half_rise_s, contract.airframe.least_half_rise_s, cast(float, gains.half_rise_s)
+        )
+        made_for_s = own_s if spec.attitude_per_s or spec.velocity_per_s else gains.half_rise_s
+        self._spec, self._pace, self._heading = spec, pace(vehicle, felt_s, made_for_s), setpoint.heading
         self._vehicle, self._estimate, self._pid_rates_b = vehicle, estimate, pid_rates_b
         self._offset_w, self._path_velocity_w = estimate.now.position_w - setpoint.position_w, setpoint.velocity_w
         if fed:

@@ -267,7 +267,7 @@ def _cascade_for(contract: Contract, vehicle: Vehicle, memory: Memory) -> Cascad
     if contract.action.kind not in KINDS:
         return None
     fed, felt_s = memory.fed if contract.is_fed_forward else None, _felt_s(vehicle, memory)
-    return Cascade(contract.action, vehicle, memory.estimate, memory.setpoint, fed, felt_s, memory.standby.rates_b)
+    return Cascade(contract, vehicle, memory.estimate, memory.setpoint, fed, felt_s, memory.standby.rates_b)
 
 
 def look(contract: Contract, vehicle: Vehicle, acting: Command, memory: Memory, exchange: Exchange) -> None:

@@ -40,6 +40,9 @@ def seen(term, attitude=ROLLED, start=None):
         ({"quantity": "rates", "frame": "world"}, [7, -9, 8]),
         ({"quantity": "specific_force", "frame": "world"}, [0, -9.81, 0]),
         ({"quantity": "up"}, [0, 1, -1]),
+        ({"quantity": "projected_gravity"}, [0, -1, 0]),
+        ({"quantity": "constant", "value": (2, -3)}, [2, -3]),
+        ({"quantity": "absolute_position", "frame": "world"}, [*(ScriptedLink.TARGET + Vec3(1, 2, 3))]),
         ({"quantity": "rotation_matrix"}, [1, 0, 0, 0, 0, -1, 0, 1, 0]),
         ({"quantity": "quaternion"}, [ROOT_HALF, ROOT_HALF, 0, 0]),
         ({"quantity": "euler"}, [math.pi / 2, 0, 0]),
@@ -98,3 +101,33 @@ def test_while_the_pid_flies_history_holds_its_command_and_a_bad_action_advances
     hover = 2 * 0.027 * 9.81 / 0.35 - 1
     np.testing.assert_allclose(rig.runner.observations[1:], [[hover, 0, 0]] * 4, atol=1e-3)
     assert rig.runner.advances == [False, False, False, True, False]
+
+
+def test_a_delay_shows_values_that_many_steps_old():
+    term = {"quantity": "specific_force", "frame": "body", "delay": 2, "history": 2}
+    assert counting(term, 21, hold=True)[0][::5] == [[0, 0], [0, 0], [0, 0], [0, 5], [5, 10]]
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({}, [5, 10, 4, 9]),
+        ({"stack": "a"}, [5, 4, 10, 9]),
+        ({"stack": "a", "newest_first": True}, [10, 9, 5, 4]),
+    ],
+)
+def test_a_stack_lays_its_terms_out_by_whole_frames(keys, expected):
+    keys = keys | {"elements": (0,), "history": 2}
+    terms = {"quantity": "specific_force", "frame": "body", **keys}, {"quantity": "action", **keys}
+    rig = Rig(
+        lambda tick: tick / 1000,
+        lambda tick: State(Translation(ScriptedLink.TARGET), Rotation(specific_force_b=Vec3(tick / 1000))),
+        contract=contract_of(*terms, rate_hz=100.0, hold=True),
+        rules=Rules(fallback=False),
+    )
+    assert np.round(np.array(rig.fly(11).runner.observations[10]) * 1000).tolist() == expected
+
+
+def test_the_heading_frame_turns_with_the_vehicle_and_stays_level():
+    found = seen({"quantity": "velocity", "frame": "heading"}, TURNED * ROLLED)
+    np.testing.assert_allclose(found, [5, -4, 6], atol=1e-5)

@@ -17,7 +17,11 @@ RAPTOR = (PRESETS / "raptor.toml").read_text()
 
 @pytest.mark.parametrize(
     ("preset", "size", "rate_hz"),
-    [("raptor", 22, 100), ("learning-to-fly", 146, 100), ("gym-pybullet-drones", 72, 30), ("mc_nn_control", 15, 100)],
+    [
+        *(("raptor", 22, 100), ("learning-to-fly", 146, 100), ("gym-pybullet-drones", 72, 30)),
+        *(("mc_nn_control", 15, 100), ("isaac-lab", 12, 50), ("genesis", 17, 100), ("simpleflight", 42, 100)),
+        *(("lsy-drone-racing", 73, 50), ("phoenix", 40, 100)),
+    ],
 )
 def test_each_preset_has_its_source_s_shape_and_survives_storage(preset, size, rate_hz):
     contract = find_contract(preset)
@@ -52,6 +56,39 @@ def test_a_mistake_in_a_contract_is_named(tmp_path, old, new, message):
     (path := tmp_path / "mine.toml").write_text(RAPTOR.replace(old, new))
     with pytest.raises(InputError, match=message):
         find_contract(path)
+
+
+@pytest.mark.parametrize(
+    ("preset", "old", "new", "message"),
+    [
+        ("isaac-lab", "format = 2", "format = 1", "projected_gravity needs format = 2"),
+        ("isaac-lab", "[0.01, 0.01]", "[0.01]", r"torques_n_m needs 2 values \(roll, pitch\)"),
+        ("isaac-lab", "torques_n_m", "angles_rad", "thrust_torques action takes no angles_rad"),
+        ("isaac-lab", '"pitch"', '"roll"', "lists thrust, roll, pitch and perhaps yaw, once each"),
+        ("isaac-lab", "thrust = {", "# {", "thrust is missing"),
+        ("isaac-lab", '"projected_gravity"', '"constant"', "needs its value"),
+        ("isaac-lab", '"projected_gravity"', '"up", value = 1', "up takes no value"),
+        ("isaac-lab", '"projected_gravity"', '"up", times_s = [1]', "times_s is for ahead"),
+        ("simpleflight", "[[-1, 1], ", "[", "one for each of the 4 outputs"),
+        ("simpleflight", "[-1, 0.8]", "[0.8, -1]", r"action.range\[3\]: .* low to high"),
+        ("simpleflight", "[-1, 0.8]", "[-1, 2]", "after squash"),
+        ("simpleflight", "0.45]", "45]", r"times_s\[9\] is 45"),
+        ("lsy-drone-racing", "1.57079633]", "90]", "none past 3.15"),
+        ("lsy-drone-racing", "attitude_per_s = 7", "rates_rad_s = [1]", "for yaw, which outputs does not list"),
+        ("lsy-drone-racing", '"body", delay = 1, history = 2', '"body"', "the same history"),
+        ("lsy-drone-racing", "0] },", '0], stack = "past" },', "next to each other"),
+        ("genesis", "delay = 1", "delay = 1000", "the limit is 2048"),
+    ],
+)
+def test_a_mistake_in_a_convention_of_format_2_is_named(tmp_path, preset, old, new, message):
+    (path := tmp_path / "mine.toml").write_text((PRESETS / f"{preset}.toml").read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        find_contract(path)
+
+
+def test_a_contract_in_words_places_stacked_terms_and_gives_each_range():
+    assert "43-45, 56-58  position, world frame, the last 2" in str(find_contract("lsy-drone-racing"))
+    assert "through tanh, in [-1, 1], [-1, 1], [-1, 1], [-1, 0.8]: 0 to 0.9" in str(find_contract("simpleflight"))
 
 
 def test_a_contract_finds_its_airframe_file_beside_itself(tmp_path):
