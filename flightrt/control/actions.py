@@ -90,7 +90,7 @@ def _demand(spec: Action, vehicle: Vehicle, levels: dict[str, Scalar], pace: Sca
         demand["thrust"] = _ThrustScale(spec, vehicle).share(levels["thrust"]) * vehicle.max_thrust_m_s2
     if "speed" in levels:
         low, high = spec.bounds[spec.outputs.index("speed")]
-        demand["speed"] = (low + (high - low) * levels["speed"]) / max(high, -low)
+        demand["speed"] = (low + (high - low) * levels["speed"]) / maximum(high, -low)
     return demand
 
 
@@ -100,7 +100,7 @@ def _levels(spec: Action, vehicle: Vehicle, demand: Demand, pace: Scalar) -> dic
         levels["thrust"] = _ThrustScale(spec, vehicle).level(demand["thrust"] / vehicle.max_thrust_m_s2)
     if "speed" in demand:
         low, high = spec.bounds[spec.outputs.index("speed")]
-        levels["speed"] = (demand["speed"] * max(high, -low) - low) / (high - low)
+        levels["speed"] = (demand["speed"] * maximum(high, -low) - low) / (high - low)
     return levels
 
 

@@ -37,7 +37,7 @@ class PlainLaw:
         self.exchange.dt_s = dt_s
         law.screen(self.contract, settings, state, self.command, *shared)
         if reference is None:
-            law.route(settings, *shared, self.progress, reference := Reference())
+            law.route(settings, *shared, self.progress, reference := Reference(), self.contract.ahead_s)
         law.prepare(self.contract, settings, reference, self.command, *shared)
         law.decide(self.contract, settings, *shared, self.command)
         self.reference = reference
