@@ -11,6 +11,13 @@ from flightrt.vehicle.airframe import find_airframe
 from tests.rehearsing import Bench
 
 
+def pytest_ignore_collect(collection_path, config):
+    """A file of heavy tests alone is not imported only to be deselected, since its peer may be slow or absent."""
+    if config.option.markexpr == "not heavy" and collection_path.match("test_*.py"):
+        return "pytestmark = pytest.mark.heavy" in collection_path.read_text(encoding="utf-8").splitlines() or None
+    return None
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would walk all of torch, JAX and the collected tests
 

@@ -16,7 +16,9 @@ from flightrt.errors import InputError
 from tests import clusters
 
 
-@pytest.fixture(scope="module", params=["local", "dask", "ray"])
+@pytest.fixture(
+    scope="module", params=["local", *(pytest.param(kind, marks=pytest.mark.heavy) for kind in ("dask", "ray"))]
+)
 def cluster(request):
     if request.param == "local":
         with connect(jobs=2) as joined:
@@ -106,6 +108,7 @@ def test_a_senseless_number_of_jobs_is_refused(jobs):
         pass
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("kind", "package"), [("dask", "distributed"), ("ray", "ray")])
 def test_a_missing_package_or_a_closed_port_is_named(kind, package, monkeypatch):
     pytest.importorskip(package)
@@ -119,6 +122,7 @@ def test_a_missing_package_or_a_closed_port_is_named(kind, package, monkeypatch)
             pass
 
 
+@pytest.mark.heavy
 def test_a_dask_port_that_never_answers_is_given_up(monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr(module, "CONNECT_S", 0.2)

@@ -43,6 +43,12 @@ int main(int argc, char **argv) {
 """
 
 
+def as_parameter(target):
+    """Bochs takes seconds to start, so a processor that needs it is heavy."""
+    is_slow = target in _BOCHS_MODELS and not _runs_on(host_target(), target)
+    return pytest.param(target, id=target.name, marks=[pytest.mark.heavy] * is_slow)
+
+
 def runner(target, folder):
     """A function from a graph and rows of observations to rows of actions. Skips the test if there is none."""
     host = host_target()

@@ -11,11 +11,11 @@ from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends.backend import make_backend
 from flightrt.runtime.backends.native import NativeBackend
 from tests.compiler.models import Sketch, integer_layer, mlp, observations, recurrent_actor
-from tests.compiler.processors import ICE_LAKE, PROCESSORS, ZEN_4, runner
+from tests.compiler.processors import ICE_LAKE, PROCESSORS, ZEN_4, as_parameter, runner
 from tests.compiler.random_graphs import random_model
 
 
-@pytest.fixture(params=PROCESSORS, ids=lambda target: target.name)
+@pytest.fixture(params=[as_parameter(target) for target in PROCESSORS])
 def run(request, tmp_path):
     return runner(request.param, tmp_path)
 

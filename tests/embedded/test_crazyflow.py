@@ -23,6 +23,8 @@ from tests.crazyflow_flights import (
 )
 from tests.crazyflow_paths import GEOMETRIC_MM, HALF_OF_GEOMETRIC_MM, scores_mm
 
+pytestmark = pytest.mark.heavy
+
 WORLDS = 8
 BRUSHLESS = find_airframe(AIRFRAMES["cf21B_500"])
 CRAZYFLOW_DRAG_PER_S = 0.5  # which the airframe's file leaves out

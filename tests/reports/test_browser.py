@@ -15,6 +15,8 @@ from flightrt.runtime.logs.events import Event, Level
 from tests.browser import Tab, chromium
 from tests.logs import flown
 
+pytestmark = pytest.mark.heavy
+
 MARKUP = "</script><img src=x onerror=alert(1)>$$a$$ @x{safe}"
 RANGE = "[figure.x_range.start, figure.x_range.end]"
 

@@ -1,9 +1,12 @@
 from functools import partial
 
+import pytest
+
+pytest.importorskip("sbx")
+
 import flax.linen as nn
 import jax
 import numpy as np
-import pytest
 import sbx
 from flax.core import freeze
 from sbx.common.policies import SquashedGaussianActor
@@ -11,6 +14,8 @@ from sbx.common.policies import SquashedGaussianActor
 from flightrt import InputError
 from flightrt.export.checkpoints.conversion import convert_checkpoint
 from tests.export.trainers import KEYED, export_error, make, normalized, save
+
+pytestmark = pytest.mark.heavy
 
 
 def make_sbx(algorithm, env=None, policy=None, **options):

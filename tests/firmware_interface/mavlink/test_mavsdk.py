@@ -4,6 +4,9 @@ import json
 from contextlib import closing
 
 import pytest
+
+pytest.importorskip("mavsdk")
+
 from mavsdk import ComponentType, Configuration, Mavsdk
 from mavsdk.plugins.action_server import ActionServer, AllowableFlightModes, FlightMode
 from mavsdk.plugins.mavlink_direct import MavlinkDirect
@@ -22,6 +25,8 @@ from flightrt.tracing.records import allocate
 from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.state import Command
 from tests.rehearsing import free_port
+
+pytestmark = pytest.mark.heavy
 
 
 @pytest.fixture
