@@ -61,9 +61,9 @@ class ActorBuilder:
 
     network: Network
 
-    def __init__(self, path: Path, weights: Weights, options: Options) -> None:
+    def __init__(self, path: Path, options: Options) -> None:
         self.path = path
-        self.weights = weights
+        self.weights = Weights(path)
         self.options = options
         self.notes: list[str] = []
         self.config = Configuration(path, None)
@@ -74,11 +74,11 @@ class ActorBuilder:
     def configured(self) -> bool:
         return self.config.tree is not None
 
-    def configure(self, key: str, describes: Callable[[Configuration], bool]) -> None:
-        """Take as `config` the part around `key` of the run's configuration, if it `describes` these weights."""
+    def configure(self, key: str, describes: Callable[[Configuration], bool], other_key: str = "") -> None:
+        """Take as `config` the part of the run's configuration around either key, if it `describes` these weights."""
 
         def fitting(files: Iterable[Configuration]) -> Iterable[Configuration]:
-            for found in filter(None, (file.around(key) for file in files)):
+            for found in filter(None, (file.around(key) or file.around(other_key or key) for file in files)):
                 if describes(found):
                     yield found
                 else:
@@ -117,13 +117,14 @@ class ActorBuilder:
         if given and (normalizer := read_normalizer(given, Layout((Part(WHOLE, (size,)),)))):
             normalizer.append_to(self.network)
 
-    def normalize(self, module: str, scaler: Scaler) -> None:
-        """Append the normaliser whose tensors `module` holds, if it holds them."""
-        if join(module, scaler.mean) not in self.weights:
+    def normalize(self, module: str, scaler: Scaler, weights: Weights | None = None) -> None:
+        """Append the normaliser whose tensors `module` holds, if it holds them. `weights` are of another file."""
+        weights = weights or self.weights
+        if join(module, scaler.mean) not in weights:
             return
         if self.options.normalizer:
             raise InputError(f"{self.path} holds its own normaliser", "Leave out --vecnormalize")
-        mean, spread = (self.weights.vector(module, name) for name in (scaler.mean, scaler.spread))
+        mean, spread = (weights.vector(module, name) for name in (scaler.mean, scaler.spread))
         if not len(mean) == len(spread) == self.network.widths[0]:
             raise InputError(
                 f"The normaliser {module} has {len(mean)} channels, and the actor takes {self.network.widths[0]}",
@@ -134,6 +135,15 @@ class ActorBuilder:
             self.network.clip(-scaler.limit, scaler.limit)
         self.network.mention("its normaliser" + f" (clipped at {scaler.limit:g})" * (scaler.limit != math.inf))
         self.normalized = True
+
+    def expect_normalizer(self, *keys: str) -> None:
+        """Refuse to go on without a normaliser if the configuration turns on any of `keys`."""
+        for key in keys if not (self.normalized or self.options.normalizer) else ():
+            if self.config.section(key).tree:
+                raise InputError(
+                    f"{self.config.path} sets {key}, and {self.path} holds no statistics for it",
+                    "Give the whole checkpoint of this run, or the statistics with --vecnormalize",
+                )
 
     def append(self, layers: Sequence[Layer], configured: Sequence[str] = (), *, with_spread: bool = False) -> None:
         """Append `layers`. `configured` is the activation that the configuration names, or one for each place.
@@ -225,7 +235,7 @@ class ActorBuilder:
                 "Give --activation, such as elu, relu or tanh, or the trainer's configuration with --config",
             )
         chosen = list(map(parse_activation, names))
-        if self.options.activation and configured and set(names) != set(configured):
+        if self.options.activation and configured and set(map(str.lower, names)) != set(map(str.lower, configured)):
             self.notes.append(f"--activation is used in place of the configuration's {', '.join(configured)}.")
         if len(chosen) == len(places):
             return chosen

@@ -3,16 +3,16 @@
 from flightrt.errors import InputError
 from flightrt.export.checkpoints.trainers import plain
 from flightrt.export.checkpoints.trainers.builder import ActorBuilder
-from flightrt.export.checkpoints.trainers.weights import join, split_ending
+from flightrt.export.checkpoints.trainers.weights import join
 
 PPO_MARK = r"actor_mean\.0\.weight"
-OFF_POLICY_MARK = r"action_scale"
+OFF_POLICY_MARK = r"action_bias"
 _STOCK_SUFFIX = ".cleanrl_model"
 
 
 def append_ppo_actor(actor: ActorBuilder, root: str) -> None:
     mean = join(root, "actor_mean")
-    layers, trailing = split_ending(actor.weights.layers(mean))
+    layers, _ = plain.choose_layers(actor, root)
     actor.begin(layers)
     plain.append_own_normalizer(actor, root)
     if not (actor.normalized or actor.options.normalizer):
@@ -26,8 +26,9 @@ def append_ppo_actor(actor: ActorBuilder, root: str) -> None:
             "export again with its statistics as --vecnormalize."
         )
     actor.append(layers)
-    actor.squash("none" if actor.weights.lists(mean) and not trailing else None, ", and actor_mean may end in one more")
-    actor.account_for(root, plain.SPARE)
+    is_stock = actor.weights.lists(mean) and layers == actor.weights.layers(mean)
+    actor.squash("none" if is_stock else None, ", and the actor is not laid out as in CleanRL's own script")
+    plain.account_for(actor, root)
 
 
 def append_off_policy_actor(actor: ActorBuilder, root: str) -> None:
@@ -36,6 +37,6 @@ def append_off_policy_actor(actor: ActorBuilder, root: str) -> None:
     actor.begin(layers)
     plain.append_own_normalizer(actor, root)
     actor.append(layers)
-    actor.squash("tanh")
+    actor.squash("tanh" if layers[-1].name.endswith(("fc_mu", "fc_mean")) else None)
     actor.scale(actor.weights.vector(root, "action_scale"), actor.weights.vector(root, "action_bias"))
-    actor.account_for(root, plain.SPARE)
+    plain.account_for(actor, root)

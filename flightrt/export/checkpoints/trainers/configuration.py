@@ -17,7 +17,7 @@ from flightrt.export.checkpoints.pickles import load_pickle, refusing_damage
 from flightrt.files import read_file
 
 MAX_CONFIGURATION_BYTES = 256 * 2**10
-_MAX_KEYS = 10_000
+_MAX_KEYS = 1_000
 _MAX_NEIGHBOURS = 32
 
 # What Isaac Lab, Genesis, Sample Factory, phoenix-drone-simulation and Hydra write into the folder of a run.
@@ -79,7 +79,7 @@ class _PlainLoader(yaml.SafeLoader):
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         super().flatten_mapping(node)
-        if len(node.value) > _MAX_KEYS:  # Merges of merges double at each line.
+        if len(node.value) > _MAX_KEYS:  # In a chain of merges, the work grows as its square.
             raise ValueError(f"a mapping has more than {_MAX_KEYS:,} keys")
 
 
@@ -103,12 +103,12 @@ def neighbouring_configurations(checkpoint: Path) -> Iterator[Configuration]:
     for path in islice((path for path in paths if path.suffix in (".yaml", ".yml", ".json")), _MAX_NEIGHBOURS):
         with suppress(InputError):
             content = read_file(path, "configuration", MAX_CONFIGURATION_BYTES)
-            if b"activation" in content or b"nonlinearity" in content:
+            if re.search(rb"activation|nonlinearity|network_cfg", content):
                 yield _parse(path, content)
 
 
 def _run_folders(checkpoint: Path) -> list[Path]:
-    folders = [checkpoint.resolve().parent]
+    folders = [checkpoint.parent.resolve()]
     while _CHECKPOINT_FOLDER.fullmatch(folders[-1].name):
         folders.append(folders[-1].parent)
     return folders

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flightrt.errors import InputError
-from flightrt.export.checkpoints.archive import MAX_FILE_BYTES
 from flightrt.export.checkpoints.conversion import Conversion
 from flightrt.export.checkpoints.pickles import refusing_damage
-from flightrt.export.checkpoints.state_dict import read_state_dict
 from flightrt.export.checkpoints.trainers import (
     cleanrl,
     phoenix,
@@ -21,8 +19,7 @@ from flightrt.export.checkpoints.trainers import (
     torchrl,
 )
 from flightrt.export.checkpoints.trainers.builder import ActorBuilder, Options
-from flightrt.export.checkpoints.trainers.weights import Weights, is_under
-from flightrt.files import read_file
+from flightrt.export.checkpoints.trainers.weights import is_under
 
 
 @dataclass(frozen=True)
@@ -31,15 +28,18 @@ class _Trainer:
     mark: str
     """How the name of some tensor ends, in its checkpoints alone. What comes before that is the agent's root."""
     append_actor: Callable[[ActorBuilder, str], None]
+    own_models: bool = False
+    """Whether users write its models, so that --network may name their parts. Another's file is then read as plain."""
 
 
 _TRAINERS = (
     _Trainer("rsl_rl", rsl_rl.MARK, rsl_rl.append_actor),
     _Trainer("rl_games", rl_games.MARK, rl_games.append_actor),
-    _Trainer("skrl", skrl.MARK, skrl.append_actor),
+    _Trainer("skrl", skrl.MARK, skrl.append_actor, own_models=True),
+    _Trainer("skrl", skrl.MODEL_MARK, skrl.append_separate_actor, own_models=True),
     _Trainer("Sample Factory", sample_factory.MARK, sample_factory.append_actor),
-    _Trainer("CleanRL", cleanrl.PPO_MARK, cleanrl.append_ppo_actor),
-    _Trainer("CleanRL", cleanrl.OFF_POLICY_MARK, cleanrl.append_off_policy_actor),
+    _Trainer("CleanRL", cleanrl.PPO_MARK, cleanrl.append_ppo_actor, own_models=True),
+    _Trainer("CleanRL", cleanrl.OFF_POLICY_MARK, cleanrl.append_off_policy_actor, own_models=True),
     _Trainer("OmniDrones MAPPO", torchrl.MAPPO_MARK, torchrl.append_mappo_actor),
     _Trainer("TorchRL", torchrl.MARK, torchrl.append_actor),
     _Trainer("phoenix-drone-simulation", phoenix.MARK, phoenix.append_actor),
@@ -65,8 +65,7 @@ def convert_torch_checkpoint(
     """
     options = Options(activation, config, squash, network, normalizer, normalizer_constants, actions)
     with refusing_damage(path, "checkpoint"):
-        weights = Weights(read_state_dict(read_file(path, "checkpoint", MAX_FILE_BYTES), str(path)))
-        actor = ActorBuilder(path, weights, options)
+        actor = ActorBuilder(path, options)
         trainer, root = _recognise(actor)
         trainer.append_actor(actor, root)
         if config and not actor.configured:
@@ -89,7 +88,11 @@ def _recognise(actor: ActorBuilder) -> tuple[_Trainer, str]:
         mark = re.compile(rf"(?:^|\.)(?:{trainer.mark})$")
         roots = list(dict.fromkeys(name[: found.start()] for name in names if (found := mark.search(name))))
         if chosen:
-            roots = [root for root in roots if is_under(root, chosen[0]) or is_under(chosen[0], root)]
+            roots = [
+                root
+                for root in roots
+                if is_under(root, chosen[0]) or (trainer.own_models and is_under(chosen[0], root))
+            ]
         else:
             roots = [root for root in roots if not any(re.fullmatch(plain.SPARE, part) for part in root.split("."))]
         if len(roots) > 1:

@@ -29,19 +29,29 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
     layers, trailing = choose_layers(actor, root)
     actor.begin(layers)
     append_own_normalizer(actor, root)
+    if not (actor.normalized or actor.options.normalizer):
+        actor.notes.append("No normaliser was applied. If the trainer kept one elsewhere, give it as --vecnormalize.")
     actor.append(layers)
     # Only of a bare Sequential does the file show the whole of `forward`.
     whole = actor.weights.is_sequence(root) and actor.weights.lists(root)
     actor.squash("none" if whole and not trailing else None)
-    for module in actor.options.modules or [root]:
+    account_for(actor, root)
+
+
+def named_modules(actor: ActorBuilder, root: str) -> list[str]:
+    return [module for module in actor.options.modules if module != root and is_under(module, root)]
+
+
+def account_for(actor: ActorBuilder, root: str) -> None:
+    """Where --network names the actor's modules, what lies outside them is left out on the user's word."""
+    for module in named_modules(actor, root) or [root]:
         actor.account_for(module, SPARE)
 
 
 def choose_layers(actor: ActorBuilder, root: str) -> tuple[list[Layer], int]:
     """The modules that --network names, or else all but the critic's, in the file's order; and how many trail them."""
     weights = actor.weights
-    named = [module for module in actor.options.modules if module != root and is_under(module, root)]
-    blocks = [block for module in named or [root] for block in _blocks(weights, module)]
+    blocks = [block for module in named_modules(actor, root) or [root] for block in _blocks(weights, module)]
     layers: list[Layer] = []
     for block in blocks:
         inner = weights.layers(block)

@@ -11,6 +11,7 @@ from flightrt.export.checkpoints.trainers.weights import (
     USE_THE_MODULE,
     Kind,
     Layer,
+    activated,
     dense_widths,
     fit_together,
     join,
@@ -30,7 +31,7 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
         raise InputError(f"{actor.path} has discrete actions", "Train with a continuous action space")
     if weights.children(join(network, "actor_mlp.linears")):
         raise InputError(f"{actor.path} holds a D2RL network, which does not export", USE_THE_MODULE)
-    mlp = weights.layers(join(model, "trunk") if is_sac else join(network, "actor_mlp"))
+    mlp = weights.layers(join(model, "trunk")) if is_sac else activated(weights.layers(join(network, "actor_mlp")))
     hidden = dense_widths(mlp[:-1] if is_sac else mlp)
     actor.configure("params.network.mlp", lambda config: config.get("params.network.mlp.units", list, []) == hidden)
     params = actor.config.section("params")
@@ -42,6 +43,7 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
     actor.normalize(join(model, "running_mean_std"), RL_GAMES)
     if not actor.normalized:
         actor.normalize(join(root, "running_mean_std"), RL_GAMES)  # Early releases and SAC keep it beside the model.
+    actor.expect_normalizer("params.config.normalize_input")
     if actor.configured:
         actor.append(layers, [params.get("network.mlp.activation", str, "none")], with_spread=is_sac)
     else:

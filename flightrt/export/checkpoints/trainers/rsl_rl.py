@@ -45,24 +45,39 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
     body, trailing = ([], 0) if residual else split_ending(weights.layers(mlp))
     layers = weights.layers(join(model, layout.memory)) + body
 
-    def describes(config: Configuration) -> bool:
-        hidden, stated = dense_widths(body)[:-1], config.get(f"{layout.section}.{layout.widths}", list, [])
-        if residual or not stated:
-            return residual == config.has(f"{layout.section}.network_cfg")
-        return len(stated) == len(hidden) and all(a in (b, -1) for a, b in zip(stated, hidden, strict=True))
+    def network_of(config: Configuration) -> Configuration:
+        """A `network_cfg` takes the place of the model's own sizes and activation."""
+        model = config.section(layout.section)
+        return model.section("network_cfg") if model.has("network_cfg") else model
 
-    actor.configure(f"{layout.section}.{'network_cfg' if residual else 'activation'}", describes)
+    def describes(config: Configuration) -> bool:
+        if residual:
+            return network_of(config).get("class_name", str, "").endswith("ResidualMLP")
+        hidden = dense_widths(body)[:-1]
+        stated = network_of(config).get(layout.widths, object, hidden)
+        return (
+            isinstance(stated, list | tuple)
+            and len(stated) == len(hidden)
+            and all(a in (b, -1) for a, b in zip(stated, hidden, strict=True))
+        )
+
+    actor.configure(f"{layout.section}.activation", describes, f"{layout.section}.network_cfg")
     config = actor.config.section(layout.section)
     actor.begin(layers + weights.layers(join(mlp, "input_layer")))
     actor.normalize(join(model, layout.normalizer), RSL_RL)
     actor.normalize(join(root, "obs_norm_state_dict"), RSL_RL)  # Before release 3, the runner kept it.
+    switches = (f"{layout.section}.{prefix}obs_normalization" for prefix in ("", f"{layout.mlp}_"))
+    actor.expect_normalizer("empirical_normalization", *switches)
 
     has_spread = any(join(model, name) in weights for name in _SPREADS)
     has_distribution = weights.lists(join(model, "distribution"))
     squashed = join(model, "distribution.range_scale") in weights
     # With no spread of its own, a stochastic actor ends in an Unflatten that parts the mean from the spread.
-    two_halves = not has_spread and (squashed or has_distribution or trailing == 1)
-    if not (has_spread or squashed or weights.lists(mlp) or actor.options.actions):
+    halved = bool(body) and body[-1].outputs == 2 * (actor.options.actions or 0)
+    two_halves = not has_spread and (
+        squashed or has_distribution or halved or config.get("state_dependent_std", bool, False)
+    )
+    if not (has_spread or two_halves or actor.options.actions) and (trailing or not weights.lists(mlp)):
         raise InputError(
             f"{actor.path} does not show whether half of the actor's outputs are spreads",
             "Give the number of actions with --actions",
@@ -72,7 +87,7 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
         _append_residual_blocks(actor, mlp)
         layers = weights.layers(join(mlp, "output_layer"))
     # "crelu" meant ReLU in release 1, and means CELU now.
-    name = config.get("activation", str, "").lower()
+    name = network_of(actor.config).get("activation", str, "").lower()
     names = [] if name == "" or (name, layout.section) == ("crelu", "policy") else [name.replace("crelu", "celu")]
 
     distribution = config.get("distribution_cfg.class_name", str, "")

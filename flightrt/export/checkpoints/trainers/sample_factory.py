@@ -3,7 +3,7 @@
 from flightrt.errors import InputError
 from flightrt.export.checkpoints.trainers.builder import ActorBuilder
 from flightrt.export.checkpoints.trainers.scalers import SAMPLE_FACTORY
-from flightrt.export.checkpoints.trainers.weights import USE_THE_MODULE, dense_widths, join
+from flightrt.export.checkpoints.trainers.weights import USE_THE_MODULE, activated, dense_widths, join
 
 MARK = r"model\.action_parameterization\.distribution_linear\.weight"
 _SPARE = r"critic_\w+|returns_normalizer|learned_stddev"
@@ -26,7 +26,7 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
     )
     stated = {"encoder_mlp_layers": dense_widths(encoder), "decoder_mlp_layers": dense_widths(decoder)}
     actor.configure("nonlinearity", lambda config: all(config.get(key, list, []) == stated[key] for key in stated))
-    config, layers = actor.config, encoder + core + decoder + head
+    config, layers = actor.config, activated(encoder) + core + activated(decoder) + head
 
     actor.begin(layers)
     if keys == ["obs"]:  # The two settings touch no other key.
@@ -37,6 +37,8 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
         if not actor.configured:
             actor.notes.append("obs_subtract_mean and obs_scale are at their stock 0 and 1; --config gives others.")
     actor.normalize(join(model, "obs_normalizer.running_mean_std.running_mean_std", keys[0]), SAMPLE_FACTORY)
+    if not config.has("normalize_input_keys"):
+        actor.expect_normalizer("normalize_input")
 
     adaptive = join(model, "action_parameterization.learned_stddev") not in weights
     actor.append(layers, [config.get("nonlinearity", str, "")] * actor.configured, with_spread=adaptive)

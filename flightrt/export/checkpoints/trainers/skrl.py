@@ -8,18 +8,38 @@ from flightrt.export.checkpoints.trainers import plain
 from flightrt.export.checkpoints.trainers.builder import ActorBuilder
 from flightrt.export.checkpoints.trainers.configuration import Configuration
 from flightrt.export.checkpoints.trainers.scalers import SKRL
-from flightrt.export.checkpoints.trainers.weights import USE_THE_MODULE, Layer, dense_widths, join
+from flightrt.export.checkpoints.trainers.weights import USE_THE_MODULE, Layer, Weights, activated, dense_widths, join
 
 MARK = r"policy\.(log_std_parameter|\w+_container\.\d+\.weight)|(observation|state)_preprocessor\.running_variance"
+MODEL_MARK = r"log_std_parameter|\w+_container\.0\.weight"
+_PREPROCESSORS = ("observation_preprocessor", "state_preprocessor")
 _OUTPUT = re.compile(r"(?:(?P<gain>[\d.]+)\*)?(?:(?P<function>\w+)\(ACTIONS\)|ACTIONS)(?:\*(?P<after>[\d.]+))?")
 _OBSERVED = ("STATES", "OBSERVATIONS")
 
 
 def append_actor(actor: ActorBuilder, root: str) -> None:
-    weights, model = actor.weights, join(root, "policy")
+    _append_model(actor, join(root, "policy"), {name: (actor.weights, join(root, name)) for name in _PREPROCESSORS})
+
+
+def append_separate_actor(actor: ActorBuilder, root: str) -> None:
+    """A model's own state dict. `store_separately` leaves its preprocessor beside it, under the same tag."""
+    paths = {name: actor.path.with_name(actor.path.name.replace("policy", name)) for name in _PREPROCESSORS}
+    beside = {name: path for name, path in paths.items() if path != actor.path and path.is_file()}
+    _append_model(actor, root, {name: (Weights(path), "") for name, path in beside.items()})
+    if actor.normalized:
+        actor.notes.append("Took the preprocessor from the file beside it that has the same tag.")
+    elif not (actor.configured or actor.options.normalizer):
+        actor.notes.append("No preprocessor was applied. If the agent had one, export the whole agent's checkpoint.")
+
+
+def _append_model(actor: ActorBuilder, model: str, preprocessors: dict[str, tuple[Weights, str]]) -> None:
+    weights = actor.weights
     containers = [name for name in weights.children(model) if name.endswith("_container")]
+    if plain.named_modules(actor, model):
+        containers = []
     if containers:
-        layers = [layer for name in (*containers, "policy_layer") for layer in weights.layers(join(model, name))]
+        *parts, last = filter(None, (weights.layers(join(model, name)) for name in (*containers, "policy_layer")))
+        layers = [layer for part in parts for layer in (part if weights.lists(model) else activated(part))] + last
         actor.configure("models.policy.network", lambda config: _describes(config, containers, layers))
     else:
         layers, _ = plain.choose_layers(actor, model)
@@ -33,7 +53,7 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
         )
 
     actor.begin(layers)
-    _append_preprocessor(actor, root)
+    _append_preprocessor(actor, preprocessors)
     if containers:
         activations = _activations(policy)
         gain, function = _output(policy)
@@ -51,7 +71,7 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
     else:
         actor.squash(function)
     actor.scale(gain)
-    actor.account_for(model, plain.SPARE)
+    plain.account_for(actor, model)
 
 
 def _networks(policy: Configuration) -> list[Configuration]:
@@ -95,13 +115,18 @@ def _output(policy: Configuration) -> tuple[float, str]:
     return float(parsed["gain"] or 1) * float(parsed["after"] or 1), parsed["function"] or "none"
 
 
-def _append_preprocessor(actor: ActorBuilder, root: str) -> None:
+def _append_preprocessor(actor: ActorBuilder, places: dict[str, tuple[Weights, str]]) -> None:
     """Release 2 calls the actor's `observation_preprocessor`, and gives the old name to the critic's."""
-    weights, agent = actor.weights, actor.config.section("agent")
-    renamed = isinstance(agent.tree, dict) and "observation_preprocessor" in agent.tree
-    name = "observation" if renamed or weights.children(join(root, "observation_preprocessor")) else "state"
-    module, settings = join(root, f"{name}_preprocessor"), agent.section(f"{name}_preprocessor_kwargs")
-    if weights.children(module) and join(module, SKRL.spread) not in weights:
-        raise InputError(f"{actor.path} holds a preprocessor other than RunningStandardScaler", USE_THE_MODULE)
-    epsilon, limit = settings.get("epsilon", float, SKRL.outside), settings.get("clip_threshold", float, SKRL.limit)
-    actor.normalize(module, replace(SKRL, outside=epsilon, limit=limit))
+    agent = actor.config.section("agent")
+    saved = {name: (weights, module) for name, (weights, module) in places.items() if weights.children(module)}
+    new, old = _PREPROCESSORS
+    key = new if isinstance(agent.tree, dict) and new in agent.tree else old  # Its runner still takes the old key.
+    name = new if new in saved else key
+    if name in saved:
+        weights, module = saved[name]
+        if join(module, SKRL.spread) not in weights:
+            raise InputError(f"{actor.path} has a preprocessor other than RunningStandardScaler", USE_THE_MODULE)
+        epsilon = agent.get(f"{key}_kwargs.epsilon", float, SKRL.outside)
+        limit = agent.get(f"{key}_kwargs.clip_threshold", float, SKRL.limit)
+        actor.normalize(module, replace(SKRL, outside=epsilon, limit=limit), weights)
+    actor.expect_normalizer(f"agent.{key}")

@@ -5,7 +5,7 @@ import re
 from flightrt.errors import InputError
 from flightrt.export.checkpoints.trainers import plain
 from flightrt.export.checkpoints.trainers.builder import ActorBuilder
-from flightrt.export.checkpoints.trainers.weights import USE_THE_MODULE, Kind, Layer, join, split_ending
+from flightrt.export.checkpoints.trainers.weights import USE_THE_MODULE, Kind, Layer, activated, join, split_ending
 
 MAPPO_MARK = r"actor_params\.module\.act_dist\.(fc_mean|operator)\.weight"
 # A TensorDictSequential numbers its parts under `module`, and each TensorDictModule keeps its own under that again.
@@ -16,10 +16,7 @@ def append_mappo_actor(actor: ActorBuilder, root: str) -> None:
     weights, model = actor.weights, join(root, "actor_params.module")
     if weights.children(join(model, "encoder")) != ["0", "1"] or weights.names(join(model, "rnn")):
         raise InputError(f"{actor.path} has memory, or an encoder other than the stock MLP", USE_THE_MODULE)
-    encoder = weights.layers(join(model, "encoder"))
-    if encoder[-1].kind is Kind.DENSE:  # A TensorDict drops the activation that ends an MLP with no LayerNorm.
-        encoder.append(Layer(Kind.WEIGHTLESS))
-    layers = encoder + weights.layers(join(model, "act_dist"))
+    layers = activated(weights.layers(join(model, "encoder"))) + weights.layers(join(model, "act_dist"))
     actor.begin(layers)
     actor.append(layers)
     squashes = join(model, "act_dist.operator.weight") in weights
@@ -37,7 +34,10 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
             f"{actor.path} holds {transforms[0]}, a transform whose formula and key it does not record",
             "Give the observation's mean and variance with --vecnormalize",
         )
-    layers, _ = split_ending(weights.layers(model))
+    found, trailing = split_ending(weights.layers(model))
+    layers: list[Layer] = []
+    for layer in found:  # A TensorDict keeps no trace of an activation that ends one of several MLPs.
+        layers = [*(activated(layers) if layer.kind is Kind.DENSE else layers), layer]
     actor.begin(layers)
     plain.append_own_normalizer(actor, root)
 
@@ -53,7 +53,7 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
             "Give the number of actions with --actions",
         )
     actor.append(layers, with_spread=with_spread)
-    actor.squash("tanh" if bounded else None, "; a TanhNormal has tanh there, and a Normal has none")
+    actor.squash("tanh" if bounded and trailing == 1 else None, "; a TanhNormal has tanh there, and a Normal has none")
     for module in bounded:
         low, high = (weights.vector(module, f"action_{end}") for end in ("low", "high"))
         actor.scale((high - low) / 2, (high + low) / 2)

@@ -5,14 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flightrt.errors import InputError
-from flightrt.export.checkpoints.state_dict import StateDict
+from flightrt.export.checkpoints.archive import MAX_FILE_BYTES
+from flightrt.export.checkpoints.state_dict import read_state_dict
 from flightrt.export.network import require_finite
+from flightrt.files import read_file
 
 USE_THE_MODULE = "Load it into its module and pass that to `flightrt.export_actor`"
 _INDEX = re.compile(r"0|[1-9][0-9]{0,2}")
@@ -55,6 +58,11 @@ def split_ending(layers: Sequence[Layer]) -> tuple[list[Layer], int]:
     return list(layers[:end]), len(layers) - end
 
 
+def activated(layers: list[Layer]) -> list[Layer]:
+    """Hidden layers whose last has an activation. Only a state dict's metadata shows that, and it may be lost."""
+    return [*layers, Layer(Kind.WEIGHTLESS)] if layers and layers[-1].kind is Kind.DENSE else layers
+
+
 def observation_size(layers: Iterable[Layer]) -> int:
     return next((layer.inputs for layer in layers if layer.inputs), 0)
 
@@ -75,8 +83,8 @@ def fit_together(layers: Sequence[Layer]) -> bool:
 class Weights:
     """It remembers which tensors were read, so that none of an actor's is left out unnoticed."""
 
-    def __init__(self, saved: StateDict) -> None:
-        self._saved = saved
+    def __init__(self, path: Path) -> None:
+        self._saved = saved = read_state_dict(read_file(path, "checkpoint", MAX_FILE_BYTES), str(path))
         self._modules = frozenset(saved.modules)
         self._read: set[str] = set()
         self._children: defaultdict[str, dict[str, None]] = defaultdict(dict)
