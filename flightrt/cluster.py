@@ -27,6 +27,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from flightrt.errors import InputError, one_line
+from flightrt.packages import import_failure
 from flightrt.version import __version__
 
 CONNECT_S = 10
@@ -161,7 +162,7 @@ def _remote(address: str, undo: ExitStack) -> tuple[int, _Submit]:
             socket.create_connection((host, port), CONNECT_S).close()
         workers, submit = join(parts.netloc, enter, undo)
     except Exception as error:
-        raise InputError(
+        raise import_failure(error) or InputError(
             f"Cannot join the cluster at {address}: {one_line(error)[-300:] or 'it does not answer'}",
             "Check that it is running, and give the port of Dask's scheduler (8786) or Ray's client server (10001)",
         ) from error
@@ -240,10 +241,10 @@ def _run(parcel: bytes, release: str) -> bytes:
         with _alone:  # a Dask worker's threads would share torch's and numpy's random states
             function, job = pickle.loads(parcel)
             return pickle.dumps((function(job), None))
-    except ModuleNotFoundError as missing:
-        lack = InputError(f"A worker lacks the package `{missing.name}`", "Install the same extras on every worker")
-        return pickle.dumps((None, lack))
     except InputError as error:
         return pickle.dumps((None, error))
-    except Exception:
+    except Exception as error:
+        if failure := import_failure(error):
+            remedy = "Install the same extras, at the same versions, on every worker"
+            return pickle.dumps((None, InputError(f"A worker cannot run the job. {failure.cause}", remedy)))
         return pickle.dumps((None, RuntimeError(f"A job failed on {socket.gethostname()}:\n{traceback.format_exc()}")))

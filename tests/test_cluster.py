@@ -65,7 +65,7 @@ def test_a_fault_in_a_job_keeps_its_traceback(cluster):
 
 
 def test_a_package_that_a_worker_lacks_is_named(cluster):
-    with pytest.raises(InputError, match="A worker lacks the package `not_installed`"):
+    with pytest.raises(InputError, match=r"A worker .* `not_installed` is not installed"):
         list(cluster.map(__import__, ["not_installed"] * 2))
 
 

@@ -24,6 +24,7 @@ from flightrt.cli import (
     tune,
 )
 from flightrt.errors import InputError, disk_remedy, one_line
+from flightrt.packages import import_failure
 from flightrt.version import __version__
 
 app = typer.Typer(
@@ -78,7 +79,11 @@ def run_command(arguments: list[str]) -> int:
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "flightrt")
         return refuse(error.format_message(), f"See `{command} --help`.")
-    except OSError as error:  # such as a scratch folder on a full disk, ours or a library's
+    except Exception as error:
+        if failure := import_failure(error):
+            return refuse(f"{failure.cause}.", f"{failure.remedy}.")
+        if not isinstance(error, OSError):  # such as a scratch folder on a full disk, ours or a library's
+            raise
         place = f"Cannot use {error.filename}: " if error.filename else ""
         return refuse(f"{place}{error.strerror or one_line(error)}.", f"{disk_remedy(error)}.")
 

@@ -3,16 +3,15 @@
 The packages of the `embedded` extra are imported through `require`, and only when they are needed.
 """
 
-import importlib
 from typing import Any
 
-from flightrt.errors import InputError
-
-INSTALL = "Run `pip install 'flightrt[embedded]'`"
+from flightrt.packages import import_installed, require_extra
 
 
 def require(module: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise InputError(f"Code for a microcontroller needs {module.partition('.')[0]}", INSTALL) from None
+    require_embedded(module.partition(".")[0])
+    return import_installed(module)
+
+
+def require_embedded(package: str) -> None:
+    require_extra("Code for a board", "embedded", package)

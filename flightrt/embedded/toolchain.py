@@ -11,9 +11,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from flightrt.embedded import INSTALL, require
+from flightrt.embedded import require_embedded
 from flightrt.embedded.image import Image, read_image
 from flightrt.errors import InputError
+from flightrt.packages import install_extra
 
 GCC = "arm-none-eabi-gcc"
 ZIG = "zig"
@@ -62,7 +63,7 @@ class Toolchain:
 
 def find_toolchain(name: str | None = None) -> Toolchain:
     """The one called `name`. By default Zig, and failing that GCC."""
-    require("elftools")  # nothing that is built could be read without it
+    require_embedded("elftools")  # nothing that is built could be read without it
     found = {}
     if importlib.util.find_spec("ziglang"):
         found[ZIG] = Toolchain(ZIG, (sys.executable, "-m", "ziglang", "cc"))
@@ -73,7 +74,10 @@ def find_toolchain(name: str | None = None) -> Toolchain:
     for candidate, toolchain in found.items():
         if name in (None, candidate):
             return toolchain
-    raise InputError(f"{name or 'A cross-compiler for Cortex-M'} was not found", f"{INSTALL}, or put {GCC} on the PATH")
+    raise InputError(
+        f"{name or 'A cross-compiler for Cortex-M'} was not found",
+        f"{install_extra('embedded')}, or put {GCC} on the PATH",
+    )
 
 
 def build(

@@ -3,7 +3,6 @@
 This module imports without torch, so that `export_actor` can name the extra.
 """
 
-import importlib.util
 import os
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ from onnx import ModelProto
 
 from flightrt.compiler.reference import Reference
 from flightrt.compiler.signature import find_signature
-from flightrt.errors import InputError
 from flightrt.files import write_file
+from flightrt.packages import require_extra
 from flightrt.policies.contract import Contract
 from flightrt.policies.contract_files import find_contract, store_contract
 from flightrt.policies.examples import check_sizes, record_examples
@@ -59,8 +58,7 @@ def export_actor(
     `forward`, and `output` picks the action when that returns a tuple or a dict. `vecnormalize` is a saved
     VecNormalize to put in front.
     """
-    if importlib.util.find_spec("torch") is None:
-        raise InputError("Exporting a module needs torch", "Run `pip install 'flightrt[export]'`")
+    require_extra("Exporting a module", "export", "torch")
     from flightrt.export.torch_modules.conversion import convert_module
 
     if contract is not None and not isinstance(contract, Contract):

@@ -1,14 +1,13 @@
 """What can be said of a board that is not here: an estimate, from an emulator's count where one can be had."""
 
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 
 import numpy as np
 
 from flightrt.compiler.c.network import emit_network
 from flightrt.compiler.graph import Graph
 from flightrt.control.timing import Timing
-from flightrt.embedded import INSTALL
+from flightrt.embedded import require_embedded
 from flightrt.embedded.cycles import EmulatedNetwork
 from flightrt.errors import InputError
 from flightrt.hw_profiles.board import Board
@@ -58,8 +57,7 @@ def _reckon(graph: Graph, board: Board) -> _Count:
 def _emulate(graph: Graph, board: Board, sizes: _Count) -> _Count:
     if graph.multiply_accumulates > _MOST_EMULATED_MACS:
         raise InputError("the network is too large", "At this size the layers' sizes tell as much")
-    if not find_spec("unicorn"):
-        raise InputError("that takes the embedded extra", INSTALL)
+    require_embedded("unicorn")
     if not board.is_microcontroller:
         _, instructions = run_neon(graph, np.ones(graph.observation.size, np.float32))
         return replace(sizes, instructions=instructions, emulated=instructions)

@@ -1,6 +1,5 @@
 """A flight log as a GIF or a video."""
 
-import importlib.util
 import math
 import os
 import sys
@@ -14,6 +13,7 @@ import numpy as np
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.files import check_writable, write_file
+from flightrt.packages import require_extra
 from flightrt.runtime.log_reader import FlightLog, read_log
 from flightrt.viewer.render_process import RenderProcess
 from flightrt.viewer.shots import GRID_DROP_M, SHOT, TRAIL_S
@@ -99,8 +99,7 @@ def _check(path: Path, speed: float, width: int | None) -> tuple[_Kind, tuple[in
     width = kind.width if width is None else width
     if not MIN_WIDTH <= width <= MAX_WIDTH:
         raise InputError(f"A film cannot be {width} pixels wide", f"Give --width from {MIN_WIDTH} to {MAX_WIDTH}")
-    if not all(map(importlib.util.find_spec, ("PIL", "imageio_ffmpeg"))):
-        raise InputError("Rendering needs pillow and imageio-ffmpeg", "Run `pip install 'flightrt[video]'`")
+    require_extra("Rendering", "video", "PIL", "imageio_ffmpeg")
     return kind, (width // 2 * 2, width * 9 // 32 * 2)  # H.264 needs even sides
 
 

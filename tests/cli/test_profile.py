@@ -10,7 +10,7 @@ from flightrt.compiler.reference import Reference
 from flightrt.compiler.signature import find_signature
 from flightrt.export.quantize.int8 import quantize
 from flightrt.hw_profiles.board import board_names
-from flightrt.latency import absent_board, host
+from flightrt.latency import host
 from flightrt.latency.machine import Machine
 from flightrt.runtime.backends import cuda
 from flightrt.runtime.histogram import Percentiles
@@ -24,7 +24,7 @@ def names(result):
 
 @pytest.fixture
 def no_emulator(monkeypatch):
-    monkeypatch.setattr(absent_board, "find_spec", lambda _: None)
+    monkeypatch.setitem(sys.modules, "unicorn", None)
     monkeypatch.setattr(profiling, "this_machine", lambda: Machine("a laptop", "", {}))
 
 
