@@ -1,14 +1,18 @@
 """What the native backend is held against, and a clock in C for timing bare kernels."""
 
+import copy
 import ctypes
 import shutil
 import subprocess
 import sys
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 
 from benchmarks.timing import from_python, race
 from flightrt.compiler.reference import open_session
@@ -68,6 +72,13 @@ def race_onnx_runtime(peers, model, observations, paced):
     }
     times = race(peers | ways, paced)
     return times | {"onnxruntime": min(times["run"], times["bound"], key=lambda latency: latency.p50_us)}
+
+
+def quantized_by_onnx_runtime(model):
+    """Its own int8, whose activations have 8 bits where ours have 16."""
+    with tempfile.TemporaryDirectory() as folder:
+        quantize_dynamic(copy.deepcopy(model), path := Path(folder, "int8.onnx"), per_channel=True)
+        return onnx.load(path)
 
 
 def write_emx_onnx_cgen(model, source, function):

@@ -47,8 +47,6 @@ class Dense:
     target: Vector
     source: Vector
     weights: NDArray[Any]
-    sparse: bool = False
-    """Whether much of the source is likely to be zero, as after a ReLU. An emitter may ignore it."""
 
     @property
     def reads(self) -> tuple[Span, ...]:

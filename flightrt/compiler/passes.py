@@ -4,14 +4,12 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import cast
 
-from flightrt.compiler.graph import Dense, Graph, Map, Span, Step, Vector
+from flightrt.compiler.graph import Graph, Map, Span, Step, Vector
 from flightrt.tracing.scalar import Expr, Op, Scalar, in_order
-
-_KEEP_ZERO = (Op.MUL, Op.NEG, Op.ABS, Op.ROUND)
 
 
 def simplify(graph: Graph) -> Graph:
-    return _mark_sparse(_fuse_maps(_drop_unused(graph)))
+    return _fuse_maps(_drop_unused(graph))
 
 
 def _drop_unused(graph: Graph) -> Graph:
@@ -61,29 +59,3 @@ def _substitute(body: Scalar, bodies: dict[Span, Scalar]) -> Scalar:
         else:
             rebuilt[expr] = Expr(expr.op, tuple(rebuilt.get(arg, arg) for arg in expr.args))
     return rebuilt.get(body, body)
-
-
-def _mark_sparse(graph: Graph) -> Graph:
-    rectified: set[Vector] = set()
-    steps = []
-    for step in graph.steps:
-        if isinstance(step, Map) and _is_rectified(step.body, rectified):
-            rectified.add(step.target)
-        sparse = isinstance(step, Dense) and step.source in rectified
-        steps.append(replace(cast(Dense, step), sparse=True) if sparse else step)
-    return replace(graph, steps=tuple(steps))
-
-
-def _is_rectified(body: Scalar, rectified: set[Vector]) -> bool:
-    """Whether `body` is exactly zero over a whole range of its inputs."""
-    zeros: set[Scalar] = {0.0}
-    for expr in in_order([body]):
-        if expr.op is Op.INPUT:
-            often = cast(Span, expr.source).vector in rectified
-        elif expr.op is Op.SELECT:
-            often = not zeros.isdisjoint(expr.args[1:])
-        else:
-            often = expr.op in _KEEP_ZERO and not zeros.isdisjoint(expr.args)
-        if often:
-            zeros.add(expr)
-    return body in zeros

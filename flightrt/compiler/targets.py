@@ -23,6 +23,16 @@ class Target:
         return self.triple.startswith("x86_64")
 
     @property
+    def registers(self) -> int:
+        """How many vectors of `lanes` its registers hold."""
+        return 16 if self.is_x86 and not self.has("avx512f") else 32
+
+    @property
+    def multiplies_bytes(self) -> bool:
+        """Whether one instruction adds four products of bytes to each of its lanes."""
+        return self.has({4: "dotprod", 8: "avxvnni", 16: "avx512vnni"}[self.lanes])
+
+    @property
     def can_round(self) -> bool:
         """Whether it has an instruction that rounds a float to a whole number."""
         return not self.is_x86 or self.has("sse4.1")
@@ -35,6 +45,7 @@ SSE2 = Target("sse2", _X86, "x86-64", "+sse2", 4)
 AVX2 = Target("avx2", _X86, "haswell", "+sse4.1,+avx2,+fma", 8)
 AVX512 = Target("avx512", _X86, "skylake-avx512", "+sse4.1,+avx2,+fma,+avx512f,+avx512bw", 16)
 NEON = Target("neon", "aarch64-unknown-linux-gnu", "generic", "+neon", 4)
+NEON_DOT = Target("neon-dot", NEON.triple, "cortex-a76", "+neon,+dotprod", 4)
 
 
 @cache

@@ -68,6 +68,11 @@ class Board(Config):
         return not self.core.startswith("cortex-a")
 
     @property
+    def has_dot_product(self) -> bool:
+        """Whether its core has Armv8.2's SDOT."""
+        return self.core in ("cortex-a55", "cortex-a76", "cortex-a78ae")
+
+    @property
     def c_core(self) -> CCore:
         """Which kernels the generated C uses."""
         return self.core if self.core == "cortex-m4" or self.core == "cortex-m7" else "portable"

@@ -12,7 +12,7 @@ from flightrt.embedded.cycles import EmulatedNetwork
 from flightrt.errors import InputError
 from flightrt.hw_profiles.board import Board
 from flightrt.latency.fit import fit
-from flightrt.latency.neon import run_neon
+from flightrt.latency.neon import INSTRUCTION_BYTES, run_neon, target_of
 from flightrt.latency.results import BUDGET_US, Result, TargetResults
 from flightrt.latency.variants import PolicyVariants
 from flightrt.latency.workload import Workload
@@ -59,7 +59,8 @@ def _emulate(graph: Graph, board: Board, sizes: _Count) -> _Count:
         raise InputError("the network is too large", "At this size the layers' sizes tell as much")
     require_embedded("unicorn")
     if not board.is_microcontroller:
-        _, instructions = run_neon(graph, np.ones(graph.observation.size, np.float32))
+        _, executed = run_neon(graph, np.ones(graph.observation.size, np.float32), target_of(board))
+        instructions = len(executed) // INSTRUCTION_BYTES
         return replace(sizes, instructions=instructions, emulated=instructions)
     network = EmulatedNetwork.compile(graph, board.c_core)
     cost = network.worst_case()

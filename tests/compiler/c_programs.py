@@ -83,7 +83,7 @@ def extreme_cases():
         rows = np.array(
             [[-32768] * inputs, [32767] * inputs, [1e30] * inputs, rng.integers(-32768, 32768, inputs) + 0.5]
         )
-        cases.append(case(f"{inputs} integers at full scale", integer_layer(weights, rectified=False), rows))
+        cases.append(case(f"{inputs} integers at full scale", integer_layer(weights), rows))
 
     op = Sketch()
     hidden = op("Gemm", op("Neg", op("Sqrt", op.input("obs", 1, 3))), np.ones((3, 2)), np.array([5.0, -5.0]))

@@ -80,10 +80,10 @@ def recurrent_actor(operator, size=24, seed=0, **attributes):
     return op.model(result=(action, (1, 3)), **{f"extra{i}": (s, (1, 1, size)) for i, s in enumerate(after)})
 
 
-def integer_layer(weights, rectified):
+def integer_layer(weights):
     op, unit = Sketch(opset=21), (1.0, np.int16(0))
     x = op.input("obs", 1, weights.shape[1])
-    x = op("DequantizeLinear", op("QuantizeLinear", op("Relu", x) if rectified else x, *unit), *unit)
+    x = op("DequantizeLinear", op("QuantizeLinear", x, *unit), *unit)
     return op.model(action=op("Gemm", x, op("DequantizeLinear", weights, np.ones(len(weights)), axis=0), transB=1))
 
 

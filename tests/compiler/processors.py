@@ -10,7 +10,7 @@ import pytest
 
 from flightrt.compiler.jit import object_code
 from flightrt.compiler.kernels.network import emit_network
-from flightrt.compiler.targets import AVX2, AVX512, NEON, SSE2, host_target
+from flightrt.compiler.targets import AVX2, AVX512, NEON, NEON_DOT, SSE2, host_target
 from flightrt.runtime.backends.native import NativeBackend
 from tests.compiler import bochs
 
@@ -20,7 +20,7 @@ ICE_LAKE = replace(AVX512, name="avx512 vnni", cpu="icelake-client", features=_V
 ZEN_4 = replace(AVX512, name="avx512 vnni for zen 4", cpu="znver4", features=f"{_VNNI},-avx512bf16,-sse4a")
 # Emulators run the network alone. This has the buffers and the call from Python that go with 16 lanes.
 WIDE_HOST = replace(host_target(), name="16 lanes on this processor", lanes=16)
-PROCESSORS = (SSE2, AVX2, AVX512, ICE_LAKE, ZEN_4, WIDE_HOST, NEON)
+PROCESSORS = (SSE2, AVX2, AVX512, ICE_LAKE, ZEN_4, WIDE_HOST, NEON, NEON_DOT)
 
 _BOCHS_MODELS = {AVX512: "corei7_skylake_x", ICE_LAKE: "corei7_icelake_u", ZEN_4: "tigerlake"}
 
@@ -55,10 +55,10 @@ def runner(target, folder):
     if target == WIDE_HOST or _runs_on(host, target):
         target = replace(target, triple=host.triple)
         return lambda graph, rows: NativeBackend(graph, target)(rows).reshape(len(rows), -1)
-    if target == NEON:
+    if not target.is_x86:
         if not (shutil.which("qemu-aarch64") and shutil.which("aarch64-linux-gnu-gcc")):
             pytest.skip("qemu-aarch64 and aarch64-linux-gnu-gcc are needed to run NEON code here")
-        emulate = _under_qemu
+        emulate = partial(_under_qemu, "cortex-a76" if target.multiplies_bytes else "cortex-a53")
     elif target in _BOCHS_MODELS and host.is_x86:
         if not bochs.is_installed():
             pytest.skip("Debian's bochs, bochs-term and binutils are needed to run AVX-512 code here")
@@ -76,13 +76,13 @@ def runner(target, folder):
 
 def _runs_on(host, target):
     if not (host.is_x86 and target.is_x86):
-        return host.is_x86 == target.is_x86
+        return host.is_x86 == target.is_x86 and host.multiplies_bytes >= target.multiplies_bytes
     # Naming either processor lets LLVM use the extensions that came with VBMI2, which Cascade Lake lacks.
     implied = ["avx512vbmi2"] if target.has("avx512vnni") else []
     return all(map(host.has, [name[1:] for name in target.features.split(",") if name[0] == "+"] + implied))
 
 
-def _under_qemu(graph, network, rows, folder):
+def _under_qemu(core, graph, network, rows, folder):
     if not (folder / "driver.o").exists():
         (folder / "driver.c").write_text(_DRIVER)
         subprocess.run(["aarch64-linux-gnu-gcc", "-c", "driver.c"], cwd=folder, check=True)
@@ -90,6 +90,6 @@ def _under_qemu(graph, network, rows, folder):
     vectors = (graph.observation, graph.action, graph.state)
     sizes = [len(network.constants), network.scratch_bytes, *(4 * vector.size for vector in vectors)]
     # The Cortex-A53 has no extension, so any instruction beyond plain NEON would trap.
-    command = ["qemu-aarch64", "-cpu", "cortex-a53", folder / "actor", *map(str, sizes)]
+    command = ["qemu-aarch64", "-cpu", core, folder / "actor", *map(str, sizes)]
     given = bytes(network.constants) + rows.tobytes()
     return subprocess.run(command, input=given, capture_output=True, check=True).stdout

@@ -123,11 +123,6 @@ def test_a_chain_of_element_wise_nodes_is_one_step_and_dead_nodes_are_none():
     assert [type(step) for step in import_graph(sketch(swish)).steps] == [Dense, Map]
 
 
-def test_only_layers_after_a_relu_are_marked_sparse():
-    assert [layer.sparse for layer in import_graph(mlp((8, 8, 8, 2))).layers] == [False, True, True]
-    assert not any(layer.sparse for layer in import_graph(mlp((8, 8, 8, 2), "Elu")).layers)
-
-
 def test_working_memory_does_not_grow_with_depth():
     assert plan_memory(import_graph(mlp((100, *[100] * 20))), lambda vector: vector.size)[1] == 200
 

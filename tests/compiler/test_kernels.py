@@ -6,7 +6,7 @@ import pytest
 from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.jit import assembly
 from flightrt.compiler.kernels.network import emit_network
-from flightrt.compiler.targets import AVX2, AVX512, NEON, SSE2, host_target
+from flightrt.compiler.targets import AVX2, AVX512, NEON, NEON_DOT, SSE2, host_target
 from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends.backend import make_backend
 from flightrt.runtime.backends.native import NativeBackend
@@ -44,23 +44,14 @@ def test_layers_of_awkward_widths_agree_on_every_processor(run):
     assert_agrees(run, recurrent_actor("LSTM"))
 
 
-@pytest.mark.parametrize("live", [0, 1, 8, 9, 100])
-def test_any_number_of_inputs_may_be_zero(live):
-    op, weights = Sketch(), observations(100, 70)
-    actor = make_backend(op.model(action=op("MatMul", op("Relu", op.input("obs", 1, 100)), weights)), "native")
-    x = np.where(np.arange(100) >= 100 - live, 0.5, -1.0)
-    np.testing.assert_allclose(actor(x), np.maximum(x, 0) @ weights, atol=1e-5)
-
-
-@pytest.mark.parametrize(("outputs", "inputs"), [(5, 511), (70, 511), (70, 23), (70, 1400)])
-@pytest.mark.parametrize("rectified", [False, True])
-def test_integer_sums_are_exact_at_full_scale(run, outputs, inputs, rectified):
+@pytest.mark.parametrize(("outputs", "inputs"), [(5, 511), (70, 511), (70, 23), (70, 1400), (17, 1), (230, 13)])
+def test_integer_sums_are_exact_at_full_scale(run, outputs, inputs):
     rng = np.random.default_rng(0)
     weights = rng.integers(-128, 128, (outputs, inputs)).astype(np.int8)
     weights[0], weights[1], weights[-2], weights[-1] = -128, 127, 127, -128
     rows = np.array([[-32768] * inputs, [32767] * inputs, [10**9] * inputs, *rng.integers(-32768, 32768, (3, inputs))])
-    exact = np.clip(rows, 0 if rectified else -32768, 32767) @ weights.T.astype(np.int64)
-    graph = import_graph(integer_layer(weights, rectified))
+    exact = np.clip(rows, -32768, 32767) @ weights.T.astype(np.int64)
+    graph = import_graph(integer_layer(weights))
     assert graph.quantized
     # A sum that could leave int32 is made in parts, which are then added as floats.
     slack = 0 if len(graph.layers) == 1 else 512
@@ -72,6 +63,14 @@ def test_quantized_actions_are_identical_on_every_processor(run):
         rows = observations(40, import_graph(model).observation.size)
         graph = import_graph(quantize(model, rows))
         np.testing.assert_array_equal(run(graph, 3 * rows), NativeBackend(graph)(3 * rows))
+
+
+def test_a_nan_from_inside_the_network_becomes_the_same_integer_on_every_processor(run):
+    op, unit = Sketch(opset=21), (1.0, np.int16(0))
+    x = op("DequantizeLinear", op("QuantizeLinear", op("Sqrt", op.input("obs", 1, 20)), *unit), *unit)
+    weights = op("DequantizeLinear", np.ones((20, 20), np.int8), np.ones(20), axis=0)
+    rows = np.array([[-1.0, 4.0, 6.25, 12.25] * 5])
+    np.testing.assert_array_equal(run(import_graph(op.model(action=op("Gemm", x, weights, transB=1))), rows), 40)
 
 
 def test_a_non_finite_observation_gives_nan_on_every_processor(run):
@@ -86,9 +85,10 @@ def test_a_non_finite_observation_gives_nan_on_every_processor(run):
         (SSE2, r"mulps\s.*xmm", r"pmaddwd\s.*xmm"),
         (AVX2, r"vfmadd\d+ps\s.*ymm", r"vpmaddwd\s.*ymm"),
         (AVX512, r"vfmadd\d+ps\s.*zmm", r"vpmaddwd\s.*zmm"),
-        (ICE_LAKE, r"vfmadd\d+ps\s.*zmm", r"vp(?:maddwd|dpwssd)\s.*zmm"),
-        (ZEN_4, r"vfmadd\d+ps\s.*zmm", r"vpdpwssd\s.*zmm"),
+        (ICE_LAKE, r"vfmadd\d+ps\s.*zmm", r"vpdpbusd\s.*zmm"),
+        (ZEN_4, r"vfmadd\d+ps\s.*zmm", r"vpdpbusd\s.*zmm"),
         (NEON, r"fmla\s.*\.4s", r"smlal2?\s.*\.4s"),
+        (NEON_DOT, r"fmla\s.*\.4s", r"sdot\s.*\.16b"),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )

@@ -8,7 +8,7 @@ from flightrt.embedded.cycles import EmulatedNetwork
 from flightrt.export.quantize.int8 import quantize
 from flightrt.hw_profiles.board import find_board
 from flightrt.latency.cost_model import count_from_sizes
-from flightrt.latency.neon import run_neon
+from flightrt.latency.neon import INSTRUCTION_BYTES, run_neon, target_of
 from flightrt.latency.workload import Workload
 from flightrt.runtime.backends.native import NativeBackend
 from tests.compiler.models import mlp, observations, recurrent_actor
@@ -25,12 +25,19 @@ def graph_of(name, int8):
 
 
 @each_graph
-def test_the_neon_code_is_right_on_a_core_with_no_extension_and_the_sizes_tell_its_count(model, int8):
-    graph = graph_of(model, int8)
+@pytest.mark.parametrize("board", ["pi4", "jetson"])
+def test_the_boards_own_neon_code_is_right_and_the_sizes_tell_its_count(board, model, int8):
+    graph, board = graph_of(model, int8), find_board(board)
     (observation,) = observations(1, graph.observation.size)
-    action, instructions = run_neon(graph, observation)
+    action, executed = run_neon(graph, observation, target_of(board))
     np.testing.assert_allclose(action, NativeBackend(graph)(observation), rtol=0, atol=0 if int8 else 1e-5)
-    assert count_from_sizes(Workload.of(graph), find_board("pi4")) == pytest.approx(instructions, rel=0.2)
+    assert count_from_sizes(Workload.of(graph), board) == pytest.approx(len(executed) / INSTRUCTION_BYTES, rel=0.2)
+
+
+@pytest.mark.parametrize("int8", [False, True])
+def test_no_observation_takes_other_instructions_than_the_rest(int8):
+    graph, target = graph_of("relu", int8), target_of(find_board("jetson"))
+    assert len({run_neon(graph, np.full(30, value, np.float32), target)[1] for value in (0, 1, -1e30)}) == 1
 
 
 @each_graph

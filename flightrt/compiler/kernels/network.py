@@ -85,5 +85,4 @@ def _copy_checked(b: VectorBuilder, target: ir.Value, source: ir.Value, count: i
 
 
 def _control_register(b: VectorBuilder, instruction: str, place: ir.Value) -> None:
-    signature = ir.FunctionType(ir.VoidType(), [POINTER])
-    b.call(b.module.declare_intrinsic(f"llvm.x86.sse.{instruction}", fnty=signature), [b.bitcast(place, POINTER)])
+    b.intrinsic(f"x86.sse.{instruction}", ir.VoidType(), b.bitcast(place, POINTER))

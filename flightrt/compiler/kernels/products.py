@@ -1,7 +1,10 @@
-"""The arithmetic of a dense layer, in float32 and in int8 times int16. `dense.py` has the loops around it."""
+"""The arithmetic of a dense layer, in float32 and in int8 times int16. `dense.py` has the loops around it.
+
+Weights are read a vector at a time. One holds the weights from `depth` inputs to `outputs` outputs, and feeds `spread`
+vectors of sums. A row is all the vectors that the same inputs multiply.
+"""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,19 +12,24 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from flightrt.compiler.expressions import constant
-from flightrt.compiler.kernels.vectors import BYTE, FLOAT, INT, SHORT, Offset, VectorBuilder, size_of
+from flightrt.compiler.kernels.vectors import BYTE, FLOAT, INT, SHORT, Offset, VectorBuilder
 from flightrt.compiler.targets import Target
+
+type Sums = Sequence[ir.Value]
 
 
 class FloatProducts:
     element = FLOAT
     """The type of the layer's inputs."""
-    spread = 1
-    """How many vectors of sums one vector of weights feeds."""
+    depth = spread = 1
+    chains = 8
+    """Sums that must grow side by side to keep the multipliers busy."""
 
     def __init__(self, builder: VectorBuilder, target: Target, flags: tuple[str, ...]) -> None:
-        self.builder, self.lanes, self.flags = builder, target.lanes, flags
-        self.sums = self.inputs = self.dot_weights = ir.VectorType(FLOAT, target.lanes)
+        self.builder, self.outputs, self.flags = builder, target.lanes, flags
+        self.sums = self.inputs = self.weights = self.dot_weights = ir.VectorType(FLOAT, target.lanes)
+        self.dots_below = 2 * target.lanes
+        """With fewer outputs than this, `dot` is quicker than `accumulate`."""
 
     def add(self, a: ir.Value, b: ir.Value) -> ir.Value:
         return self.builder.fadd(a, b, flags=self.flags)
@@ -32,42 +40,41 @@ class FloatProducts:
     def to_float(self, sums: ir.Value) -> ir.Value:
         return sums
 
-    def encode(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """Weights, with the last axis as long as one vector of them, in the form that `accumulate` reads."""
-        return rows
+    def encode(self, weights: NDArray[Any]) -> NDArray[Any]:
+        """From [..., outputs, depth] to the vectors that `accumulate` takes."""
+        return weights[..., 0]
 
-    def broadcast(self, inputs: Sequence[ir.Value]) -> list[ir.Value]:
-        return [self.builder.splat(x, self.lanes) for x in inputs]
+    def initial_sums(self, weights: NDArray[Any]) -> NDArray[Any] | None:
+        """What the first sum of each output starts from, unless that is zero."""
+        return None
 
-    def accumulate(self, rows: Sequence[ir.Value], inputs: Sequence[ir.Value], sums: list[ir.Value]) -> list[ir.Value]:
-        """Add to `sums` the vector of weights at each of `rows`, times its input."""
-        weights = [self.builder.read(row, self.sums, align=size_of(self.sums)) for row in rows]
-        terms = [self.dot(row, x) for row, x in zip(weights, inputs, strict=True)]
-        # The stored sum joins last, so that one group of rows need not wait for the one before.
-        return [self.add(reduce(self.add, terms), sums[0])]
+    def prepare(self, source: ir.Value, size: int, scratch: ir.Value) -> ir.Value:
+        """Do what the inputs need once for the whole layer, and say where `factors` is to read them."""
+        return source
 
-    def finish(self, target: ir.Value, blocks: int, source: ir.Value, size: int) -> None:
-        """Turn the accumulated sums into the layer's outputs."""
+    def factors(self, inputs: ir.Value, row: Offset) -> Sums:
+        return [self.builder.splat(self.builder.read(inputs, FLOAT, row), self.outputs)]
+
+    def accumulate(self, sums: Sums, weights: ir.Value, factors: Sums) -> Sums:
+        return [self.add(self.dot(weights, factors[0]), sums[0])]
+
+    def finish(self, sums: Sums) -> Sums:
+        """The outputs of one vector of weights, as floats."""
+        return sums
 
 
-class IntegerProducts:
-    """Two outputs' weights share a 16-bit word, which saves widening one of them.
-
-    The word is 256 high + (low + 128). One accumulator sums word * x, and another high * x. The sum of low * x
-    is then their difference, less 128 times the sum of x. The first wraps on the way, which does no harm:
-    the result is right modulo 2^32, and the graph guarantees that it fits.
-    """
+class _IntegerProducts:
+    """Sums may wrap on the way, which does no harm: they are right modulo 2^32, and the graph says that they fit."""
 
     element = SHORT
-    spread = 4
+    spread, chains = 2, 8
 
     def __init__(self, builder: VectorBuilder, target: Target) -> None:
-        self.builder, self.lanes, self.pairwise = builder, target.lanes, target.is_x86
+        self.builder, self.lanes, self._is_x86 = builder, target.lanes, target.is_x86
+        self.dots_below = 2 * target.lanes if target.is_x86 else 0
         self.sums = ir.VectorType(INT, target.lanes)
         self.inputs = ir.VectorType(SHORT, 2 * target.lanes)
         self.dot_weights = ir.VectorType(BYTE, 2 * target.lanes)
-        # x86 interleaves the first or the last four words of every 128 bits in one instruction.
-        self.halves = np.arange(2 * target.lanes).reshape(-1, 2, 4).transpose(1, 0, 2).reshape(2, -1).tolist()
 
     def add(self, a: ir.Value, b: ir.Value) -> ir.Value:
         return self.builder.add(a, b)
@@ -81,54 +88,111 @@ class IntegerProducts:
     def to_float(self, sums: ir.Value) -> ir.Value:
         return self.builder.sitofp(sums, ir.VectorType(FLOAT, sums.type.count))
 
-    def encode(self, rows: NDArray[Any]) -> NDArray[Any]:
-        outputs = rows.reshape(*rows.shape[:-1], 2, 2, self.lanes).astype("<i2")
-        words = np.empty((*rows.shape[:-1], 2 * self.lanes), "<i2")
-        words[..., self.halves] = 256 * outputs[..., 1, :] + (outputs[..., 0, :] + 128)
-        return words
 
-    def broadcast(self, inputs: Sequence[ir.Value]) -> list[ir.Value]:
-        b = self.builder
-        if not self.pairwise:
-            return [b.splat(x, self.lanes) for x in inputs]
-        pairs = (
-            b.or_(b.zext(even, INT), b.shl(b.zext(odd, INT), INT(16)))
-            for even, odd in zip(inputs[::2], inputs[1::2], strict=True)
-        )
-        return [b.bitcast(b.splat(pair, self.lanes), self.inputs) for pair in pairs]
+class WordProducts(_IntegerProducts):
+    """For multipliers of 16 bits. Two outputs' weights share a word, which saves widening one of them.
 
-    def accumulate(self, rows: Sequence[ir.Value], inputs: Sequence[ir.Value], sums: list[ir.Value]) -> list[ir.Value]:
-        b = self.builder
-        depth = len(rows) // len(inputs)
-        for index, x in enumerate(inputs):
-            words = [b.read(row, self.inputs, align=size_of(self.inputs)) for row in rows[index * depth :][:depth]]
-            terms = []
-            for half in self.halves:
-                both = b.pick(words[0], words[-1], (i + 2 * self.lanes * row for i in half for row in range(depth)))
-                terms += [self._multiply(w, x) for w in (both, b.ashr(both, constant(both.type, 8)))]
-            sums = [b.add(total, term) for total, term in zip(sums, terms, strict=True)]
-        return sums
+    The word is 256 high + (low + 128). One accumulator sums word * x, and another high * x. The sum of low * x
+    is then their difference, less 128 times the sum of x.
+    """
 
-    def _multiply(self, words: ir.Value, x: ir.Value) -> ir.Value:
-        b = self.builder
-        return self.dot(words, x) if self.pairwise else b.mul(b.sext(words, self.sums), b.sext(x, self.sums))
+    def __init__(self, builder: VectorBuilder, target: Target) -> None:
+        super().__init__(builder, target)
+        self.depth, self.outputs = 2, 2 * target.lanes
+        self.weights = self.inputs
 
-    def finish(self, target: ir.Value, blocks: int, source: ir.Value, size: int) -> None:
+    def encode(self, weights: NDArray[Any]) -> NDArray[Any]:
+        low, high = np.split(weights.astype("<i2"), 2, axis=-2)
+        words = 256 * high + (low + 128)
+        return (words if self._is_x86 else words.swapaxes(-1, -2)).reshape(*words.shape[:-2], -1)
+
+    def initial_sums(self, weights: NDArray[Any]) -> NDArray[Any] | None:
+        return None
+
+    def prepare(self, source: ir.Value, size: int, scratch: ir.Value) -> ir.Value:
         b = self.builder
 
-        def add_inputs(index: Offset, total: ir.Value) -> list[ir.Value]:
+        def add_inputs(index: Offset, total: ir.Value) -> Sums:
             return [b.add(total, self.dot(constant(self.inputs, 128), b.read(source, self.inputs, index)))]
 
         (offsets,) = b.repeat(-(-size // self.inputs.count), add_inputs, constant(self.sums, 0))
-        offset = b.splat(b.fold(offsets, b.add), self.lanes)
+        b.write(scratch, b.splat(b.fold(offsets, b.add), self.lanes))
+        self._offset = scratch
+        return source
 
-        def separate(index: Offset) -> None:
-            place = b.at(target, index, 2 * size_of(self.sums))
-            mixed, high = b.read(place, self.sums), b.read(place, self.sums, 1)
-            b.write(place, self.to_float(b.sub(b.sub(mixed, offset), b.shl(high, constant(self.sums, 8)))))
-            b.write(place, self.to_float(high), 1)
+    def factors(self, inputs: ir.Value, row: Offset) -> Sums:
+        b = self.builder
+        if self._is_x86:
+            return [b.bitcast(b.splat(b.read(inputs, INT, row), self.lanes), self.inputs)]
+        return [b.splat(b.read(b.at(inputs, row, 4), SHORT, member), self.lanes) for member in (0, 1)]
 
-        b.repeat(2 * blocks, separate)
+    def accumulate(self, sums: Sums, weights: ir.Value, factors: Sums) -> Sums:
+        b, totals = self.builder, []
+        for total, words in zip(sums, (weights, b.ashr(weights, constant(self.weights, 8))), strict=True):
+            if self._is_x86:
+                total = b.add(total, self.dot(words, factors[0]))
+            else:
+                for member, x in enumerate(factors):
+                    half = b.pick(words, words, range(member * self.lanes, (member + 1) * self.lanes))
+                    total = b.add(total, b.mul(b.sext(half, self.sums), b.sext(x, self.sums)))
+            totals.append(total)
+        return totals
+
+    def finish(self, sums: Sums) -> Sums:
+        b, (mixed, high) = self.builder, sums
+        low = b.sub(b.sub(mixed, b.read(self._offset, self.sums)), b.shl(high, constant(self.sums, 8)))
+        return [self.to_float(low), self.to_float(high)]
 
 
-Products = FloatProducts | IntegerProducts
+class ByteProducts(_IntegerProducts):
+    """For dot products of bytes, which take an input's two bytes apart: it is 256 high + low, with only high signed.
+
+    Arm's SDOT wants both signed, and x86's VPDPBUSD neither. So the top bit of one is flipped, and each output's sum
+    starts from the constant that makes up for that.
+    """
+
+    depth = 4
+
+    def __init__(self, builder: VectorBuilder, target: Target) -> None:
+        super().__init__(builder, target)
+        self.outputs, self.weights = target.lanes, ir.VectorType(BYTE, 4 * target.lanes)
+        self._flipped = -(2**15) if target.is_x86 else 2**7
+
+    def encode(self, weights: NDArray[Any]) -> NDArray[Any]:
+        return weights.reshape(*weights.shape[:-2], -1)
+
+    def initial_sums(self, weights: NDArray[Any]) -> NDArray[Any] | None:
+        return (self._flipped * weights.sum(axis=1, dtype=np.int64)).astype("<i4")
+
+    def prepare(self, source: ir.Value, size: int, scratch: ir.Value) -> ir.Value:
+        b = self.builder
+        order = np.arange(self.weights.count).reshape(-1, self.depth, 2).swapaxes(1, 2).ravel().tolist()
+
+        def split(index: Offset) -> None:
+            flipped = b.xor(b.read(source, self.inputs, index), constant(self.inputs, self._flipped))
+            halves = b.bitcast(flipped, self.weights)
+            b.write(scratch, b.pick(halves, halves, order), index)
+
+        b.repeat(-(-size // self.inputs.count), split)
+        return scratch
+
+    def factors(self, inputs: ir.Value, row: Offset) -> Sums:
+        b = self.builder
+        if self._is_x86:
+            return [b.splat(b.read(b.at(inputs, row, 8), INT, half), self.lanes) for half in (0, 1)]
+        both = b.read(inputs, ir.VectorType(INT, 2), row)
+        return [b.bitcast(b.pick(both, both, [half] * self.lanes), self.weights) for half in (0, 1)]
+
+    def accumulate(self, sums: Sums, weights: ir.Value, factors: Sums) -> Sums:
+        b, pairs = self.builder, zip(sums, factors, strict=True)
+        if self._is_x86:
+            name, signed = f"x86.avx512.vpdpbusd.{32 * self.lanes}", b.bitcast(weights, self.sums)
+            return [b.intrinsic(name, self.sums, total, x, signed) for total, x in pairs]
+        return [b.intrinsic("aarch64.neon.sdot.v4i32.v16i8", self.sums, total, weights, x) for total, x in pairs]
+
+    def finish(self, sums: Sums) -> Sums:
+        b, (low, high) = self.builder, sums
+        return [self.to_float(b.add(low, b.shl(high, constant(self.sums, 8))))]
+
+
+Products = FloatProducts | WordProducts | ByteProducts

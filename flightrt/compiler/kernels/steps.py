@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 
 from flightrt.compiler.expressions import constant, emit_expressions, intrinsic, like
 from flightrt.compiler.graph import REDUCTION_LANES, Dense, Gather, Graph, Map, Reduce, Reduction, Span, Step, Vector
-from flightrt.compiler.kernels.dense import DenseEmitter, list_bytes
-from flightrt.compiler.kernels.products import FloatProducts, IntegerProducts
+from flightrt.compiler.kernels.dense import DenseEmitter, scratch_bytes
+from flightrt.compiler.kernels.products import ByteProducts, FloatProducts, WordProducts
 from flightrt.compiler.kernels.vectors import BIT, CACHE_LINE, FLOAT, INT, SHORT, WORD, Offset, VectorBuilder, round_up
 from flightrt.compiler.memory import plan_memory
 from flightrt.compiler.targets import Target
+from flightrt.tracing.scalar import Expr, Op, Scalar, clip
 
 _WHOLE_NUMBERS_ONLY = 2.0**23  # from here on, float32 has no bits for a fraction
+_SHORTS = (-32768.0, 32767.0)
 
 
 @dataclass
@@ -25,7 +27,7 @@ class Layout:
     """Where everything lies, in the two blocks of memory that the code is given."""
 
     offsets: dict[Vector, int]
-    live_list: int
+    layer_scratch: int
     scratch_bytes: int
     constants: bytearray = field(default_factory=bytearray)
     placed: dict[object, int] = field(default_factory=dict)
@@ -36,7 +38,7 @@ class Layout:
             return round_up(vector.size, 4 * target.lanes) * np.dtype(vector.dtype).itemsize + overrun(target)
 
         offsets, size = plan_memory(graph, lambda vector: round_up(room(vector), CACHE_LINE))
-        return Layout(offsets, size, size + max(map(list_bytes, graph.layers), default=0))
+        return Layout(offsets, size, size + max(map(scratch_bytes, graph.layers), default=0))
 
     def place(self, key: object, make: Callable[[], NDArray[Any]]) -> int:
         """The offset of a constant. They lie in the order of their first use, which prefetchers follow."""
@@ -45,6 +47,21 @@ class Layout:
             self.constants += make().tobytes()
             self.constants += bytes(-len(self.constants) % CACHE_LINE)
         return self.placed[key]
+
+
+def _before_saturation(body: Scalar) -> Scalar | None:
+    """The x of `clip(round_even(x), *_SHORTS)`, if that is what `body` is."""
+    match body:
+        case Expr(op=Op.SELECT, args=(_, _, Expr(op=Op.SELECT, args=(_, _, Expr(op=Op.ROUND) as rounded)))):
+            if _is_same(body, clip(rounded, *_SHORTS)):
+                return rounded.args[0]
+    return None
+
+
+def _is_same(a: Scalar, b: Scalar) -> bool:
+    if a is b or not (isinstance(a, Expr) and isinstance(b, Expr)):
+        return a is b or a == b
+    return a.op is b.op and a.source == b.source and all(map(_is_same, a.args, b.args, strict=True))
 
 
 def overrun(target: Target) -> int:
@@ -89,10 +106,11 @@ class StepEmitter:
 
     def _dense(self, layer: Dense) -> None:
         b, integer = self.builder, layer.weights.dtype == np.int8
-        products = IntegerProducts(b, self.target) if integer else FloatProducts(b, self.target, self.flags)
+        integers = ByteProducts if self.target.multiplies_bytes else WordProducts
+        products = integers(b, self.target) if integer else FloatProducts(b, self.target, self.flags)
         source, target = self.address(layer.source.whole), self.address(layer.target.whole)
-        live_list = b.at(b.function.args[1], self.layout.live_list)
-        DenseEmitter(layer, products, source, target, live_list, self._constant).emit()
+        scratch = b.at(b.function.args[1], self.layout.layer_scratch)
+        DenseEmitter(b, layer, products, source, target, scratch, self.target.registers, self._constant).emit()
 
     def _map(self, step: Map) -> None:
         b, size, lanes = self.builder, step.target.size, self.target.lanes
@@ -102,21 +120,31 @@ class StepEmitter:
         addresses = {span: self.address(span) for span in step.reads}
         shared = {span: b.splat(b.read(addresses[span], FLOAT), lanes) for span in step.reads if span.size == 1}
         rounding = None if self.target.can_round else self._round
+        unrounded = _before_saturation(step.body) if step.target.dtype == np.int16 else None
+        # Making an integer rounds anyway, and on Arm it saturates too.
+        body = step.body if unrounded is None else clip(unrounded, *_SHORTS) if self.target.is_x86 else unrounded
 
         def emit_vector(index: Offset) -> None:
             def read(span: Any) -> ir.Value:
                 return shared[span] if span in shared else b.read(addresses[span], kind, index)
 
-            (value,) = emit_expressions(b, kind, [step.body], read, self.flags, rounding)
+            (value,) = emit_expressions(b, kind, [body], read, self.flags, rounding)
             b.write(target, self._to_short(value) if step.target.dtype == np.int16 else value, index)
 
         b.repeat(-(-size // lanes), emit_vector)
 
-    def _to_short(self, whole: ir.Value) -> ir.Value:
-        # The sum holds the integer in its low bits. Unlike a conversion, this is defined for NaN too.
-        b = self.builder
-        shifted = b.fadd(whole, constant(whole.type, 1.5 * _WHOLE_NUMBERS_ONLY))
-        return b.trunc(b.bitcast(shifted, like(whole.type, INT)), like(whole.type, SHORT))
+    def _to_short(self, x: ir.Value) -> ir.Value:
+        """The nearest integer. Unlike LLVM's own conversion, this is defined for NaN too."""
+        b, count = self.builder, x.type.count
+        if self.target.is_x86:  # the sum holds the integer in its low bits
+            shifted = b.fadd(x, constant(x.type, 1.5 * _WHOLE_NUMBERS_ONLY))
+            return b.trunc(b.bitcast(shifted, like(x.type, INT)), like(x.type, SHORT))
+        parts = []
+        for start in range(0, count, 4):
+            part = b.pick(x, x, range(start, start + 4))
+            whole = b.intrinsic("aarch64.neon.fcvtns.v4i32.v4f32", like(part.type, INT), part)
+            parts.append(b.intrinsic("aarch64.neon.sqxtn.v4i16", like(part.type, SHORT), whole))
+        return b.pick(parts[0], parts[-1], range(count))
 
     def _round(self, x: ir.Value) -> ir.Value:
         """Round with plain additions, where LLVM would call the C library for every lane."""

@@ -51,13 +51,9 @@ class VectorBuilder(ir.IRBuilder):  # type: ignore[misc]
     def write(self, pointer: ir.Value, value: ir.Value, index: Offset = 0) -> None:
         self.store(value, self.at(pointer, index, size_of(value.type)), align=1)
 
-    def prefetch(self, pointer: ir.Value) -> None:
-        """Ask for a cache line. The address need not be valid."""
-        signature = ir.FunctionType(ir.VoidType(), [POINTER, INT, INT, INT])
-        reading, every_level, data = INT(0), INT(3), INT(1)
-        self.call(
-            self.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature), [pointer, reading, every_level, data]
-        )
+    def intrinsic(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.call(self.module.declare_intrinsic(f"llvm.{name}", fnty=signature), arguments)
 
     def pick(self, a: ir.Value, b: ir.Value, lanes: Iterable[int]) -> ir.Value:
         """The chosen lanes of `a` and `b` laid end to end."""
