@@ -1,14 +1,11 @@
-"""The networks that are timed.
+"""The networks that are timed. Every call gets a different observation, though none takes longer than another."""
 
-Every call gets a different observation. The native backend skips inputs that a ReLU zeroed, so the time that no
-observation can exceed is taken from a twin of each network, in which every unit is always on.
-"""
+from functools import cache, partial
 
-from functools import cache
-
+from flightrt.compiler.onnx_file import read_model
 from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends.backend import make_backend
-from tests.compiler.models import mlp, observations
+from tests.compiler.models import PUBLISHED, mlp, observations, published
 
 SAC = (22, 256, 256, 4)
 SHAPES = [
@@ -33,6 +30,11 @@ def inputs(widths):
 
 
 @cache
-def native(widths, activation="Relu", *, int8=False, worst_case=False):
-    model = mlp(widths, activation, all_active=worst_case and activation == "Relu")
+def native(widths, activation="Relu", *, int8=False, all_active=False):
+    model = mlp(widths, activation, all_active=all_active)
     return make_backend(quantize(model, inputs(widths)) if int8 else model, "native")
+
+
+def published_policies():
+    """By name, a function that gives each one's graph."""
+    return {name: partial(lambda name: read_model(published(name)), name) for name in PUBLISHED}

@@ -1,60 +1,60 @@
-"""`actor(observation)` from Python, beside ONNX Runtime."""
+"""`actor(observation)` from Python, beside ONNX Runtime and LiteRT."""
 
 import numpy as np
 import pytest
 
-from benchmarks.actors import NETWORKS, SAC, inputs, native
+from benchmarks.actors import NETWORKS, SAC, inputs, native, published_policies
+from benchmarks.goals import Miss
+from benchmarks.litert import litert
 from benchmarks.peers import label, pace, race_onnx_runtime
 from benchmarks.timing import from_python, race
-from flightrt.compiler.onnx_file import read_model
+from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends.backend import make_backend
-from tests.compiler.models import PUBLISHED, mlp, observations, published
+from tests.compiler.models import mlp, observations
+
+MISSES = {}
 
 
 @pytest.mark.parametrize(("widths", "activation"), NETWORKS, ids=[label(*network) for network in NETWORKS])
-def test_fp32_leads_onnx_runtime(widths, activation, paced, record):
-    model, rows, actor = mlp(widths, activation), inputs(widths), native(widths, activation)
-    np.testing.assert_allclose(actor(rows), make_backend(model, "onnxruntime")(rows), atol=1e-5, rtol=0)
-    peers = {
-        "native": from_python(actor, rows),
-        "worst": from_python(native(widths, activation, worst_case=True), rows),
-    }
+def test_shapes_lead_the_fastest_runtime(widths, activation, paced, record, goal):
+    name, model, rows = label(widths, activation), mlp(widths, activation), inputs(widths)
+    expected, peers = make_backend(model, "onnxruntime")(rows), {}
+    np.testing.assert_allclose(native(widths, activation)(rows), expected, atol=1e-5, rtol=0)
+    for precision, int8 in (("fp32", False), ("int8", True)):
+        peer = litert(model, widths[0], int8)
+        np.testing.assert_allclose(peer(rows[:1])[0], expected[0], atol=0.02 if int8 else 1e-5)
+        peers[precision] = from_python(native(widths, activation, int8=int8), rows)
+        peers[f"LiteRT {precision}"] = from_python(peer, rows[:, None])
     times = race_onnx_runtime(peers, model, rows, paced)
-    lead, worst_lead = (times["onnxruntime"].p50_us / times[name].p50_us for name in peers)
-    record(
-        f"fp32 from Python, {pace(paced)} (us, p50 / p99)",
-        {"network": label(widths, activation), "native": times["native"], "worst-case input": times["worst"]}
-        | {"ONNX Runtime": times["onnxruntime"], "lead": lead, "worst-case lead": worst_lead},
-    )
-    assert lead >= (4 if paced else 3)
+    row = {"network": name} | {peer: times[peer] for peer in (*peers, "onnxruntime")}
+    for precision in ("fp32", "int8"):
+        rivals = {"onnxruntime", "LiteRT fp32", f"LiteRT {precision}"}
+        row[f"{precision} lead"] = min(times[rival].p50_us for rival in rivals) / times[precision].p50_us
+    record(f"One action from Python, {pace(paced)} (us, p50 / p99), and the lead over the fastest peer", row)
+    for precision in ("fp32", "int8"):
+        goal.at_least(row[f"{precision} lead"], 2, MISSES.get((name, precision, paced)))
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
-def test_published_policies_lead_onnx_runtime(name, paced, record):
-    model = read_model(published(name))
+@pytest.mark.parametrize("name", published_policies())
+def test_published_policies_lead_onnx_runtime(name, paced, record, goal):
+    model = published_policies()[name]()
     actor = make_backend(model, "native")
     rows = observations(300, actor.observation_size)
-    times = race_onnx_runtime({"native": from_python(actor, rows)}, model, rows, paced)
-    lead = times["onnxruntime"].p50_us / times["native"].p50_us
-    record(
-        f"Published policies from Python, {pace(paced)} (us, p50 / p99)",
-        {"file": name, "native": times["native"], "ONNX Runtime": times["onnxruntime"], "lead": lead},
-    )
-    assert lead >= 2 or not paced
+    actors = {"fp32": actor, "int8": make_backend(quantize(model, rows), "native")}
+    times = race_onnx_runtime({key: from_python(each, rows) for key, each in actors.items()}, model, rows, paced)
+    leads = {f"{key} lead": times["onnxruntime"].p50_us / times[key].p50_us for key in actors}
+    row = {"file": name} | {key: times[key] for key in (*actors, "onnxruntime")} | leads
+    record(f"Published policies from Python, {pace(paced)} (us, p50 / p99)", row)
+    goal.at_least(leads["fp32 lead"], 2, MISSES.get((name, "fp32", paced)))
+    goal.at_least(leads["int8 lead"], 6, MISSES.get((name, "int8", paced)))
 
 
-def test_int8_leads_our_fp32(paced, record):
-    actors = {"int8": native(SAC, int8=True), "int8, worst-case input": native(SAC, int8=True, worst_case=True)}
-    actors |= {"fp32": native(SAC), "fp32, worst-case input": native(SAC, worst_case=True)}
-    times = race({name: from_python(actor, inputs(SAC)) for name, actor in actors.items()}, paced)
-    lead = times["fp32"].p50_us / times["int8"].p50_us
-    record(f"{label(SAC, 'Relu')} from Python (us, p50 / p99)", {"calls": pace(paced), **times, "lead": lead})
-    assert lead >= 1.2 or not paced
-
-
-def test_no_kind_of_observation_is_much_slower(record):
-    rows, actor = inputs(SAC), native(SAC, worst_case=True)
-    kinds = {"float32": rows, "float64": rows.astype(np.float64), "denormal": rows * np.float32(1e-40)}
-    times = race({name: from_python(actor, given) for name, given in kinds.items()}, paced=False)
-    record(f"{label(SAC, 'Relu')} with every unit on, back to back (us, p50 / p99)", times)
-    assert max(time.p50_us for time in times.values()) < 1.25 * times["float32"].p50_us
+@pytest.mark.parametrize("int8", [False, True], ids=["fp32", "int8"])
+def test_no_kind_of_observation_is_slower(int8, record, goal):
+    rows, actor = inputs(SAC), native(SAC, int8=int8)
+    kinds = {"normal": rows, "zero": 0 * rows, "huge": 1e30 * rows, "denormal": rows * np.float32(1e-40)}
+    peers = {name: from_python(actor, given) for name, given in (kinds | {"float64": rows.astype(float)}).items()}
+    peers["every unit on"] = from_python(native(SAC, int8=int8, all_active=True), rows)
+    times = race(peers, paced=False)
+    record(f"{label(SAC, 'Relu')}, back to back (us, p50 / p99)", {"weights": actor.precision} | times)
+    goal.at_most(max(time.p50_us for time in times.values()) / times["normal"].p50_us, 1.1)

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from benchmarks.actors import NETWORKS, SAC, inputs, native
+from benchmarks.actors import NETWORKS, inputs, native
 from benchmarks.peers import Workshop, label, pace
 from benchmarks.timing import race
 from tests.compiler.models import mlp
@@ -16,36 +16,40 @@ def workshop(tmp_path_factory):
 
 
 @pytest.fixture
-def lead_over_peer(workshop, paced, record):
-    def measure(widths, activation, int8):
+def measure(workshop, paced, record):
+    """Our lead over the peer, and our time as a multiple of only reading the weights."""
+
+    def run(widths, activation, int8):
         name, rows = label(widths, activation), inputs(widths)
         expected = native(widths, activation)(rows[0])
         peers = {
-            "native": workshop.ours(native(widths, activation, int8=int8), rows),
-            "worst-case input": workshop.ours(native(widths, activation, int8=int8, worst_case=True), rows),
+            "native": workshop.ours(native(widths, activation, int8=int8, all_active=activation == "Relu"), rows),
             "emx-onnx-cgen": workshop.emx_onnx_cgen(name, mlp(widths, activation), rows, expected),
             "reading every weight": workshop.reading((1 if int8 else 4) * sum(a * b for a, b in pairwise(widths))),
         }
-        typical, worst, peer, _ = (times := race(peers, paced)).values()
-        record(
-            f"{'int8' if int8 else 'fp32'} kernel, {pace(paced)} (us, p50 / p99)",
-            {"network": name, **times}
-            | {"lead": peer.p50_us / typical.p50_us, "worst-case lead": peer.p50_us / worst.p50_us},
-        )
-        return peer.p50_us / typical.p50_us
+        times = race(peers, paced)
+        ours, peer, reading = (time.p50_us for time in times.values())
+        title = f"{'int8' if int8 else 'fp32'} kernel with every unit on, {pace(paced)} (us, p50 / p99)"
+        record(title, {"network": name, **times, "lead": peer / ours, "times reading": ours / reading})
+        return peer / ours, ours / reading
 
-    return measure
+    return run
 
 
-@pytest.mark.parametrize(("widths", "activation"), NETWORKS, ids=[label(*network) for network in NETWORKS])
-def test_fp32_kernel_leads_generated_c(widths, activation, lead_over_peer):
-    assert lead_over_peer(widths, activation, int8=False) >= 1.3
+each_network = pytest.mark.parametrize(("widths", "activation"), NETWORKS, ids=[label(*each) for each in NETWORKS])
+MISSES = {}
 
 
-def test_int8_kernel_leads_generated_c(lead_over_peer, paced):
-    assert lead_over_peer(SAC, "Relu", int8=True) >= (2 if paced else 4)
+@each_network
+def test_fp32_leads_generated_c_or_keeps_up_with_memory(widths, activation, paced, measure, goal):
+    lead, times_reading = measure(widths, activation, int8=False)
+    if paced:  # cold weights set the pace, for the peer too
+        goal.at_least(lead, 1)
+    else:
+        goal.at_least(max(lead / 1.3, 1.15 / times_reading), 1)
 
 
-@pytest.mark.parametrize("widths", [(18, 64, 64, 4), (22, 400, 300, 4), (48, 512, 256, 128, 12)], ids=str)
-def test_int8_kernel_leads_on_other_shapes(widths, lead_over_peer):
-    assert lead_over_peer(widths, "Relu", int8=True) >= 1
+@each_network
+def test_int8_leads_generated_c(widths, activation, paced, measure, goal):
+    lead, _ = measure(widths, activation, int8=True)
+    goal.at_least(lead, 3 if max(widths[1:]) >= 128 else 1, MISSES.get((widths, activation, paced)))

@@ -85,7 +85,8 @@ _C_KERNELS = {
     "cortex-m7": _Kernels(4.3, 1.2, 0, 2.9),
     "portable": _Kernels(4.6, 3.4, 7, 2.7),
 }
-_NEON = _Kernels(0.57, 0.58, 6, 0.33)
+_NEON = _Kernels(0.43, 0.42, 5, 0.26)
+_NEON_DOT = _Kernels(0.43, 0.175, 5, 0.26)
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,9 @@ _PYTHON_CALL_CYCLES = Pace(300, 8_000, 40_000, "assumed from x86-64, from a hot 
 
 
 def count_from_sizes(work: Workload, board: Board) -> float:
-    return (_C_KERNELS[board.c_core] if board.is_microcontroller else _NEON).count(work)
+    if board.is_microcontroller:
+        return _C_KERNELS[board.c_core].count(work)
+    return (_NEON_DOT if board.has_dot_product else _NEON).count(work)
 
 
 def estimate(work: Workload, board: Board, emulated: float | None = None) -> LatencyEstimate:

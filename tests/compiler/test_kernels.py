@@ -101,6 +101,20 @@ def test_code_uses_the_full_vectors_and_no_library(target, fp32, int8):
         assert set(re.findall(r"\s(?:callq?|bl)\s+(\S+)", text)) == {"steps_from_0"}
 
 
+@pytest.mark.parametrize(
+    "target", [SSE2, AVX2, AVX512, ICE_LAKE, ZEN_4, NEON, NEON_DOT], ids=lambda target: target.name
+)
+def test_the_widest_panels_keep_their_sums_in_registers(target):
+    weights = np.ones((target.lanes * 24, 64), np.int8)  # a whole number of every kind of panel
+    op = Sketch()
+    for model in (integer_layer(weights), op.model(action=op("MatMul", op.input("obs", 1, 64), 1.0 * weights.T))):
+        text = assembly(emit_network(import_graph(model), target).module, target)
+        loops = [loop for _, loop in re.findall(r"^(\.LBB\w+):((?:(?!^\.LBB).)*)\s\1$", text, re.M | re.S)]
+        multiplying = [loop for loop in loops if re.search("mulps|fmadd|maddwd|vpdp|fmla|smlal|sdot", loop)]
+        assert multiplying
+        assert not re.search(r"%rsp|\[sp", "".join(multiplying))
+
+
 def test_denormals_count_as_zero_inside_the_actor_only():
     if not host_target().is_x86:
         pytest.skip("only x86 is slow on denormals")

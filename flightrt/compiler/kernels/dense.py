@@ -19,7 +19,6 @@ from flightrt.compiler.kernels.products import Products
 from flightrt.compiler.kernels.vectors import CACHE_LINE, Offset, VectorBuilder, round_up, size_of
 
 _DOT_OUTPUTS = 4  # dot products that run side by side
-_SPARE_REGISTERS = 4  # for the factors, a vector of weights and its products
 _MOST_SETS = 4
 
 
@@ -57,7 +56,6 @@ class DenseEmitter:
     source: ir.Value
     target: ir.Value
     scratch: ir.Value
-    registers: int
     constant: Callable[[object, Callable[[], NDArray[Any]]], ir.Value]
     """The address of an array among the constants, which is made once for each key."""
 
@@ -111,18 +109,18 @@ class DenseEmitter:
 
     def _plan_panels(self) -> list[_Panels]:
         """As few panels as can be, whose widths differ by one vector at most."""
-        products, widest = self.products, (self.registers - _SPARE_REGISTERS) // self.products.spread
+        products = self.products
         vectors = -(-len(self.layer.weights) // products.outputs)
-        count = -(-vectors // widest)
+        count = -(-vectors // products.widest)
         narrow, wider = divmod(vectors, count)
         shapes = [(0, wider, narrow + 1), (wider * (narrow + 1) * products.outputs, count - wider, narrow)]
-        return [self._pack(first, alike, width, widest) for first, alike, width in shapes if alike]
+        return [self._pack(first, alike, width) for first, alike, width in shapes if alike]
 
-    def _pack(self, first_output: int, count: int, width: int, widest: int) -> _Panels:
+    def _pack(self, first_output: int, count: int, width: int) -> _Panels:
         """Lay the weights out in just the order in which they are read."""
         products, weights = self.products, self.layer.weights
         wanted = -(-products.chains // (width * products.spread))
-        sets = min(wanted, widest // width, _MOST_SETS)
+        sets = min(wanted, products.widest // width, _MOST_SETS)
         rows, outputs = round_up(-(-weights.shape[1] // products.depth), sets), count * width * products.outputs
         own = _padded(weights[first_output : first_output + outputs], outputs, rows * products.depth)
         parts = own.reshape(count, width, products.outputs, rows, products.depth).transpose(0, 3, 1, 2, 4)

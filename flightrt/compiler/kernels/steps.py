@@ -110,7 +110,7 @@ class StepEmitter:
         products = integers(b, self.target) if integer else FloatProducts(b, self.target, self.flags)
         source, target = self.address(layer.source.whole), self.address(layer.target.whole)
         scratch = b.at(b.function.args[1], self.layout.layer_scratch)
-        DenseEmitter(b, layer, products, source, target, scratch, self.target.registers, self._constant).emit()
+        DenseEmitter(b, layer, products, source, target, scratch, self._constant).emit()
 
     def _map(self, step: Map) -> None:
         b, size, lanes = self.builder, step.target.size, self.target.lanes
