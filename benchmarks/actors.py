@@ -23,6 +23,7 @@ NETWORKS = [(widths, "Relu") for widths in SHAPES] + [
     (SAC, "Tanh"),
     ((48, 512, 256, 128, 12), "Elu"),
 ]
+NO_VNNI = "without VNNI, 16-bit activations take five instructions for every 32 weights"
 
 
 def inputs(widths):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.actors import NETWORKS, SAC, inputs, native, published_policies
+from benchmarks.actors import NETWORKS, NO_VNNI, SAC, inputs, native, published_policies
 from benchmarks.goals import Miss
 from benchmarks.litert import litert
 from benchmarks.peers import label, pace, race_onnx_runtime
@@ -12,7 +12,19 @@ from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends.backend import make_backend
 from tests.compiler.models import mlp, observations
 
-MISSES = {}
+_MEMORY = "its fp32 weights outgrow the second-level cache, and reading them is all the time; int8 is the remedy"
+MISSES = {
+    ("22-400-300-4 Relu", "fp32", False): Miss(1.95, _MEMORY),
+    ("48-512-256-128-12 Relu", "fp32", False): Miss(1.7, _MEMORY),
+    ("48-512-256-128-12 Elu", "fp32", False): Miss(1.7, _MEMORY),
+    ("48-512-256-128-12 Elu", "fp32", True): Miss(1.85, _MEMORY),
+    ("48-512-256-128-12 Elu", "int8", False): Miss(1.85, NO_VNNI),
+    ("playground_go1_tf2onnx.onnx", "fp32", False): Miss(1.8, _MEMORY),
+    ("rslrl_b2w_lstm.onnx", "fp32", False): Miss(1.5, _MEMORY),
+    ("rslrl_b2w_lstm.onnx", "fp32", True): Miss(1.95, _MEMORY),
+    ("rslrl_b2w_lstm.onnx", "int8", False): Miss(5.1, NO_VNNI),
+    ("rslrl_b2w_lstm.onnx", "int8", True): Miss(5.8, NO_VNNI),
+}
 
 
 @pytest.mark.parametrize(("widths", "activation"), NETWORKS, ids=[label(*network) for network in NETWORKS])

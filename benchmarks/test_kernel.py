@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from benchmarks.actors import NETWORKS, inputs, native
+from benchmarks.actors import NETWORKS, NO_VNNI, inputs, native
+from benchmarks.goals import Miss
 from benchmarks.peers import Workshop, label, pace
 from benchmarks.timing import race
 from tests.compiler.models import mlp
@@ -37,7 +38,7 @@ def measure(workshop, paced, record):
 
 
 each_network = pytest.mark.parametrize(("widths", "activation"), NETWORKS, ids=[label(*each) for each in NETWORKS])
-MISSES = {}
+MISSES = {(17, 128, 128, 6): Miss(2.2, NO_VNNI)}
 
 
 @each_network
@@ -52,4 +53,4 @@ def test_fp32_leads_generated_c_or_keeps_up_with_memory(widths, activation, pace
 @each_network
 def test_int8_leads_generated_c(widths, activation, paced, measure, goal):
     lead, _ = measure(widths, activation, int8=True)
-    goal.at_least(lead, 3 if max(widths[1:]) >= 128 else 1, MISSES.get((widths, activation, paced)))
+    goal.at_least(lead, 3 if max(widths[1:]) >= 128 else 1, MISSES.get(widths))

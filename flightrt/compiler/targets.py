@@ -30,7 +30,7 @@ class Target:
     @property
     def multiplies_bytes(self) -> bool:
         """Whether one instruction adds four products of bytes to each of its lanes."""
-        return self.has({4: "dotprod", 8: "avxvnni", 16: "avx512vnni"}[self.lanes])
+        return self.has("avx512vnni") and self.lanes == 16 if self.is_x86 else self.has("dotprod")
 
     @property
     def can_round(self) -> bool:

@@ -195,7 +195,7 @@ class ByteProducts(_IntegerProducts):
     def accumulate(self, sums: Sums, weights: ir.Value, factors: Sums) -> Sums:
         b, pairs = self.builder, zip(sums, factors, strict=True)
         if self._is_x86:
-            name, signed = f"x86.avx512.vpdpbusd.{32 * self.lanes}", b.bitcast(weights, self.sums)
+            name, signed = "x86.avx512.vpdpbusd.512", b.bitcast(weights, self.sums)
             return [b.intrinsic(name, self.sums, total, x, signed) for total, x in pairs]
         return [b.intrinsic("aarch64.neon.sdot.v4i32.v16i8", self.sums, total, weights, x) for total, x in pairs]
 
