@@ -14,14 +14,12 @@ from flightrt.latency.neon import run_neon
 from tests.compiler.models import mlp
 
 UNITS = f"instructions / cycles as {' / '.join(arm.MODELS)}"
-_SMALL = (
-    "the products take 0.42 of float's, but the work between layers does not shrink, and is much of a small network"
-)
+_SMALL = "the products take 0.42 of float's, but the work between layers does not shrink"
 _ACTIVATION = "the activation is computed in float either way"
 MISSES = {
     "18-64-64-4 Relu": Miss(0.71, _SMALL),
     "146-64-64-4 Relu": Miss(0.64, _SMALL),
-    "19-100-50-3 Relu": Miss(0.65, _SMALL),
+    "19-100-50-3 Relu": Miss(0.67, _SMALL),
     "17-128-128-6 Relu": Miss(0.56, _SMALL),
     "31-257-129-7 Relu": Miss(0.52, _SMALL),
     "18-64-64-4 Tanh": Miss(0.91, _ACTIVATION),
@@ -51,7 +49,7 @@ def test_int8_takes_half_of_float(widths, activation, record, goal):
         {"network": label(widths, activation), "fp32": fp32, "int8": int8} | shares,
     )
     largest = max(shares[name] for name in ("instructions", "cortex-a76", "cortex-a78ae"))
-    goal.at_most(largest, 0.5, MISSES.get(row["network"]), noise=0.02)
+    goal.at_most(largest, 0.5, MISSES.get(label(widths, activation)), noise=0.02)
 
 
 @pytest.mark.parametrize("int8", [False, True], ids=["fp32", "int8"])

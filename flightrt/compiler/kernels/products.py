@@ -18,11 +18,6 @@ from flightrt.compiler.targets import Target
 type Sums = Sequence[ir.Value]
 
 
-def _room_for_sums(target: Target) -> int:
-    """The other registers hold factors, weights that are loaded ahead, and products."""
-    return target.registers * 3 // 4
-
-
 class FloatProducts:
     element = FLOAT
     """The type of the layer's inputs."""
@@ -33,7 +28,7 @@ class FloatProducts:
     def __init__(self, builder: VectorBuilder, target: Target, flags: tuple[str, ...]) -> None:
         self.builder, self.outputs, self.flags = builder, target.lanes, flags
         self.sums = self.inputs = self.weights = self.dot_weights = ir.VectorType(FLOAT, target.lanes)
-        self.widest = _room_for_sums(target)
+        self.widest = target.registers * 3 // 4
         """How many vectors of weights can have their sums in registers at once."""
         self.dots_below = 2 * target.lanes
         """With fewer outputs than this, `dot` is quicker than `accumulate`."""
@@ -164,7 +159,7 @@ class ByteProducts(_IntegerProducts):
     def __init__(self, builder: VectorBuilder, target: Target) -> None:
         super().__init__(builder, target)
         self.outputs, self.weights = target.lanes, ir.VectorType(BYTE, 4 * target.lanes)
-        self.widest = _room_for_sums(target) // self.spread
+        self.widest = 12 if target.is_x86 else 14  # the most for which LLVM spills no sum
         self._flipped = -(2**15) if target.is_x86 else 2**7
 
     def encode(self, weights: NDArray[Any]) -> NDArray[Any]:
