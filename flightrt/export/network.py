@@ -84,7 +84,7 @@ class Network:
             **({"linear_before_reset": 1} if operator == "GRU" else {}),
         )
         self._append("Squeeze", [self._constant(np.array([0, 1], np.int64))])
-        self._states |= dict.fromkeys(states, size)
+        self._states |= dict.fromkeys(states, int(size))
         self._memories += 1
         self.widths.append(size)
         self.mention(f"{operator} memory")

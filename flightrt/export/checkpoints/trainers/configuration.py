@@ -23,7 +23,7 @@ _MAX_NEIGHBOURS = 32
 # What Isaac Lab, Genesis, Sample Factory, phoenix-drone-simulation and Hydra write into the folder of a run.
 _RECORDS = ("params/agent.yaml", "cfgs.pkl", "config.json", "cfg.json", "config.yaml", ".hydra/config.yaml")
 _CHECKPOINT_FOLDER = re.compile(r"nn|checkpoints?(_p\d+)?|milestones|torch_save")
-_ABSENT = (None, "", "None", {}, [])
+_ABSENT: tuple[Any, ...] = (None, "", "None", {}, [])
 
 
 @dataclass(frozen=True)
