@@ -47,7 +47,7 @@ def track(policy, paths, mismatch=None, told=None):
     return crazyflow_process().submit(fly_paths, policy, paths, mismatch or ModelMismatch(), told).result()
 
 
-def scores_mm(policy, seeds, mismatch=None, told=None):
+def scores_mm(policy, seeds, mismatch=None, told=None, track=track):
     """SimpleFlight's score on each curve, with the random ones over `seeds`, and the sum of the take-overs."""
     drawn = [(name, seed) for name in CURVES for seed in (seeds if name in ("polynomial", "zigzag") else [0])]
     tracks = track(policy, [curve(*one) for one in drawn], mismatch, told)

@@ -42,7 +42,7 @@ KINDS = {
     "velocity": (
         {"kind": "velocity", "outputs": ("x", "y", "z", "yaw"), "frame": "world", "velocity_m_s": (2, 2, 2)}
         | {"rates_rad_s": (2,)},
-        [-X, -Y, -Z, -YAW],
+        [-X, -Y, -Z, -0.2 * YAW],  # a stock ArduCopter yaws too slowly for much more
     ),
     "velocity, level": (
         {"kind": "velocity", "outputs": ("y", "x"), "frame": "heading", "velocity_m_s": (2, -2)},

@@ -74,7 +74,7 @@ class Contract(Config):
 
     @model_validator(mode="after")
     def _has_the_keys_of_its_format(self) -> Self:
-        later = [words for part in (*self.observation, self.action) for words in part.since_format_2]
+        later = [words for term in self.observation for words in term.since_format_2] + self.action.since_format_2
         later += [key for key in ("feed_forward", "paced_half_rise_s") if getattr(self, key) is not None]
         if later and self.format == 1:
             raise ValueError(f"{later[0]} needs format = 2")

@@ -1,13 +1,17 @@
 """Each kind of action and the newer terms, through the whole law: on the host, through an autopilot, and as C."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
 
 import flightrt
 from flightrt.errors import InputError
+from flightrt.export.network import Network
+from flightrt.export.writing import write_policy
 from flightrt.flight.offboard_options import Role
+from flightrt.policies.contract_files import find_contract
 from flightrt.runtime.injection import Injection
 from flightrt.runtime.log_reader import read_log
 from flightrt.runtime.logs.rerun import remade_observations
@@ -51,6 +55,18 @@ def test_one_that_pushes_the_wrong_way_is_taken_over_inside_its_envelope_and_lat
     ticks = read_log(log).ticks
     assert summary.completed and summary.latched
     assert np.linalg.norm(ticks["position_w"] - ticks["setpoint_w"], axis=1).max() < 1
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", ["isaac-lab", "lsy-drone-racing", "velocity", "acceleration"])
+def test_no_flight_in_wind_is_lost_to_an_actor_that_is_stuck_in_any_corner(tmp_path, name):
+    contract = linear_contract(name) if name in KINDS else find_contract(name)
+    for seed, corner in enumerate(product((-1.0, 1.0), repeat=contract.action_size)):
+        network = Network(contract.observation_size)
+        network.dense("stuck", np.zeros((len(corner), contract.observation_size)), np.array(corner))
+        write_policy(network.finish(), policy := tmp_path / "stuck.onnx", contract)
+        summary = flightrt.fly(policy, wind="composite", seed=seed, duration=12, lockstep=True)
+        assert summary.completed and summary.latched, corner
 
 
 @pytest.mark.parametrize("route", [{"figure_eight": True, "period": 4}, {"trajectory": "eight"}], ids=["route", "path"])

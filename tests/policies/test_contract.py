@@ -53,7 +53,11 @@ def test_each_preset_has_its_source_s_shape_and_survives_storage(preset, size, r
     ],
 )
 def test_a_mistake_in_a_contract_is_named(tmp_path, old, new, message):
-    (path := tmp_path / "mine.toml").write_text(RAPTOR.replace(old, new))
+    assert_refused(tmp_path, RAPTOR.replace(old, new), message)
+
+
+def assert_refused(folder, text, message):
+    (path := folder / "mine.toml").write_text(text)
     with pytest.raises(InputError, match=message):
         find_contract(path)
 
@@ -81,9 +85,7 @@ def test_a_mistake_in_a_contract_is_named(tmp_path, old, new, message):
     ],
 )
 def test_a_mistake_in_a_convention_of_format_2_is_named(tmp_path, preset, old, new, message):
-    (path := tmp_path / "mine.toml").write_text((PRESETS / f"{preset}.toml").read_text().replace(old, new))
-    with pytest.raises(InputError, match=message):
-        find_contract(path)
+    assert_refused(tmp_path, (PRESETS / f"{preset}.toml").read_text().replace(old, new), message)
 
 
 def test_a_contract_in_words_places_stacked_terms_and_gives_each_range():
