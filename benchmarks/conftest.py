@@ -1,5 +1,6 @@
 """Tables of figures, printed when the run ends. A benchmark records its row before it checks its target."""
 
+import os
 from collections import defaultdict
 
 import pytest
@@ -13,6 +14,10 @@ collect_ignore = ["test_soak.py"]  # it takes half an hour, so it runs only when
 
 _TABLES = defaultdict(list)
 _MISSED = []
+
+
+def pytest_configure():
+    os.environ["FLIGHTRT_CACHE_DIR"] = ""
 
 
 @pytest.fixture

@@ -66,11 +66,10 @@ def load_actor(path: str | os.PathLike[str], backend: str = "native") -> LoadedA
     give a row each. Recurrent state carries over between samples until `actor.reset()`. `actor.contract` says what
     the values mean, and prints in words.
     """
-    from flightrt.compiler.onnx_file import read_model
     from flightrt.policies.bundled import find_policy
-    from flightrt.runtime.backends.backend import make_backend
+    from flightrt.runtime.backends.backend import load_backend
 
-    return make_backend(read_model(find_policy(path)), backend)
+    return load_backend(find_policy(path), backend)
 
 
 def __getattr__(name: str) -> object:

@@ -1,4 +1,5 @@
 import gc
+import os
 import sys
 from contextlib import ExitStack
 
@@ -16,6 +17,10 @@ def pytest_ignore_collect(collection_path, config):
     if config.option.markexpr == "not heavy" and collection_path.match("test_*.py"):
         return "pytestmark = pytest.mark.heavy" in collection_path.read_text(encoding="utf-8").splitlines() or None
     return None
+
+
+def pytest_configure():
+    os.environ["FLIGHTRT_CACHE_DIR"] = ""
 
 
 def pytest_collection_finish():

@@ -8,17 +8,16 @@ import ctypes
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from llvmlite import ir
-
-from flightrt.compiler.jit import Library
 
 MAX_ARGUMENTS = 8
 METH_NOARGS, METH_O = 0x4, 0x8
 
-_WORD = ir.IntType(8 * ctypes.sizeof(ctypes.c_void_p))
+
+class Code(Protocol):
+    def address(self, name: str) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -73,6 +72,11 @@ class _MethodDef(ctypes.Structure):
     )
 
 
+def python_function(name: str) -> int:
+    """The address of a function of CPython's C API."""
+    return ctypes.c_size_t.from_buffer(getattr(ctypes.pythonapi, name)).value
+
+
 class Builtin:
     """Machine code with CPython's calling convention. It must outlive every function that `bind` makes."""
 
@@ -80,7 +84,7 @@ class Builtin:
         ("PyCFunction_NewEx", ctypes.pythonapi)
     )
 
-    def __init__(self, library: Library, name: str, convention: int) -> None:
+    def __init__(self, library: Code, name: str, convention: int) -> None:
         self._library = library
         self._definition = _MethodDef(name.encode(), library.address(name), convention, None)
 
@@ -89,36 +93,8 @@ class Builtin:
         return function
 
 
-def call_python(builder: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value) -> ir.Value:
-    """Emit a call to the function `name` of CPython's C API."""
-    address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
-    signature = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(builder.inttoptr(_WORD(address), signature.as_pointer()), args)
-
-
 @cache
 def _walker() -> Builtin:
-    module = ir.Module()
-    function = ir.Function(module, ir.FunctionType(_WORD, [_WORD, _WORD]), "run")
-    entry, test, body, done = (function.append_basic_block() for _ in range(4))
-    builder = ir.IRBuilder(entry)
-    first = call_python(builder, "PyBytes_AsString", _WORD.as_pointer(), function.args[0])
-    builder.branch(test)
+    from flightrt.compiler.walker import compile_walker  # an actor from the cache can do without LLVM
 
-    builder.position_at_end(test)
-    row = builder.phi(first.type)
-    row.add_incoming(first, entry)
-    address, *arguments = (builder.load(builder.gep(row, [_WORD(i)])) for i in range(1 + MAX_ARGUMENTS))
-    builder.cbranch(builder.icmp_unsigned("==", address, _WORD(0)), done, body)
-
-    # The caller cleans up in every supported calling convention, so spare arguments do no harm.
-    builder.position_at_end(body)
-    signature = ir.FunctionType(ir.VoidType(), [_WORD] * MAX_ARGUMENTS)
-    builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)
-    row.add_incoming(builder.gep(row, [_WORD(1 + MAX_ARGUMENTS)]), body)
-    builder.branch(test)
-
-    builder.position_at_end(done)
-    call_python(builder, "Py_IncRef", ir.VoidType(), _WORD(id(None)))
-    builder.ret(_WORD(id(None)))
-    return Builtin(Library(module, optimize=False), "run", METH_NOARGS)
+    return Builtin(compile_walker(MAX_ARGUMENTS), "run", METH_NOARGS)

@@ -11,8 +11,8 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
-from flightrt.compiler.array_call import array_data, is_exactly, require
-from flightrt.compiler.calls import METH_O, Builtin, call_python
+from flightrt.compiler.array_call import array_data, call_python, is_exactly, require
+from flightrt.compiler.calls import METH_O, Builtin
 from flightrt.compiler.jit import Library
 from flightrt.compiler.kernels.vectors import DOUBLE, FLOAT, POINTER, WORD, VectorBuilder
 

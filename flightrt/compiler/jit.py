@@ -28,6 +28,11 @@ def object_code(module: ir.Module, target: Target) -> bytes:
     return bytes(_machine(target, reloc="pic", codemodel="small").emit_object(_parse(module)))
 
 
+def loadable_code(module: ir.Module, target: Target) -> bytes:
+    """Object code for `loader.py`."""
+    return bytes(_machine(target, reloc="static", codemodel="large").emit_object(_parse(module)))
+
+
 def assembly(module: ir.Module, target: Target) -> str:
     return str(_machine(target, reloc="pic", codemodel="small").emit_assembly(_parse(module)))
 

@@ -1,61 +1,68 @@
 """A network as machine code for this computer, with its memory."""
 
+import ctypes
 import mmap
 from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined, unused-ignore]
 from numpy.typing import NDArray
 
-from flightrt.compiler.array_call import address_of, emit_array_call
-from flightrt.compiler.calls import METH_O, Builtin, Call, Function, chain
-from flightrt.compiler.graph import Graph
-from flightrt.compiler.jit import Library
-from flightrt.compiler.kernels.network import ENTRY, emit_network
-from flightrt.compiler.kernels.vectors import BYTE, CACHE_LINE, VectorBuilder, round_up
-from flightrt.compiler.targets import Target, host_target
+from flightrt.compiler.calls import METH_NOARGS, METH_O, Builtin, Call, Function, chain, python_function
+from flightrt.compiler.loader import LoadedCode
+
+if TYPE_CHECKING:
+    from flightrt.compiler.graph import Graph
+    from flightrt.compiler.targets import Target
 
 _HUGE_PAGE = 2**21
+_PYARRAY_NEW = 93  # its place in numpy's function table (__multiarray_api.h), fixed by the ABI
+
+
+class CompiledNetwork(NamedTuple):
+    """All that is needed to run a network, in any process."""
+
+    code: bytes
+    entry: str
+    constants: bytes
+    scratch_bytes: int
+    precision: str
+    observation_size: int
+    action_size: int
+    state_size: int
 
 
 class NativeNetwork:
     """Every callable that reaches the code or its memory holds on to them."""
 
-    def __init__(self, graph: Graph, target: Target | None = None) -> None:
-        target = target or host_target()
-        self.precision = "int8" if graph.quantized else "fp32"
-        self.observation_size, self.action_size = graph.observation.size, graph.action.size
-        network = emit_network(graph, target)
-        start = round_up(network.scratch_bytes, CACHE_LINE)
-        scratch, constants = np.split(_allocate(start + len(network.constants)), [start])
+    def __init__(self, network: Graph | CompiledNetwork, target: Target | None = None) -> None:
+        if not isinstance(network, CompiledNetwork):
+            from flightrt.compiler.native_code import compile_network  # only this needs LLVM
+
+            network = compile_network(network, target)
+        self.precision = network.precision
+        self.observation_size, self.action_size = network.observation_size, network.action_size
+        block = _allocate(network.scratch_bytes + len(network.constants))
+        scratch, constants = np.split(block, [network.scratch_bytes])
         constants[:] = np.frombuffer(network.constants, np.uint8)
         self._memory = constants, scratch
-        self.buffers = np.zeros(graph.observation.size, np.float32), np.zeros(graph.action.size, np.float32)
-        self.states = np.zeros((2, graph.state.size), np.float32)
+        self.buffers = np.zeros(self.observation_size, np.float32), np.zeros(self.action_size, np.float32)
+        self.states = np.zeros((2, network.state_size), np.float32)
+        recent = np.fromiter((np.zeros(self.action_size, np.float32) for _ in range(2)), object)
 
-        advance = VectorBuilder.define(network.module, "advance", 2)
-        state, next_state = advance.function.args
-        advance.copy(state, next_state, graph.state.size, target.lanes)
-        advance.ret_void()
-        advance_if = VectorBuilder.define(network.module, "advance_if", 3)
-        *states, flag = advance_if.function.args
-        with advance_if.if_then(advance_if.icmp_unsigned("!=", advance_if.read(flag, BYTE), BYTE(0))):
-            advance_if.call(advance.function, states)
-        advance_if.ret_void()
-
-        def step(builder: VectorBuilder, observation: ir.Value, action: ir.Value) -> None:
-            memory, states = ([address_of(builder, a) for a in arrays] for arrays in (self._memory, self.states))
-            builder.call(network.module.get_global(ENTRY), [*memory, observation, action, *states])
-            if graph.state.size:
-                builder.call(advance.function, states)
-
-        results = emit_array_call(network.module, "actor", self.buffers[0], graph.action.size, step)
-        library = Library(network.module, optimize=False, target=target)
-        self.builtin = Builtin(library, "actor", METH_O)
-        self._infer = Function(library.address(ENTRY), (self.builtin, results))
-        self.advance = Function(library.address("advance"), library).bind(*self.states)
-        self._advance_if = Function(library.address("advance_if"), library)
-        self.step = chain([self.evaluation(*self.buffers), self.advance])
+        names = "constants", "scratch", "observation", "action", "state", "next_state", "recent"
+        arrays: tuple[NDArray[Any], ...] = *self._memory, *self.buffers, *self.states, recent
+        symbols = {name: array.ctypes.data for name, array in zip(names, arrays, strict=True)} | _python_symbols()
+        code = LoadedCode(network.code, lambda name: symbols[name] if name in symbols else python_function(name))
+        self.builtin = Builtin(code, "actor", METH_O)
+        stepper = Builtin(code, "step", METH_NOARGS)
+        owners = self.builtin, stepper, arrays
+        self.step = stepper.bind(owners)
+        """Evaluates one of `buffers` into the other, and advances the state."""
+        self._infer = Function(code.address(network.entry), owners)
+        self.advance = Function(code.address("advance"), code).bind(*self.states)
+        self._advance_if = Function(code.address("advance_if"), code)
 
     def evaluation(self, observation: NDArray[np.float32], action: NDArray[np.float32]) -> Call:
         return self._infer.bind(*self._memory, observation, action, *self.states)
@@ -67,18 +74,25 @@ class NativeNetwork:
     def __call__(self, observation: NDArray[np.float32], /) -> NDArray[np.float32]:
         """The plain way to evaluate it, for checks. Recurrent state advances."""
         self.buffers[0][:] = observation
-        self.step.run()
+        self.step()
         return self.buffers[1].copy()
 
     def reset(self) -> None:
         self.states[:] = 0
 
 
+def _python_symbols() -> dict[str, int]:
+    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p)
+    functions = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(_multiarray_umath._ARRAY_API, None)
+    objects = {"None": None, "ndarray": np.ndarray, "float32": np.dtype(np.float32)}
+    return {name: id(value) for name, value in objects.items()} | {"PyArray_New": functions[_PYARRAY_NEW]}
+
+
 def _allocate(size: int) -> NDArray[np.uint8]:
     """Zeroed memory that starts on a page. A large network gets huge pages, for fewer TLB misses."""
     huge = size > _HUGE_PAGE // 4 and hasattr(mmap, "MADV_HUGEPAGE")
     page = _HUGE_PAGE if huge else mmap.PAGESIZE
-    pages = mmap.mmap(-1, round_up(size, page) + page, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    pages = mmap.mmap(-1, size + -size % page + page, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     if huge:
         with suppress(OSError):
             pages.madvise(mmap.MADV_HUGEPAGE)

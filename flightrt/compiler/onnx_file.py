@@ -1,6 +1,5 @@
 """An ONNX file as a self-contained model."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,15 +8,19 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from flightrt.compiler import limits
+from flightrt.compiler.policy_bytes import PolicyBytes
 from flightrt.errors import InputError
-from flightrt.files import read_file
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 
 
 def read_model(path: Path) -> ModelProto:
     """The model at `path`, with any external weights pulled in."""
-    content = read_file(path, "policy", limits.FILE_BYTES)
+    return parse_model(PolicyBytes(path))
+
+
+def parse_model(policy: PolicyBytes) -> ModelProto:
+    path, content = policy.path, policy.content
     if content.startswith(b"PK"):
         raise InputError(
             f"{path} is a zip checkpoint, not an ONNX file",
@@ -34,10 +37,9 @@ def read_model(path: Path) -> ModelProto:
     limits.check_limit(sum(len(graph.node) for graph in graphs(model.graph)), limits.NODES, "nodes")
 
     room = limits.FILE_BYTES - len(content)
-    files: dict[str, bytes] = {}
     for tensor in _tensors(model):
         if tensor.data_location == TensorProto.EXTERNAL:
-            room -= _pull_in(tensor, path, files)
+            room -= _pull_in(tensor, policy)
             limits.check_limit(limits.FILE_BYTES - room, limits.FILE_BYTES, "bytes")
     return model
 
@@ -71,13 +73,11 @@ def _tensors(model: ModelProto) -> Iterator[TensorProto]:
     yield from (attribute.t for node in nodes for attribute in node.attribute if attribute.HasField("t"))
 
 
-def _pull_in(tensor: TensorProto, path: Path, files: dict[str, bytes]) -> int:
+def _pull_in(tensor: TensorProto, policy: PolicyBytes) -> int:
     """Move an external tensor's bytes into it, and return how many they are."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
-    if location not in files:
-        files[location] = _read_weights(path, location)
-    content = files[location]
+    path, content = policy.path, policy.weights(location)
     try:
         start = int(entries.get("offset", 0))
         end = start + int(entries["length"]) if "length" in entries else len(content)
@@ -92,21 +92,3 @@ def _pull_in(tensor: TensorProto, path: Path, files: dict[str, bytes]) -> int:
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")
     return end - start
-
-
-def _read_weights(path: Path, location: str) -> bytes:
-    # Download caches hold both files as links into one store, so the folder of the link's target counts too.
-    folders = (path.parent.resolve(), path.resolve().parent)
-    places = [] if "\0" in location else [folder / location for folder in folders]
-    found = next((place for place in places if place.exists()), None)
-    if not places or not any(Path(os.path.realpath(found or places[0])).is_relative_to(folder) for folder in folders):
-        raise InputError(
-            f"{path} takes weights from {location!r}, outside its own folder",
-            "Export it again as one file, or with its weights beside it",
-        )
-    if found is None:
-        raise InputError(
-            f"{path} keeps its weights in {path.parent / location}, which does not exist",
-            f"Copy {location} into the same folder",
-        )
-    return read_file(found, "weights", limits.FILE_BYTES)

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from onnx import ModelProto
 
 from flightrt.errors import InputError
 
 if TYPE_CHECKING:
+    from onnx import ModelProto
+
     from flightrt.policies.contract import Contract
 
 
@@ -42,22 +44,23 @@ class Backend(Protocol):
 
 
 class LoadedActor(Backend, Protocol):
-    metadata: ModelProto | None
+    metadata: dict[str, str] | None
 
     @property
     def contract(self) -> Contract | None: ...
 
 
 class ShowsContract:
-    metadata: ModelProto | None = None
-    """A model that holds the metadata of the backend's own, and nothing else."""
+    metadata: dict[str, str] | None = None
+    """That of its file."""
 
     @cached_property
     def contract(self) -> Contract | None:
         """What its inputs and outputs mean, if its file says. It is read on first use, so that loading stays quick."""
-        from flightrt.policies.contract_files import stored_contract
+        from flightrt.policies.contract_files import KEY, parse_contract
 
-        return None if self.metadata is None else stored_contract(self.metadata, "the actor's file")
+        text = (self.metadata or {}).get(KEY)
+        return None if text is None else parse_contract(text, "the actor's file")
 
 
 def _native(model: ModelProto) -> LoadedActor:
@@ -90,5 +93,37 @@ def make_backend(model: ModelProto, name: str) -> LoadedActor:
     if name not in BACKENDS:
         raise InputError(f"There is no backend named {name!r}", f"Choose one of: {', '.join(BACKENDS)}")
     backend = BACKENDS[name](model)
-    backend.metadata = ModelProto(metadata_props=model.metadata_props)
+    backend.metadata = _metadata(model)
     return backend
+
+
+def load_backend(path: Path, name: str) -> LoadedActor:
+    if name == "native":
+        return _load_native(path)
+    from flightrt.compiler.onnx_file import read_model
+
+    return make_backend(read_model(path), name)
+
+
+def _load_native(path: Path) -> LoadedActor:
+    from flightrt.compiler.cache import CacheEntry, CompiledPolicy
+    from flightrt.compiler.policy_bytes import PolicyBytes
+    from flightrt.runtime.backends.native import NativeBackend
+
+    policy = PolicyBytes(path)
+    entry = CacheEntry(policy)
+    if (compiled := entry.read()) is None:
+        from flightrt.compiler.frontend.importer import import_graph
+        from flightrt.compiler.native_code import compile_network
+        from flightrt.compiler.onnx_file import parse_model
+
+        model = parse_model(policy)
+        compiled = CompiledPolicy(compile_network(import_graph(model)), _metadata(model))
+        entry.write(compiled)
+    backend = NativeBackend(compiled.network)
+    backend.metadata = compiled.metadata
+    return backend
+
+
+def _metadata(model: ModelProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in reversed(model.metadata_props)}  # of two with one key, the first counts

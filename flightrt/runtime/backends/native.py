@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Never
+from typing import TYPE_CHECKING, Never
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flightrt.compiler.calls import Call
-from flightrt.compiler.graph import Graph
-from flightrt.compiler.native import NativeNetwork
-from flightrt.compiler.targets import Target
+from flightrt.compiler.native import CompiledNetwork, NativeNetwork
 from flightrt.runtime.backends.backend import ShowsContract
 from flightrt.runtime.backends.samples import SampleFeeder, check_buffer
+
+if TYPE_CHECKING:
+    from flightrt.compiler.graph import Graph
+    from flightrt.compiler.targets import Target
 
 
 class NativeBackend(partial[NDArray[np.float32]], ShowsContract):
@@ -26,12 +28,12 @@ class NativeBackend(partial[NDArray[np.float32]], ShowsContract):
     action_size: int
     _code: NativeNetwork
 
-    def __new__(cls, graph: Graph, target: Target | None = None) -> NativeBackend:
-        code = NativeNetwork(graph, target)
-        self = super().__new__(cls, code.builtin.bind(SampleFeeder(*code.buffers, code.step.run)))
+    def __new__(cls, network: Graph | CompiledNetwork, target: Target | None = None) -> NativeBackend:
+        code = NativeNetwork(network, target)
+        self = super().__new__(cls, code.builtin.bind(SampleFeeder(*code.buffers, code.step)))
         self._code = code
         self.precision = code.precision
-        self.recurrent = graph.state.size > 0
+        self.recurrent = code.states.size > 0
         self.observation_size, self.action_size = code.observation_size, code.action_size
         return self
 

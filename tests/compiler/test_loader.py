@@ -1,0 +1,55 @@
+import struct
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from flightrt.compiler.frontend.importer import import_graph
+from flightrt.compiler.loader import ObjectFile
+from flightrt.compiler.native import NativeNetwork
+from flightrt.compiler.native_code import compile_network
+from flightrt.compiler.targets import AVX2, AVX512, NEON, SSE2
+from tests.compiler.models import observations, recurrent_actor
+
+SLOT = 2**20
+MAC_ARM, MAC_X86 = replace(NEON, triple="arm64-apple-darwin24.0.0"), replace(SSE2, triple="x86_64-apple-darwin24.0.0")
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return import_graph(recurrent_actor("GRU", 8))
+
+
+@pytest.mark.parametrize("target", [SSE2, AVX2, AVX512, MAC_X86], ids=["sse2", "avx2", "avx512", "macos"])
+def test_x86_code_needs_only_python_and_its_own_buffers(graph, target):
+    wanted = []
+    ObjectFile(compile_network(graph, target).code).link(0, lambda name: wanted.append(name) or 0)
+    buffers = {"constants", "scratch", "observation", "action", "state", "next_state", "recent"}
+    assert {name for name in wanted if not name.startswith("Py")} == buffers | {"None", "ndarray", "float32"}
+
+
+@pytest.mark.parametrize("target", [NEON, MAC_ARM], ids=["linux", "macos"])
+def test_arm_code_runs_where_it_is_linked_with_python_far_away(graph, target):
+    unicorn, registers = pytest.importorskip("unicorn"), pytest.importorskip("unicorn.arm64_const")
+    core, network, places = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM), compile_network(graph, target), {}
+
+    def place(name):
+        places[name] = address = 0x7ABC_DE00_1000 + len(places) * (2**32 + SLOT)
+        core.mem_map(address, SLOT)
+        if name.startswith("Py"):
+            core.mem_write(address, struct.pack("<I", 0xD65F03C0))  # ret
+        return address
+
+    image, symbols = ObjectFile(network.code).link(place("code"), place)
+    core.mem_write(places["code"], bytes(image))
+    core.mem_write(places["constants"], network.constants)
+    core.reg_write(registers.UC_ARM64_REG_CPACR_EL1, 3 << 20)
+    core.reg_write(registers.UC_ARM64_REG_SP, place("stack") + SLOT)
+    here, end = NativeNetwork(graph), place("end")
+    for row in observations(3, network.observation_size):
+        core.mem_write(places["observation"], row.astype("<f4").tobytes())
+        core.reg_write(registers.UC_ARM64_REG_LR, end)
+        core.emu_start(symbols["step"], end)
+        action = np.frombuffer(core.mem_read(places["action"], 4 * network.action_size), "<f4")
+        np.testing.assert_allclose(action, here(row), atol=1e-5)
+        assert core.reg_read(registers.UC_ARM64_REG_X0) == places["None"]
