@@ -60,6 +60,16 @@ def plain_flight(rate_hz, duration_s):
     return flight
 
 
+def backend_flight(backend, in_process, duration_s):
+    """flightrt's own loop on one of its backends, which is let into the control process if `in_process`."""
+    actor = Actor.load(load_policy("sac.onnx"), backend)
+    actor.backend.bounded = in_process
+    config = replace(solo_config(actor), rules=Rules(), scenario=Scenario(Wind.COMPOSITE), duration_s=duration_s)
+    flight = Flight(config, MonotonicClock())
+    assert (flight.runner.place == "in-process") == in_process
+    return flight
+
+
 def figures(statistics):
     """Under the names that `flightrt run --json` gives them."""
     counts = {name: getattr(statistics, name) for name in _COUNTS}

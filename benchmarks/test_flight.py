@@ -1,14 +1,17 @@
 """`flightrt run` in real time, as a user starts it."""
 
 import json
+import statistics
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import psutil
 import pytest
 
-from benchmarks.plain_loop import fly_plainly
+from benchmarks.plain_loop import backend_flight, fly_plainly, plain_flight
+from flightrt.runtime.realtime import realtime
 
 COMMAND = [sys.executable, "-m", "flightrt"]
 RUN = [*COMMAND, "run", "--policy", "sac.onnx", "--wind", "composite", "--json"]
@@ -53,6 +56,26 @@ def test_through_a_worker(arguments, record):
     result = run(*arguments)
     record(TITLE, row(" ".join(arguments), result))
     assert result["completed"]
+
+
+def test_a_worker_costs_little_more_than_its_backend_in_process(record):
+    """It needs a spare core. The flights take turns, and each figure is the median of its flights' p50 ticks."""
+    flights = {
+        "in the worker": lambda: backend_flight("onnxruntime", False, 2),
+        "in-process, with its caches warmed": lambda: backend_flight("onnxruntime", True, 2),
+        "time.sleep and ONNX Runtime": lambda: plain_flight(500, 2),
+    }
+    ticks_us = {name: [] for name in flights}
+    for _ in range(5):
+        for name, make in flights.items():
+            with closing(make()) as flight, realtime():
+                ticks_us[name].append(flight.fly().statistics.tick_time.percentiles().p50)
+    row = {name: statistics.median(times) for name, times in ticks_us.items()}
+    worker, warmed, plain = row.values()
+    record(
+        "A tick on ONNX Runtime at 500 Hz (us)", row | {"over warmed": worker / warmed, "over plain": worker / plain}
+    )
+    assert worker <= 1.3 * min(warmed, plain)
 
 
 @pytest.mark.parametrize(

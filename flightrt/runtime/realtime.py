@@ -13,6 +13,7 @@ LOOP_PRIORITY = 49  # just under the interrupt threads of a PREEMPT_RT kernel, w
 WORKER_PRIORITY = LOOP_PRIORITY - 1
 PLANT_PRIORITY = LOOP_PRIORITY - 2
 
+_LIBC = ctypes.CDLL(None)
 _MCL_CURRENT, _MCL_ONFAULT = 1, 4
 _PR_SET_PDEATHSIG, _PR_SET_TIMERSLACK = 1, 29
 
@@ -35,7 +36,7 @@ def become_ordinary_child(dies_with_parent: bool = True) -> None:
         set_priority(0, 0)
         with suppress(OSError):
             os.sched_setaffinity(0, range(os.cpu_count() or 1))
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL * dies_with_parent))
+        _LIBC.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL * dies_with_parent))
 
 
 def become_standby() -> None:
@@ -73,16 +74,21 @@ def raise_priority(undo: ExitStack, priority: int) -> bool:
         undo.callback(os.sched_setscheduler, 0, *before)
         return True
     # An ordinary thread's timers may otherwise fire 50 us late, to save power.
-    prctl = ctypes.CDLL(None).prctl
+    prctl = _LIBC.prctl
     prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(1))
     undo.callback(prctl, _PR_SET_TIMERSLACK, ctypes.c_ulong(0))
     return False
 
 
+def current_core() -> int:
+    """Linux only."""
+    return int(_LIBC.sched_getcpu())
+
+
 def _pin(undo: ExitStack) -> bool:
     allowed = os.sched_getaffinity(0)
     # Staying where the scheduler has put us keeps two flights on one machine off each other's core.
-    core = ctypes.CDLL(None).sched_getcpu()
+    core = current_core()
     try:
         os.sched_setaffinity(0, {core})
     except OSError, ValueError:
@@ -92,11 +98,10 @@ def _pin(undo: ExitStack) -> bool:
 
 
 def _lock_memory(undo: ExitStack) -> bool:
-    libc = ctypes.CDLL(None)
     # Only pages that get used: locking every mapped library whole would double the process's size.
-    if libc.mlockall(_MCL_CURRENT | _MCL_ONFAULT):
+    if _LIBC.mlockall(_MCL_CURRENT | _MCL_ONFAULT):
         return False
-    undo.callback(libc.munlockall)
+    undo.callback(_LIBC.munlockall)
     return True
 
 

@@ -1,51 +1,44 @@
 """An actor in another process, which may be slow, hang or die without delaying the loop.
 
-Observation and action pass through shared memory, and a byte through a pipe says whose turn it is. At most one
-request is open at a time, so neither pipe can fill.
+Observation and action pass through shared memory. A byte through a pipe asks for the action, and a byte back says that
+it is there. At most one request is open at a time, so neither pipe can fill.
+
+Waking a process takes longer than most actors do. So the worker is roused just before each tick, and on a core of its
+own it spins, and both sides watch the memory. Whenever that brings no quick answer, the pipes take over.
 """
 
 import ctypes
 import gc
 import os
 import select
+import sys
 import time
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto
 
 from flightrt.control.faults import Fault
-from flightrt.control.timing import SECOND, Timing
+from flightrt.control.timing import MICROSECOND, SECOND, Timing
 from flightrt.errors import InputError
-from flightrt.runtime.backends.backend import make_backend
+from flightrt.runtime.backends.backend import Backend, make_backend
 from flightrt.runtime.child import Child, mapped, shared_memory
 from flightrt.runtime.clock import Clock, VirtualClock
 from flightrt.runtime.injection import FaultInjector, Injection
-from flightrt.runtime.realtime import WORKER_PRIORITY, set_priority
+from flightrt.runtime.mailbox import mailbox_type, ordered_copy
+from flightrt.runtime.realtime import WORKER_PRIORITY, current_core, set_priority
 
 HUNG_AFTER_NS = SECOND
 _START_UP_S = 120
-
-
-def _mailbox_type(observation_size: int, action_size: int) -> Any:
-    class Mailbox(ctypes.Structure):
-        _fields_ = (
-            ("asked_ns", ctypes.c_int64),
-            ("started_ns", ctypes.c_int64),  # when the worker took the request up, or -1 until then
-            ("finished_ns", ctypes.c_int64),
-            ("advance", ctypes.c_bool),
-            ("observation", ctypes.c_float * observation_size),
-            ("action", ctypes.c_float * action_size),
-        )
-
-    return Mailbox
+_ROUSING_NS = 200 * MICROSECOND
+_GLANCES = range(200)  # at the mailbox, between two looks at the clock
+_ASK, _ROUSE = b"?", b"~"
+_ON_TIME = Fault.NONE  # an enum member is slow to look up
 
 
 class Worker:
     place = "in a worker process"
-    warm_up_ns = 0
 
     def __init__(
         self,
@@ -57,24 +50,25 @@ class Worker:
         timing: Timing,
         injections: tuple[Injection, ...] = (),
     ) -> None:
-        self._observation, self._action, self._clock = observation, action, clock
+        self._clock, self._now = clock, clock.now
         self._period_ns, self._allowance_ns = timing.period_ns, timing.cutoff_ns
         self._hung_after_ticks = HUNG_AFTER_NS // timing.period_ns
-        self._overdue_ticks = self._blamed_ns = self._stall_ended_ns = 0
+        self._overdue_ticks = self._blamed_ns = self._stall_ended_ns = self._asked = self._roused_for = 0
         self._lost = False
 
-        mailbox_type = _mailbox_type(observation.size, action.size)
-        memory = shared_memory(ctypes.sizeof(mailbox_type))
-        self._mailbox = mapped(memory, mailbox_type)
-        self._outgoing = np.frombuffer(self._mailbox.observation, np.float32)
-        self._incoming = np.frombuffer(self._mailbox.action, np.float32)
+        layout = mailbox_type(observation.size, action.size)
+        memory = shared_memory(ctypes.sizeof(layout))
+        self._mailbox = mapped(memory, layout)
+        self._send = ordered_copy(self._mailbox.observation, observation)
+        self._receive = ordered_copy(action, self._mailbox.action)
         requests, self._requests = os.pipe()
         self._replies, replies = os.pipe()
         theirs = (memory, requests, replies)
         virtual_time = isinstance(clock, VirtualClock)
-        self._child = Child(
-            _serve, model.SerializeToString(), backend, injections, virtual_time, *theirs, descriptors=theirs
-        )
+        can_spin = not virtual_time and sys.platform == "linux" and (os.cpu_count() or 1) > 1
+        self.warm_up_ns = min(_ROUSING_NS, timing.period_ns // 8) if can_spin else 0
+        settings = model.SerializeToString(), backend, injections, virtual_time, timing.period_ns
+        self._child = Child(_serve, *settings, *theirs, descriptors=theirs)
         for descriptor in theirs:
             os.close(descriptor)
         try:
@@ -87,27 +81,46 @@ class Worker:
         self._realtime = not virtual_time and set_priority(self._child.pid, self._priority)
 
     def warm_up(self) -> None:
-        pass
+        # Once for each request at most, so that a frozen worker's pipe stays nearly empty.
+        if self.warm_up_ns and self._roused_for <= self._asked and self._is_well:
+            self._roused_for, self._mailbox.loop_core = self._asked + 1, current_core()
+            self._tell(_ROUSE)
 
     def act(self, cutoff_ns: int, advance: bool) -> Fault:
         if self._lost:
             return Fault.LOST
+        mailbox, now = self._mailbox, self._now
         # Waiting again would only delay the PID's command. The late answer itself is of no use.
-        if self._overdue_ticks and not self._answered(self._clock.now()):
+        if self._overdue_ticks and not self._answered(now()):
             return self._overdue(cutoff_ns)
 
-        mailbox = self._mailbox
-        self._outgoing[:] = self._observation
-        mailbox.asked_ns, mailbox.started_ns, mailbox.finished_ns = self._clock.now(), -1, 0
+        mailbox.asked_ns = now_ns = now()
         mailbox.advance = advance
-        with suppress(BrokenPipeError):  # a dead worker shows as the end of its replies
-            os.write(self._requests, b"?")
+        self._send()
+        mailbox.asked = self._asked = asked = self._asked + 1
+        if mailbox.awaited == asked:
+            until_ns = (now_ns + cutoff_ns) // 2
+            while (now_ns := now()) < until_ns:
+                if mailbox.answered == asked:
+                    self._receive()
+                    return _ON_TIME
+
+        self._tell(_ASK)
         if not self._answered(cutoff_ns):
             return self._overdue(cutoff_ns)
-        if self._clock.now() > cutoff_ns:
+        if now() > cutoff_ns:
             return self._blame(cutoff_ns, mailbox.finished_ns)
-        self._action[:] = self._incoming
-        return Fault.NONE
+        self._receive()
+        return _ON_TIME
+
+    @property
+    def _is_well(self) -> bool:
+        """One that has lost its priority stays with the pipes, by which it also earns it back."""
+        return not (self._overdue_ticks or self._lost) and self._priority == WORKER_PRIORITY
+
+    def _tell(self, byte: bytes) -> None:
+        with suppress(BrokenPipeError):  # a dead worker shows as the end of its replies
+            os.write(self._requests, byte)
 
     def _answered(self, until_ns: int) -> bool:
         if not self._clock.wait_readable(self._replies, until_ns):
@@ -136,7 +149,8 @@ class Worker:
 
     def _blame(self, cutoff_ns: int, worked_until_ns: int) -> Fault:
         """The actor is at fault only if it had a fair share of its time, with the host running throughout."""
-        now_ns, started_ns = self._clock.now(), self._mailbox.started_ns
+        now_ns, mailbox = self._clock.now(), self._mailbox
+        started_ns = mailbox.started_ns if mailbox.started == self._asked else mailbox.warming_ns or -1
         looked_away = self._overdue_ticks > 1 and now_ns - self._blamed_ns > 2 * self._period_ns
         if looked_away or now_ns - cutoff_ns > self._allowance_ns // 3:
             self._stall_ended_ns = now_ns
@@ -160,25 +174,71 @@ def _serve(
     backend_name: str,
     injections: tuple[Injection, ...],
     virtual_time: bool,
+    period_ns: int,
     memory: int,
     requests: int,
     replies: int,
 ) -> None:
     backend = make_backend(ModelProto.FromString(model), backend_name)
-    mailbox = mapped(memory, _mailbox_type(backend.observation_size, backend.action_size))
-    action = np.frombuffer(mailbox.action, np.float32)
-    evaluate = backend.bind(np.frombuffer(mailbox.observation, np.float32), action)
-    evaluate()
-    injector = FaultInjector(injections, virtual_time)
+    server = _Server(backend, memory, injections, virtual_time)
     gc.disable()
-    first_ns = None
     with suppress(BrokenPipeError):
-        while os.write(replies, b"!") and os.read(requests, 1):
-            asked_ns = mailbox.asked_ns
-            first_ns = asked_ns if first_ns is None else first_ns
-            mailbox.started_ns = asked_ns if virtual_time else time.monotonic_ns()
-            if mailbox.advance:
-                backend.advance()
-            evaluate()
-            lost_ns = injector.strike(asked_ns - first_ns, action)
-            mailbox.finished_ns = asked_ns + lost_ns if virtual_time else time.monotonic_ns()
+        os.write(replies, b"!")
+        while order := os.read(requests, 1):
+            if order == _ROUSE:
+                server.stand_by(period_ns)
+            else:
+                server.answer()
+                os.write(replies, b"!")
+
+
+class _Server:
+    """The backend has buffers of its own, so that the loop may post a request while it warms up on the last one."""
+
+    def __init__(self, backend: Backend, memory: int, injections: tuple[Injection, ...], virtual_time: bool) -> None:
+        self._mailbox = mailbox = mapped(memory, mailbox_type(backend.observation_size, backend.action_size))
+        observation = np.zeros(backend.observation_size, np.float32)
+        self._action = np.zeros(backend.action_size, np.float32)
+        self._receive = ordered_copy(observation, mailbox.observation)
+        self._send = ordered_copy(mailbox.action, self._action)
+        self._evaluate = backend.bind(observation, self._action)
+        self._advance = backend.advance if backend.recurrent else None
+        self._evaluate()
+        self._injector = FaultInjector(injections, virtual_time) if injections else None
+        self._virtual_time = virtual_time
+        self._answered = self._first_ns = 0
+
+    def stand_by(self, patience_ns: int) -> None:
+        mailbox, now, answered = self._mailbox, time.monotonic_ns, self._answered
+        # On the loop's core it would keep the loop from the very tick that it waits for.
+        if mailbox.asked != answered or current_core() == mailbox.loop_core:
+            return
+        mailbox.awaited, until_ns = answered + 1, now() + patience_ns
+        if mailbox.finished_ns - mailbox.started_ns < _ROUSING_NS:
+            mailbox.warming_ns = now()
+            self._evaluate()  # the same observation and state as last time, so the same results
+            mailbox.warming_ns = 0
+        while now() < until_ns and current_core() != mailbox.loop_core:
+            for _ in _GLANCES:
+                if mailbox.asked != answered:
+                    self.answer()
+                    return
+        mailbox.awaited = 0
+
+    def answer(self) -> None:
+        mailbox = self._mailbox
+        if (asked := mailbox.asked) == self._answered:
+            return
+        self._receive()
+        asked_ns, virtual_time, lost_ns = mailbox.asked_ns, self._virtual_time, 0
+        mailbox.started_ns = asked_ns if virtual_time else time.monotonic_ns()
+        mailbox.started = asked
+        if self._advance and mailbox.advance:
+            self._advance()
+        self._evaluate()
+        if self._injector:
+            self._first_ns = asked_ns if asked == 1 else self._first_ns
+            lost_ns = self._injector.strike(asked_ns - self._first_ns, self._action)
+        mailbox.finished_ns = asked_ns + lost_ns if virtual_time else time.monotonic_ns()
+        self._send()
+        mailbox.answered = self._answered = asked

@@ -4,8 +4,11 @@ import gc
 import os
 import select
 import signal
-from contextlib import closing
+import time
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -126,10 +129,82 @@ def test_a_late_worker_is_blamed_and_demoted_only_for_time_in_which_the_host_ran
         assert tick(49.2, withhold=True) is Fault.HOST_STALL  # the tick began too late to be fair
 
 
-def test_recurrent_state_advances_only_when_told_on_either_runner():
+def summing():
     sketch = Sketch()
     total = sketch("Add", sketch.input("obs", 1, 1), sketch.input("h_in", 1, 1))
-    model, clock = sketch.model(action=(total, (1, 1)), h_out=(total, (1, 1))), VirtualClock()
+    return sketch.model(action=(total, (1, 1)), h_out=(total, (1, 1)))
+
+
+@pytest.fixture
+def spinning(monkeypatch):
+    """A worker on `summing` that takes its core for a spare one, with ticks so long that a busy machine keeps up."""
+    buffers, timing = np.zeros((2, 1), np.float32), SimpleNamespace(period_ns=20 * SECOND, cutoff_ns=SECOND // 2)
+    monkeypatch.setattr("flightrt.runtime.worker.current_core", lambda: -1)
+    monkeypatch.setattr("flightrt.runtime.worker.set_priority", lambda *_: False)
+    monkeypatch.setattr("flightrt.runtime.worker.HUNG_AFTER_NS", 100 * timing.period_ns)
+
+    def start(*injections):
+        worker = Worker(
+            summing(), "native", *buffers, MonotonicClock(), timing, tuple(map(Injection.parse, injections))
+        )
+        stack.callback(worker.close)
+        if not worker.warm_up_ns:
+            pytest.skip("a worker spins only on Linux, with two cores or more")
+        return worker, *buffers
+
+    with ExitStack() as stack:
+        yield start
+
+
+def rouse(worker):
+    worker.warm_up()
+    until_s = time.monotonic() + 10
+    while worker._mailbox.awaited != worker._asked + 1:
+        assert time.monotonic() < until_s
+        time.sleep(0.001)
+
+
+def test_a_roused_worker_answers_without_the_pipes_and_keeps_its_state_right(spinning):
+    (worker, observation, action), actions = spinning(), []
+    for tick, (is_roused, advance) in enumerate([(1, 0), (1, 1), (0, 1), (1, 0), (1, 1), (0, 0), (1, 1)]):
+        observation[0] = 2**tick
+        if is_roused:
+            rouse(worker)
+        with mock.patch.object(os, "write", wraps=os.write) as write:
+            assert worker.act(time.monotonic_ns() + 20 * SECOND, advance) is Fault.NONE
+        assert write.call_count == 1 - is_roused
+        actions.append(action[0])
+    assert actions == [1, 3, 7, 11, 27, 43, 107]
+
+
+@pytest.mark.parametrize(("trouble", "faults"), [("hang", (Fault.LATE, Fault.HOST_STALL)), ("crash", (Fault.LOST,))])
+def test_a_roused_worker_that_hangs_or_dies_is_given_up_in_the_same_tick(spinning, trouble, faults):
+    worker, *_ = spinning(f"{trouble}@0")
+    rouse(worker)
+    assert worker.act(time.monotonic_ns() + (SECOND // 2 if trouble == "hang" else 2 * SECOND), False) in faults
+
+
+def test_rousing_a_frozen_worker_for_ever_cannot_fill_its_pipe(spinning):
+    worker, *_ = spinning()
+    os.kill(worker._child.pid, signal.SIGSTOP)
+    with mock.patch.object(os, "write", wraps=os.write) as write:
+        for tick in range(20):
+            worker.warm_up()
+            assert tick < 10 or worker.act(time.monotonic_ns(), False) is not Fault.NONE
+    assert write.call_count == 2
+
+
+def test_a_worker_on_the_loop_s_own_core_does_not_spin(spinning, monkeypatch):
+    (worker, *_), core = spinning(), min(os.sched_getaffinity(0))
+    os.sched_setaffinity(worker._child.pid, {core})
+    monkeypatch.setattr("flightrt.runtime.worker.current_core", lambda: core)
+    worker.warm_up()
+    time.sleep(0.05)
+    assert worker.act(time.monotonic_ns() + 20 * SECOND, False) is Fault.NONE and not worker._mailbox.awaited
+
+
+def test_recurrent_state_advances_only_when_told_on_either_runner():
+    model, clock = summing(), VirtualClock()
     buffers = np.ones(1, np.float32), np.zeros(1, np.float32)
     for runner in (
         InProcess(make_backend(model, "native"), *buffers, clock, 1),
