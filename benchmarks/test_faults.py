@@ -1,4 +1,4 @@
-"""A thousand seeded lockstep flights, with an actor and sensors that fail at random."""
+"""A thousand seeded lockstep flights of flawed vehicles, with an actor and sensors that fail at random."""
 
 from itertools import groupby
 
@@ -12,7 +12,7 @@ def test_no_flight_is_lost_and_no_bad_command_is_sent(record):
     def kind(flight):
         return flight.actor, flight.airframe
 
-    flights = sorted((fly_with_faults(seed, EPISODE_S) for seed in range(FLIGHTS)), key=kind)
+    flights = sorted((fly_with_faults(seed, EPISODE_S, realistic=True) for seed in range(FLIGHTS)), key=kind)
     for (actor, airframe), group in groupby(flights, kind):
         group = list(group)
         record(

@@ -102,7 +102,17 @@ def test_soak(record, tmp_path):
         for core in os.sched_getaffinity(0) if OWN_LOAD else ():
             os.sched_setaffinity(start(stack, sys.executable, "-c", BUSY).pid, {core})
         psutil.cpu_percent(percpu=True)
-        options = "--rate", str(RATE_HZ), "--duration", str(DURATION_S), "--log", log
+        options = (
+            "--realistic",
+            "--airframe",
+            "x500-ordinary",
+            "--rate",
+            str(RATE_HZ),
+            "--duration",
+            str(DURATION_S),
+            "--log",
+            log,
+        )
         flight = start(stack, *RUN, *options, stdout=stack.enter_context(summary.open("wb")))
         sizes_mb = watch(flight, empty, plain)
         busy = psutil.cpu_percent(percpu=True)

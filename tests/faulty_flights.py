@@ -17,6 +17,7 @@ from flightrt.policies.bundled import BUNDLED
 from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.clock import VirtualClock
+from flightrt.sim_bridge.mismatch import REAL_VEHICLES
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.tracing.records import allocate, slots, struct_type
 from flightrt.vehicle.airframe import find_airframe
@@ -184,10 +185,19 @@ def bad_commands(config, tamperer):
 
 
 @cache
-def conditions():
-    """Every bundled actor on both airframes in both winds."""
+def conditions(realistic):
+    """Every bundled actor in both winds, on both of the benchmark's airframes or on each real one that it can fly."""
     actors = {path.name: Actor.load(load_policy(path), "native") for path in sorted(BUNDLED.glob("*.onnx"))}
-    return list(itertools.product(actors.items(), map(find_airframe, AIRFRAMES), Wind))
+    if not realistic:
+        return list(itertools.product(actors.items(), map(find_airframe, AIRFRAMES), Wind))
+    return [
+        ((name, actor), airframe, wind)
+        for name, actor in actors.items()
+        for airframe in (
+            [actor.contract.airframe] if actor.contract.action.per_rotor else map(find_airframe, REAL_VEHICLES)
+        )
+        for wind in Wind
+    ]
 
 
 @dataclass(frozen=True)
@@ -205,9 +215,9 @@ class Flown:
     pid_ticks: int
 
 
-def fly_with_faults(seed, duration_s):
-    (name, actor), airframe, wind = conditions()[seed % len(conditions())]
-    config = FlightConfig(actor, airframe, Scenario(wind, seed), duration_s=duration_s)
+def fly_with_faults(seed, duration_s, realistic=False):
+    (name, actor), airframe, wind = conditions(realistic)[seed % len(conditions(realistic))]
+    config = FlightConfig(actor, airframe, Scenario(wind, seed, realistic=realistic), duration_s=duration_s)
     random, clock = np.random.default_rng([seed, 1]), VirtualClock()
     spells = list(draw_spells(random, config.ticks, config.timing.rate_hz))
     tamperer = Tamperer(config, spells, draw_failures(random, config.ticks), clock)

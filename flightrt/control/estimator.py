@@ -29,6 +29,7 @@ _VELOCITY_BIAS_SHARE, _VELOCITY_BIAS_RAD_S = 0.7, 25.0
 _MOST_POSITION_NOISE_M, _MOST_ATTITUDE_NOISE_RAD = 0.02, 0.02
 _WEIGHING_S = 3.0  # long beside a turn, in which the mixer may give up thrust for torque
 _MAX_IMBALANCE = 0.5  # of a rotor's thrust in a hover
+_GYRO_JUMP_RAD_S, _GYRO_JUMP_NOISES, _GYRO_DOUBT_S = 1.5, 6.0, 0.1
 _MAX_LEAD_S = 0.06
 _MAX_REPEAT_S = 0.025
 
@@ -53,6 +54,8 @@ class Filters:
     gyro: Observer = field(default_factory=lambda: Observer(0.05**2))
     """The same with no model, and so right either way."""
     gyro_change_b: Vec3 = field(default_factory=Vec3)
+    doubt_s: Scalar = 0.0
+    """How much longer `rates` learns nothing, after the gyro has jumped as no rotors could make it."""
     velocity_bias_w: Vec3 = field(default_factory=Vec3)
     sensed_thrust_m_s2: Scalar = GRAVITY
     sensed_turning_b: Vec3 = field(default_factory=Vec3)
@@ -165,6 +168,11 @@ def _follow_rotation(estimate: Estimate, vehicle: Vehicle, before: Samples, per_
     roughness_b = (change_b - filters.gyro_change_b) / math.sqrt(6)  # as large as white noise, and blind to motion
     filters.gyro_change_b = choose(gap_s > 0, change_b, filters.gyro_change_b)
     miss_b = (filters.sensed_turning_b + gyroscopic_b + beyond_hover_b) * gap_s - change_b
+    # The observer would take a glitch for an imbalance, and a large false one for a hard turn, in which it stays narrow.
+    possible_rad_s = _GYRO_JUMP_RAD_S + 2 * vehicle.hover_turning_b.norm() * gap_s
+    jumped = change_b.dot(change_b) > possible_rad_s * possible_rad_s + _GYRO_JUMP_NOISES**2 * filters.rates.noise
+    filters.doubt_s = where(jumped, _GYRO_DOUBT_S, maximum(filters.doubt_s - gap_s, 0.0))
+    miss_b = choose(filters.doubt_s > 0, filters.rates.disturbance * -gap_s, miss_b)
     observe(filters.rates, miss_b, gap_s, _RATES, _imbalance_width_rad_s(estimate, vehicle), roughness_b)
     most_b = vehicle.hover_turning_b * _MAX_IMBALANCE
     estimate.imbalance_b = filters.rates.disturbance = filters.rates.disturbance.clipped(most_b)

@@ -3,6 +3,7 @@ import pytest
 
 from flightrt.control.estimator import Estimate, update_estimate
 from flightrt.control.law import hover_command
+from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.state import Rotation, State, Translation
 
@@ -87,3 +88,12 @@ def test_no_filter_hides_a_jump(crazyflie):
     assert [now.position_w.x, now.velocity_w.x, now.attitude.x, now.rates_b.x] == pytest.approx(
         [1, 2, 0.6, 9], rel=0.06
     )
+
+
+@pytest.mark.parametrize("size_rad_s", [3, 20, 95])
+@pytest.mark.parametrize("ticks", [1, 20, 45])
+def test_a_glitch_of_the_gyro_is_not_taken_for_an_imbalance(size_rad_s, ticks):
+    def sample(tick):
+        return State(rotation=Rotation(rates_b=Vec3(-0.8, 0.4, 0.4) * (size_rad_s * (500 <= tick < 500 + ticks))))
+
+    assert max(one.imbalance_b.norm() for one in estimates(find_airframe("heavy"), sample, 800)) < 0.01
