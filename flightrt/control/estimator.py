@@ -168,7 +168,7 @@ def _follow_rotation(estimate: Estimate, vehicle: Vehicle, before: Samples, per_
     roughness_b = (change_b - filters.gyro_change_b) / math.sqrt(6)  # as large as white noise, and blind to motion
     filters.gyro_change_b = choose(gap_s > 0, change_b, filters.gyro_change_b)
     miss_b = (filters.sensed_turning_b + gyroscopic_b + beyond_hover_b) * gap_s - change_b
-    # The observer would take a glitch for an imbalance, and a large false one for a hard turn, in which it stays narrow.
+    # The observer would take a glitch for an imbalance, and that for a hard turn, in which it stays narrow.
     possible_rad_s = _GYRO_JUMP_RAD_S + 2 * vehicle.hover_turning_b.norm() * gap_s
     jumped = change_b.dot(change_b) > possible_rad_s * possible_rad_s + _GYRO_JUMP_NOISES**2 * filters.rates.noise
     filters.doubt_s = where(jumped, _GYRO_DOUBT_S, maximum(filters.doubt_s - gap_s, 0.0))
