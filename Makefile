@@ -2,20 +2,23 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # torch and its CUDA libraries are 5 GB, which pip would unpack and compile on one core.
-INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint constraints-dev.txt --editable
+INSTALL := $(BIN)/uv pip install --quiet --constraint constraints-dev.txt
 # Each module is compiled when it is first imported, and the tests start hundreds of processes that reuse that.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-heavy lint bench clean
+.PHONY: run test test-heavy test-lowest lint bench clean
 
 run: .venv/core
 	$(BIN)/flightrt run --policy sac.onnx --rate 500 $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 2 -m 'not heavy' $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not heavy' $(ARGS)
 
 test-heavy: .venv/peers
-	$(BIN)/pytest --numprocesses 2 -m heavy $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m heavy $(ARGS)
+
+test-lowest: .venv/lowest/installed
+	.venv/lowest/bin/pytest --numprocesses 2 --dist worksteal @tests/lowest.txt $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check
@@ -40,9 +43,16 @@ $(BIN)/uv: | $(BIN)/pip
 	@touch $@
 
 .venv/dev: pyproject.toml constraints-dev.txt | $(BIN)/uv
-	$(INSTALL) '.[dev]'
+	$(INSTALL) --python .venv --editable '.[dev]'
 	@touch $@ .venv/core
 
 .venv/peers: .venv/dev
-	$(INSTALL) '.[peers]'
+	$(INSTALL) --python .venv --editable '.[peers]'
+	@touch $@
+
+.venv/lowest/installed: pyproject.toml constraints-dev.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python .venv $(@D)
+	$(BIN)/python .ci/floors.py > $(@D)/floors.txt
+	$(INSTALL) --python $(@D) --only-binary :all: --no-binary flightrt \
+		--requirement $(@D)/floors.txt --editable '.[dev]' playwright
 	@touch $@
