@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import sys
 from contextlib import ExitStack
 
@@ -10,6 +11,13 @@ from flightrt.policies.policy import load_policy
 from flightrt.runtime.actor import Actor
 from flightrt.vehicle.airframe import find_airframe
 from tests.rehearsing import Bench
+
+
+def pytest_configure():
+    """Under nohup or `&`, the commands that tests start would inherit an ignored signal, and never end at it."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)  # a handler is not inherited
 
 
 def pytest_ignore_collect(collection_path, config):
