@@ -13,7 +13,7 @@ from flightrt.vehicle.airframe import find_airframe
 from tests.rehearsing import Bench
 
 
-def pytest_configure():
+def pytest_sessionstart():
     """Under nohup or `&`, the commands that tests start would inherit an ignored signal, and never end at it."""
     for number in (signal.SIGHUP, signal.SIGINT):
         if signal.getsignal(number) is signal.SIG_IGN:
