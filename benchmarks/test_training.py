@@ -1,12 +1,15 @@
-"""Gradient steps a second against stable-baselines3 and SBX, and the time from nothing to a good actor."""
+"""Gradient steps a second against stable-baselines3 and SBX, and whole runs against those of flightrt 0.1.0."""
 
 import json
 import os
 import subprocess
 import sys
 import time
+from functools import cache
+from pathlib import Path
 
 import gymnasium
+import numpy as np
 import pytest
 import sbx
 import stable_baselines3
@@ -20,6 +23,69 @@ from flightrt.vehicle.airframe import find_airframe
 HALF_THE_STUDY_M = 0.066
 BUDGET_S = 180
 FILLED_STEPS = 2048
+ROOT, RELEASED = Path(__file__).parents[1], "464b166"
+SEEDS = range(3)
+LADDER = (100_000, 150_000, 200_000, 300_000, 450_000, 700_000)
+FLIGHTS = {
+    "Crazyflie in wind": [["--wind=composite"]],
+    "Three flawed vehicles": [["--realistic", f"--airframe={name}"] for name in ("crazyflie", "x500", "racer")],
+}
+KNOWN_ERRORS = {}
+KNOWN_TIMES = {}
+OWN_REWARD = """
+import numpy as np
+
+def reward(state):
+    distance_m = np.linalg.norm(state.error_w)
+    change = np.sum((state.action - state.previous_action) ** 2)
+    return np.exp(-distance_m) + np.exp(-distance_m / 0.1) - 0.1 * change - 0.01 * np.sum(state.rates_b**2)
+"""
+
+
+def flightrt(*arguments, checkout=ROOT):
+    command = [sys.executable, "-m", "flightrt", *map(str, arguments), "--json"]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False, cwd=checkout).stdout)
+
+
+def timed_run(folder, *arguments, checkout=ROOT):
+    start = time.perf_counter()
+    policy = flightrt("train", "-o", folder, *arguments, checkout=checkout)["policy"]
+    return time.perf_counter() - start, policy
+
+
+@pytest.fixture(scope="module")
+def two_cores():
+    allowed = os.sched_getaffinity(0)
+    if len(allowed) < 2:
+        pytest.skip("needs two cores")
+    os.sched_setaffinity(0, sorted(allowed)[:2])
+    yield
+    os.sched_setaffinity(0, allowed)
+
+
+@pytest.fixture(scope="module")
+def runs(two_cores, tmp_path_factory):
+    """`runs(is_released, steps)` gives the mean seconds over the seeds, and the actors. None is the default run."""
+    released = tmp_path_factory.mktemp("released")
+    archive = subprocess.run(["git", "archive", RELEASED, "flightrt"], cwd=ROOT, stdout=subprocess.PIPE, check=True)
+    subprocess.run(["tar", "-x", "-C", released], input=archive.stdout, check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", released], check=True)
+
+    @cache
+    def run(is_released, steps):
+        shorter = ["--steps", steps, "--set=checkpoints=2"] if steps else []
+        checkout = released if is_released else ROOT
+        done = [timed_run(tmp_path_factory.mktemp("run"), "--seed", n, *shorter, checkout=checkout) for n in SEEDS]
+        return np.mean([seconds for seconds, _ in done]), [policy for _, policy in done]
+
+    return run
+
+
+def error_m(policies, flights):
+    """Today's code flies all the actors, on episodes that none has seen. A lost flight counts as one metre."""
+    scored = (flightrt("evaluate", "--episodes=30", *words, "--policy", *policies)["results"] for words in flights)
+    results = [result for some in scored for result in some]
+    return np.mean([(one["rmse_m"] or 0) * one["completion"] + 1 - one["completion"] for one in results])
 
 
 @pytest.fixture
@@ -87,11 +153,6 @@ def test_gradient_steps_are_twice_as_quick_as_the_quickest_peers(algo, width, on
 
 def test_a_short_run_halves_the_studys_error_on_four_seeds_of_five(one_core, tmp_path, record):
     """The whole command, loading included. Its actor is then scored on 50 episodes that it has not seen."""
-
-    def flightrt(*arguments):
-        command = [sys.executable, "-m", "flightrt", *map(str, arguments), "--json"]
-        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
-
     passes = 0
     for seed in range(5):
         start = time.perf_counter()
@@ -104,3 +165,40 @@ def test_a_short_run_halves_the_studys_error_on_four_seeds_of_five(one_core, tmp
         record("From nothing to an actor", {"Seed": seed, "Seconds": seconds, **figures})
         passes += seconds <= BUDGET_S and result["completion"] == 1 and result["rmse_m"] <= HALF_THE_STUDY_M
     assert passes >= 4
+
+
+def test_the_default_run_is_no_longer_than_that_of_the_first_release(runs, record, goal):
+    (before_s, _), (now_s, _) = runs(True, None), runs(False, None)
+    record("The default run on two cores, in seconds", {"0.1.0": before_s, "Now": now_s, "Share": now_s / before_s})
+    goal.at_most(now_s / before_s, 1)
+
+
+@pytest.mark.parametrize("flights", FLIGHTS)
+@pytest.mark.parametrize("steps", [200_000, None], ids=["short", "default"])
+def test_it_reaches_the_first_releases_error_in_half_its_time(steps, flights, runs, record, goal):
+    """Ever longer runs, whose other settings are the defaults, until one is as good. The last is the default run."""
+    before_s, policies = runs(True, steps)
+    before_m = error_m(policies, FLIGHTS[flights])
+    for length in (*LADDER, None):
+        now_s, policies = runs(False, length)
+        if (now_m := error_m(policies, FLIGHTS[flights])) <= before_m:
+            break
+    row = {"Flights": flights, "0.1.0: steps": steps or "default", "0.1.0: mm": 1e3 * before_m, "0.1.0: s": before_s}
+    row |= {"Steps": length or "default", "mm": 1e3 * now_m, "s": now_s, "Share": now_s / before_s}
+    record("Time to the error of 0.1.0 on two cores, as means of three seeds", row)
+    goal.at_most(now_m / before_m, 1, known=KNOWN_ERRORS.get((steps, flights)), noise=0.1)
+    if now_m <= before_m:
+        goal.at_most(now_s / before_s, 0.5, known=KNOWN_TIMES.get((steps, flights)))
+
+
+def test_a_users_reward_costs_a_fifth_of_the_speed_at_most(runs, tmp_path, record, goal):
+    """Whole default runs, with numba's import and its compiling. The dict keeps numba from compiling the second."""
+    pytest.importorskip("numba")
+    plain = "SCALE = {'all': 1}\n" + OWN_REWARD.replace("return ", "return SCALE['all'] * ")
+    built_in_s, costs = runs(False, None)[0], {}
+    for name, text in (("numba", OWN_REWARD), ("Python", plain)):
+        (file := tmp_path / f"{name}.py").write_text(text)
+        seconds, _ = timed_run(tmp_path / name, "--reward", file)
+        costs[name] = 1 - built_in_s / seconds
+        record("An own reward", {"Run by": name, "s": seconds, "Built in, s": built_in_s, "Speed lost": costs[name]})
+    goal.at_most(costs["numba"], 0.2)

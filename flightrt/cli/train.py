@@ -10,8 +10,10 @@ from flightrt.cli.options import Json
 from flightrt.errors import InputError
 
 if TYPE_CHECKING:
+    from flightrt.policies.contract import Contract
     from flightrt.policies.provenance import Point
     from flightrt.training.config import TrainConfig
+    from flightrt.training.envs.own_reward import RewardFile
     from flightrt.training.job import Job, Trained
     from flightrt.training.parent import Parent
     from flightrt.vehicle import airframe as airframes
@@ -31,7 +33,9 @@ Changes = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change one setting, after --settings. May be repeated."),
 ]
-Steps = Annotated[int | None, Option(metavar="N", help="Environment steps, of 20 ms each.  [default: the preset's]")]
+Steps = Annotated[
+    int | None, Option(metavar="N", help="Environment steps, of 20 ms each or the contract's.  [default: the preset's]")
+]
 
 _MAX_SEEDS = 1000
 
@@ -42,11 +46,18 @@ def train(
     ],
     start: Annotated[
         str | None,
-        Option("--from", metavar="POLICY", help="Fine-tune this actor. It sets the defaults of the next three."),
+        Option("--from", metavar="POLICY", help="Fine-tune this actor. It sets the defaults of the next four."),
     ] = None,
     algo: Annotated[AlgoName | None, Option(help=f"{_ALGO_HELP}  [default: sac]")] = None,
     action: Annotated[ActionName | None, Option(help=f"{_ACTION_HELP}  [default: thrust_rates]")] = None,
     airframe: Annotated[str | None, Option(metavar="NAME|FILE", help=f"{_AIRFRAME_HELP}  [default: crazyflie]")] = None,
+    contract: Annotated[
+        str | None,
+        Option(metavar="PRESET|FILE", help="Train for this observation and action, by default on its airframe."),
+    ] = None,
+    reward: Annotated[
+        Path | None, Option(metavar="FILE.py", help="Run this file, and train on its function `reward(state)`.")
+    ] = None,
     preset: Preset = "quick",
     settings: SettingsFile = None,
     changes: Changes = None,
@@ -56,7 +67,7 @@ def train(
         int, Option(metavar="N", min=1, max=_MAX_SEEDS, help="Train this many, from --seed up, each in DIR/seed-N.")
     ] = 1,
     jobs: Annotated[
-        int | None, Option(metavar="N", help="With --seeds: how many at once.  [default: one for each core]")
+        int | None, Option(metavar="N", min=1, help="The most cores to use. One seed can use two.  [default: all]")
     ] = None,
     json: Json = False,
 ) -> None:
@@ -68,15 +79,22 @@ def train(
 
         parent = Parent.load(start)
     algo = algo or (parent.algo if parent else "sac")
-    action = action or (parent.action if parent else "thrust_rates")
-    vehicle = airframe if airframe is not None else parent.airframe if parent else "crazyflie"
-    config, _ = choose_config(algo, action, vehicle, preset, settings, changes, steps, parent)
+    task, vehicle = _choose_task(action, contract, airframe, parent)
+    config, _ = choose_config(algo, task, vehicle, preset, settings, changes, steps, parent)
+    from joblib import cpu_count
+
     from flightrt.cli.output import print_json, print_rows, print_verdict
+    from flightrt.training.envs.own_reward import RewardFile
     from flightrt.training.job import Job
 
-    words, layers = _words(config, airframe, preset, parent), parent.layers if parent else ()
+    words = _words(config, task, {"--contract": contract, "--reward": reward}, airframe, preset, parent)
+    own_reward = RewardFile.read(reward) if reward else None
+    if own_reward:
+        config = config.model_copy(update={"own_reward": own_reward.digest})
+        _try_reward(config, own_reward)
+    shared = parent.layers if parent else (), own_reward, seeds == 1 and jobs != 1 and cpu_count() > 1
     wanted = [
-        Job(config, n, output / f"seed-{n}" if seeds > 1 else output, shlex.join([*words, "--seed", str(n)]), layers)
+        Job(config, n, output / f"seed-{n}" if seeds > 1 else output, shlex.join([*words, "--seed", str(n)]), *shared)
         for n in range(seed, seed + seeds)
     ]
     runs = _train_many(wanted, jobs) if seeds > 1 else [_train_one(wanted[0])]
@@ -88,7 +106,10 @@ def train(
         resumed = [("Resumed", f"from step {run.resumed_from:,}")] if run.resumed_from else []
         before = [("Before", f"{start}: {_describe(run.before)}")] if run.before else []
         chosen = "that actor, which no checkpoint beat" if run.best == run.before else f"step {run.best.steps:,}"
-        print_rows([*resumed, *before, ("Chosen", f"{chosen}: {_describe(run.best)} in validation winds")])
+        weather = (
+            "validation winds" if config.wind_share == 1 else "still air, as its action has too little range for wind"
+        )
+        print_rows([*resumed, *before, ("Chosen", f"{chosen}: {_describe(run.best)} in {weather}")])
     if start and not json:
         flown = ["--airframe", airframe] if airframe else []
         policies = ["--policy", start, *(run.policy for run in runs)]
@@ -99,16 +120,39 @@ def train(
 
 
 def require_trainer() -> None:
-    if not all(map(find_spec, ("gymnasium", "stable_baselines3", "torch"))):
+    if not find_spec("gymnasium"):
         raise InputError(
-            "Training needs stable-baselines3 and torch, which are in the `train` extra",
-            "Run `pip install 'flightrt[train]'`",
+            "Training needs Gymnasium, which is in the `train` extra", "Run `pip install 'flightrt[train]'`"
         )
+
+
+def _choose_task(
+    action: ActionName | None, contract: str | None, airframe: str | None, parent: Parent | None
+) -> tuple[ActionName | Contract, str | airframes.Airframe]:
+    from flightrt.policies.contract_files import find_contract
+
+    if contract is not None and action:
+        raise InputError("--contract already says what the action is", "Leave out --action")
+    given = None if contract is None else find_contract(contract)
+    usual = parent.airframe if parent else given.airframe if given else "crazyflie"
+    return given or action or (parent.action if parent else "thrust_rates"), usual if airframe is None else airframe
+
+
+def _try_reward(config: TrainConfig, reward: RewardFile) -> None:
+    """So that one that fails is refused before anything is written."""
+    from flightrt.cli.output import warn
+    from flightrt.training.learner.reward_survey import survey_reward
+
+    survey = survey_reward(config, reward)
+    if survey.reward.warning:
+        warn(survey.reward.warning)
+    if config.mirror and not survey.is_symmetric:
+        warn("The reward tells a flight from its mirror image, so the networks use no mirrors, and learn more slowly.")
 
 
 def choose_config(
     algo: Algo,
-    action: Action,
+    action: ActionName | Contract,
     airframe: str | airframes.Airframe,
     preset: Preset,
     settings: Path | None,
@@ -140,7 +184,14 @@ def _parse_change(text: str) -> tuple[str, Any]:
         return key.strip(), value.strip()  # a bare word, as a shell leaves it
 
 
-def _words(config: TrainConfig, airframe: str | None, preset: Preset, parent: Parent | None) -> list[str]:
+def _words(
+    config: TrainConfig,
+    task: ActionName | Contract,
+    files: dict[str, Any],
+    airframe: str | None,
+    preset: Preset,
+    parent: Parent | None,
+) -> list[str]:
     """A command for `config` that needs no settings file."""
     import json
 
@@ -148,14 +199,19 @@ def _words(config: TrainConfig, airframe: str | None, preset: Preset, parent: Pa
 
     words = ["flightrt", "train", "--algo", config.algo]
     options = (
-        ("--action", config.action, "thrust_rates"),
+        ("--action", "thrust_rates" if config.own_contract else config.action, "thrust_rates"),
+        *((option, Path(file or "").name, "") for option, file in files.items()),
         ("--from", parent.policy.path.name if parent else "", ""),
-        ("--airframe", Path(airframe or "").name, "crazyflie" if airframe and not parent else ""),
+        (
+            "--airframe",
+            Path(airframe or "").name,
+            "crazyflie" if airframe and not (parent or config.own_contract) else "",
+        ),
         ("--preset", preset, "quick"),
     )
     words += [word for option, value, default in options if value != default for word in (option, value)]
-    inherited = parent.settings(config.action, config.airframe) if parent else None
-    plain = dict(make_config(config.algo, config.action, config.airframe, preset, inherited=inherited))
+    inherited = parent.settings(task, config.airframe) if parent else None
+    plain = dict(make_config(config.algo, task, config.airframe, preset, inherited=inherited))
     changed = (f"{key}={json.dumps(value)}" for key, value in config if value != plain[key])
     return [*words, *(word for change in changed for word in ("--set", change)), "-o", config.name]
 

@@ -14,7 +14,6 @@ from flightrt.cli.train import (
     SettingsFile,
     Steps,
     choose_config,
-    require_trainer,
 )
 from flightrt.errors import InputError
 
@@ -48,9 +47,9 @@ def tune(
 
     A setting that --settings or --set gives is held fixed.
     """
-    if not all(map(find_spec, ("gymnasium", "optuna", "stable_baselines3", "torch"))):
+    if not all(map(find_spec, ("gymnasium", "optuna"))):
         raise InputError(
-            "Tuning needs Optuna and stable-baselines3, which are in the `train` extra",
+            "Tuning needs Optuna and Gymnasium, which are in the `train` extra",
             "Run `pip install 'flightrt[train]'`",
         )
     from flightrt.cli.output import print_json
@@ -63,7 +62,6 @@ def tune(
         _refuse_settings(context)
         wanted = read_study(output)
     else:
-        require_trainer()
         config, fixed = choose_config(algo, action, airframe, preset, settings, changes, steps)
         sizes = read_toml(study, "study") if study else {}
         sizes |= {key: value for key, value in (("trials", trials), ("seed", seed)) if value is not None}

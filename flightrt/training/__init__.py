@@ -1,4 +1,4 @@
-"""Training actors with stable-baselines3. Importing this registers the task with Gymnasium."""
+"""Training actors. Importing this registers the task with Gymnasium."""
 
 import gymnasium
 

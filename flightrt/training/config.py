@@ -2,14 +2,16 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import Field, model_validator
 
 from flightrt.config import UNSET, Config, Number, validate
 from flightrt.errors import InputError
+from flightrt.policies.action import Kind
 from flightrt.policies.contract import Contract
-from flightrt.training.envs.contracts import ActionKind, Version, make_contract
+from flightrt.training.envs.contracts import RATE_HZ, ActionKind, Version, make_contract
+from flightrt.training.envs.foreign import bearable_wind, check_can_hover, on_airframe
 from flightrt.training.envs.vehicles import Vehicles
 from flightrt.vehicle.airframe import Airframe
 
@@ -25,31 +27,59 @@ _Share = Annotated[Number, Field(gt=0, le=1)]
 _Weight = Annotated[Number, Field(ge=0, le=100)]
 
 
+def _later(default: float) -> Any:
+    """A key that is stored only once it is changed, so that earlier runs keep their digests."""
+    return Field(default=default, exclude_if=lambda value: value == default)
+
+
 class Task(Config):
     """The episodes, and what earns reward in them."""
 
     format: Literal[1] = 1
     version: Version = 2
     """Of the observation and the action."""
-    action: ActionKind
+    action: Kind
     airframe: Airframe
+    own_contract: Contract | None = UNSET
+    """In place of the built-in one."""
     vehicles: Vehicles = "wide"
     physics_hz: Literal[100, 150, 200, 250, 500] = 250
     path_share: Number = Field(default=0.0, ge=0, le=1, exclude_if=lambda share: not share)
     """Of the episodes, which follow a random path. The rest hover."""
     change_penalty: _Weight = 0.1
     rate_penalty: _Weight = 0.0
+    rocking_penalty: _Weight = _later(0.03)
+    heaving_penalty: _Weight = _later(0.06)
+    yaw_penalty: _Weight = _later(1.0)
+    speed_penalty: _Weight = _later(0.0)
+    tilt_penalty: _Weight = _later(0.0)
+    effort_penalty: _Weight = _later(0.0)
+    penalty_cap: _Weight = _later(0.5)
+    loss_penalty: _Weight = _later(5.0)
+    far_reward: _Weight = _later(0.35)
+    near_reward: _Weight = _later(0.35)
+    exact_reward: _Weight = _later(0.3)
+    height_reward: _Weight = _later(0.06)
+    alive_reward: _Weight = _later(0.0)
     hints: bool = Field(default=True, strict=True)
 
     @model_validator(mode="after")
     def _vehicles_suit_action(self) -> Self:
-        if self.action == "rotors" and self.vehicles == "wide":
-            raise ValueError('a per-rotor actor belongs to one airframe, so vehicles must be "near" or "exact"')
+        if self.action not in ((self.own_contract.action.kind,) if self.own_contract else _BY_ACTION):
+            raise ValueError(f"action = {self.action!r} needs a contract with that kind of action")
+        if self.action in ("rotors", "thrust_torques") and self.vehicles == "wide":
+            raise ValueError(
+                'an actor with no rate loop belongs to one airframe, so vehicles must be "near" or "exact"'
+            )
         return self
 
     @property
     def contract(self) -> Contract:
-        return make_contract(self.action, self.airframe, self.version)
+        return self.own_contract or make_contract(cast(ActionKind, self.action), self.airframe, self.version)
+
+    @property
+    def wind_share(self) -> float:
+        return bearable_wind(self.own_contract) if self.own_contract else 1.0
 
 
 class TrainConfig(Task):
@@ -57,6 +87,8 @@ class TrainConfig(Task):
     steps: Count = Field(default=960_000, le=10**9)
     parent: str | None = UNSET
     """A digest of the weights that the run starts from. Up to the first checkpoint, only the critics then learn."""
+    own_reward: str | None = UNSET
+    """A digest of the file whose function gives the reward."""
     checkpoints: Count = Field(default=10, le=1000)
     environments: Count = Field(default=64, le=1024)
     gradient_steps: Count = Field(default=4, le=1024)
@@ -179,6 +211,8 @@ _FIRST_DEFAULTS: dict[ActionKind, dict[str, Any]] = {
     },
     "rotors": {"rate_penalty": 3e-4, "learning_rate": 8e-3, "target_entropy": -4.0, "gamma": 0.95, "n_steps": 2},
 }
+_OPTIONS = {"own_contract": "--contract", "own_reward": "--reward"}
+_BUFFER_VALUES = 50_000_000  # of the observations in the replay buffer, which then takes about 450 MB
 _PARENTS = ("parent", "version", "hidden", "mirror")
 _SAC_ONLY = ("entropy", "target_entropy")
 _NOT_SAC = ("target_noise", "target_noise_clip", "restraint")
@@ -186,7 +220,7 @@ _NOT_SAC = ("target_noise", "target_noise_clip", "restraint")
 
 def make_config(
     algo: Algo,
-    action: ActionKind,
+    action: ActionKind | Contract,
     airframe: Airframe,
     preset: Preset = "quick",
     changes: Mapping[str, Any] | None = None,
@@ -194,13 +228,15 @@ def make_config(
     inherited: Mapping[str, Any] | None = None,
 ) -> TrainConfig:
     """The preset for this algorithm and action, with what is `inherited` from a parent, and `changes` from `source`."""
+    for key in _OPTIONS.keys() & set(changes or ()):
+        raise InputError(f"{source}: {key} cannot be set", f"Give {_OPTIONS[key]}")
     if preset == "study" and algo not in _STUDY:
         raise InputError(f"The study has no settings for {algo}", f"Give --algo one of {', '.join(_STUDY)}")
-    settings = _BY_ACTION[action] | _BY_ALGO[algo]
+    settings = _defaults(action, airframe) | _BY_ALGO[algo]
     if preset == "study":
         settings |= _PLAIN | dict(zip(_COLUMNS.split(), _STUDY[algo], strict=True))
     settings |= inherited or {}
-    chosen = {"algo": algo, "action": action, "airframe": airframe}
+    chosen = {"algo": algo, "action": settings["action"], "airframe": airframe}
     config = validate(TrainConfig, settings | chosen | dict(changes or {}), source, MANUAL)
     for key in changes or ():
         if key in chosen and getattr(config, key) != chosen[key]:
@@ -212,14 +248,39 @@ def make_config(
     return config
 
 
+def _defaults(action: ActionKind | Contract, airframe: Airframe) -> dict[str, Any]:
+    if not isinstance(action, Contract):
+        return _BY_ACTION.get(action, {}) | {"action": action}
+    check_can_hover(contract := on_airframe(action, airframe))
+    quicker = contract.rate_hz / RATE_HZ  # so that returns look as far ahead in seconds
+    return _BY_ACTION["rotors" if contract.action.per_rotor else "thrust_rates"] | {
+        "action": contract.action.kind,
+        "own_contract": contract,
+        "vehicles": "near",
+        "gamma": round(TrainConfig.model_fields["gamma"].default ** (1 / quicker), 4),
+        "n_steps": min(max(round(TrainConfig.model_fields["n_steps"].default * quicker), 1), 20),
+        # It may be shown too little to tell that it is rocking, and a quicker actor changes less in a step.
+        "change_penalty": round(min(0.1 * quicker, 1.0), 3),
+        "rocking_penalty": 0.1,
+        "rate_penalty": 0.0 if contract.observes("rates") else 0.05,
+        "target_entropy": -2.0 * len(contract.action.used),
+        "buffer_size": min(
+            _BUFFER_VALUES // contract.observation_size, TrainConfig.model_fields["buffer_size"].default
+        ),
+        **({"vehicles": "exact", "path_share": 0.0} if bearable_wind(contract) < 0.5 else {}),
+    }
+
+
 def as_first_version(wanted: Mapping[str, Any], found: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that the command behind `wanted` gave in version 1, as far as the work `found` bears that out."""
+    if wanted["own_contract"]:
+        return dict(wanted)
     first = _FIRST_SHARED | _FIRST_DEFAULTS[wanted["action"]]
     now = make_config(wanted["algo"], wanted["action"], wanted["airframe"])
     kept = {key: found[key] for key in first if found[key] == first[key] and wanted[key] == getattr(now, key)}
     return {**wanted, **kept, "version": 1}
 
 
-def make_task(action: ActionKind, airframe: Airframe, changes: Mapping[str, Any]) -> Task:
-    settings = {key: value for key, value in _BY_ACTION.get(action, {}).items() if key in Task.model_fields}
-    return validate(Task, {**settings, **changes, "action": action, "airframe": airframe}, "The environment", MANUAL)
+def make_task(action: ActionKind | Contract, airframe: Airframe, changes: Mapping[str, Any]) -> Task:
+    settings = {key: value for key, value in _defaults(action, airframe).items() if key in Task.model_fields}
+    return validate(Task, {**settings, **changes, "airframe": airframe}, "The environment", MANUAL)

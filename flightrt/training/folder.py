@@ -14,7 +14,7 @@ from flightrt.errors import InputError
 from flightrt.files import write_file
 from flightrt.policies.provenance import Point
 from flightrt.training.config import MANUAL, TrainConfig
-from flightrt.training.learner.algorithms import Compiled
+from flightrt.training.learner.algorithms import Learner
 from flightrt.training.learner.kernels import Floats
 from flightrt.training.storage import ELSEWHERE, Record, check_same, has_record, read_record
 
@@ -49,7 +49,7 @@ class Folder:
         if run.finished:
             shutil.rmtree(self._saved, ignore_errors=True)
 
-    def save(self, run: Run, learner: Compiled, best: Floats) -> None:
+    def save(self, run: Run, learner: Learner, best: Floats) -> None:
         """Keep the weights, and the transitions since the last checkpoint."""
         steps, transitions = _marks(run), learner.updates.transitions
         first = max(steps[-2], steps[-1] - len(transitions.rows))
@@ -61,7 +61,7 @@ class Folder:
         for step in set(steps) - set(self._needed(run, learner)):
             self._file(step).unlink(missing_ok=True)
 
-    def restore(self, run: Run, learner: Compiled, best: Floats) -> None:
+    def restore(self, run: Run, learner: Learner, best: Floats) -> None:
         transitions = learner.updates.transitions
         for step in self._needed(run, learner):
             try:
@@ -75,9 +75,9 @@ class Folder:
                 raise InputError(
                     f"The run cannot carry on, since {self._file(step)} is missing or damaged", ELSEWHERE
                 ) from None
-            transitions.steps, learner.num_timesteps = step, step * run.config.environments
+            transitions.steps, learner.steps = step, step * run.config.environments
 
-    def _needed(self, run: Run, learner: Compiled) -> list[int]:
+    def _needed(self, run: Run, learner: Learner) -> list[int]:
         """The checkpoints whose transitions are still in the buffer."""
         steps = _marks(run)
         return [step for step in steps[1:] if step > steps[-1] - len(learner.updates.transitions.rows)]

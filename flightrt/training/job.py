@@ -1,21 +1,22 @@
 """Training from start to finish: learn, choose a checkpoint on validation winds, and write it out."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-
-from stable_baselines3.common.callbacks import BaseCallback
 
 from flightrt.errors import InputError
 from flightrt.files import write_files
 from flightrt.policies.provenance import Point
 from flightrt.training.config import TrainConfig
+from flightrt.training.envs.own_reward import RewardFile
 from flightrt.training.folder import Folder, Run
-from flightrt.training.learner.algorithms import Compiled
+from flightrt.training.learner.algorithms import Learner
 from flightrt.training.learner.kernels import Floats
 from flightrt.training.learner.networks import Layer
 from flightrt.training.learner.optimizer import copy_of
 from flightrt.training.learning import export, new_learner, validate_checkpoint
+from flightrt.training.second_core import second_core
 from flightrt.training.storage import holding
 
 OnProgress = Callable[[int, Point | None], None]
@@ -30,6 +31,9 @@ class Job:
     command: str
     """One that makes this run again, for the actor's record."""
     parent: Sequence[Layer] = ()
+    reward: RewardFile | None = None
+    on_two_cores: bool = False
+    """It changes nothing in the result."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**32:
@@ -71,23 +75,18 @@ def train(job: Job, on_progress: OnProgress = lambda steps, best: None) -> Train
 def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
     config = run.config
     folder.record(run)
-    learner = new_learner(config, job.seed)
+    learner = new_learner(config, job.seed, job.reward)
     if job.parent:
-        learner.updates.start_from(job.parent)
+        learner.start_from(job.parent)
     latest = learner.updates.averaged_actor
     best = copy_of(latest)
     folder.restore(run, learner, best)
 
-    class Progress(BaseCallback):
-        def _on_step(self) -> bool:
-            return True
-
-        def _on_rollout_end(self) -> None:
-            on_progress(learner.num_timesteps, run.best if run.curve else None)
-
     for steps in config.checkpoint_steps[len(run.curve) :]:
-        learner.learn_until(steps, Progress())
-        verdict = validate_checkpoint(export(learner, config, steps, latest), config)
+        chosen = run.best if run.curve else None
+        with second_core() if job.on_two_cores else nullcontext():
+            learner.learn_until(steps, lambda: on_progress(learner.steps, chosen))  # noqa: B023
+        verdict = validate_checkpoint(export(learner, config, steps, latest), config, job.reward, 1 + job.on_two_cores)
         run = run.model_copy(update={"curve": (*run.curve, verdict.point), "costs": (*run.costs, verdict.cost)})
         if run.best is verdict.point:
             best[:] = latest
@@ -99,7 +98,7 @@ def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
     return run
 
 
-def _publish(job: Job, folder: Folder, run: Run, learner: Compiled, weights: Floats) -> None:
+def _publish(job: Job, folder: Folder, run: Run, learner: Learner, weights: Floats) -> None:
     config = run.config
     chosen = export(learner, config, run.best.steps, weights)
     policy = chosen.policy_file(config, job.seed, job.command, run.curve)

@@ -1,9 +1,9 @@
 """A training run as a series of validated checkpoints. It needs no folder, so any worker can make one."""
 
-import gc
 import math
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 from onnx import ModelProto
 
 from flightrt.errors import InputError
-from flightrt.evaluation.episodes import VALIDATION_SEEDS, evaluate, solo_config
+from flightrt.evaluation.episodes import VALIDATION_SEEDS, Results, evaluate, solo_config
 from flightrt.export.checkpoints.conversion import convert_checkpoint
 from flightrt.export.writing import stamp
 from flightrt.policies.policy import Policy
@@ -20,9 +20,15 @@ from flightrt.runtime.actor import Actor
 from flightrt.sim_bridge.mismatch import DEGRADED
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.training.config import TrainConfig
-from flightrt.training.learner.algorithms import ALGORITHMS, Compiled
+from flightrt.training.envs.batched import EPISODE_S, BatchedEnvironment
+from flightrt.training.envs.foreign import output_ranges
+from flightrt.training.envs.own_reward import RewardFile
+from flightrt.training.envs.timers import without_timers
+from flightrt.training.learner.algorithms import ALGORITHMS, Learner
 from flightrt.training.learner.kernels import Floats
-from flightrt.vehicle.airframe import RateLoop, find_airframe
+from flightrt.training.learner.reward_survey import survey_reward
+from flightrt.training.sb3_archive import write_archive
+from flightrt.vehicle.airframe import Airframe, RateLoop, find_airframe
 
 VALIDATION_EPISODES = 8
 """In wind on the airframe itself. Each other case has fewer, and counts for less in proportion."""
@@ -56,10 +62,10 @@ class Checkpoint:
         return bytes(self.model.SerializeToString())
 
 
-def export(learner: Compiled, config: TrainConfig, steps: int, weights: Floats) -> Checkpoint:
+def export(learner: Learner, config: TrainConfig, steps: int, weights: Floats) -> Checkpoint:
     if not np.isfinite(weights).all():
         raise Diverged(f"Training diverged by step {steps:,}", "Lower learning_rate")
-    archive = learner.checkpoint(weights)
+    archive = write_archive(config, steps, learner.actor_layers(weights), learner.critics)
     with tempfile.TemporaryDirectory() as scratch:
         (path := Path(scratch) / f"{config.name}.zip").write_bytes(archive)
         model = convert_checkpoint(path).model
@@ -67,9 +73,8 @@ def export(learner: Compiled, config: TrainConfig, steps: int, weights: Floats) 
     return Checkpoint(steps, model, archive)
 
 
-def new_learner(config: TrainConfig, seed: int) -> Compiled:
-    gc.collect()  # the library's callbacks hold an earlier run, with its replay buffer, in a cycle
-    return ALGORITHMS[config.algo](config, seed)
+def new_learner(config: TrainConfig, seed: int, reward: RewardFile | None = None) -> Learner:
+    return ALGORITHMS[config.algo](config, seed, reward)
 
 
 def learn(config: TrainConfig, seed: int) -> Iterator[Checkpoint]:
@@ -83,13 +88,47 @@ def learn(config: TrainConfig, seed: int) -> Iterator[Checkpoint]:
 class Validation:
     point: Point
     cost: float
-    """Lower is better: a weighted geometric mean of errors in metres, in which a lost flight counts as one."""
+    """Lower is better: a weighted geometric mean of errors in metres, in which a lost flight counts as one.
+
+    With a user's reward, it is minus the mean of that.
+    """
 
 
-def validate_checkpoint(checkpoint: Checkpoint, config: TrainConfig) -> Validation:
+type _Case = tuple[Airframe, Scenario, float]
+"""With its weight."""
+
+
+@without_timers()
+def validate_checkpoint(
+    checkpoint: Checkpoint, config: TrainConfig, reward: RewardFile | None = None, threads: int = 1
+) -> Validation:
     """On winds that are used neither for learning nor for any reported figure."""
-    actor = checkpoint.actor(config)
-    home, windy, real = config.airframe, Scenario(Wind.COMPOSITE), Scenario(Wind.COMPOSITE, realistic=True)
+
+    def fly(case: _Case) -> Results:
+        airframe, scenario, weight = case
+        episodes = 1 if scenario == Scenario() and weight < 1 else math.ceil(weight * VALIDATION_EPISODES)
+        flight = replace(solo_config(checkpoint.actor(config)), airframe=airframe, scenario=scenario)
+        return evaluate(flight, range(VALIDATION_SEEDS, VALIDATION_SEEDS + episodes))
+
+    cases = _cases(config)[: 1 if reward else None]
+    with ThreadPoolExecutor(threads) as pool:
+        results = list(pool.map(fly, cases))
+    first, still = results[0], results[-1]
+    point = Point(steps=checkpoint.steps, success=first.success, completion=first.completion, rmse_m=first.rmse_m)
+    if reward:
+        return Validation(point, -_mean_reward(checkpoint, config, reward))
+    cost = 0.0
+    for result, (*_, weight) in zip(results, cases, strict=True):
+        error_m = (result.rmse_m or 0.0) * result.completion + 1 - result.completion
+        cost += weight * math.log(error_m + _NEGLIGIBLE_M)
+    cost = math.exp(cost / sum(weight for *_, weight in cases)) + _CHATTER_M_S * (still.smoothness_per_s or 0.0)
+    return Validation(point, cost)
+
+
+def _cases(config: TrainConfig) -> list[_Case]:
+    """The first is the airframe as it is, and the last is still air. An action with too little range meets no wind."""
+    wind = Wind.COMPOSITE if config.wind_share == 1 else Wind.NONE
+    home, windy, real = config.airframe, Scenario(wind), Scenario(wind, realistic=True)
     cases = [(home, windy, 1.0)]
     if config.vehicles != "exact":
         cases.append(
@@ -106,17 +145,20 @@ def validate_checkpoint(checkpoint: Checkpoint, config: TrainConfig) -> Validati
             (find_airframe("crazyflie-brushless"), real, 0.5),
             (find_airframe("heavy"), real, 0.5),
         ]
-    cases.append((home, Scenario(), 0.5))
+    return [*cases, (home, Scenario(), 0.5)]
 
-    results, cost = [], 0.0
-    for airframe, scenario, weight in cases:
-        episodes = 1 if scenario.wind is Wind.NONE else math.ceil(weight * VALIDATION_EPISODES)
-        flight = replace(solo_config(actor), airframe=airframe, scenario=scenario)
-        results.append(result := evaluate(flight, range(VALIDATION_SEEDS, VALIDATION_SEEDS + episodes)))
-        error_m = (result.rmse_m or 0.0) * result.completion + 1 - result.completion
-        cost += weight * math.log(error_m + _NEGLIGIBLE_M)
-    first, *_, still = results
-    cost = math.exp(cost / sum(weight for *_, weight in cases)) + _CHATTER_M_S * (still.smoothness_per_s or 0.0)
-    return Validation(
-        Point(steps=checkpoint.steps, success=first.success, completion=first.completion, rmse_m=first.rmse_m), cost
-    )
+
+def _mean_reward(checkpoint: Checkpoint, config: TrainConfig, reward: RewardFile) -> float:
+    """A user's reward may want something other than the least error."""
+    environment = BatchedEnvironment(config, 4 * VALIDATION_EPISODES, survey_reward(config, reward).score)
+    environment.random = np.random.default_rng(VALIDATION_SEEDS)
+    environment.reset()
+    contract, actor, means = environment.contract, checkpoint.actor(config).backend, []
+    middle, half = output_ranges(contract)
+    for _ in range(math.ceil(EPISODE_S * contract.rate_hz)):
+        actions = actor(np.ascontiguousarray(environment.observations()[:, : contract.observation_size]))
+        rewards, lost, _ = environment.step((actions - middle) / half)
+        means.append(rewards.mean())
+        for index in np.flatnonzero(lost).tolist():
+            environment.restart(index)
+    return float(np.mean(means))

@@ -46,7 +46,7 @@ def test_a_run_starts_from_exactly_its_parent_on_any_frame(name, airframe):
     inherited = parent.settings(parent.action, airframe)
     config = make_config(parent.algo, parent.action, airframe, changes=BRIEF, inherited=inherited)
     learner = learning.new_learner(config, 0)
-    learner.updates.start_from(parent.layers)
+    learner.start_from(parent.layers)
     seen = np.random.default_rng(0).normal(0, 0.5, (20, config.contract.observation_size)).astype(np.float32)
     changes = []
     for steps in config.checkpoint_steps:

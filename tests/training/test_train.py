@@ -1,8 +1,11 @@
 import json
 import shlex
+import subprocess
+import sys
 import weakref
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import stable_baselines3
@@ -15,6 +18,7 @@ from flightrt.training import folder, job, learning, storage
 from flightrt.training.config import make_config
 from flightrt.training.learner.symmetry import action_mirrors, observation_mirrors
 from flightrt.training.learning import learn, new_learner
+from flightrt.training.second_core import second_core
 from flightrt.training.storage import holding
 from flightrt.vehicle.airframe import BUILT_IN
 
@@ -61,6 +65,9 @@ def test_the_checkpoint_is_the_librarys_own_and_exports_to_the_same_mirrored_act
     seen = np.random.default_rng(1).normal(size=(20, policy.contract.observation_size)).astype(np.float32)
     stock = getattr(stable_baselines3, library).load(f"run/{name}.zip")
     np.testing.assert_allclose(actor(seen), stock.predict(seen, deterministic=True)[0], atol=1e-5)
+    stock = type(stock).load(f"run/{name}.zip", gymnasium.make("flightrt/Hover-v1", action=action), learning_starts=2)
+    stock.learn(4)
+    assert not np.allclose(actor(seen), stock.predict(seen, deterministic=True)[0], atol=1e-5)
     status, out, _ = cli("export", f"run/{name}.zip", "-o", "again.onnx")
     again = load_policy("again.onnx")
     assert status == 0 and "Note" not in out
@@ -94,7 +101,7 @@ def test_a_run_killed_at_any_write_loses_one_interval_at_most_and_ends_as_it_wou
     monkeypatch.setattr(
         job,
         "validate_checkpoint",
-        lambda made, _: learning.Validation(point(steps=made.steps, success=0, completion=0), abs(made.steps - 1536)),
+        lambda made, *_: learning.Validation(point(steps=made.steps, success=0, completion=0), abs(made.steps - 1536)),
     )
     whole = job.train(named("whole"))
     assert whole.best.steps == 1536 and whole.resumed_from == 0
@@ -176,6 +183,26 @@ def test_the_study_preset_has_the_published_settings(crazyflie):
     assert (config.target_noise, config.target_noise_clip, config.hidden) == (0.153, 0.337, (256, 256))
 
 
+@pytest.mark.heavy
+def test_training_imports_none_of_the_large_libraries_that_it_does_not_use(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "flightrt", "train", "-o", tmp_path, *TINY_OPTIONS]
+    lines = subprocess.run([*command, "--set=checkpoints=1"], capture_output=True, text=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert (tmp_path / "sac.zip").exists() and "mujoco" in imported
+    assert not imported & {"torch", "stable_baselines3", "numba", "optuna", "scipy.linalg"}
+
+
+@pytest.mark.parametrize("algo", ["sac", "td3"])
+def test_a_second_core_changes_no_bit_of_the_result(algo, crazyflie):
+    config = make_config(algo, "thrust_rates", crazyflie, changes=TINY | {"batch_size": 128})
+    alone, helped = new_learner(config, 0), new_learner(config, 0)
+    alone.learn_until(config.steps)
+    with second_core():
+        helped.learn_until(config.steps)
+    for one, other in zip(alone.updates.arrays(), helped.updates.arrays(), strict=True):
+        assert one.tobytes() == other.tobytes()
+
+
 def test_a_new_run_frees_the_last_ones_replay_buffer(crazyflie):
     config = make_config("sac", "thrust_rates", crazyflie, changes=TINY)
     learner = new_learner(config, 0)
@@ -188,7 +215,7 @@ def test_a_new_run_frees_the_last_ones_replay_buffer(crazyflie):
 
 def test_a_run_that_diverges_says_so_and_writes_no_actor(crazyflie, monkeypatch):
     monkeypatch.setattr(
-        "flightrt.training.envs.batched.BatchedEnvironment.observations", lambda _: np.full((8, 35), np.nan, np.float32)
+        "flightrt.training.envs.batched.BatchedEnvironment.observations", lambda _: np.full((8, 46), np.nan, np.float32)
     )
     with pytest.raises(InputError, match="diverged"):
         list(learn(make_config("td3", "thrust_rates", crazyflie, changes=TINY), 0))

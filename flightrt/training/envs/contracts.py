@@ -1,6 +1,6 @@
 """What an actor sees and does. It needs only attitude, rates, position and velocity, which every autopilot sends."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from flightrt.policies.action import Action, Thrust
 from flightrt.policies.contract import Contract
@@ -59,6 +59,15 @@ def make_contract(action: ActionKind, airframe: Airframe, version: Version = 2) 
         ),
         action=Action(kind=action, outputs=("thrust", "roll", "pitch"), thrust=thrust, rates_rad_s=(7.0, 7.0)),
     )
+
+
+def built_in_version(contract: Contract) -> Version | None:
+    """Which `make_contract` gave it, if any did."""
+    bare, kind = contract.model_copy(update={"examples": ()}), contract.action.kind
+    versions: tuple[Version, ...] = get_args(Version.__value__)
+    if kind != "thrust_rates" and kind != "rotors":
+        return None
+    return next((version for version in versions if make_contract(kind, bare.airframe, version) == bare), None)
 
 
 def _motion(pace: float) -> tuple[Term, ...]:

@@ -1,6 +1,10 @@
-"""The reward, and what the critics are told beyond the actor's observation."""
+"""The reward and its terms, the true state, and what the critics are told beyond the actor's observation."""
 
-from dataclasses import dataclass
+import ctypes
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from flightrt.control.law import Exchange, Memory
 from flightrt.policies.contract import Contract
@@ -11,13 +15,64 @@ from flightrt.tracing.functions import exp
 from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, minimum, where
 from flightrt.training.config import Task
 from flightrt.training.envs.contracts import HALF_RISE_S
+from flightrt.training.envs.foreign import output_ranges
 from flightrt.vehicle.geometry import GRAVITY
 from flightrt.vehicle.state import Pose
 
 # How the hints behave in a mirror, in the words of `symmetry.KINDS`.
 HINT_KINDS = ("vector", "vector", "scalar", "scalar", "scalar")
 HINTS = 9
-_THRUST_CHANGE, _ROCKING, _HEAVING = 3.0, 0.03, 0.06
+STATE_KINDS = {
+    **dict.fromkeys(("position_w", "velocity_w", "acceleration_w", "up_w", "wind_w"), "vector"),
+    **dict.fromkeys(("error_w", "target_w", "target_velocity_w"), "vector"),
+    **dict.fromkeys(("attitude", "target_heading"), "command"),
+    **dict.fromkeys(("action", "previous_action"), "action"),
+    "rates_b": "turn",
+    "rotors": "rotors",
+}
+_THRUST_CHANGE = 3.0
+
+type States = NDArray[np.void]
+"""A record array of `TrueState`s."""
+
+
+@dataclass
+class TrueState:
+    """What a user's reward and `info` are given. docs/training.md describes it."""
+
+    REAL = ctypes.c_double
+    action: list[Scalar]
+    previous_action: list[Scalar]
+    rotors: list[Scalar]
+    position_w: list[Scalar] = field(default_factory=lambda: [0.0] * 3)
+    velocity_w: list[Scalar] = field(default_factory=lambda: [0.0] * 3)
+    acceleration_w: list[Scalar] = field(default_factory=lambda: [0.0] * 3)
+    attitude: list[Scalar] = field(default_factory=lambda: [0.0] * 4)
+    up_w: list[Scalar] = field(default_factory=lambda: [0.0] * 3)
+    rates_b: list[Scalar] = field(default_factory=lambda: [0.0] * 3)
+    error_w: list[Scalar] = field(default_factory=lambda: [0.0] * 3)
+    target_w: list[Scalar] = field(default_factory=lambda: [0.0] * 3)
+    target_velocity_w: list[Scalar] = field(default_factory=lambda: [0.0] * 3)
+    target_heading: list[Scalar] = field(default_factory=lambda: [0.0] * 4)
+    wind_w: list[Scalar] = field(default_factory=lambda: [0.0] * 3)
+    time_s: Scalar = 0.0
+    lost: Flag = False
+    built_in_reward: Scalar = 0.0
+    # Its terms, each times the setting of its name.
+    far_reward: Scalar = 0.0
+    near_reward: Scalar = 0.0
+    exact_reward: Scalar = 0.0
+    height_reward: Scalar = 0.0
+    alive_reward: Scalar = 0.0
+    change_penalty: Scalar = 0.0
+    rate_penalty: Scalar = 0.0
+    rocking_penalty: Scalar = 0.0
+    heaving_penalty: Scalar = 0.0
+    yaw_penalty: Scalar = 0.0
+    speed_penalty: Scalar = 0.0
+    tilt_penalty: Scalar = 0.0
+    effort_penalty: Scalar = 0.0
+    loss_penalty: Scalar = 0.0
 
 
 @dataclass
@@ -37,20 +92,23 @@ class Step:
     """One step of an episode: the action that goes in, and what comes of it."""
 
     action: list[Scalar]
+    """Each from -1 to 1."""
     previous: list[Scalar]
     seen: list[Scalar]
     """The contract's observation, and then the hints."""
+    state: TrueState
     reward: Scalar = 0.0
-    lost: Flag = False
 
     @staticmethod
     def for_contract(contract: Contract) -> Step:
-        size = contract.action_size
-        return Step([0.0] * size, [0.0] * size, [0.0] * (contract.observation_size + HINTS))
+        action, rotors = [0.0] * contract.action_size, [0.0] * contract.airframe.rotor_count
+        seen: list[Scalar] = [0.0] * (contract.observation_size + HINTS)
+        return Step([*action], [*action], seen, TrueState([*action], [*action], [*rotors]))
 
 
-def begin(step: Step, exchange: Exchange) -> None:
-    exchange.action = step.action
+def begin(contract: Contract, step: Step, exchange: Exchange) -> None:
+    middles, halves = (part.tolist() for part in output_ranges(contract))
+    exchange.action = [level * half + middle for level, half, middle in zip(step.action, halves, middles, strict=True)]
 
 
 def reward(
@@ -68,28 +126,64 @@ def reward(
     pace, setpoint, fed, response = privileged.pace, memory.setpoint, memory.fed, memory.response
     offset_w, rates_b = pose.position_w - setpoint.position_w, velocity.angular_b - fed.rates_b
     offset_w -= setpoint.velocity_w * privileged.delay_s
-    distance_m = offset_w.norm() * (pace * pace)
-    # Three widths: the widest draws the vehicle in, and the narrowest still pays for the last centimetre.
-    closeness = 0.35 * exp(-distance_m) + 0.35 * exp(-distance_m / 0.15) + 0.3 * exp(-distance_m / 0.03)
-    # Gusts are level, so without a term of its own, a steady error in height would hide behind theirs.
-    closeness += 0.06 * exp(-absolute(offset_w.z) * (pace * pace) / 0.01)
-    # Without these two, the actor wobbles on a slow rate loop.
-    change = sum((new - old) * (new - old) for new, old in zip(step.action, step.previous, strict=True))
-    if task.action == "thrust_rates":  # height is easy, and a high gain there buys only a bounce on a delayed vehicle
-        change += _THRUST_CHANGE * (step.action[0] - step.previous[0]) * (step.action[0] - step.previous[0])
-    turning_b = rates_b.horizontal() / pace
-    restlessness = task.change_penalty * change + task.rate_penalty * turning_b.dot(turning_b)
-    # A small oscillation hardly moves the vehicle, and squares hardly see it.
-    restlessness += _ROCKING * minimum(turning_b.norm(), 1.0)
-    restlessness += _HEAVING * minimum(absolute(acceleration.linear_w.z - setpoint.acceleration_w.z) / 2, 1.0)
-    if task.action == "rotors":  # no inner loop holds the heading
-        turn = setpoint.heading.inverse() * pose.attitude
-        restlessness += 0.02 * absolute(rates_b.z - setpoint.heading_rate_rad_s) + 0.1 * absolute(turn.z)
-    step.lost = out_of_bounds(Pose(TARGET_W + offset_w, fed.levelling * pose.attitude))
-    step.reward = 0.1 * (closeness - minimum(restlessness, 0.5) - where(step.lost, 5.0, 0.0))
+    distance_m, turning_b = offset_w.norm() * (pace * pace), rates_b.horizontal() / pace
+    velocity_w, levelled = (velocity.linear_w - setpoint.velocity_w) * pace, fed.levelling * pose.attitude
+    lost, action = out_of_bounds(Pose(TARGET_W + offset_w, levelled)), task.contract.action
+    changes = [new - old for new, old in zip(step.action, step.previous, strict=True)]
+    change = sum(one * one for one in changes)
+    # Height is easy, and a high gain there buys only a bounce on a delayed vehicle.
+    if "thrust" in action.outputs and not action.per_rotor:
+        change += _THRUST_CHANGE * changes[thrust := action.outputs.index("thrust")] * changes[thrust]
+    turn = setpoint.heading.inverse() * pose.attitude
+    yawing = 0.02 * absolute(rates_b.z - setpoint.heading_rate_rad_s) + 0.1 * absolute(turn.z)
+    rewards = {
+        # Three widths: the widest draws the vehicle in, and the narrowest still pays for the last centimetre.
+        "far_reward": exp(-distance_m),
+        "near_reward": exp(-distance_m / 0.15),
+        "exact_reward": exp(-distance_m / 0.03),
+        # Gusts are level, so without a term of its own, a steady error in height would hide behind theirs.
+        "height_reward": exp(-absolute(offset_w.z) * (pace * pace) / 0.01),
+        "alive_reward": 1.0,
+    }
+    penalties = {
+        # Without these two, the actor wobbles on a slow rate loop.
+        "change_penalty": change,
+        "rate_penalty": turning_b.dot(turning_b),
+        # A small oscillation hardly moves the vehicle, and squares hardly see it.
+        "rocking_penalty": minimum(turning_b.norm(), 1.0),
+        "heaving_penalty": minimum(absolute(acceleration.linear_w.z - setpoint.acceleration_w.z) / 2, 1.0),
+        "yaw_penalty": yawing if action.steers_yaw else 0.0,
+        "speed_penalty": velocity_w.dot(velocity_w),
+        "tilt_penalty": 1 - levelled.thrust_axis().z,
+        "effort_penalty": sum(level * level for level in step.action),
+    }
+    unweighted = rewards | penalties | {"loss_penalty": where(lost, 1.0, 0.0)}
+    terms: dict[str, Scalar] = {name: getattr(task, name) * value for name, value in unweighted.items()}
+    earned, charged = (sum(terms[name] for name in group) for group in (rewards, penalties))
+    step.reward = 0.1 * (earned - minimum(charged, task.penalty_cap) - terms["loss_penalty"])
 
-    wind_b = pose.attitude.unrotate(drive.wind_w / (drive.vehicle.mass_kg * GRAVITY))
-    velocity_b = pose.attitude.unrotate((velocity.linear_w - setpoint.velocity_w) * pace)
+    wind_w = drive.wind_w / (drive.vehicle.mass_kg * GRAVITY)
+    step.state = TrueState(
+        action=step.action,
+        previous_action=step.previous,
+        rotors=memory.chosen.rotors,
+        position_w=[*pose.position_w],
+        velocity_w=[*velocity.linear_w],
+        acceleration_w=[*acceleration.linear_w],
+        attitude=[*pose.attitude],
+        up_w=[*pose.attitude.thrust_axis()],
+        rates_b=[*velocity.angular_b],
+        error_w=[*(pose.position_w - setpoint.position_w)],
+        target_w=[*setpoint.position_w],
+        target_velocity_w=[*setpoint.velocity_w],
+        target_heading=[*setpoint.heading],
+        wind_w=[*wind_w],
+        time_s=step.state.time_s,
+        lost=lost,
+        built_in_reward=step.reward,
+        **terms,
+    )
+    wind_b, velocity_b = pose.attitude.unrotate(wind_w), pose.attitude.unrotate(velocity_w)
     step.seen = [
         *exchange.observation,
         *(wind_b * 3),

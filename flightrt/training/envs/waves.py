@@ -10,7 +10,8 @@ import numpy as np
 
 from flightrt.control.law import Exchange
 from flightrt.control.path_limits import most_level_m_s2
-from flightrt.control.reference import AHEAD_S, Reference
+from flightrt.control.reference import Reference
+from flightrt.policies.terms import AHEAD_S
 from flightrt.sim_bridge.scenario import TARGET_W, Spawn
 from flightrt.tracing.records import overwrite
 from flightrt.tracing.scalar import Scalar
@@ -45,16 +46,20 @@ class _Wave:
     reach_w: Vec3 = field(default_factory=Vec3)
     rad_s: Scalar = 0.0
     phase: _Phasor = field(default_factory=_Phasor)
-    ahead: list[_Phasor] = field(default_factory=lambda: [_Phasor() for _ in AHEAD_S])
-    """How far it turns in each of `AHEAD_S`."""
+    ahead: list[_Phasor] = field(default_factory=list)
+    """How far it turns in each of the contract's `ahead_s`."""
 
 
 @dataclass
 class Waves:
-    waves: list[_Wave] = field(default_factory=lambda: [_Wave() for _ in range(_COUNT)])
+    waves: list[_Wave]
     swing: _Wave = field(default_factory=_Wave)
     """Of the rate of heading, whose amplitude is the z of its reach."""
     half_heading: _Phasor = field(default_factory=_Phasor)
+
+    @staticmethod
+    def still(points: int) -> Waves:
+        return Waves([_Wave(ahead=[_Phasor() for _ in range(points)]) for _ in range(_COUNT)])
 
 
 def produce(waves: Waves, exchange: Exchange, reference: Reference) -> None:
@@ -66,7 +71,7 @@ def produce(waves: Waves, exchange: Exchange, reference: Reference) -> None:
 
 
 def _reference(waves: Waves) -> Reference:
-    found = Reference(TARGET_W, ahead_w=[TARGET_W] * len(AHEAD_S))
+    found = Reference(TARGET_W, ahead_w=[TARGET_W] * len(waves.waves[0].ahead))
     for wave in waves.waves:
         phase, squared = wave.phase, wave.rad_s * wave.rad_s
         offset_w, velocity_w = wave.reach_w * phase.sine, wave.reach_w * (phase.cosine * wave.rad_s)
@@ -84,7 +89,7 @@ def _reference(waves: Waves) -> Reference:
     return found
 
 
-def draw_waves(random: np.random.Generator, drawn: Drawn) -> Waves:
+def draw_waves(random: np.random.Generator, drawn: Drawn, ahead_s: tuple[float, ...] = AHEAD_S) -> Waves:
     """Within what the vehicle has left over from the wind."""
     airframe, waves = drawn.airframe, []
     spare_m_s2 = most_level_m_s2(airframe) / drawn.mismatch.mass_factor - _WIND_M_S2 * drawn.wind_strength
@@ -98,7 +103,7 @@ def draw_waves(random: np.random.Generator, drawn: Drawn) -> Waves:
             _TURNING_SHARE * airframe.max_acceleration_rad_s2 * GRAVITY / rad_s**2,
         )
         way_w = Vec3(math.cos(math.tau * bearing), math.sin(math.tau * bearing), _STEEPNESS * (2 * slope - 1))
-        ahead = [_Phasor.of(rad_s * time_s) for time_s in AHEAD_S]
+        ahead = [_Phasor.of(rad_s * time_s) for time_s in ahead_s]
         waves.append(_Wave(way_w * (size * most_m_s2 / rad_s**2), rad_s, _Phasor.of(math.tau * phase), ahead))
     rad_s = random.uniform(0.3, 1.5)
     turning_rad_s = random.uniform(-1, 1) * min(

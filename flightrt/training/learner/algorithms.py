@@ -1,111 +1,108 @@
-"""stable-baselines3's off-policy algorithms, with compiled steps in place of torch's."""
+"""The off-policy algorithms: spells of flying and of learning in turn, on stable-baselines3's schedule."""
 
-import io
 import math
-from typing import Any, ClassVar, cast
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import numpy as np
-import torch
-from gymnasium.spaces import Box
-from stable_baselines3 import DDPG, SAC, TD3
-from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.type_aliases import MaybeCallback
 
 from flightrt.training.config import ROUND, Algo, TrainConfig
-from flightrt.training.envs.vec_env import HoverEnvironments
+from flightrt.training.envs.batched import BatchedEnvironment
+from flightrt.training.envs.own_reward import RewardFile
+from flightrt.training.envs.timers import without_timers
 from flightrt.training.learner import objectives
 from flightrt.training.learner.kernels import Floats
-from flightrt.training.learner.networks import Shape
+from flightrt.training.learner.networks import Layer
+from flightrt.training.learner.normalizer import Normalizer
+from flightrt.training.learner.reward_survey import survey_reward
+from flightrt.training.learner.symmetry import find_symmetries
 from flightrt.training.learner.updates import ActorCritic, Deterministic, Stochastic
 
 _OU_THETA, _OU_DT = 0.15, 0.01  # stable-baselines3's
 
 
-class Compiled(OffPolicyAlgorithm):
-    """The library collects the episodes and keeps the schedule. Its torch policy is only what `checkpoint` saves."""
-
+class Learner:
     updates_class: ClassVar[type[ActorCritic]]
     critics: ClassVar[int] = 2
     combine = staticmethod(objectives.lowest)
 
-    def __init__(self, config: TrainConfig, seed: int) -> None:
-        self._config, self._seed = config, seed
-        self._environments = HoverEnvironments(config, config.environments)
-        shared = ("learning_rate", "learning_starts", "batch_size", "tau", "gamma")
-        cast(Any, super()).__init__(
-            "MlpPolicy",
-            self._environments,
-            policy_kwargs={"net_arch": list(config.hidden), "n_critics": self.critics},
-            train_freq=ROUND,
-            gradient_steps=ROUND * config.gradient_steps,
-            device="cpu",
-            _init_setup_model=False,
-            **{key: getattr(config, key) for key in shared},
-        )
+    def __init__(self, config: TrainConfig, seed: int, reward: RewardFile | None = None) -> None:
+        self._config, self._seed, self.steps = config, seed, 0
+        survey = survey_reward(config, reward) if reward else None
+        self._environment = BatchedEnvironment(config, config.environments, survey.score if survey else None)
+        self._normalizer = Normalizer.of(contract := config.contract)
         self._random = np.random.default_rng(seed)
-        self.updates = self.updates_class(config, self.critics, self.combine, self._random)
-        self.replay_buffer = cast(Any, self.updates.transitions)
-        self._noise = np.zeros((config.environments, config.contract.action_size), np.float32)
-        self.flightrt_contract = config.contract.model_dump_json(exclude_none=True)
-        self.observation_space = Box(-np.inf, np.inf, (config.contract.observation_size,), np.float32)  # no hints
-        self._setup_model()
-        self.set_logger(Logger(None, []))
+        is_mirrored = config.mirror and (survey is None or survey.is_symmetric)
+        symmetries = find_symmetries(contract) if is_mirrored else [0]
+        self.updates = self.updates_class(config, symmetries, self.critics, self.combine, self._random)
+        self._noise = np.zeros((config.environments, contract.action_size), np.float32)
 
-    def learn_until(self, steps: int, callback: MaybeCallback = None) -> None:
+    def start_from(self, parent: Sequence[Layer]) -> None:
+        self.updates.start_from(self._normalizer.taken_from(parent))
+
+    def actor_layers(self, weights: Floats) -> list[Layer]:
+        """The actor that has `weights`, as plain layers that take the contract's observation."""
+        return self._normalizer.folded_into(list(self.updates.actor_shape.dense(weights)))
+
+    @without_timers()
+    def learn_until(self, steps: int, on_round: Callable[[], None] = lambda: None) -> None:
         """From fresh episodes and fresh random numbers, so that a resumed run is the one that would have been."""
-        self._random, self._environments.batch.random = np.random.default_rng([self._seed, steps]).spawn(2)
-        self._last_obs, self._noise[:] = None, 0.0
+        config, environment = self._config, self._environment
+        self._random, environment.random = np.random.default_rng([self._seed, steps]).spawn(2)
+        self._noise[:] = 0.0
         self.updates.transitions.end_episodes()
-        self.learn(steps - self.num_timesteps, callback, log_interval=cast(Any, None), reset_num_timesteps=False)
+        environment.reset()
+        seen = self._observe()
+        while self.steps < steps:
+            for _ in range(ROUND):
+                seen = self._fly(seen)
+            on_round()
+            if self.steps > config.learning_starts:
+                self.train(ROUND * config.gradient_steps)
 
-    def train(self, gradient_steps: int, batch_size: int = 0) -> None:
+    def train(self, gradient_steps: int) -> None:
         config, updates = self._config, self.updates
-        rate = config.learning_rate * (1 - (1 - config.final_rate_share) * min(self.num_timesteps / config.steps, 1))
-        is_actor_frozen = bool(config.parent) and self.num_timesteps <= config.checkpoint_steps[0]
+        rate = config.learning_rate * (1 - (1 - config.final_rate_share) * min(self.steps / config.steps, 1))
+        is_actor_frozen = bool(config.parent) and self.steps <= config.checkpoint_steps[0]
         for _ in range(gradient_steps):
-            updates.transitions.sample(self._random, updates.batch)
-            self._random.standard_normal(out=updates.draws, dtype=np.float32)
+            updates.sample(self._random)
             updates.step(rate, is_actor_frozen)
 
-    def _sample_action(self, learning_starts: int, action_noise: Any = None, n_envs: int = 1) -> tuple[Floats, Floats]:
+    def _observe(self) -> Floats:
+        return self._normalizer.apply(self._environment.observations())
+
+    def _fly(self, seen: Floats) -> Floats:
+        actions = self._explore(seen)
+        rewards, lost, timed_out = self._environment.step(actions)
+        later = self._observe()
+        self.updates.transitions.add(seen, later, actions, rewards, lost, timed_out)
+        self.steps += len(seen)
+        ended = np.flatnonzero(lost | timed_out).tolist()
+        for index in ended:
+            self._environment.restart(index)
+        return self._observe() if ended else later
+
+    def _explore(self, seen: Floats) -> Floats:
         config, random = self._config, self._random
-        if self.num_timesteps < learning_starts and not config.parent:
+        if self.steps < config.learning_starts and not config.parent:
             actions = random.uniform(-1, 1, self._noise.shape).astype(np.float32)
         else:
-            actions = self.updates.act(cast(Floats, self._last_obs), random)
+            actions = self.updates.act(seen, random)
         if config.noise_scale:
             draws: np.ndarray = random.standard_normal(self._noise.shape, np.float32) * config.noise_scale
             if config.noise == "ou":
-                kept = np.where(self._environments.batch.steps[:, None] == 0, 0.0, 1 - _OU_THETA * _OU_DT)
+                kept = np.where(self._environment.steps[:, None] == 0, 0.0, 1 - _OU_THETA * _OU_DT)
                 draws = self._noise * kept + draws * math.sqrt(_OU_DT)
             self._noise[:] = draws
             actions = (actions + self._noise).clip(-1, 1)
-        return actions, actions
-
-    def checkpoint(self, weights: Floats) -> bytes:
-        """A zip that the library's own class loads, with the actor that has `weights`, and its contract."""
-        load_dense(cast(Any, self).actor, self.updates.actor_shape, weights)
-        ours = ["_config", "_seed", "_environments", "_random", "_noise", "updates", "_last_obs", "_last_original_obs"]
-        self.save(content := io.BytesIO(), exclude=ours)
-        return content.getvalue()
+        return actions
 
 
-def load_dense(network: torch.nn.Module, shape: Shape, weights: Floats) -> None:
-    """Give a torch network these weights. SAC's two heads share our last layer."""
-    linears = iter(module for module in network.modules() if isinstance(module, torch.nn.Linear))
-    for matrix, bias in shape.dense(weights):
-        while len(bias):
-            size = (linear := next(linears)).out_features
-            linear.load_state_dict({"weight": torch.tensor(matrix[:size]), "bias": torch.tensor(bias[:size])})
-            matrix, bias = matrix[size:], bias[size:]
-
-
-class Sac(Compiled, SAC):
+class Sac(Learner):
     updates_class = Stochastic
 
 
-class Td3(Compiled, TD3):
+class Td3(Learner):
     updates_class = Deterministic
 
 
@@ -115,9 +112,8 @@ class Tad3(Td3):
     combine = staticmethod(objectives.mean)
 
 
-class Ddpg(Compiled, DDPG):
-    updates_class = Deterministic
+class Ddpg(Td3):
     critics = 1
 
 
-ALGORITHMS: dict[Algo, type[Compiled]] = {"sac": Sac, "td3": Td3, "tad3": Tad3, "ddpg": Ddpg}
+ALGORITHMS: dict[Algo, type[Learner]] = {"sac": Sac, "td3": Td3, "tad3": Tad3, "ddpg": Ddpg}

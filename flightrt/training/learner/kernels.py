@@ -1,4 +1,4 @@
-"""Three vector kernels, from which a whole gradient step is chained as one native call.
+"""The vector kernels from which a whole gradient step is chained as one native call.
 
 A batch is a float32 matrix with a row for each feature and a column for each sample, so that every kernel runs
 along rows in whole vectors.
@@ -16,7 +16,17 @@ from numpy.typing import NDArray
 from flightrt.compiler.calls import Call, Function, chain
 from flightrt.compiler.expressions import constant, emit_expressions, intrinsic
 from flightrt.compiler.jit import Library
-from flightrt.compiler.kernels.vectors import CACHE_LINE, FLOAT, POINTER, WORD, Offset, VectorBuilder, round_up
+from flightrt.compiler.kernels.vectors import (
+    CACHE_LINE,
+    FLOAT,
+    INT,
+    POINTER,
+    WORD,
+    Offset,
+    VectorBuilder,
+    round_up,
+    word,
+)
 from flightrt.compiler.targets import host_target
 from flightrt.tracing.scalar import Expr, Op, Scalar
 
@@ -61,17 +71,24 @@ def outer(result: Floats, left: Floats, right: Floats) -> Call:
     return kernel.bind(result, left, right)
 
 
+def gather(result: Floats, rows: Floats, chosen: NDArray[np.int64]) -> Call:
+    """`result = rows[chosen].T`."""
+    assert result.shape == (rows.shape[1], len(chosen)) and rows.flags.c_contiguous
+    return _gather(result.shape, result.strides[0]).bind(result, rows, chosen)
+
+
 def each(function: Callable[..., Sequence[Scalar]], results: Sequence[Floats], *inputs: Floats | list[Floats]) -> Call:
     """`results = function(*inputs)` for each element, where `function` is traced on scalars and lists of them.
 
     The arrays all have one shape, but for those of no dimensions, which every element shares.
     """
     arrays = [*results, *(array for item in inputs for array in (item if isinstance(item, list) else [item]))]
-    shape = np.atleast_2d(results[0]).shape
-    assert all(np.atleast_2d(array).shape == shape for array in arrays if array.ndim)
-    strides = tuple(np.atleast_2d(array).strides[0] if array.ndim else None for array in arrays)
+    shape = results[0].shape
+    assert all(array.shape == shape for array in arrays if array.ndim)
+    strides = tuple(array.strides[0] * (array.ndim - 1) if array.ndim else None for array in arrays)
     lengths = tuple(len(item) if isinstance(item, list) else None for item in inputs)
-    call = _each(function, shape, strides, lengths).bind(np.array([array.ctypes.data for array in arrays], np.uintp))
+    addresses = np.array([array.ctypes.data for array in arrays], np.uintp)
+    call = _each(function, (1, *shape)[-2:], strides, lengths).bind(addresses)
     return Call(call.rows, (call.owners, arrays))
 
 
@@ -89,6 +106,11 @@ class _Builder(VectorBuilder):
     def rows(self, matrix: ir.Value, start: Offset, number: int, stride: int) -> list[ir.Value]:
         first = self.at(matrix, start, stride)
         return [self.at(first, row, stride) for row in range(number)]
+
+    def prefetch(self, pointer: ir.Value) -> None:
+        signature, reading, every_level, data = ir.FunctionType(ir.VoidType(), [POINTER, INT, INT, INT]), 0, 3, 1
+        ask = self.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+        self.call(ask, [pointer, INT(reading), INT(every_level), INT(data)])
 
     def sums(self, steps: int, shape: tuple[int, int], operands: Callable[[Offset], Any]) -> list[list[ir.Value]]:
         """For each pair of a left and a right operand, the sum of their products over the steps."""
@@ -165,6 +187,34 @@ def _outer(shape: tuple[int, ...], strides: tuple[int, ...], columns: int, left_
         builder.tiles(shape[1], _WIDE, tile)
 
     builder.tiles(shape[0], _TALL, strip)
+    return builder.finish()
+
+
+@cache
+def _gather(shape: tuple[int, ...], result_row: int) -> Function:
+    builder = _Builder.begin(3)
+    (result, rows, chosen), (size, columns) = builder.function.args, shape
+
+    def row(column: Offset) -> ir.Value:
+        return builder.at(rows, builder.read(chosen, WORD, column), 4 * size)
+
+    def ask_for(column: Offset) -> None:
+        start = row(column)
+        builder.repeat(4 * size // CACHE_LINE + 2, lambda line: builder.prefetch(builder.at(start, line, CACHE_LINE)))
+
+    def tile(column: Offset, wide: int) -> None:
+        sources = [row(builder.add(word(column), WORD(part))) for part in range(wide)]
+        target = builder.at(result, column, 4)
+
+        def move(index: Offset) -> None:
+            for part, source in enumerate(sources):
+                builder.write(builder.at(target, index, result_row), builder.read(source, FLOAT, index), part)
+
+        builder.repeat(size, move)
+
+    # The rows are far apart in main memory, so all are asked for before any is waited for.
+    builder.repeat(columns, ask_for)
+    builder.tiles(columns, 8, tile)
     return builder.finish()
 
 

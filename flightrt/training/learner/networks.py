@@ -1,23 +1,23 @@
 """ReLU networks whose forward and backward passes are chains of native calls.
 
-Every layer is kept as one block for each class of `symmetry.Basis`. Around the ReLU, a Hadamard transform takes a
+Every layer is kept as one block for each class of a `Basis`. Around the ReLU, a Hadamard transform takes a
 hidden unit's classes to its mirror images and back. The first row of the first class always holds ones, and so
 the first column of its block is the bias.
 """
 
+import copy
 import math
-from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import block_diag
 
 from flightrt.compiler.calls import Call, chain
 from flightrt.tracing.scalar import Scalar, maximum, where
+from flightrt.training.learner.basis import Basis, block_diag, hadamard
 from flightrt.training.learner.kernels import Floats, batch, each, flat, outer, product
-from flightrt.training.learner.symmetry import Basis
 
 type Blocks = list[Floats]
 """One matrix for each class."""
@@ -45,8 +45,14 @@ def _deactivate(sums: list[Scalar], gradients: list[Scalar]) -> list[Scalar]:
     return _to_classes([where(image > 0, gradient, 0.0) for image, gradient in images])
 
 
-def _combine(matrix: NDArray[np.float64], values: list[Scalar]) -> list[Scalar]:
-    return [sum(value * float(weight) for weight, value in zip(row, values, strict=True) if weight) for row in matrix]
+@cache
+def _combination(matrix: tuple[tuple[float, ...], ...]) -> Callable[[list[Scalar]], list[Scalar]]:
+    """One function for each matrix, so that its kernel is compiled once."""
+
+    def combine(values: list[Scalar]) -> list[Scalar]:
+        return [sum(value * weight for weight, value in zip(row, values, strict=True) if weight) for row in matrix]
+
+    return combine
 
 
 def rows_of(blocks: Blocks) -> list[Floats]:
@@ -54,11 +60,11 @@ def rows_of(blocks: Blocks) -> list[Floats]:
 
 
 def to_basis(basis: Basis, blocks: Blocks, plain: Floats) -> Call:
-    return each(partial(_combine, basis.matrix), rows_of(blocks), list(plain))
+    return each(_combination(tuple(map(tuple, basis.matrix.tolist()))), rows_of(blocks), list(plain))
 
 
 def from_basis(basis: Basis, plain: Floats, blocks: Blocks) -> Call:
-    return each(partial(_combine, basis.matrix.T), list(plain), rows_of(blocks))
+    return each(_combination(tuple(map(tuple, basis.matrix.T.tolist()))), list(plain), rows_of(blocks))
 
 
 def _without_ones(blocks: Blocks) -> Blocks:
@@ -79,8 +85,8 @@ class Shape:
         self.size = sum(math.prod(block) for layer in self._blocks for block in layer)
 
     def layers(self, weights: Floats) -> list[Blocks]:
-        ends = np.cumsum([math.prod(block) for layer in self._blocks for block in layer])
-        parts = iter(np.split(weights, ends))
+        ends = accumulate((math.prod(block) for layer in self._blocks for block in layer), initial=0)
+        parts = (weights[start:end] for start, end in pairwise(ends))
         return [[next(parts).reshape(block) for block in layer] for layer in self._blocks]
 
     def draw(self, random: np.random.Generator) -> Floats:
@@ -94,7 +100,7 @@ class Shape:
     def _unfoldings(self) -> Iterator[tuple[NDArray[np.float64], NDArray[np.float64]]]:
         """For each layer, the matrices from plain inputs to its blocks, and from its blocks to plain outputs."""
         classes = len(self.inputs.classes)
-        signs = np.array([_hadamard(row) for row in np.eye(classes).tolist()])
+        signs = hadamard(classes)
         before = self.inputs.matrix
         for width in self.widths[1:-1]:
             yield before, (after := np.kron(signs, np.eye(width[0])))
@@ -133,6 +139,17 @@ class Pass:
         self._active = [blocks(width, ones=1) for width in shape.widths[1:-1]]
         self._gradients = [blocks(width) for width in shape.widths[1:]]
         self._active_gradients = [blocks(width) for width in shape.widths[1:-1]]
+
+    def strip(self, kept: slice, scratch: slice) -> Pass:
+        """For a few samples, which stay in the cache. What `weight_gradients` reads goes to the `kept` columns."""
+
+        def only(layers: list[Blocks], columns: slice) -> list[Blocks]:
+            return [[block[:, columns] for block in blocks] for blocks in layers]
+
+        part = copy.copy(self)
+        part._sums, part._active_gradients = only(self._sums, scratch), only(self._active_gradients, scratch)
+        part._active, part._gradients = only(self._active, kept), only(self._gradients, kept)
+        return part
 
     def forward(self, outputs: Floats, weights: Floats, inputs: Blocks) -> Call:
         calls: list[Call] = []

@@ -1,7 +1,6 @@
 """Adam, and moving averages of weights, as native calls."""
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -39,12 +38,12 @@ class Adam:
         self._scale[()] = 1 / math.sqrt(1 - _MEMORY**number)
 
 
-def _approach(share: float, target: Scalar, source: Scalar) -> list[Scalar]:
+def _approach(target: Scalar, source: Scalar, share: Scalar) -> list[Scalar]:
     return [target + (source - target) * share]
 
 
 def polyak_update(target: Floats, source: Floats, share: float) -> Call:
-    return each(partial(_approach, share), [target], target, source)
+    return each(_approach, [target], target, source, np.array(share, np.float32))
 
 
 def copy_of(weights: Floats) -> Floats:

@@ -1,13 +1,15 @@
 """The replay buffer. A transition is one row, ready for the networks, so that sampling is a single copy."""
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flightrt.training.learner.kernels import Floats
+from flightrt.compiler.calls import Call
+from flightrt.training.learner.basis import Basis
+from flightrt.training.learner.kernels import Floats, gather
 from flightrt.training.learner.networks import Blocks
-from flightrt.training.learner.symmetry import Basis
 
 
 class TransitionLayout:
@@ -20,6 +22,7 @@ class TransitionLayout:
         self.observation, self.action = observation, action
         self.basis = Basis.side_by_side(observation, hints, action)
         self.size = 1 + sum(self.basis.sizes)
+        self._ends = [0, *(1 + end for end in accumulate(self.basis.sizes))]
         self._matrix = np.ascontiguousarray(self.basis.matrix.T, np.float32)
 
     def encode(self, rows: Floats, values: Floats) -> None:
@@ -28,7 +31,7 @@ class TransitionLayout:
         rows[:, 1:] = values @ self._matrix[: values.shape[1]]
 
     def for_critic(self, inputs: Floats) -> Blocks:
-        return np.split(inputs, 1 + np.cumsum(self.basis.sizes[:-1], dtype=int))
+        return [inputs[start:end] for start, end in pairwise(self._ends)]
 
     def for_actor(self, inputs: Floats) -> Blocks:
         blocks = zip(self.for_critic(inputs), self.observation.sizes, strict=True)
@@ -60,13 +63,10 @@ class Transitions:
         next_observations: Floats,
         actions: Floats,
         rewards: Floats,
-        ended: NDArray[np.bool_],
-        infos: list[dict[str, Any]],
+        lost: NDArray[np.bool_],
+        timed_out: NDArray[np.bool_],
     ) -> None:
-        """As stable-baselines3 calls it."""
-        carried = np.full(len(ended), self._gamma, np.float32)
-        for index in np.flatnonzero(ended):
-            carried[index] *= infos[index]["TimeLimit.truncated"]
+        carried, going_on = np.where(lost, np.float32(0.0), np.float32(self._gamma)), ~(lost | timed_out)
         now, later, returns, discounts = self.split(self.rows[self.steps % len(self.rows)].T)
         self._layout.encode(now.T, np.concatenate([observations, actions], axis=1))
         self._layout.encode(later.T, next_observations)
@@ -77,14 +77,17 @@ class Transitions:
             np.copyto(was_later.T, later.T, where=growing[:, None])
             np.add(returns, discounts * rewards, out=returns, where=growing)
             np.multiply(discounts, carried, out=discounts, where=growing)
-        self._growing[1:] = self._growing[:-1] & ~ended
-        self._growing[:1] = ~ended
+        self._growing[1:] = self._growing[:-1] & going_on
+        self._growing[:1] = going_on
         self.steps += 1
 
     def end_episodes(self) -> None:
         """The environments are about to be reset. No row that is here now will change again."""
         self._growing[:] = False
 
-    def sample(self, random: np.random.Generator, columns: Floats) -> None:
-        rows = self.rows[: self.steps].reshape(-1, self.rows.shape[2])
-        columns[:] = rows.take(random.integers(len(rows), size=columns.shape[1]), axis=0).T
+    def choose(self, random: np.random.Generator, chosen: NDArray[np.int64]) -> None:
+        chosen[:] = random.integers(min(self.steps, len(self.rows)) * self.rows.shape[1], size=len(chosen))
+
+    def copying(self, chosen: NDArray[np.int64], columns: Floats) -> Call:
+        """Copy the transitions that are in `chosen` when the call runs."""
+        return gather(columns, self.rows.reshape(-1, self.rows.shape[2]), chosen)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from pydantic import Field, JsonValue, model_validator
 
 from flightrt.config import Config, Number, validate
 from flightrt.errors import InputError
 from flightrt.training.config import MANUAL, TrainConfig, make_config
+from flightrt.training.envs.contracts import ActionKind
 
 type Settings = dict[str, JsonValue]
 
@@ -103,4 +104,6 @@ def departures(config: TrainConfig) -> dict[str, Any]:
 
 
 def from_preset(like: TrainConfig, changes: Mapping[str, Any], source: str = "The study's settings") -> TrainConfig:
-    return make_config(like.algo, like.action, like.airframe, changes=changes, source=source)
+    return make_config(
+        like.algo, like.own_contract or cast(ActionKind, like.action), like.airframe, changes=changes, source=source
+    )

@@ -6,18 +6,13 @@ from gymnasium.utils.env_checker import check_env
 from flightrt.errors import InputError
 from flightrt.policies.bundled import BUNDLED
 from flightrt.policies.policy import load_policy
-from flightrt.sim_bridge import plant
-from flightrt.sim_bridge.scenario import Spawn
 from flightrt.training.config import make_task
 from flightrt.training.envs import batched
-from flightrt.training.envs.reward import HINT_KINDS
-from flightrt.training.envs.vec_env import HoverEnvironments
-from flightrt.training.envs.vehicles import DRAW_VEHICLE, Drawn
-from flightrt.training.envs.waves import draw_waves
-from flightrt.training.learner.symmetry import KINDS, action_mirrors, frame_symmetries, joined, observation_mirrors
+from flightrt.training.envs.vehicles import DRAW_VEHICLE
+from flightrt.training.learner.symmetry import find_symmetries
 from flightrt.vehicle.airframe import find_airframe
-from flightrt.vehicle.geometry import Quat, Vec3
 from tests.frames import FRAMES
+from tests.training.mirrored_flights import assert_flights_mirror
 
 NAME = "flightrt.training:flightrt/Hover-v1"
 
@@ -61,13 +56,15 @@ def test_bad_settings_and_actions_are_refused():
 
 
 def test_a_lost_vehicle_ends_its_episode_and_time_running_out_only_truncates_it(crazyflie):
-    environments = HoverEnvironments(make_task("thrust_rates", crazyflie, {}), 32)
-    environments.seed(0)
-    environments.reset()
+    vehicles = batched.BatchedEnvironment(make_task("thrust_rates", crazyflie, {}), 32)
+    vehicles.random = np.random.default_rng(0)
+    vehicles.reset()
     ends = []
     for _ in range(120):
-        _, rewards, ended, infos = environments.step(np.tile(np.float32([-1, 0, 0]), (32, 1)))
-        ends += [(infos[index]["TimeLimit.truncated"], rewards[index] < -0.3) for index in np.flatnonzero(ended)]
+        rewards, lost, timed_out = vehicles.step(np.tile(np.float32([-1, 0, 0]), (32, 1)))
+        for index in np.flatnonzero(lost | timed_out):
+            ends.append((timed_out[index], rewards[index] < -0.3))
+            vehicles.restart(index)
     assert set(ends) == {(True, False), (False, True)}
 
 
@@ -87,24 +84,8 @@ def test_a_lost_vehicle_ends_its_episode_and_time_running_out_only_truncates_it(
 def test_a_mirrored_flight_is_observed_and_rewarded_as_the_mirrors_say(action, frame, symmetries, monkeypatch):
     airframe = FRAMES.get(frame) or find_airframe(frame)
     vehicles = batched.BatchedEnvironment(make_task(action, airframe, {"vehicles": "exact", "path_share": 1}), 4)
-    assert frame_symmetries(vehicles.contract) == symmetries
-    for index, (x, y) in enumerate([(1, 1), (-1, 1), (1, -1), (-1, -1)]):
-        spawn = Spawn(
-            Vec3(0.3 * x, 0.2 * y, 1.4), Vec3(0.1 * x, -0.2 * y, 0.1), Quat(1.0, 0.05 * y, 0.02 * x).normalized()
-        )
-        monkeypatch.setattr(batched, "draw_spawn", lambda *_, spawn=spawn: spawn)
-        monkeypatch.setattr(plant, "wind_spells", lambda *_, x=x, y=y: iter([(0.1 * x, 0.3 * y, np.inf)]))
-        waves = draw_waves(np.random.default_rng(0), Drawn(airframe))
-        for wave, signs in zip([*waves.waves, waves.swing], [Vec3(x, y, 1)] * 3 + [Vec3(1, 1, x * y)], strict=True):
-            wave.reach_w = wave.reach_w.times(signs)
-        monkeypatch.setattr(batched, "draw_waves", lambda *_, waves=waves: waves)
-        vehicles.restart(index)
-    for chosen in np.random.default_rng(0).uniform(0, 0.5, (8, vehicles.contract.action_size)):
-        rewards, _, _ = vehicles.step(action_mirrors(vehicles.contract) @ chosen)
-    mirrors = joined([observation_mirrors(vehicles.contract), *(KINDS[kind] for kind in HINT_KINDS)])
-    seen = vehicles.observations()
-    np.testing.assert_allclose(seen[symmetries], mirrors[symmetries] @ seen[0], atol=1e-4)
-    np.testing.assert_allclose(rewards[symmetries], rewards[0], atol=1e-6)
+    assert find_symmetries(vehicles.contract) == symmetries
+    assert_flights_mirror(vehicles, symmetries, monkeypatch)
 
 
 @pytest.mark.parametrize("frame", ["hexa", "lopsided"])

@@ -10,11 +10,21 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
 from flightrt.training.config import make_config
 from flightrt.training.learner import objectives
-from flightrt.training.learner.algorithms import ALGORITHMS, Tad3, Td3, load_dense
+from flightrt.training.learner.algorithms import ALGORITHMS, Tad3, Td3
 from flightrt.training.learner.kernels import flat
 from flightrt.vehicle.airframe import find_airframe
 
-BATCH = 32
+BATCH = 96  # three strips, so that the two cores' shares differ
+
+
+def load_dense(network, shape, weights):
+    """SAC's two heads share our last layer."""
+    linears = iter(module for module in network.modules() if isinstance(module, torch.nn.Linear))
+    for matrix, bias in shape.dense(weights):
+        while len(bias):
+            size = (linear := next(linears)).out_features
+            linear.load_state_dict({"weight": torch.tensor(matrix[:size]), "bias": torch.tensor(bias[:size])})
+            matrix, bias = matrix[size:], bias[size:]
 
 
 def learner_for(algo, action="thrust_rates", **changes):
@@ -133,7 +143,7 @@ def test_tad3_aims_at_the_mean_of_the_target_critics_and_td3_at_their_minimum(al
     returns[:3], discounts[:3] = (1.0, -1.4, 1.0), (0.9, 0.5, 0.0)
     updates.step(1e-3)
     assert updates.wanted[:3] == pytest.approx(wanted, abs=1e-6)
-    assert issubclass(Tad3, Td3) and issubclass(Td3, TD3)
+    assert issubclass(Tad3, Td3)
 
 
 def test_the_huber_gradient_is_the_error_up_to_its_limit():
