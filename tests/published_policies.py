@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import batched
+from pathlib import Path
 
 import numpy as np
 
+from flightrt.export.checkpoints.conversion import convert_checkpoint
 from flightrt.export.checkpoints.trainers.conversion import convert_torch_checkpoint
 from flightrt.export.writing import write_policy
 from flightrt.policies.contract_files import find_contract
+from flightrt.policies.policy import Policy, load_policy
 from tests.compiler.models import published
 
 SAXION = """
@@ -101,6 +105,23 @@ PUBLISHED = {
 
 
 def simpleflight(folder):
-    model = convert_torch_checkpoint(published(PUBLISHED["simpleflight"].file), "elu").model
-    write_policy(model, path := folder / "simpleflight.onnx", find_contract("simpleflight"))
+    policy = checkpoint_policy("simpleflight")
+    write_policy(policy.model, path := folder / "simpleflight.onnx", policy.contract)
     return path
+
+
+def checkpoint_policy(name, activation=None):
+    each = PUBLISHED[name]
+    options, path = dict(batched(each.export, 2, strict=True)), published(each.file)
+    model = convert_torch_checkpoint(path, activation or options["--activation"], squash=options.get("--squash")).model
+    return Policy(path, model, find_contract(each.contract))
+
+
+def flying_policies():
+    """Those checkpoints by their presets, and three more files."""
+    pybullet = published("quad_pybullet_ppo_obs72.zip")
+    return {each.contract: checkpoint_policy(name) for name, each in PUBLISHED.items() if each.export} | {
+        "pybullet": Policy(pybullet, convert_checkpoint(pybullet).model, find_contract("gym-pybullet-drones")),
+        "raptor": load_policy(published("quad_raptor.onnx"), "raptor"),
+        "x500": load_policy(published("quad_x500_hover.onnx"), Path(__file__).parents[1] / "examples/x500_hover.toml"),
+    }

@@ -12,6 +12,7 @@ from flightrt.policies.policy import Policy
 from flightrt.policies.provenance import Provenance, stored_provenance
 from flightrt.runtime.actor import Actor
 from flightrt.runtime.backends.backend import make_backend
+from flightrt.vehicle.airframe import Airframe
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,10 @@ class Inspection:
     probe: Probe | None
 
 
-def inspect_policy(policy: Policy) -> Inspection:
+def inspect_policy(policy: Policy, airframe: Airframe | None = None, *, search: bool = True) -> Inspection:
+    """With `search`, an actor that fails is tried with each of the usual mistakes undone."""
+    if airframe:
+        policy.require_contract()
     model = policy.model
     signature = find_signature(model)
     try:
@@ -56,5 +60,5 @@ def inspect_policy(policy: Policy) -> Inspection:
         not_compiled=refusal,
         contract=policy.contract,
         training=stored_provenance(model, str(policy.path)),
-        probe=probe(actor) if actor else None,
+        probe=probe(actor, airframe, search=search) if actor else None,
     )

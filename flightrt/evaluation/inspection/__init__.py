@@ -1,0 +1,1 @@
+"""What `inspect` does with an actor: nudges, test flights, and the search for a mend."""
