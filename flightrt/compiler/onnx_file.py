@@ -8,10 +8,12 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from flightrt.compiler import limits
+from flightrt.compiler.formats import Format, identify
 from flightrt.compiler.policy_bytes import PolicyBytes
 from flightrt.errors import InputError
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+CONTRACT_KEY = "flightrt.contract"
 
 
 def read_model(path: Path) -> ModelProto:
@@ -21,10 +23,9 @@ def read_model(path: Path) -> ModelProto:
 
 def parse_model(policy: PolicyBytes) -> ModelProto:
     path, content = policy.path, policy.content
-    if content.startswith(b"PK"):
+    if (kind := identify(content)) not in (Format.ONNX, Format.UNKNOWN):
         raise InputError(
-            f"{path} is a zip checkpoint, not an ONNX file",
-            f"Convert it with `flightrt export {path} -o policy.onnx`",
+            f"{path} is {kind}, not an ONNX file", f"Convert it with `flightrt export {path} -o policy.onnx`"
         )
     damaged = InputError(f"{path} is cut off, or is not an ONNX file", "Copy or export the policy again")
     try:
@@ -42,6 +43,10 @@ def parse_model(policy: PolicyBytes) -> ModelProto:
             room -= _pull_in(tensor, policy)
             limits.check_limit(limits.FILE_BYTES - room, limits.FILE_BYTES, "bytes")
     return model
+
+
+def opset_version(model: ModelProto) -> int:
+    return max((entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS), default=0)
 
 
 def subgraphs(node: NodeProto) -> Iterator[GraphProto]:

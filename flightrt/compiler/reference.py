@@ -15,10 +15,12 @@ from flightrt.errors import InputError, one_line
 _Vector = NDArray[np.float32]
 
 
-def open_session(model: ModelProto) -> Any:
+def open_session(model: ModelProto, *, optimized: bool = True) -> Any:
     """A session on one thread, which is idle between calls. The defaults spin on every core."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.inter_op.allow_spinning", "0")
@@ -39,6 +41,7 @@ class Reference:
             raise InputError(f"ONNX Runtime cannot run the policy: {one_line(error)}", "Export it again") from None
         signature.check_next_states(value.size for value in trial[1 : len(signature.outputs)])
         self.action_size: int = trial[0].size
+        self.action_shape: tuple[int, ...] = trial[0].shape
         self._results = [Port(name, x.shape, x.dtype) for name, x in zip(signature.outputs, trial, strict=False)]
 
     def bind(self, observation: _Vector, state: _Vector, action: _Vector, next_state: _Vector) -> Callable[[], None]:

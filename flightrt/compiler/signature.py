@@ -11,6 +11,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto,
 
 from flightrt.compiler import limits
 from flightrt.compiler.onnx_file import describe, graphs, subgraphs
+from flightrt.compiler.recurrence import CARRIED, check_recurrence
 from flightrt.errors import InputError
 
 ACTION_NAMES = ("deterministic_continuous_actions", "action", "actions", "continuous_actions", "mu", "mean")
@@ -31,9 +32,7 @@ _SAMPLERS = frozenset(
     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 )
 _DIRECTIONS = frozenset({"in", "ins", "input", "out", "outs", "output", "prev", "next", "new"})
-# A recurrent node's initial state, by its place among the inputs, and the outputs that hold its next value.
-_CARRIED: dict[str, dict[int, tuple[int, ...]]] = {"RNN": {5: (1, 0)}, "GRU": {5: (1, 0)}, "LSTM": {5: (1, 0), 6: (2,)}}
-_REAL_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE)
+_REAL_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class Signature:
     """The output that feeds each of `states`."""
     action: str
     idle: tuple[Port, ...]
-    """State that the action does not depend on, which some exporters add as a placeholder."""
+    """State, flags and counters that the action does not depend on, which some exporters add as placeholders."""
 
     @property
     def observation_size(self) -> int:
@@ -82,14 +81,16 @@ class Signature:
                 )
 
 
-def find_signature(model: ModelProto) -> Signature:
-    """The roles in `model`. It is refused if they are ambiguous, or if the action is random."""
+def find_signature(model: ModelProto, action: str | None = None) -> Signature:
+    """The roles in `model`. It is refused if they are ambiguous, if the action is random, or if memory is lost."""
     graph = model.graph
     constants = {tensor.name for tensor in graph.initializer}
     inputs = {value.name: value for value in graph.input if value.name not in constants}
     outputs = [value.name for value in graph.output]
     pairs = _pair_states(graph, list(inputs), outputs)
-    action = _choose_action(graph, [name for name in outputs if name not in pairs.values()], set(inputs))
+    if action in pairs.values():
+        raise InputError(f"The output '{action}' is a state, and not the action", "Give --output another name")
+    action = action or _choose_action(graph, [name for name in outputs if name not in pairs.values()], set(inputs))
 
     # State matters if the action reads it, now or through other state.
     carried: list[str] = []
@@ -99,22 +100,24 @@ def find_signature(model: ModelProto) -> Signature:
             break
     _refuse_sampling(nodes)
 
-    ports = {name: _port(value) for name, value in inputs.items()}
+    ports = {name: _port(value, is_read=name in needed) for name, value in inputs.items()}
     limits.check_limit(sum(port.size for port in ports.values()), limits.VALUES, "input values")
-    observations = tuple(port for name, port in ports.items() if name not in pairs)
+    observations = tuple(port for name, port in ports.items() if name not in pairs and port.dtype in _REAL_TYPES)
     if not any(port.name in needed for port in observations):
         raise InputError(
             f"The output '{action}' depends on no observation",
             "Export the actor with its observation as input",
         )
-    _refuse_unpaired(graph, observations[1:], {action, *pairs.values()})
-    return Signature(
+    _refuse_unpaired(graph, [port for port in observations if port.name in needed][1:], {action, *pairs.values()})
+    signature = Signature(
         observations,
         tuple(ports[name] for name in carried),
         tuple(pairs[name] for name in carried),
         action,
-        tuple(ports[name] for name in pairs if name not in carried),
+        tuple(port for name, port in ports.items() if name not in carried and port not in observations),
     )
+    check_recurrence(model, nodes, signature)
+    return signature
 
 
 def live_nodes(graph: GraphProto, outputs: Iterable[str]) -> tuple[list[NodeProto], set[str]]:
@@ -137,15 +140,18 @@ def precision_of(model: ModelProto) -> str:
     return "int8" if any(t.data_type in narrow and len(t.dims) > 1 for t in stored) else "fp32"
 
 
-def _port(value: ValueInfoProto) -> Port:
+def _port(value: ValueInfoProto, *, is_read: bool) -> Port:
     tensor = value.type.tensor_type
-    if tensor.elem_type not in _REAL_TYPES:
+    is_tensor = tensor.elem_type in helper.get_all_tensor_dtypes()
+    if not is_tensor or (is_read and helper.tensor_dtype_to_np_dtype(tensor.elem_type) not in _REAL_TYPES):
         raise InputError(
-            f"The input '{value.name}' is not a tensor of float32 or float64", "Export the actor in float32"
+            f"The input '{value.name}' is not a tensor of float32 or float64",
+            f"Export the actor in float32. A flag, such as one that resets the state, can be held at 0 with "
+            f"`flightrt export --ignore {value.name}`, or at 1 with `--ignore {value.name}=1`",
         )
     sizes = [axis.dim_value for axis in tensor.shape.dim]
     # An open axis counts samples or time steps. The last of several would be the features instead.
-    if not tensor.HasField("shape") or (len(sizes) > 1 and max(sizes) <= 0):
+    if is_read and (not tensor.HasField("shape") or (len(sizes) > 1 and max(sizes) <= 0)):
         raise InputError(
             f"The input '{value.name}' has no fixed size", "Export it with only the batch axis left dynamic"
         )
@@ -180,7 +186,7 @@ def _pair_states(graph: GraphProto, inputs: list[str], outputs: list[str]) -> di
     pairs = {name: entry.value for name, entry in declared if entry.key == FED_BY and entry.value in outputs}
     wired: dict[str, NodeProto] = {}
     for node in graph.node:
-        for place, results in _CARRIED.get(node.op_type, {}).items():
+        for place, results in CARRIED.get(node.op_type, {}).items():
             for name in origins(node.input[place]).intersection(inputs) if place < len(node.input) else ():
                 wired[name] = node
                 for result in (node.output[index] for index in results if index < len(node.output)):
@@ -195,7 +201,7 @@ def _pair_states(graph: GraphProto, inputs: list[str], outputs: list[str]) -> di
         if name not in pairs:
             raise InputError(
                 f"The input '{name}' is the state of {describe(node)}, but no output returns its next value",
-                f"Export the policy with that output, named '{name}_out'",
+                f"Export the policy with that output, or name it with `flightrt export --state {name}=OUTPUT`",
             )
     return pairs
 
@@ -208,7 +214,7 @@ def _choose_action(graph: GraphProto, outputs: list[str], inputs: set[str]) -> s
         return (named or outputs)[0]
     _refuse_sampling(live_nodes(graph, outputs)[0])
     cause = f"Any of the outputs {outputs} could be the action" if outputs else "No output is an action"
-    raise InputError(cause, "Export the policy with the action as an output named 'action'")
+    raise InputError(cause, "Name the action with `flightrt export --output NAME`")
 
 
 def _refuse_sampling(nodes: Sequence[NodeProto]) -> None:
@@ -217,7 +223,8 @@ def _refuse_sampling(nodes: Sequence[NodeProto]) -> None:
         if node.op_type in _SAMPLERS:
             raise InputError(
                 f"The policy samples its action at random, in {describe(node)}",
-                "Export its deterministic action instead, as `flightrt export` does from a checkpoint",
+                "Export its deterministic action instead, as `flightrt export` does from a checkpoint, "
+                "or from the value that its --output names",
             )
 
 
@@ -229,5 +236,5 @@ def _refuse_unpaired(graph: GraphProto, extra_inputs: Sequence[Port], used_outpu
             if port.shape == shape and port.size > 1:
                 raise InputError(
                     f"The input '{port.name}' may be an observation, or state that '{output.name}' feeds",
-                    "Name state as a pair, such as 'h_in' and 'h_out', or remove the spare output",
+                    f"Give `flightrt export` either `--state {port.name}={output.name}` or `--ignore {output.name}`",
                 )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from onnx import ModelProto
 
+from flightrt.compiler.onnx_file import CONTRACT_KEY
 from flightrt.config import find_toml, read_toml, validate
 from flightrt.errors import InputError
 from flightrt.policies.contract import MANUAL, Contract
@@ -26,9 +27,6 @@ def find_contract(name: str | os.PathLike[str]) -> Contract:
     return validate(Contract, content, str(path), MANUAL)
 
 
-KEY = "flightrt.contract"
-
-
 def parse_contract(text: str, source: str) -> Contract:
     try:
         content = json.loads(text)
@@ -38,10 +36,10 @@ def parse_contract(text: str, source: str) -> Contract:
 
 
 def stored_contract(model: ModelProto, source: str) -> Contract | None:
-    text = next((entry.value for entry in model.metadata_props if entry.key == KEY), None)
+    text = next((entry.value for entry in model.metadata_props if entry.key == CONTRACT_KEY), None)
     return None if text is None else parse_contract(text, source)
 
 
 def store_contract(model: ModelProto, contract: Contract) -> None:
-    entry = next((entry for entry in model.metadata_props if entry.key == KEY), None)
-    (entry or model.metadata_props.add(key=KEY)).value = contract.model_dump_json(exclude_none=True)
+    entry = next((entry for entry in model.metadata_props if entry.key == CONTRACT_KEY), None)
+    (entry or model.metadata_props.add(key=CONTRACT_KEY)).value = contract.model_dump_json(exclude_none=True)

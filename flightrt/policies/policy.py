@@ -7,7 +7,9 @@ from pathlib import Path
 from onnx import ModelProto
 
 from flightrt.compiler.onnx_file import read_model
+from flightrt.compiler.trimming import trim
 from flightrt.errors import InputError
+from flightrt.policies.action_bounds import check_bounds
 from flightrt.policies.bundled import BUNDLED, find_policy
 from flightrt.policies.contract import MANUAL, Contract
 from flightrt.policies.contract_files import find_contract, preset_names, stored_contract
@@ -39,4 +41,8 @@ def load_policy(name: str | os.PathLike[str], contract: str | os.PathLike[str] |
     """`contract` names a preset or a TOML file to use in place of the one that the policy holds."""
     path = find_policy(name)
     model = read_model(path)
-    return Policy(path, model, stored_contract(model, str(path)) if contract is None else find_contract(contract))
+    given = None if contract is None else find_contract(contract)
+    trim(model, given.observation_size if given else None)
+    if given:
+        check_bounds(model, given.action)
+    return Policy(path, model, given or stored_contract(model, str(path)))

@@ -18,10 +18,14 @@ PUBLISHED = (
 )
 
 
-def published(name):
+def published(name, folder="policies"):
     if "FLIGHTRT_TEST_DATA" not in os.environ:
         pytest.skip("FLIGHTRT_TEST_DATA does not name the folder of published policies")
-    return Path(os.environ["FLIGHTRT_TEST_DATA"]) / "policies" / name
+    return Path(os.environ["FLIGHTRT_TEST_DATA"]) / folder / name
+
+
+def case(name):
+    return published(name, "cases")
 
 
 class Sketch:

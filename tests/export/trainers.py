@@ -63,7 +63,7 @@ def make(algorithm, env=None, policy=None, **options):
     """An untrained model. Torch weights are shaken, since biases start at zero and PPO's head near it."""
     env = Still() if env is None else env
     policy = policy or ("MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy")
-    if algorithm.__name__ not in ("PPO", "A2C", "TRPO", "RecurrentPPO"):
+    if algorithm.__name__ not in ("PPO", "A2C", "TRPO", "RecurrentPPO", "ARS"):
         options["buffer_size"] = 10
     model = algorithm(policy, env, seed=0, device="cpu", **options)
     shake(model.policy)
@@ -120,3 +120,12 @@ def rewrite(path: Path, members=None, **attributes) -> Path:
         for name, member in (content | {"data": json.dumps(data)} | (members or {})).items():
             archive.writestr(name, member)
     return path
+
+
+def predict_in_sequence(model, observations):
+    """A recurrent model's actions for one episode."""
+    actions, state = [], None
+    for observation in observations:
+        action, state = model.predict(observation, state, deterministic=True)
+        actions.append(action)
+    return np.array(actions)

@@ -14,7 +14,7 @@ from flightrt.compiler.frontend.builder import FLOAT, GraphBuilder, Tensor, Unsu
 from flightrt.compiler.frontend.elementwise import ARITHMETIC, LOGIC, truncate
 from flightrt.compiler.frontend.folding import evaluate
 from flightrt.compiler.graph import Graph, Vector
-from flightrt.compiler.onnx_file import STANDARD_DOMAINS, describe
+from flightrt.compiler.onnx_file import STANDARD_DOMAINS, describe, opset_version
 from flightrt.compiler.passes import simplify
 from flightrt.compiler.signature import REARRANGEMENTS, Port, Signature, find_signature, live_nodes
 from flightrt.errors import InputError, one_line
@@ -46,7 +46,7 @@ def flatten_functions(model: ModelProto) -> ModelProto:
 
 
 def opset_of(model: ModelProto) -> int:
-    opset = max((entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS), default=0)
+    opset = opset_version(model)
     if not OLDEST_OPSET <= opset <= defs.onnx_opset_version():
         raise InputError(
             f"The policy uses ONNX opset {opset}",

@@ -75,6 +75,11 @@ class Archive:
         """Whether the model had this attribute, set to something other than None."""
         return self._attributes.get(attribute) is not None
 
+    @property
+    def joins_goals(self) -> bool:
+        """Until 1.1, HER was an algorithm of its own, whose policy saw two keys of a Dict as one Box."""
+        return self.has("model_class") and self.has("n_sampled_goal")
+
     def attribute(self, name: str) -> Any:
         """The model's attribute, as plain data and stand-ins; None if it had none."""
         value = self._attributes.get(name)
@@ -87,8 +92,8 @@ class Archive:
         names = self._zip.names
         if any(name.endswith("/data.pkl") for name in names):
             raise InputError(
-                f"{self.path} was written by `torch.save`, which does not record what a network computes",
-                "Load it into its module and pass that to `flightrt.export_actor`",
+                f"{self.path} was written by `torch.save`, and is no zip of stable-baselines3 or SBX",
+                "Convert it with `flightrt export`",
             )
         folders = [name.removesuffix("data") for name in names if name.rpartition("/")[2] == "data"]
         if len(folders) != 1:

@@ -11,8 +11,10 @@ from flightrt.export.checkpoints.normalizer import choose_normalizer
 from flightrt.export.checkpoints.pickles import as_mapping, name_of, refusing_damage
 from flightrt.export.checkpoints.sb3 import USE_THE_MODULE, append_sb3_actor, is_sb3_policy
 from flightrt.export.checkpoints.sbx import append_sbx_actor, is_sbx_policy
-from flightrt.export.checkpoints.spaces import read_bounds, read_layout
+from flightrt.export.checkpoints.spaces import Bounds, read_bounds, read_layout
 from flightrt.export.network import Network
+
+_SPELLINGS = {"crossq": "CrossQ", "recurrent": "RecurrentPPO"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Conversion:
     summary: str
     notes: tuple[str, ...]
     contract_json: str | None
+    bounds: Bounds | None = None
+    """Those of the action space, where the environment declared one."""
 
 
 def convert_checkpoint(path: Path, vecnormalize: Path | None = None) -> Conversion:
@@ -38,11 +42,6 @@ def convert_checkpoint(path: Path, vecnormalize: Path | None = None) -> Conversi
             append_actor = append_sb3_actor
         elif is_sbx_policy(policy_class):
             append_actor = append_sbx_actor
-        elif "Recurrent" in name_of(policy_class):
-            raise InputError(
-                f"{path} holds a {name_of(policy_class)}, and recurrent checkpoints do not export",
-                "Write it as ONNX with its state as inputs and outputs, which flightrt loads",
-            )
         else:
             raise InputError(
                 f"{path} holds the policy class {name_of(policy_class)}, which flightrt does not know",
@@ -54,18 +53,21 @@ def convert_checkpoint(path: Path, vecnormalize: Path | None = None) -> Conversi
         network = Network(layout.size)
         if normalizer is not None:
             normalizer.append_to(network)
+            notes += normalizer.notes
         append_actor(network, archive, bounds)
         model = network.finish()
         layout.record(model)
 
         if len(layout.parts) > 1 or layout.parts[0].one_hot:
             notes += (f"The observation is flattened as {layout}.",)
+        elif archive.joins_goals:
+            notes += ("The observation is the environment's 'observation', and then its 'desired_goal'.",)
         shape = "-".join(map(str, network.widths))
         summary = f"{_algorithm(archive)} actor, {shape}, with {', '.join(network.steps)}"
         contract = archive.attribute("flightrt_contract")
         if not isinstance(contract, str | None):
             raise ValueError("flightrt_contract is not text")
-        return Conversion(model, summary, notes, contract)
+        return Conversion(model, summary, notes, contract, bounds)
 
 
 def _algorithm(archive: Archive) -> str:
@@ -73,7 +75,8 @@ def _algorithm(archive: Archive) -> str:
     package, family = archive.attribute("policy_class").module.split(".")[:2]
     if family == "common":
         family = "ppo" if archive.has("clip_range") else "trpo" if archive.has("cg_damping") else "a2c"
+        family = "recurrent" if ".recurrent." in archive.attribute("policy_class").module else family
     elif family == "td3" and as_mapping(archive.attribute("policy_kwargs") or {}).get("n_critics") == 1:
         family = "ddpg"
     library = "SBX" if package == "sbx" else package.replace("_", "-")
-    return f"{library} {'CrossQ' if family == 'crossq' else family.upper()}"
+    return f"{library} {_SPELLINGS.get(family, family.upper())}"

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from flightrt.errors import InputError
@@ -35,14 +36,17 @@ _ON_POLICY = _Family(
     ("mlp_extractor.shared_net", "mlp_extractor.policy_net"),
     "action_net",
     "Tanh",
-    r"log_std|(mlp_extractor\.)?value_net|(sde|vf)_features_extractor",
+    r"log_std|(mlp_extractor\.)?value_net|(sde|vf)_features_extractor|(lstm_)?critic",
 )
+_RANDOM_SEARCH = _Family(("action_net",), None, "ReLU", "log_std")
 _FAMILIES = {
     "stable_baselines3.sac.policies": _GAUSSIAN,
     "sb3_contrib.tqc.policies": _GAUSSIAN,
     "sb3_contrib.crossq.policies": _GAUSSIAN,
     "stable_baselines3.td3.policies": _DETERMINISTIC,
     "stable_baselines3.common.policies": _ON_POLICY,
+    "sb3_contrib.common.recurrent.policies": _ON_POLICY,
+    "sb3_contrib.ars.policies": _RANDOM_SEARCH,
 }
 _FLATTENERS = [
     Name("stable_baselines3.common.torch_layers", name) for name in ("FlattenExtractor", "CombinedExtractor")
@@ -51,7 +55,8 @@ _FLATTENERS = [
 _KNOWN_OPTION = re.compile(
     r"activation_fn|clip_mean|squash_output|(share_)?features_extractor(_class|_kwargs)?|(sde_)?net_arch"
     r"|use_sde|use_expln|full_std|log_std_init|ortho_init|normalize_images|optimizer_(class|kwargs)"
-    r"|n_critics|n_quantiles|batch_norm(_momentum|_eps)?|renorm_warmup_steps"
+    r"|n_critics|n_quantiles|batch_norm(_momentum|_eps)?|renorm_warmup_steps|device|with_bias"
+    r"|lstm_(hidden_size|kwargs)|n_lstm_layers|shared_lstm|enable_critic_lstm"
 )
 
 
@@ -67,17 +72,25 @@ def append_sb3_actor(network: Network, archive: Archive, bounds: Bounds) -> None
     _check_options(policy_class, options)
     layers = _Layers(network, archive, family, options)
 
+    layers.append_memory("lstm_actor")
     for sequence in family.hidden:
         layers.append_sequence(sequence, ends_in_head=family.head is None)
     if family.head is not None:
         layers.append_head(family.head)
     layers.refuse_leftovers()
 
-    squashed = family is not _ON_POLICY or bool(options.get("squash_output"))
-    # Before 2.2, squash_output without gSDE was allowed: it rescaled the mean, and applied no tanh.
-    if squashed and (family is not _ON_POLICY or archive.attribute("use_sde")):
+    rescaled = squashed = True
+    if family is _ON_POLICY:
+        # Before 2.2, squash_output without gSDE was allowed: it rescaled the mean, and applied no tanh.
+        rescaled = bool(options.get("squash_output"))
+        squashed = rescaled and archive.attribute("use_sde")
+    elif family is _RANDOM_SEARCH:
+        # Early releases ended an MLP in tanh whatever the option said.
+        rescaled = bool(options.get("squash_output", policy_class.name != "ARSLinearPolicy"))
+        squashed = rescaled or layers.ended_in_tanh
+    if squashed:
         network.squash()
-    network.bound_actions(bounds, rescale=squashed)
+    network.bound_actions(bounds, rescale=rescaled)
 
 
 def _check_options(policy_class: Name, options: dict[str, Any]) -> None:
@@ -92,6 +105,9 @@ def _check_options(policy_class: Name, options: dict[str, Any]) -> None:
     for option in options:
         if not _KNOWN_OPTION.fullmatch(option):
             raise InputError(f"The policy has the option '{option}', whose effect is unknown", USE_THE_MODULE)
+    for option, value in as_mapping(options.get("lstm_kwargs") or {}).items():
+        if value and option not in ("bias", "dropout", "device"):
+            raise InputError(f"The policy's LSTM has the option '{option}', which does not export", USE_THE_MODULE)
 
 
 class _Layers:
@@ -100,18 +116,32 @@ class _Layers:
     def __init__(self, network: Network, archive: Archive, family: _Family, options: dict[str, Any]) -> None:
         self._network = network
         self._options = options
+        self._has_biases = family is not _RANDOM_SEARCH  # ARS may go without
         self._saved = read_state_dict(archive.read("policy.pth"), f"policy.pth in {archive.path}")
         training_only = re.compile(rf"({family.training_only})(\.|$)")
         self._left = dict.fromkeys(name for name in self._saved.tensors if not training_only.match(name))
         self._modules_left = dict.fromkeys(
             name for name in self._saved.modules if name and not training_only.match(name)
         )
+        self.ended_in_tanh = False
+        """Whether the last sequence had a module after its last layer, where `create_mlp` puts only a tanh."""
         default = Name("torch.nn.modules.activation", family.activation)
         self._activation = read_torch_activation(options.get("activation_fn", default))
+
+    def append_memory(self, lstm: str) -> None:
+        """Append each layer of RecurrentPPO's LSTM, if the policy has one."""
+        index = 0
+        while f"{lstm}.weight_ih_l{index}" in self._left:
+            weights = self._take(lstm, f"weight_ih_l{index}", f"weight_hh_l{index}")
+            biases = (self._take_bias(lstm, f"bias_{part}_l{index}", weights[0]) for part in ("ih", "hh"))
+            self._network.recurrent(lstm, *weights, *biases)
+            index += 1
 
     def append_sequence(self, sequence: str, *, ends_in_head: bool) -> None:
         """Append an nn.Sequential of Linear and activation pairs, with CrossQ's renormalisation between."""
         self._modules_left.pop(sequence, None)
+        if self._is_linear(sequence):  # as an early ARS saved a linear policy
+            self._append_linear(sequence)
         index = 0
         while True:
             layer = f"{sequence}.{index}"
@@ -119,12 +149,13 @@ class _Layers:
                 self._append_renormalization(layer)
                 index += 1
                 continue
-            if f"{layer}.bias" not in self._left:
+            if not self._is_linear(layer):
                 self._refuse_weights_left(f"{sequence}.")
                 return
             self._append_linear(layer)
+            self.ended_in_tanh = f"{sequence}.{index + 1}" in self._modules_left
             self._modules_left.pop(f"{sequence}.{index + 1}", None)
-            if not ends_in_head or f"{sequence}.{index + 2}.bias" in self._left:
+            if not ends_in_head or self._is_linear(f"{sequence}.{index + 2}"):
                 self._append_activation(f"{sequence}.{index + 1}")
             index += 2
 
@@ -152,8 +183,15 @@ class _Layers:
             if name.startswith(prefix):
                 raise self._unaccounted("weight", name)
 
+    def _is_linear(self, layer: str) -> bool:
+        return f"{layer}.{'bias' if self._has_biases else 'weight'}" in self._left
+
+    def _take_bias(self, layer: str, field: str, weight: NDArray[Any]) -> NDArray[Any]:
+        return self._take(layer, field)[0] if f"{layer}.{field}" in self._left else np.zeros(len(weight))
+
     def _append_linear(self, layer: str) -> None:
-        weight, bias = self._take(layer, "weight", "bias")
+        (weight,) = self._take(layer, "weight")
+        bias = self._take(layer, "bias")[0] if self._has_biases else self._take_bias(layer, "bias", weight)
         if weight.ndim != 2:
             raise self._unaccounted("weight", f"{layer}.weight")
         self._network.dense(layer, weight, bias)

@@ -68,6 +68,9 @@ class Bounds:
     low: NDArray[np.float64]
     high: NDArray[np.float64]
 
+    def pairs(self) -> list[tuple[float, float]]:
+        return list(zip(self.low.tolist(), self.high.tolist(), strict=True))
+
 
 def read_layout(space: StandIn) -> Layout:
     if space.kind != "Dict":

@@ -26,8 +26,6 @@ _STORAGE_TYPES = {
     "ByteStorage": "u1",
     "BoolStorage": "b1",
 }
-_STREAM_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
-_FIRST_MEMBER = re.compile(rb"PK\x03\x04.{26}[^/]{1,255}/data\.pkl", re.DOTALL)
 _WRAPPED = ("_rebuild_parameter", "_rebuild_parameter_with_state")
 _OPTIMIZER = re.compile(r"(.*_)?optimi[sz]er(_state(_dict)?)?")
 
@@ -65,11 +63,6 @@ class StateDict:
         # Unlike as_strided, this constructor checks that the view stays inside its buffer.
         size = numbers.itemsize
         return np.ndarray(shape, numbers.dtype, numbers, offset * size, [step * size for step in strides])
-
-
-def is_torch_file(content: bytes) -> bool:
-    """Whether a file that starts so is one of `torch.save`, in either of its formats."""
-    return _STREAM_MAGIC in content[:32] or bool(_FIRST_MEMBER.match(content))
 
 
 def read_state_dict(content: bytes, label: str) -> StateDict:

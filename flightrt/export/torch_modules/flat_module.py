@@ -12,10 +12,15 @@ from torch.overrides import TorchFunctionMode
 
 from flightrt.errors import InputError
 from flightrt.export.checkpoints.spaces import WHOLE, Bounds, Layout, Part
+from flightrt.export.torch_modules.scripts import StatefulScript
+from flightrt.export.torch_modules.state import StateLayout, split_example
 
 
 class FlatModule(torch.nn.Module):
-    """`forward` takes [batch, layout.size] and gives [batch, actions]. The user's module is never called."""
+    """`forward` takes [batch, layout.size] and any state, and gives [batch, actions] and the next state.
+
+    The user's module is never called.
+    """
 
     def __init__(self, module: Any, example: Any, method: str | None, output: int | str) -> None:
         super().__init__()
@@ -34,6 +39,12 @@ class FlatModule(torch.nn.Module):
 
         # An SB3 policy's forward samples and leaves out the action bounds, so we follow its predict.
         self.is_sb3 = method is None and hasattr(module, "_predict") and hasattr(module, "action_space")
+        example, arguments = split_example(example)
+        self._is_recurrent_sb3 = self.is_sb3 and hasattr(module, "lstm_hidden_state_shape")
+        if self.is_sb3:
+            arguments = ((torch.zeros(module.lstm_hidden_state_shape),) * 2,) if self._is_recurrent_sb3 else ()
+        self.state = StateLayout(arguments)
+        self.initial_state = [torch.zeros(shape) for shape in self.state.shapes]
         self._takes_mapping = isinstance(example, Mapping)
         arrays = {
             key: _to_array(value) for key, value in (example if self._takes_mapping else {WHOLE: example}).items()
@@ -55,11 +66,28 @@ class FlatModule(torch.nn.Module):
             ) from None
         self.batch_axis = self.is_sb3 or any(array.ndim > 1 for array in arrays.values())
         """Whether the module is called with a batch axis. Without one, `forward` takes a single row."""
+        if arguments and not self.is_sb3 and len(self.examples) > 1:
+            raise InputError(
+                f"The example holds a state and {len(self.examples)} observations",
+                "Give one observation, and the state for a batch of one",
+            )
 
-    def forward(self, flat: torch.Tensor) -> torch.Tensor:
-        action = self._action(self.unflatten(flat))
+    def forward(self, flat: torch.Tensor, *state: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        action, next_state = self._step(self.unflatten(flat), state)
         rows = flat.shape[0]
-        return action if action.ndim == 2 and action.shape[0] == rows else action.reshape(rows, -1)
+        if state and action.ndim > 1 and action.numel() != action.shape[-1]:
+            raise InputError(
+                f"The module gives actions of shape {tuple(action.shape)} for one observation",
+                "Give it the state for a batch of one",
+            )
+        return action if action.ndim == 2 and action.shape[0] == rows else action.reshape(rows, -1), *next_state
+
+    def expose_script_state(self, flat: torch.Tensor) -> None:
+        """If the module is TorchScript that changes its own attributes, make those the state."""
+        if isinstance(self.module, torch.jit.ScriptModule) and not self.state.shapes:
+            stateful = StatefulScript(self.module, self._method)
+            if initial := stateful.find_state(self.unflatten(flat)):
+                self.module, self.state, self.initial_state = stateful, StateLayout(initial), list(initial)
 
     def unflatten(self, flat: Any) -> Any:
         """The observation as the module takes it."""
@@ -77,18 +105,30 @@ class FlatModule(torch.nn.Module):
         space = self.module.action_space
         return Bounds(space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel())
 
-    def _action(self, observation: Any) -> torch.Tensor:
+    def _step(self, observation: Any, state: Sequence[torch.Tensor]) -> tuple[torch.Tensor, Sequence[torch.Tensor]]:
+        arguments = self.state.arguments(state)
+        if self._is_recurrent_sb3:
+            episode_starts = torch.zeros(1, device=self.device)
+            return self.module._predict(observation, *arguments, episode_starts, deterministic=True)  # type: ignore[no-any-return]
         if self.is_sb3:
-            result = self.module._predict(observation, deterministic=True)
-        else:
-            result = (self.module if self._method is None else getattr(self.module, self._method))(observation)
+            return self.module._predict(observation, deterministic=True), ()
+        if isinstance(self.module, StatefulScript):
+            result, *next_state = self.module(observation, *arguments)
+            return self._pick(result)[0], next_state
+        function = self.module if self._method is None else getattr(self.module, self._method)
+        action, others = self._pick(function(observation, *arguments))
+        return action, self.state.next_state(others)
+
+    def _pick(self, result: Any) -> tuple[torch.Tensor, list[Any]]:
+        """The action in what the module returns, and the rest."""
+        choices = {}
         if isinstance(result, tuple | list | Mapping):
             choices = dict(result) if isinstance(result, Mapping) else dict(enumerate(result))
             if self._output not in choices:
                 raise InputError(
                     f"The module has no output {self._output!r}", f"Set `output` to one of {list(choices)}"
                 )
-            result = choices[self._output]
+            result = choices.pop(self._output)
         if isinstance(result, torch.distributions.Distribution):
             result = result.sample()
         if not (isinstance(result, torch.Tensor) and result.is_floating_point()):
@@ -97,7 +137,7 @@ class FlatModule(torch.nn.Module):
                 f"The module's action is {found}, not a floating-point tensor",
                 "Choose the continuous action with `method` or `output`",
             )
-        return result
+        return result, list(choices.values())
 
     def _sb3_shapes(self, arrays: Mapping[Any, Any]) -> dict[Any, tuple[int, ...]]:
         space = self.module.observation_space

@@ -57,9 +57,10 @@ class ShowsContract:
     @cached_property
     def contract(self) -> Contract | None:
         """What its inputs and outputs mean, if its file says. It is read on first use, so that loading stays quick."""
-        from flightrt.policies.contract_files import KEY, parse_contract
+        from flightrt.compiler.onnx_file import CONTRACT_KEY
+        from flightrt.policies.contract_files import parse_contract
 
-        text = (self.metadata or {}).get(KEY)
+        text = (self.metadata or {}).get(CONTRACT_KEY)
         return None if text is None else parse_contract(text, "the actor's file")
 
 
@@ -101,8 +102,10 @@ def load_backend(path: Path, name: str) -> LoadedActor:
     if name == "native":
         return _load_native(path)
     from flightrt.compiler.onnx_file import read_model
+    from flightrt.compiler.trimming import trim
 
-    return make_backend(read_model(path), name)
+    trim(model := read_model(path))
+    return make_backend(model, name)
 
 
 def _load_native(path: Path) -> LoadedActor:
@@ -116,8 +119,9 @@ def _load_native(path: Path) -> LoadedActor:
         from flightrt.compiler.frontend.importer import import_graph
         from flightrt.compiler.native_code import compile_network
         from flightrt.compiler.onnx_file import parse_model
+        from flightrt.compiler.trimming import trim
 
-        model = parse_model(policy)
+        trim(model := parse_model(policy))
         compiled = CompiledPolicy(compile_network(import_graph(model)), _metadata(model))
         entry.write(compiled)
     backend = NativeBackend(compiled.network)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from sb3_contrib import TQC, TRPO, CrossQ, RecurrentPPO
+from sb3_contrib import TQC, TRPO, CrossQ
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.sac.policies import SACPolicy
@@ -176,7 +176,6 @@ class OwnPolicy(SACPolicy):
         (lambda: make(PPO, policy_kwargs={"activation_fn": lambda: nn.ELU()}), "<lambda>"),
         (lambda: make(PPO, policy_kwargs={"activation_fn": nn.Softshrink}), "Softshrink"),
         (lambda: make(SAC, policy=OwnPolicy), "OwnPolicy"),
-        (lambda: make(RecurrentPPO, policy="MlpLstmPolicy"), "RecurrentActorCriticPolicy"),
         (lambda: make(DQN, Still(action_space=spaces.Discrete(2))), "Discrete"),
         (lambda: make(PPO, Still(spaces.Box(0, 255, (1, 4, 4), np.uint8))), "image"),
     ],

@@ -192,11 +192,6 @@ def test_a_compiled_module_exports(export):
     assert run(model, OBSERVATIONS) == pytest.approx(actor.expected(), abs=1e-5)
 
 
-def test_recurrent_layers_draw_a_warning_that_no_state_is_carried(export):
-    with pytest.warns(UserWarning, match="carries no state"):
-        export(nn.GRUCell(6, 3))
-
-
 def test_a_contract_is_stored_and_the_file_runs_natively(export, tmp_path):
     module, observation = nn.Sequential(nn.Linear(22, 4), nn.Tanh()), torch.linspace(-1, 1, 22)
     assert stored_contract(export(module, observation, contract="raptor"), "actor.onnx") is not None

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from flightrt import InputError
-from flightrt.export.checkpoints.state_dict import is_torch_file
+from flightrt.compiler.formats import Format, identify
 from flightrt.export.checkpoints.trainers.conversion import convert_torch_checkpoint
 from tests.export.torch_checkpoints import ACTIONS, OBSERVED, mlp, module, save
 from tests.export.torch_damage import TorchSpecimen, specimens
@@ -68,8 +68,8 @@ def test_damage_anywhere_gives_a_finite_graph_or_a_refusal(tmp_path):
 @pytest.mark.parametrize("zipped", [True, False])
 def test_both_of_torchs_formats_are_recognised_by_their_start(zipped, tmp_path):
     path = save({}, tmp_path / "model.pt", _use_new_zipfile_serialization=zipped)
-    assert is_torch_file(path.read_bytes()[:512])
-    assert not is_torch_file(pickle.dumps({}))
+    assert identify(path.read_bytes()) is Format.TORCH
+    assert identify(pickle.dumps({})) is Format.PICKLE
 
 
 def test_torch_is_not_imported(tmp_path):
