@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -14,7 +15,7 @@ from flightrt.compiler.frontend.importer import import_graph
 from flightrt.compiler.native import NativeNetwork
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.excitation_compiled import CompiledExcitation, ExcitationReport
-from flightrt.control.excitation_plan import DURATION_S, check_excitable
+from flightrt.control.excitation_plan import DURATION_S, check_excitable, is_excitable
 from flightrt.control.interface import Command, CommandPort, Setpoint, State, StatePort, check_setpoint
 from flightrt.control.law import make_settings
 from flightrt.control.law_config import LawSource, read_law
@@ -39,6 +40,8 @@ from flightrt.vehicle.geometry import Vec3
 
 type _Producer = PlannedPath | CompiledStream | CompiledExcitation | None
 """None is the route."""
+
+_REHEARSAL = Trajectory([0.0, 2.0], [[0.0, 0.0, 0.0], [0.01, 0.0, 0.0]])
 
 
 class Controller:
@@ -97,7 +100,11 @@ class Controller:
         self._stream = CompiledStream(self._law, Stream(StreamLimits.of(self.airframe, LinkLimits()), fence))
         self._inbox, self._is_fenced = self._stream.inbox, (radius, floor) != (None, None)
         self._floor_m = -math.inf if floor is None else floor
-        self._excitation: CompiledExcitation | None = None
+        # `follow` and `excite` may be called in flight, when there is no time to import or compile anything.
+        self._law.follow(plan_path(_REHEARSAL, self.airframe, LinkLimits(), 1.0, waits=False))
+        on_rotors, gains = self.per_rotor or None, self._settings.gains
+        excite = partial(CompiledExcitation, self._law, self.airframe, gains, DURATION_S, on_rotors, self._floor_m)
+        self._excitation = excite() if is_excitable(flown) else None
         self._has_excited = False
         self._inlet = StatePort(flown, state)
         outlet = CommandPort(command, self._law.memory.status, self._stream.status)
@@ -190,7 +197,6 @@ class Controller:
         """From the next step, shake the vehicle around its hover for 24 s, so that a log of it can be identified.
 
         A vehicle that is on a path or a stream first stops. A path, a stream of set-points and `reset` each end it.
-        The first call compiles for some tenths of a second, so make one on the ground, and then `reset`.
         """
         check_excitable(self._law.shape.contract, DURATION_S)
         if self._route.size_m:
@@ -199,10 +205,7 @@ class Controller:
             )
         if isinstance(self._next, CompiledExcitation):
             return
-        on_rotors = self.per_rotor or None
-        self._excitation = self._excitation or CompiledExcitation(
-            self._law, self.airframe, self._settings.gains, DURATION_S, on_rotors, self._floor_m
-        )
+        assert self._excitation
         self._excitation.restart()
         self._has_excited = True
         self._change_to(self._excitation)

@@ -19,8 +19,12 @@ _SWING, _YAW_SWING = 0.22, 0.1  # RMS, of the thrust that a rotor has to spare
 _MARKER_SHARE, _MARKER_ABOVE = 0.6, 1.25
 
 
+def is_excitable(contract: Contract) -> bool:
+    return contract.is_fed_forward and not contract.action.per_rotor
+
+
 def check_excitable(contract: Contract, duration_s: float) -> None:
-    if contract.action.per_rotor or not contract.is_fed_forward:
+    if not is_excitable(contract):
         why = "drives the rotors with no rate loop" if contract.action.per_rotor else "takes no feed-forward"
         raise InputError(f"--excite adds to thrust and body rates, and this actor {why}", "Give --policy pid")
     if not MIN_DURATION_S <= duration_s <= MAX_DURATION_S:

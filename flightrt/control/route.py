@@ -22,6 +22,7 @@ MIN_PERIOD_S, MAX_SIZE_M = 2.0, 100.0
 MAX_SPEED_M_S = 0.8
 MAX_START_SPEED_M_S = 1.0
 MAX_ACCELERATION_M_S2 = 1.0
+_BRAKED_FROM_M_S = 1.2
 _APPROACH_PER_S = 1.5
 _STEERING_PER_S = 4 * _APPROACH_PER_S  # critically damped
 ARRIVED_M = 0.05
@@ -103,6 +104,8 @@ def follow_route(
 
     position_w = choose(is_moving, position_w, estimate.translation.position_w)
     is_fed_forward = route.followed & is_moving
+    # Another producer may leave the set-point too fast to steer. On a stale reference, the law brakes it.
+    is_running_away = is_moving & equal(progress.lap.ramp, 0.0) & (velocity_w.dot(velocity_w) > _BRAKED_FROM_M_S**2)
     is_chasing = progress.is_retargeted & negate(route.halted)
     reference = Reference(
         position_w,
@@ -112,6 +115,7 @@ def follow_route(
         snap_w=choose(is_fed_forward, figure.snap_w, Vec3()),
         heading=take_turn(progress, standing(setpoint, estimate).heading, setpoint.placed),
         goal_w=choose(route.followed, choose(is_chasing, target_w + figure.position_w, position_w), target_w),
+        age_s=where(is_running_away, 1.0, 0.0),
     )
     if ahead_s == AHEAD_S:
         return replace(reference, ahead_w=extrapolate(reference))

@@ -1,4 +1,5 @@
 import math
+import subprocess
 import sys
 
 import numpy as np
@@ -195,3 +196,21 @@ def test_a_step_keeps_no_reference_to_its_state(controller):
     for _ in range(100):
         controller.step(state)
     assert [sys.getrefcount(part) for part in (state, *state[:4], state.velocity_w[0])] == before
+
+
+def test_nothing_is_imported_or_compiled_once_it_is_made():
+    program = """
+import sys, flightrt
+from flightrt.compiler.jit import Library
+controller = flightrt.Controller(airframe="x500")
+state, path = flightrt.State([0, 0, 1], [0, 0, 0], [1, 0, 0, 0], [0, 0, 0]), flightrt.Trajectory
+before, Library.__init__ = set(sys.modules), None
+for begin in (controller.excite, *(
+    lambda times=times: controller.follow(path(times, [[0, 0, 1], [1, 0, 1], [1, 1, 1]])) for times in ([0, 2, 4], None)
+)):
+    controller.reset()
+    begin()
+    assert controller.step(state).ok
+assert set(sys.modules) == before, set(sys.modules) - before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

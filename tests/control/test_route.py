@@ -134,3 +134,12 @@ def test_error_is_measured_from_a_target_that_moves():
 def test_a_figure_waits_for_a_vehicle_that_does_not_keep_up():
     (places,) = Law(EIGHT, is_stuck=True).run(8, "position_w")
     assert 0.5 < np.linalg.norm(places[-1]) < 1 and np.ptp(places[-100:], axis=0).max() < 0.001
+
+
+def test_a_set_point_that_is_left_at_speed_is_braked_and_then_steered_to_the_target():
+    law = Law(Route())
+    law.run(0.1)
+    law.law.memory.setpoint.velocity_w.x = 5.0
+    places, velocities = law.run(15, "position_w", "velocity_w")
+    assert places[:, 0].max() < 6  # as on any stale reference; steering alone would take 12.5 m
+    assert abs(np.diff(velocities[:, 0])).max() < 0.1 and abs(places[-1]).max() < 0.01

@@ -70,7 +70,7 @@ void ${name}_start(${name}_controller *controller, ${name}_vec3 target_w);
 bool ${name}_step(${name}_controller *controller, const ${name}_state *state, float dt_s, bool (*is_late)(void));
 
 /* The same tick, on a reference of your own in place of the route's. NULL means the route's, which carries on from
- * wherever yours had got to, and slows at only 1 m/s^2. To stop from speed, give an age_s of 1 instead.
+ * wherever yours had got to, and first brakes if that was fast.
  * Nothing eases the way to yours, so start it at the vehicle and keep it smooth.
  * heading is a unit quaternion about the vertical, and error is measured from goal_w. A reference that is not finite,
  * or is over 0.1 s old, is not used: the set-point brakes to rest, and memory.setpoint.held is set.
