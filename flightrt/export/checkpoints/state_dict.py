@@ -98,9 +98,9 @@ def _flatten(saved: Any, label: str) -> tuple[dict[str, StandIn], tuple[str, ...
 
     def join(prefix: str, key: Any) -> str:
         nonlocal entries
-        entries += 1
-        key = key if isinstance(key, str | int) else type(key).__name__
-        if entries > MAX_ENTRIES or len(prefix) + len(str(key)) > _MAX_NAME:
+        key = str(key) if isinstance(key, str | int) else type(key).__name__
+        entries += 1 + key.count(".")
+        if entries > MAX_ENTRIES or len(prefix) + len(key) > _MAX_NAME:
             raise InputError(
                 f"{label} has more than {MAX_ENTRIES:,} entries, or a name of more than {_MAX_NAME} characters",
                 "Save the actor's state dict alone",

@@ -33,6 +33,7 @@ from flightrt.export.network import Network
 
 SQUASHES = ("none", "tanh", "clip")
 _BATCH_NORM_EPSILON = 1e-5
+_BESIDE_ACTIVATIONS = (Kind.LAYER_NORM, Kind.BATCH_NORM, Kind.OBSERVATION)
 
 
 @dataclass(frozen=True)
@@ -224,7 +225,7 @@ class ActorBuilder:
                 )
 
     def _activations(self, layers: Sequence[Layer], configured: Sequence[str]) -> list[Activation]:
-        places = [index for index, layer in enumerate(layers) if layer.kind is Kind.WEIGHTLESS]
+        places = sum(layer.kind is Kind.WEIGHTLESS for layer in layers)
         if not places:
             return []
         names = self.options.activation.split(",") if self.options.activation else configured
@@ -237,20 +238,18 @@ class ActorBuilder:
         chosen = list(map(parse_activation, names))
         if self.options.activation and configured and set(map(str.lower, names)) != set(map(str.lower, configured)):
             self.notes.append(f"--activation is used in place of the configuration's {', '.join(configured)}.")
-        if len(chosen) == len(places):
+        if len(chosen) == places:
             return chosen
         # An activation has a dense layer to itself. More than that is a dropout, a flattening or something else.
-        dense = [index for index, layer in enumerate(layers) if layer.kind in (Kind.DENSE, Kind.MEMORY)]
-        crowded = places[0] < dense[0] or any(
-            not any(first < index < second for index in dense) for first, second in pairwise(places)
-        )
+        empty = [layer.kind is Kind.WEIGHTLESS for layer in layers if layer.kind not in _BESIDE_ACTIVATIONS]
+        crowded = any(map(all, pairwise([True, *empty])))
         if len(chosen) > 1 or crowded:
             outline = ", ".join("?" if layer.kind is Kind.WEIGHTLESS else layer.name for layer in layers)
             raise InputError(
-                f"The actor has {len(places)} places for a layer without weights: {outline}",
+                f"The actor has {places} places for a layer without weights: {outline}",
                 "Give --activation a name for each ?, with commas between, and `identity` for dropout or nothing",
             )
-        return chosen * len(places)
+        return chosen * places
 
     def _count_actions(self, outputs: int, with_spread: bool) -> int:
         if with_spread and outputs % 2:

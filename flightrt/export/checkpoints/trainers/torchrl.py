@@ -37,7 +37,9 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
     found, trailing = split_ending(weights.layers(model))
     layers: list[Layer] = []
     for layer in found:  # A TensorDict keeps no trace of an activation that ends one of several MLPs.
-        layers = [*(activated(layers) if layer.kind is Kind.DENSE else layers), layer]
+        if layer.kind is Kind.DENSE:
+            layers[-1:] = activated(layers[-1:])
+        layers.append(layer)
     actor.begin(layers)
     plain.append_own_normalizer(actor, root)
 

@@ -19,6 +19,7 @@ from flightrt.files import read_file
 
 USE_THE_MODULE = "Load it into its module and pass that to `flightrt.export_actor`"
 _INDEX = re.compile(r"0|[1-9][0-9]{0,2}")
+_MAX_STRIDE = 8
 
 
 class Kind(Enum):
@@ -134,7 +135,10 @@ class Weights:
             return [layer]
         if not self.is_sequence(module):
             return [layer for child in self.children(module) for layer in self.layers(join(module, child))]
-        places = (join(module, str(index)) for index in range(max(map(int, self.children(module))) + 1))
+        numbers = [int(child) for child in self.children(module)]
+        if max(numbers) >= _MAX_STRIDE * len(numbers):
+            raise ValueError(f"the layers of {module or 'its top level'} are numbered too far apart")
+        places = (join(module, str(index)) for index in range(max(numbers) + 1))
         return [layer for place in places for layer in self.layers(place) or [Layer(Kind.WEIGHTLESS, place)]]
 
     def layer(self, module: str) -> Layer | None:

@@ -51,6 +51,12 @@ def test_a_checkpoint_that_repeats_its_parts_without_end_is_refused(tmp_path):
         convert_torch_checkpoint(save(part, tmp_path / "model.pt"))
 
 
+def test_a_few_names_cannot_stand_for_a_great_many_layers(tmp_path):
+    path = save({f"{block}.999.weight": torch.ones(1, 1) for block in range(3)}, tmp_path / "model.pt")
+    with pytest.raises(InputError, match="numbered too far apart"):
+        convert_torch_checkpoint(path, "elu")
+
+
 def test_yaml_that_merges_without_end_is_refused(tmp_path):
     lines = ["a0: &a0 {x: 1}", *(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}], k{n}: 1}}" for n in range(1100))]
     (tmp_path / "config.yaml").write_text("\n".join(lines))
