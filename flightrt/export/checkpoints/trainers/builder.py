@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from flightrt.errors import InputError
 from flightrt.export.checkpoints.activations import Activation, parse_activation
-from flightrt.export.checkpoints.normalizer import read_normalizer
+from flightrt.export.checkpoints.normalizer import note_constant_channels, read_normalizer
 from flightrt.export.checkpoints.spaces import WHOLE, Layout, Part
 from flightrt.export.checkpoints.trainers.configuration import (
     Configuration,
@@ -117,6 +117,7 @@ class ActorBuilder:
         given = self.options.normalizer
         if given and (normalizer := read_normalizer(given, Layout((Part(WHOLE, (size,)),)))):
             normalizer.append_to(self.network)
+            self.notes += normalizer.notes
 
     def normalize(self, module: str, scaler: Scaler, weights: Weights | None = None) -> None:
         """Append the normaliser whose tensors `module` holds, if it holds them. `weights` are of another file."""
@@ -135,6 +136,11 @@ class ActorBuilder:
         if scaler.limit != math.inf:
             self.network.clip(-scaler.limit, scaler.limit)
         self.network.mention("its normaliser" + f" (clipped at {scaler.limit:g})" * (scaler.limit != math.inf))
+        variance = scaler.variance(spread)
+        if scaler.count and join(module, scaler.count) in weights:
+            # It began as one sample of mean 0 and variance 1, whose trace is all the variance of a constant channel.
+            variance = variance - (1 + mean**2) / weights.vector(module, scaler.count)
+        self.notes += note_constant_channels(mean, variance)
         self.normalized = True
 
     def expect_normalizer(self, *keys: str) -> None:

@@ -4,6 +4,7 @@ import json
 import pickle
 from collections import OrderedDict
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -189,6 +190,11 @@ def test_cleanrl_ppo_from_the_stock_script_needs_its_statistics(tmp_path):
     assert "NormalizeObservation" in refusal(save(agent.state_dict(), tmp_path / "ppo.cleanrl_model"), activation="elu")
     conversion = agreement(save(agent.state_dict(), tmp_path / "ppo.pt"), agent.actor_mean, activation="elu")
     assert "No normaliser" in conversion.notes[0]
+
+    np.savez(moments := tmp_path / "moments.npz", mean=np.ones(5), var=np.full(5, 4.0), epsilon=1e-8, clip=10.0)
+    path = tmp_path / "ppo.cleanrl_model"
+    options = {"activation": "elu", "normalizer": moments}
+    agreement(path, lambda values: agent.actor_mean(((values - 1) / 2).clamp(-10, 10)), **options)
 
 
 def test_cleanrl_ppo_with_memory(tmp_path):

@@ -205,6 +205,15 @@ def test_skrl_networks_in_a_line_with_an_activation_for_each_layer_and_the_old_k
     agreement(tmp_path / "checkpoints/best_agent.pt", skrl_action(agent))
 
 
+def test_skrl_names_the_channel_that_never_moved(tmp_path):
+    agent = skrl_agent(tmp_path)
+    scaler = type(agent._observation_preprocessor)(OBSERVED, clip_threshold=3.0, device="cpu")
+    scaler(torch.randn(5000, OBSERVED).index_fill(1, torch.tensor(2), 0.5), train=True)
+    agent._observation_preprocessor.load_state_dict(scaler.state_dict())
+    agent.save(str(path := tmp_path / "checkpoints/best_agent.pt"))
+    assert "channel 2 (at 0.4999) never moved" in agreement(path, skrl_action(agent)).notes[-1]
+
+
 def test_skrl_modules_stored_separately(tmp_path):
     agent = skrl_agent(tmp_path)
     agent.cfg.experiment.store_separately, agent.experiment_dir = True, str(tmp_path)
