@@ -106,7 +106,7 @@ class OffboardOptions:
     def check(self, config: FlightConfig) -> None:
         """All that can be refused before the link is opened."""
         if config.contract.action.per_rotor:
-            commanded = "each rotor" if config.contract.action.names_rotors else "torques"
+            commanded = config.contract.action.commanded
             raise InputError(
                 f"This actor commands {commanded}, and MAVLink carries nothing below thrust and body rates",
                 "Fly it in the simulator, or on the board itself by way of `flightrt compile`",

@@ -125,6 +125,11 @@ class Action(Config):
         return self.kind == "rotors"
 
     @property
+    def commanded(self) -> str:
+        """What a `per_rotor` action commands, in words."""
+        return "each rotor" if self.names_rotors else "torques"
+
+    @property
     def steers_yaw(self) -> bool:
         return self.names_rotors or "yaw" in self.outputs
 
