@@ -24,13 +24,8 @@ def is_excitable(contract: Contract) -> bool:
 
 
 def check_excitable(contract: Contract, duration_s: float) -> None:
-<<<<<<< Updated upstream
     if not is_excitable(contract):
-        why = "drives the rotors with no rate loop" if contract.action.per_rotor else "takes no feed-forward"
-=======
-    if contract.action.per_rotor or not contract.is_fed_forward:
         why = f"commands {contract.action.commanded}" if contract.action.per_rotor else "takes no feed-forward"
->>>>>>> Stashed changes
         raise InputError(f"--excite adds to thrust and body rates, and this actor {why}", "Give --policy pid")
     if not MIN_DURATION_S <= duration_s <= MAX_DURATION_S:
         raise InputError(
