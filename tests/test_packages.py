@@ -1,6 +1,7 @@
 import pickle
 import socket
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -90,3 +91,10 @@ def test_a_fault_of_our_own_is_not_blamed_on_a_package(source):
     with pytest.raises((ImportError, ZeroDivisionError)) as raised:
         exec(source, {})
     assert import_failure(raised.value) is None
+
+
+def test_importing_the_environment_without_its_extra_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium", None)
+    monkeypatch.delitem(sys.modules, "flightrt.training", raising=False)
+    with pytest.raises(ImportError, match=r"flightrt\[train\]"):
+        import_module("flightrt.training")

@@ -1,6 +1,5 @@
 import shlex
 import tomllib
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -8,6 +7,7 @@ from typer import Exit, Option
 
 from flightrt.cli.options import Json
 from flightrt.errors import InputError
+from flightrt.packages import require_extra
 
 if TYPE_CHECKING:
     from flightrt.policies.contract import Contract
@@ -72,7 +72,7 @@ def train(
     json: Json = False,
 ) -> None:
     """Train an actor, or fine-tune one, and write it as a policy that is ready to fly."""
-    require_trainer()
+    require_extra("Training", "train", "gymnasium")
     parent = None
     if start is not None:  # it loads the learner's kernels, which a mistake in any other command need not wait for
         from flightrt.training.parent import Parent
@@ -117,13 +117,6 @@ def train(
     if not (json or flies):
         print_verdict("An actor that completed no validation flight is not fit to fly. Try more --steps.", "red")
     raise Exit(0 if flies else 1)
-
-
-def require_trainer() -> None:
-    if not find_spec("gymnasium"):
-        raise InputError(
-            "Training needs Gymnasium, which is in the `train` extra", "Run `pip install 'flightrt[train]'`"
-        )
 
 
 def _choose_task(

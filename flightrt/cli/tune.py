@@ -1,4 +1,3 @@
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +15,7 @@ from flightrt.cli.train import (
     choose_config,
 )
 from flightrt.errors import InputError
+from flightrt.packages import require_extra
 
 _BESIDE_RESUME = ("output", "resume", "cluster", "jobs", "json")
 
@@ -47,11 +47,7 @@ def tune(
 
     A setting that --settings or --set gives is held fixed.
     """
-    if not all(map(find_spec, ("gymnasium", "optuna"))):
-        raise InputError(
-            "Tuning needs Optuna and Gymnasium, which are in the `train` extra",
-            "Run `pip install 'flightrt[train]'`",
-        )
+    require_extra("Tuning", "train", "gymnasium", "optuna")
     from flightrt.cli.output import print_json
     from flightrt.cluster import connect
     from flightrt.config import read_toml

@@ -5,6 +5,8 @@ from flightrt.embedded.toolchain import GCC
 from tests.compiler.c_programs import FAMILIES, STRICT, awkward_cases, both_precisions
 from tests.compiler.models import mlp
 
+pytestmark = pytest.mark.heavy
+
 
 def check_emulated(cases, core, toolchain, *flags):
     for each in cases:

@@ -43,6 +43,7 @@ def test_a_link_of_one_s_own_is_taken_flown_and_given_back(python):
     assert out.splitlines()[:2] == ["Taking the vehicle", "Giving it back"]
 
 
+@pytest.mark.heavy
 def test_a_plain_sb3_model_exports_with_its_contract_and_acts_as_it_did(cli, python):
     model = python("train_with_sb3.py", "1")[0]["model"]
     status, out, _ = cli("export", "hover.zip", "-o", "policy.onnx", "--json")
@@ -53,6 +54,7 @@ def test_a_plain_sb3_model_exports_with_its_contract_and_acts_as_it_did(cli, pyt
     assert called["actor"](rows) == pytest.approx(model.predict(rows, deterministic=True)[0], abs=1e-5)
 
 
+@pytest.mark.heavy
 def test_the_script_goes_to_a_flight_and_to_firmware(tmp_path):
     """On a bundled actor, since training one that passes the script's checks takes minutes."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

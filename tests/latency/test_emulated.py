@@ -13,6 +13,8 @@ from flightrt.latency.workload import Workload
 from flightrt.runtime.backends.native import NativeBackend
 from tests.compiler.models import mlp, observations, recurrent_actor
 
+pytestmark = pytest.mark.heavy
+
 # None of these is among the networks that the counts were fitted on.
 MODELS = {"relu": (mlp((30, 160, 96, 4)), 30), "lstm": (recurrent_actor("LSTM", 32), 10)}
 each_graph = pytest.mark.parametrize(("model", "int8"), [(name, int8) for name in MODELS for int8 in (False, True)])

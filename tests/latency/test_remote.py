@@ -15,7 +15,10 @@ import pytest
 from tests.compiler.models import Sketch, recurrent_actor
 
 SSHD = shutil.which("sshd", path=f"{os.defpath}:/usr/sbin")
-pytestmark = pytest.mark.skipif(not (SSHD and shutil.which("cc")), reason="OpenSSH's server and cc are needed")
+pytestmark = [
+    pytest.mark.heavy,
+    pytest.mark.skipif(not (SSHD and shutil.which("cc")), reason="OpenSSH's server and cc are needed"),
+]
 
 
 def write_program(path, command):

@@ -46,6 +46,7 @@ def test_a_short_run_learns_to_hover_in_wind(cli):
     assert sorted(path.name for path in Path("run").iterdir()) == ["run.json", "sac.onnx", "sac.zip"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("algo", "action", "name", "library"),
     [
@@ -171,7 +172,7 @@ def test_bad_input_is_refused_before_training(cli, arguments, words):
 
 
 def test_without_the_extra_it_names_it(cli, monkeypatch):
-    monkeypatch.setattr("flightrt.cli.train.find_spec", lambda _: None)
+    monkeypatch.setitem(sys.modules, "gymnasium", None)
     status, _, error = cli("train", "-o", "run")
     assert status == 2 and "`train` extra" in error
 

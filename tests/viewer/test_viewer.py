@@ -63,6 +63,7 @@ def test_a_gif_shows_who_flies_with_no_display(cli, log):
     assert pixels_of(PAPER_RGB, last) > 0.9 * 640 * 360
 
 
+@pytest.mark.heavy
 @needs_gl
 def test_a_video_plays_a_part_of_a_log_that_was_cut_short(cli, log):
     whole = log.read_bytes()
@@ -123,6 +124,7 @@ def display(monkeypatch):
             server.terminate()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("ending", ["the viewer", "the command"])
 def test_the_viewer_shows_the_flight_can_end_alone_and_does_not_outlive_it(display, tmp_path, ending):
     command = [sys.executable, "-m", "flightrt", "run", "--view", "--policy", "pid", "--duration", "1000", "--json"]

@@ -71,7 +71,11 @@ def script():
 
 @pytest.mark.parametrize(
     ("compiler", "file", "contract"),
-    [("gcc", None, None), ("clang", "quad_raptor.onnx", "raptor"), ("gcc", "history", "gym-pybullet-drones")],
+    [
+        ("gcc", None, None),
+        pytest.param("clang", "quad_raptor.onnx", "raptor", marks=pytest.mark.heavy),
+        pytest.param("gcc", "history", "gym-pybullet-drones", marks=pytest.mark.heavy),
+    ],
 )
 def test_the_law_in_c_gives_the_host_s_commands_bit_for_bit_under_the_sanitizers(cli, compiler, file, contract):
     onnx.save(mlp((72, 16, 4)), "history")
@@ -196,6 +200,7 @@ def test_it_is_reproducible_and_replaces_only_its_own_files(cli):
     assert status == 2 and "did not write it" in error and Path("c/policy_law.c").read_text() == "mine"
 
 
+@pytest.mark.heavy
 def test_sizes_without_a_cross_compiler_are_labelled_and_near_the_built_ones(cli, monkeypatch):
     def report():
         result = json.loads(cli("compile", "sac.onnx", "--target", "crazyflie", "-o", "c", "--json")[1])

@@ -100,6 +100,7 @@ def test_it_flies_in_wind_within_5_percent_of_the_host(cli, sac, precision):
     assert result["board"]["basis"] == "estimated" and result["board"]["network_us"]["p50"] > 0
 
 
+@pytest.mark.heavy
 def test_a_hexacopter_hovers_in_wind_within_6_cm(cli, tmp_path):
     status, result = hil(cli, "--airframe", saved("hexa", tmp_path), "--wind", "composite", "--duration", 8)
     assert status == 0 and result["rmse_m"] <= 0.06 and result["fallback_ticks"] == 0
@@ -124,6 +125,7 @@ def test_an_image_for_another_number_of_rotors_is_refused(policy, built):
         host.BoardPort(port, policy, 6)
 
 
+@pytest.mark.heavy
 def test_a_recurrent_per_rotor_actor_flies_on_an_emulated_m7(cli):
     options = "--policy", published("quad_raptor.onnx"), "--contract", "raptor", "--target", "pixhawk6c"
     status, result = hil(cli, *options, "--duration", 2)
@@ -226,6 +228,7 @@ def test_frames_survive_any_content_and_any_split():
     ] == messages
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("compiler", [None, GCC], ids=["zig", "gcc"])
 def test_the_stm32f405_image_boots_in_qemu_and_flies(cli, policy, config, built, compiler):
     if not shutil.which("qemu-system-arm") or (compiler and not shutil.which(compiler)):

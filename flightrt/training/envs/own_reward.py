@@ -16,8 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flightrt.config import MAX_FILE_BYTES, brief
-from flightrt.errors import InputError, one_line
+from flightrt.errors import InputError
 from flightrt.files import read_file
+from flightrt.packages import BrokenPackageError, MissingPackageError, import_installed, require_extra
 from flightrt.training.envs.reward import States
 
 type RewardFunction = Callable[[Any], float]
@@ -67,9 +68,11 @@ class OwnReward:
         self.warning: str | None = None
         """Why it is not compiled."""
         try:
+            require_extra("compiling it", "numba", "numba")
+            import_installed("numba")
             self._compiled = _compile(function, like)
-        except ImportError as error:
-            cause = f"numba cannot be imported ({one_line(error)}). Run `pip install 'flightrt[numba]'`"
+        except (MissingPackageError, BrokenPackageError) as error:
+            cause = f"{error.cause[0].lower()}{error.cause[1:]}. {error.remedy}"
         except Exception as error:  # numba has many ways to refuse
             lines = (line for line in str(error).splitlines() if line.strip() and not line.startswith("Failed in"))
             cause = f"numba cannot compile it: {brief(next(lines, type(error).__name__).strip(' .:'))}"

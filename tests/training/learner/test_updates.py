@@ -96,6 +96,7 @@ def as_vector(tensors):
     return torch.cat([tensor.detach().flatten() for tensor in tensors]).numpy()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("algo", ["sac", "td3", "ddpg"])
 def test_plain_networks_learn_the_weights_that_the_library_does(algo):
     twins = Twins(algo, "thrust_rates", 3e-3, mirror=False)
@@ -111,6 +112,7 @@ def test_plain_networks_learn_the_weights_that_the_library_does(algo):
         assert twins.ours.temperature.weights[0] == pytest.approx(twins.stock.log_ent_coef.item(), abs=1e-5)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("algo", "action"), [("sac", "rotors"), ("td3", "thrust_rates")])
 def test_mirrored_networks_get_the_librarys_gradient_along_every_direction_that_they_can_move(algo, action):
     twins = Twins(algo, action, 1e-12, policy_delay=1)

@@ -27,6 +27,7 @@ benchmark_episodes = 2
 """
 
 
+@pytest.mark.heavy
 def test_a_tiny_study_gives_settings_from_which_train_makes_the_same_actor(cli, monkeypatch):
     monkeypatch.setattr(learning, "VALIDATION_EPISODES", 1)
     Path("sizes.toml").write_text(SIZES)
