@@ -88,7 +88,7 @@ PUBLISHED = {
     "rl_games": Published(
         "aerialgym_px4_rlgames.pth", "mc_nn_control", 0.16, ("--activation", "relu", "--squash", "clip")
     ),
-    "tflite": Published("aerialgym_px4.tflite", "mc_nn_control", 0.16),
+    "tflite": Published("aerialgym_px4.tflite", "mc_nn_control", 0.15),
     "lsy": Published(
         "lsy_cleanrl.ckpt", "lsy-drone-racing", 0.06, ("--activation", "tanh", "--squash", "tanh"), curve=_race
     ),

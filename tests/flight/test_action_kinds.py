@@ -37,7 +37,7 @@ def mostly_heavy(kinds, *quick):
     )
 
 
-@mostly_heavy(KINDS, "torques", "velocity")
+@mostly_heavy(KINDS, "velocity")
 def test_it_follows_a_figure_and_gets_the_vehicle_back_after_a_fault(tmp_path, action):
     options = {"figure_eight": True, "period": 5.5, "spawn": 0, "duration": 6, "inject": "nan@3", "lockstep": True}
     summary = flightrt.fly(linear_policy(tmp_path, action), log=tmp_path / "log", **options)
@@ -48,7 +48,7 @@ def test_it_follows_a_figure_and_gets_the_vehicle_back_after_a_fault(tmp_path, a
     np.testing.assert_allclose(ticks["observation"][:, 12:][:, used], ticks["action"][:, used], atol=0.03)
 
 
-@mostly_heavy(KINDS, "torques", "velocity")
+@mostly_heavy(KINDS, "torques")
 def test_one_that_pushes_the_wrong_way_is_taken_over_inside_its_envelope_and_latched(tmp_path, action):
     policy, log = linear_policy(tmp_path, action, gain=-1), tmp_path / "log"
     summary = flightrt.fly(policy, wind="composite", duration=12, lockstep=True, log=log)
@@ -80,6 +80,7 @@ def test_the_points_ahead_are_where_the_set_point_goes_at_the_contract_s_times(t
     np.testing.assert_allclose(points_w, ticks["setpoint_w"][later], atol=0.003)
 
 
+@pytest.mark.heavy
 def test_a_log_gives_another_actor_its_own_points_ahead(tmp_path):
     flightrt.fly("pid", airframe="x500", figure_eight=True, spawn=0, duration=5, lockstep=True, log=tmp_path / "log")
     log = read_log(tmp_path / "log")
@@ -109,7 +110,7 @@ def test_its_c_gives_the_host_s_commands_along_a_path_and_through_a_hand_over(cl
     assert 340 < result["fallback_ticks"] < 360
 
 
-@mostly_heavy(CARRIED, "velocity")
+@mostly_heavy(CARRIED)
 def test_mavlink_carries_it_as_thrust_and_rates(bench, tmp_path, action):
     rig = bench(wind=Wind.NONE).prepare().take_off()
     actor, fault = linear_actor(tmp_path, action), Injection.parse("nan@1")
