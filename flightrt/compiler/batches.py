@@ -10,7 +10,7 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from flightrt.compiler import limits
 from flightrt.compiler.editing import add_constant, drop_dead_nodes
 from flightrt.compiler.signature import Signature, live_nodes
-from flightrt.errors import InputError
+from flightrt.errors import InputError, one_line
 
 # The operators in which an exporter writes the batch's size, and the input that holds it.
 _SIZED = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Tile": 1}
@@ -113,13 +113,20 @@ def _constants(model: ModelProto) -> dict[str, TensorProto]:
     return {tensor.name: tensor for tensor in model.graph.initializer} | inline
 
 
+def _values(tensor: TensorProto) -> NDArray[Any]:
+    try:
+        return numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(f"A constant in the policy is damaged: {one_line(error)}", "Export it again") from None
+
+
 def _written_shapes(model: ModelProto) -> Iterator[tuple[Any, int, NDArray[Any]]]:
     """Each node that is given a constant shape, the place of that input, and the shape."""
     constants = _constants(model)
     for node in model.graph.node:
         place = _SIZED.get(node.op_type, len(node.input))
         if place < len(node.input) and node.input[place] in constants:
-            yield node, place, numpy_helper.to_array(constants[node.input[place]])
+            yield node, place, _values(constants[node.input[place]]).ravel()
 
 
 def _for_one_row(model: ModelProto, size: int, ports: _Arrays, rewrite_shapes: bool) -> ModelProto:
@@ -144,7 +151,7 @@ def _for_one_row(model: ModelProto, size: int, ports: _Arrays, rewrite_shapes: b
     needed = live_nodes(graph, [value.name for value in graph.output])[1]
     for name, tensor in _constants(single).items() if rewrite_shapes else ():
         if name in needed and size in tensor.dims[:-1]:
-            whole = numpy_helper.to_array(tensor)
+            whole = _values(tensor)
             if (whole == (row := _row({name: whole}, size, 0)[name])).all():
                 tensor.CopyFrom(numpy_helper.from_array(row, tensor.name))
     drop_dead_nodes(graph)

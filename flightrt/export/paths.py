@@ -13,9 +13,9 @@ _ROOT = r"(?:file:/+|(?<![\w/\\:.)\]])~?/|(?<!\w)[A-Za-z]:(?:\\+|/(?!/))|(?<![\w
 _FOLDERS = re.compile(_ROOT + r"(?:[^\s/\\\"':,;=]+(?: [^\s/\\\"':,;=-][^\s/\\\"':,;=]*){0,3}(?:/+|\\+(?![\"\\])))+")
 
 
-def without_paths(text: str) -> str:
-    """`text` with each absolute path cut down to its last name."""
-    return _FOLDERS.sub("", text)
+def without_paths(text: str | bytes) -> str:
+    """`text` with each absolute path cut down to its last name. Protobuf gives bytes for text that is not UTF-8."""
+    return _FOLDERS.sub("", text if isinstance(text, str) else text.decode(errors="replace"))
 
 
 def remove_paths(model: ModelProto) -> None:

@@ -66,6 +66,14 @@ def test_files_from_public_reports_give_each_row_of_their_batch(load, name, size
     assert load(model)(rows) == pytest.approx(open_session(model).run(None, {"obs": rows})[0], abs=1e-5)
 
 
+def test_a_damaged_shape_is_refused():
+    op = Sketch()
+    model = op.model(action=op("Reshape", op.input("obs", "batch", 5), [8, 5]))
+    model.graph.initializer[0].dims[0] = 3
+    with pytest.raises(InputError, match="damaged"):
+        trim(model)
+
+
 def with_spare_inputs():
     op = Sketch()
     privileged, x = op.input("privileged", 1, 7), op.input("obs", 1, 5)

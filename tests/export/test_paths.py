@@ -17,6 +17,7 @@ SECRET = "/home/ada/runs/train.py"
         (f'File "{SECRET}", line 3', 'File "train.py", line 3'),
         ("train --from /srv/a/b.onnx --reward=~/lab/r.py", "train --from b.onnx --reward=r.py"),
         (r"from C:\Users\Ada Lovelace\runs\a.pt", "from a.pt"),
+        (b"/home/ren\xe9/a.pt", "a.pt"),
         (r"\\server\ada\a.pt", "a.pt"),
         ("file:///Users/ada/a.pt", "a.pt"),
         (json.dumps({"run": r"D:\ada\a.pt", "log": "/tmp/ada/"}), json.dumps({"run": "a.pt", "log": ""})),

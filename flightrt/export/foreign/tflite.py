@@ -106,14 +106,14 @@ class _Translation:
                 results = [self._elementwise(_FUSED[fused], results, None)]
             self._values.update(zip(operator.outputs, results, strict=True))
         self._nodes += [helper.make_node("Identity", [self._value(index)], [name]) for index, name in outputs.items()]
-        sources, results = (
+        sources, sinks = (
             [
                 helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(self._dtype(i)), self._shape(i))
                 for i, name in ports.items()
             ]
             for ports in (inputs, outputs)
         )
-        graph = helper.make_graph(self._nodes, "actor", sources, results, self._constants)
+        graph = helper.make_graph(self._nodes, "actor", sources, sinks, self._constants)
         return helper.make_model_gen_version(
             graph, opset_imports=[helper.make_opsetid("", OPSET)], producer_name="flightrt"
         )

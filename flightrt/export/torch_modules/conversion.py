@@ -253,7 +253,8 @@ def _trace(wrapped: FlatModule, example: torch.Tensor, state: tuple[torch.Tensor
 
 
 def _check_parity(model: onnx.ModelProto, steps: list[_Step], *, in_one_batch: bool) -> None:
-    inputs, errors = [value.name for value in model.graph.input], []
+    inputs = [value.name for value in model.graph.input]
+    errors: list[float] = []
     with refusing("ONNX Runtime cannot run the exported module", "Rewrite that step with plainer operators"):
         session = open_session(model)
         for step in steps:

@@ -14,6 +14,8 @@ _TRIAL_STEPS = 3
 class StatefulScript(torch.nn.Module):
     """A copy of a TorchScript module, as a function from an observation and a state to its result and the next."""
 
+    script: Any
+
     def __init__(self, script: Any, method: str | None) -> None:
         super().__init__()
         # Not as a submodule, which the tracer would call whole, and so miss what it does to its attributes.
@@ -60,5 +62,5 @@ class StatefulScript(torch.nn.Module):
             setattr(parts[path], name, value.clone())
         # The bare interpreter sends each operator past the tracer, as Python would.
         graph = getattr(self.script, self._method).inlined_graph
-        result = torch._C._jit_interpret_graph(graph, (self.script._c, observation))  # type: ignore[attr-defined]
+        result = torch._C._jit_interpret_graph(graph, (self.script._c, observation))
         return result, *(getattr(parts[path], name) for path, name in self.places)

@@ -17,7 +17,7 @@ def split_example(example: Any) -> tuple[Any, tuple[Any, ...]]:
     if (
         isinstance(example, tuple)
         and example
-        and (isinstance(example[0], Mapping | list) or getattr(example[0], "ndim", 0))
+        and (isinstance(example[0], Mapping | list) or getattr(example[0], "ndim", 0) > 0)
     ):
         return example[0], example[1:]
     return example, ()
