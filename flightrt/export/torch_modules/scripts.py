@@ -62,5 +62,5 @@ class StatefulScript(torch.nn.Module):
             setattr(parts[path], name, value.clone())
         # The bare interpreter sends each operator past the tracer, as Python would.
         graph = getattr(self.script, self._method).inlined_graph
-        result = torch._C._jit_interpret_graph(graph, (self.script._c, observation))
+        result = torch._C._jit_interpret_graph(graph, (self.script._c, observation))  # type: ignore[attr-defined]
         return result, *(getattr(parts[path], name) for path, name in self.places)
