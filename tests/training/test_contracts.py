@@ -117,12 +117,15 @@ def test_the_environment_takes_outputs_in_their_own_ranges_and_shows_their_histo
     assert info["time_s"] == pytest.approx(0.1)
 
 
+@pytest.mark.heavy
 def test_an_actor_exports_as_it_learnt_and_is_fine_tuned_from_exactly_there(cli, monkeypatch):
     monkeypatch.setattr(learning, "VALIDATION_EPISODES", 1)
     Path("mine").mkdir()
     text = (PRESETS / "simpleflight.toml").read_text().replace('absolute_velocity", frame = "world"', 'up", offset = 2')
     Path("mine/c.toml").write_text(text)
     cli("train", "--contract", "mine/c.toml", "--airframe", "crazyflie", "-o", "a", *BRIEF_OPTIONS)
+    again = cli("train", "--contract", "mine/c.toml", "--airframe", "crazyflie", "-o", "a", *BRIEF_OPTIONS, "--json")
+    assert json.loads(again[1])["resumed_from"] == 512
     policy = load_policy("a/sac.onnx")
     contract = policy.contract.model_copy(update={"examples": ()})
     assert contract == find_contract("mine/c.toml").model_copy(update={"airframe": find_airframe("crazyflie")})
@@ -142,6 +145,8 @@ def test_an_actor_exports_as_it_learnt_and_is_fine_tuned_from_exactly_there(cli,
     np.testing.assert_allclose(acted, load_actor("a/sac.onnx")(seen), atol=1e-4)
     assert config.mirror and np.ptp(acted, axis=0).min() > 0.01
 
+    tuned = json.loads(cli("train", "--from", "a/sac.onnx", "-o", "tuned", *BRIEF_OPTIONS, "--json")[1])
+    assert load_policy(tuned["policy"]).contract.observation == contract.observation and tuned["before"]
     for words, cause in [
         (["--contract", "isaac-lab", "-o", "a", *BRIEF_OPTIONS], "own_contract"),
         (["--from", "a/sac.onnx", "--contract", "isaac-lab", "-o", "b"], "another contract"),

@@ -137,6 +137,7 @@ def test_a_reward_is_scaled_so_that_crashing_never_pays_and_keeps_only_mirrors_t
     assert 0.09 < hovering < 0.13 and lost < -0.3
 
 
+@pytest.mark.heavy
 def test_a_run_carries_on_only_with_the_reward_that_it_began_with(cli, monkeypatch, without_numba):
     monkeypatch.setattr(learning, "VALIDATION_EPISODES", 1)
     words = "train", "-o", "a", "--json", "--set=vehicles=exact", "--set=path_share=0", *BRIEF_OPTIONS

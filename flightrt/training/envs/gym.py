@@ -53,7 +53,8 @@ def _batch(
         contract = find_contract(contract)
     if contract and action not in (None, contract.action.kind):
         raise InputError(f"The contract gives {contract.action.kind}, and action asks for {action}", "Leave out action")
-    vehicle = contract.airframe if contract and airframe is None else find_airframe(airframe or "crazyflie")
+    usual = contract.airframe if contract else "crazyflie"
+    vehicle = find_airframe(usual if airframe is None else airframe)
     if isinstance(reward, Mapping):
         changes, reward = changes | dict(reward), None
     task = make_task(contract or action or "thrust_rates", vehicle, {"hints": False, "path_share": 0.0} | changes)

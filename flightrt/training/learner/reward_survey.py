@@ -32,8 +32,8 @@ class Survey:
 
 @lru_cache(maxsize=4)
 def survey_reward(task: Task, file: RewardFile) -> Survey:
-    contract, flown = task.contract, _fly_at_random(task)
-    reward = OwnReward(file.load(), flown)
+    function, contract, flown = file.load(), task.contract, _fly_at_random(task)
+    reward = OwnReward(function, flown)
     rewards = reward(flown)
     flying = rewards[~flown["lost"]]
     low, high = float(np.quantile(flying, 0.1)), float(flying.max())
