@@ -16,6 +16,7 @@ import stable_baselines3
 import torch
 from stable_baselines3.common.logger import Logger
 
+from benchmarks.goals import Miss
 from flightrt.training.config import make_config
 from flightrt.training.learner.algorithms import ALGORITHMS
 from flightrt.vehicle.airframe import find_airframe
@@ -30,7 +31,8 @@ FLIGHTS = {
     "Crazyflie in wind": [["--wind=composite"]],
     "Three flawed vehicles": [["--realistic", f"--airframe={name}"] for name in ("crazyflie", "x500", "racer")],
 }
-KNOWN_ERRORS = {}
+WIDER = "today's actor learns paths and a wider range of vehicles, at some cost in these hovers"
+KNOWN_ERRORS = {(None, "Crazyflie in wind"): Miss(1.10, WIDER), (None, "Three flawed vehicles"): Miss(1.16, WIDER)}
 KNOWN_TIMES = {}
 OWN_REWARD = """
 import numpy as np

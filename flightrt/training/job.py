@@ -86,7 +86,7 @@ def _finish(job: Job, folder: Folder, run: Run, on_progress: OnProgress) -> Run:
         chosen = run.best if run.curve else None
         with second_core() if job.on_two_cores else nullcontext():
             learner.learn_until(steps, lambda: on_progress(learner.steps, chosen))  # noqa: B023
-        verdict = validate_checkpoint(export(learner, config, steps, latest), config, job.reward, 1 + job.on_two_cores)
+        verdict = validate_checkpoint(export(learner, config, steps, latest), config, job.reward, job.on_two_cores)
         run = run.model_copy(update={"curve": (*run.curve, verdict.point), "costs": (*run.costs, verdict.cost)})
         if run.best is verdict.point:
             best[:] = latest

@@ -13,6 +13,7 @@ from onnx import ModelProto
 from flightrt.errors import InputError
 from flightrt.evaluation.episodes import VALIDATION_SEEDS, Results, evaluate, solo_config
 from flightrt.export.checkpoints.conversion import convert_checkpoint
+from flightrt.export.paths import without_paths
 from flightrt.export.writing import stamp
 from flightrt.policies.policy import Policy
 from flightrt.policies.provenance import Point, Provenance, store_provenance
@@ -56,7 +57,12 @@ class Checkpoint:
     def policy_file(self, config: TrainConfig, seed: int, command: str, curve: tuple[Point, ...]) -> bytes:
         """Add to `model` the record of how it was made, and give it as a file."""
         made = Provenance(
-            command=command, algo=config.algo, recipe=config.digest, seed=seed, steps=self.steps, curve=curve
+            command=without_paths(command),
+            algo=config.algo,
+            recipe=config.digest,
+            seed=seed,
+            steps=self.steps,
+            curve=curve,
         )
         store_provenance(self.model, made)
         return bytes(self.model.SerializeToString())
@@ -94,25 +100,28 @@ class Validation:
     """
 
 
-type _Case = tuple[Airframe, Scenario, float]
-"""With its weight."""
+type _Case = tuple[Airframe, Scenario, int, float]
+"""With its number of episodes and its weight."""
 
 
 @without_timers()
 def validate_checkpoint(
-    checkpoint: Checkpoint, config: TrainConfig, reward: RewardFile | None = None, threads: int = 1
+    checkpoint: Checkpoint, config: TrainConfig, reward: RewardFile | None = None, on_two_cores: bool = False
 ) -> Validation:
     """On winds that are used neither for learning nor for any reported figure."""
 
-    def fly(case: _Case) -> Results:
-        airframe, scenario, weight = case
-        episodes = 1 if scenario == Scenario() and weight < 1 else math.ceil(weight * VALIDATION_EPISODES)
-        flight = replace(solo_config(checkpoint.actor(config)), airframe=airframe, scenario=scenario)
-        return evaluate(flight, range(VALIDATION_SEEDS, VALIDATION_SEEDS + episodes))
+    def fly(some: list[_Case]) -> list[Results]:
+        alone, results = solo_config(checkpoint.actor(config)), []
+        for airframe, scenario, episodes, _ in some:
+            seeds = range(VALIDATION_SEEDS, VALIDATION_SEEDS + episodes)
+            results.append(evaluate(replace(alone, airframe=airframe, scenario=scenario), seeds))
+        return results
 
     cases = _cases(config)[: 1 if reward else None]
-    with ThreadPoolExecutor(threads) as pool:
-        results = list(pool.map(fly, cases))
+    first_half = math.ceil(len(cases) / 3)  # the first cases are the longest
+    parts = [cases[:first_half], cases[first_half:]] if on_two_cores and not reward else [cases]
+    with ThreadPoolExecutor(len(parts)) as pool:
+        results = [result for part in pool.map(fly, parts) for result in part]
     first, still = results[0], results[-1]
     point = Point(steps=checkpoint.steps, success=first.success, completion=first.completion, rmse_m=first.rmse_m)
     if reward:
@@ -145,7 +154,8 @@ def _cases(config: TrainConfig) -> list[_Case]:
             (find_airframe("crazyflie-brushless"), real, 0.5),
             (find_airframe("heavy"), real, 0.5),
         ]
-    return [*cases, (home, Scenario(), 0.5)]
+    counted = [(vehicle, flaws, math.ceil(weight * VALIDATION_EPISODES), weight) for vehicle, flaws, weight in cases]
+    return [*counted, (home, Scenario(), 1, 0.5)]
 
 
 def _mean_reward(checkpoint: Checkpoint, config: TrainConfig, reward: RewardFile) -> float:
