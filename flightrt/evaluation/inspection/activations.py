@@ -7,6 +7,8 @@ from onnx import ModelProto, NodeProto, helper
 
 _OPERATORS = {"relu": "Relu", "tanh": "Tanh", "elu": "Elu", "leaky_relu": "LeakyRelu", "selu": "Selu"}
 _SILU = "silu"
+COMMON = ("relu", "tanh", "elu")
+"""The defaults of stable-baselines3, rsl_rl, rl_games and CleanRL."""
 _OTHERS = ("Gelu", "Mish", "Softplus", "Softsign", "Sigmoid", "Celu")
 _LAYERS = ("Gemm", "MatMul", "GRU", "LSTM")
 

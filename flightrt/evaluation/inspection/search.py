@@ -45,7 +45,7 @@ class Mend:
 class Search:
     tried: int
     mends: list[Mend]
-    """The best first. Any others flew nearly as well, and change something else."""
+    """The best first. Any others flew nearly as well, and change other lines or name another activation."""
 
 
 def search_mends(config: FlightConfig, likely_outputs: Sequence[str] = ()) -> Search:
@@ -70,7 +70,8 @@ def search_mends(config: FlightConfig, likely_outputs: Sequence[str] = ()) -> Se
         changes = list(changes_between(given, suspect.contract))
         if cost_m > limit_m or confirmed == _MOST_CONFIRMED or len(mends) == _MOST_OFFERED:
             break
-        if any([change.was for change in mend.changes] == [change.was for change in changes] for mend in mends):
+        lines = [change.was for change in changes]
+        if lines and any(lines == [change.was for change in mend.changes] for mend in mends):
             continue
         actor = replace(actors[suspect.activation], contract=suspect.contract)
         verdict, confirmed = check_flights(replace(config, actor=actor)), confirmed + 1

@@ -11,6 +11,7 @@ from typing import Any, get_args
 import numpy as np
 from pydantic import ValidationError
 
+from flightrt.evaluation.inspection.activations import COMMON
 from flightrt.policies.action import UNUSED, Action, Thrust
 from flightrt.policies.contract import Contract
 from flightrt.policies.terms import Frame, Term
@@ -53,8 +54,9 @@ class Suspect:
 
     @property
     def doubt(self) -> float:
-        """What its cost is multiplied by. Among so many of these, some will beat the right contract by a little."""
-        return 1.3 if self.mistake in (Mistake.ORDER, Mistake.OFFSET, Mistake.SCALE) else 1.0
+        """What its cost is multiplied by. Among many unlikely changes, some will beat the right one by a little."""
+        is_rare = self.activation not in (None, *COMMON)
+        return 1.3 if is_rare or self.mistake in (Mistake.ORDER, Mistake.OFFSET, Mistake.SCALE) else 1.0
 
 
 type _Edit = tuple[Mistake, dict[str, Any]]
