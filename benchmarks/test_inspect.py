@@ -17,7 +17,7 @@ from flightrt.runtime.actor import Actor
 from tests.published_policies import flying_policies
 
 CASES, LEAST_MENDED = 20, 16
-SEEDS = {"tuned to": 1, "held out": 2027}
+SEEDS = {"tuned to": 1, "held out": 31416}
 _JUDGING_SEEDS = range(100, 110)  # `inspect` flies none of these
 BUDGET_S = 15
 
