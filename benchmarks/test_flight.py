@@ -58,7 +58,7 @@ def test_through_a_worker(arguments, record):
     assert result["completed"]
 
 
-def test_a_worker_costs_little_more_than_its_backend_in_process(record):
+def test_a_worker_costs_little_more_than_its_backend_in_process(record, goal):
     """It needs a spare core. The flights take turns, and each figure is the median of its flights' p50 ticks."""
     flights = {
         "in the worker": lambda: backend_flight("onnxruntime", False, 2),
@@ -75,7 +75,7 @@ def test_a_worker_costs_little_more_than_its_backend_in_process(record):
     record(
         "A tick on ONNX Runtime at 500 Hz (us)", row | {"over warmed": worker / warmed, "over plain": worker / plain}
     )
-    assert worker <= 1.3 * min(warmed, plain)
+    goal.at_most(worker / min(warmed, plain), 1.3)
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def plain(actor):
         return clock.times_ns
 
 
-def test_state_to_setpoint(record):
+def test_state_to_setpoint(record, goal):
     actor, samples = Actor.load(load_policy("sac.onnx"), "native"), {ours: [], plain: []}
     with realtime():
         for _ in range(ROUNDS):
@@ -122,4 +122,5 @@ def test_state_to_setpoint(record):
     mine, theirs = map(Latency.of, samples.values())
     lead = theirs.p50_us / mine.p50_us
     record("State to setpoint (us, p50 / p99)", {"flightrt": mine, "pymavlink and ONNX Runtime": theirs, "lead": lead})
-    assert mine.p50_us <= 100 and lead >= 2
+    assert mine.p50_us <= 100
+    goal.at_least(lead, 5)

@@ -11,10 +11,12 @@ import sys
 import onnx
 import pytest
 
+from benchmarks.goals import Miss
 from flightrt.policies.bundled import find_policy
 from tests.compiler.models import mlp
 
 ROUNDS = 15
+FIRST_LOAD = Miss(0.39, "a first load imports onnx and LLVM, and compiles")
 TIMED = "import sys, time; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
 OURS = (
     "import flightrt, numpy; actor = flightrt.load_actor(sys.argv[1]); actor(numpy.zeros(actor.observation_size, 'f'))"
@@ -26,7 +28,7 @@ THEIRS = (
 
 
 @pytest.mark.parametrize("widths", [None, (48, 512, 256, 128, 12)], ids=["sac.onnx", "48-512-256-128-12"])
-def test_a_repeated_load_is_no_slower_than_a_session(widths, record, tmp_path, request):
+def test_load_beside_a_session(widths, record, goal, tmp_path, request):
     path = tmp_path / "policy.onnx" if widths else find_policy("sac.onnx")
     if widths:
         onnx.save(mlp(widths, "Elu"), path)
@@ -42,4 +44,5 @@ def test_a_repeated_load_is_no_slower_than_a_session(widths, record, tmp_path, r
     for name, ours in {"first": first, "repeated": repeated}.items():
         row = {"policy": request.node.callspec.id, "load": name, "flightrt": ours, "ONNX Runtime": session}
         record("To the first action in a new process (ms, median)", row | {"lead": session / ours})
-    assert repeated <= session
+    goal.at_least(session / repeated, 1)
+    goal.at_least(session / first, 1, FIRST_LOAD)

@@ -34,7 +34,7 @@ def call_symbol(b: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value) ->
 
 
 def call_python(b: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value) -> ir.Value:
-    """Emit a call to the function `name` of CPython's C API, for this process alone."""
+    """Emit a call to the function `name` of CPython's C API or the C library, for this process alone."""
     return _call_at(b, WORD(python_function(name)), result, args)
 
 

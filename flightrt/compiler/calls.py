@@ -59,6 +59,14 @@ def chain(calls: Iterable[Call]) -> Call:
     return Call(tuple(row for call in links for row in call.rows), links)
 
 
+def copy_struct(target: Any, source: Any) -> Call:
+    """Copy one ctypes object over another of its type."""
+    if type(target) is not type(source):
+        raise TypeError(f"Expected {type(target)}, but got {type(source)}")
+    row = python_function("memmove"), ctypes.addressof(target), ctypes.addressof(source), ctypes.sizeof(target)
+    return Call(((*row, *[0] * (1 + MAX_ARGUMENTS - len(row))),), (target, source))
+
+
 class _Table(bytes):
     owners: object
 
@@ -73,7 +81,7 @@ class _MethodDef(ctypes.Structure):
 
 
 def python_function(name: str) -> int:
-    """The address of a function of CPython's C API."""
+    """The address of a function of CPython's C API, or of the C library."""
     return ctypes.c_size_t.from_buffer(getattr(ctypes.pythonapi, name)).value
 
 

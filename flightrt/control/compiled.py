@@ -1,13 +1,14 @@
 """The flight law as machine code, with its memory."""
 
 import ctypes
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flightrt.compiler.calls import Call, Function, chain
+from flightrt.compiler.calls import Call, Function, chain, copy_struct
 from flightrt.compiler.routines import compile_routines
 from flightrt.compiler.rows import copy_rows
 from flightrt.control import law
@@ -81,7 +82,7 @@ class CompiledLaw:
 
     def __init__(self, contract: Contract, settings: Settings, state: Struct, command: Struct) -> None:
         shape = LawShape(contract.model_copy(update={"examples": ()}), len(settings.vehicle.rotors))
-        self.command = command
+        self._state, self.command = state, command
         store(command, hover_command(settings.vehicle))
         self.settings, self.progress = allocate(settings), allocate(Progress())
         self.reference = allocate(shape.reference())
@@ -132,6 +133,19 @@ class CompiledLaw:
             return self._around([])
         advance = ctypes.c_bool.from_buffer(self.exchange, type(self.exchange).advance.offset)
         return self._around([actor.advance_if(advance), actor.evaluation(self.observation, self.action)])
+
+    def rehearsal(self) -> Callable[[], None]:
+        """Brings the law's code and memory into the caches, by running a tick on a copy."""
+        screen, route, prepare, decide, _ = _compiled(self.shape)
+        originals = self.settings, self._state, self.command, self.progress, self.reference, self.memory, self.exchange
+        settings, state, command, progress, reference, *shared = copies = [type(struct)() for struct in originals]
+        stages = [
+            screen.bind(settings, state, command, *shared),
+            route.bind(settings, *shared, progress, reference),
+            prepare.bind(settings, reference, command, *shared),
+            decide.bind(settings, *shared, command),
+        ]
+        return chain([*map(copy_struct, copies, originals, strict=True), *stages]).run
 
     def fly_standby(self, dt_s: float) -> bool:
         """Run a tick with no actor, which leaves the PID's command in the struct `command`.

@@ -1,10 +1,12 @@
 """Bytes to and from an autopilot, over UDP, TCP or a serial port. Only opening and `revive` may block."""
 
+import ctypes
 import errno
 import io
 import ipaddress
 import os
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +17,7 @@ import serial
 from flightrt.errors import InputError
 
 _FORMS = "Write udpin:HOST:PORT, udpout:HOST:PORT, tcp:HOST:PORT or DEVICE,BAUD, as in /dev/ttyACM0,921600"
-_READ_BYTES = 16_384
+_READ_BYTES, _ADDRESS_BYTES = 16_384, 32
 _CONNECT_S = 2.0
 
 
@@ -81,7 +83,7 @@ class Address:
 def open_transport(text: str) -> Transport:
     address = Address.parse(text)
     try:
-        return _KINDS.get(address.kind, _Udp)(address)
+        return _KINDS.get(address.kind, Udp)(address)
     except (OSError, ValueError) as error:
         reason, remedy = _explain(address, error)
         is_final = not isinstance(error, OSError) or error.errno in (
@@ -95,7 +97,7 @@ def open_transport(text: str) -> Transport:
 
 def share_transport(address: Address, descriptor: int) -> Transport:
     """The link that another process has opened."""
-    return _KINDS.get(address.kind, _Udp)(address, descriptor)
+    return _KINDS.get(address.kind, Udp)(address, descriptor)
 
 
 def _explain(address: Address, error: Exception) -> tuple[str, str]:
@@ -116,13 +118,28 @@ def _explain(address: Address, error: Exception) -> tuple[str, str]:
     return getattr(error, "strerror", None) or str(error), "Check that the autopilot is running and listens there"
 
 
-class _Udp:
+class Datagram(ctypes.Structure):
+    """Where native code reads a UDP socket to. One that it leaves here is the next that `receive` gives."""
+
+    _fields_ = (
+        ("size", ctypes.c_int64),
+        ("descriptor", ctypes.c_int),
+        ("sender_size", ctypes.c_uint32),
+        ("sender", ctypes.c_ubyte * _ADDRESS_BYTES),
+        ("peer", ctypes.c_ubyte * _ADDRESS_BYTES),  # what `sender` is for the kept peer, or zeros until that is known
+        ("data", ctypes.c_ubyte * _READ_BYTES),
+    )
+
+
+class Udp:
     openings = 1
 
     def __init__(self, address: Address, descriptor: int | None = None) -> None:
         self._peer: object = None
         self._sender: object = None
+        self.datagram = Datagram()
         if descriptor is not None:
+            self.datagram.descriptor = descriptor
             self._socket = socket.socket(fileno=descriptor)
             self._socket.setblocking(False)
             return
@@ -131,6 +148,7 @@ class _Udp:
         )[0]
         self._socket = socket.socket(family, socket.SOCK_DGRAM)
         self._socket.setblocking(False)
+        self.datagram.descriptor = self._socket.fileno()
         try:
             if address.kind == "udpin":
                 self._socket.bind(place)
@@ -147,11 +165,27 @@ class _Udp:
         return self._socket.fileno()
 
     def receive(self) -> bytes:
+        if self.datagram.size:
+            return self._left_over()
         try:
             data, self._sender = self._socket.recvfrom(_READ_BYTES)
         except OSError:  # nothing there, or word that an earlier datagram found no listener
             return b""
         return data
+
+    def _left_over(self) -> bytes:
+        datagram, family = self.datagram, self._socket.family
+        address = bytes(datagram.sender)  # a sockaddr_in, or a sockaddr_in6
+        port = int.from_bytes(address[2:4])
+        if family == socket.AF_INET:
+            self._sender = socket.inet_ntop(family, address[4:8]), port
+        else:
+            flow, scope = int.from_bytes(address[4:8]), int.from_bytes(address[24:28], sys.byteorder)
+            self._sender = socket.inet_ntop(family, address[8:24]), port, flow, scope
+        if self._sender == self._peer:
+            datagram.peer = datagram.sender
+        size, datagram.size = datagram.size, 0
+        return ctypes.string_at(datagram.data, size)
 
     def send(self, data: bytes) -> bool:
         peer = self._peer or self._sender
@@ -161,12 +195,14 @@ class _Udp:
             return False
 
     def keep_peer(self) -> None:
-        self._peer = self._sender
+        if self._peer != self._sender:
+            self._peer, self.datagram.peer = self._sender, ()
 
     def revive(self) -> None:
         pass
 
     def close(self) -> None:
+        self.datagram.descriptor = -1
         self._socket.close()
 
 

@@ -5,11 +5,13 @@ from enum import Enum, auto
 
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Fault
-from flightrt.control.timing import SECOND, Timing
+from flightrt.control.timing import MICROSECOND, SECOND, Timing
 from flightrt.runtime.clock import Clock, RateKeeper
 from flightrt.runtime.link import NativeLink
 from flightrt.runtime.runner import Runner
 from flightrt.runtime.tick_statistics import TickStatistics
+
+_REHEARSAL_NS = 15 * MICROSECOND
 
 
 class Ending(Enum):
@@ -38,6 +40,7 @@ class Loop:
         self._clock, self._timing, self._link = clock, timing, link
         self._law, self._runner, self._statistics = law, runner, statistics
         self._prepare, self._decide = law.prepare.run, law.decide.run
+        self._rehearse = law.rehearsal()
         self.stopping = False
 
     def stop(self) -> None:
@@ -51,6 +54,7 @@ class Loop:
         period_ns, cutoff_ns = self._timing.period_ns, self._timing.cutoff_ns
 
         warm_up_ns = link.warm_up_ns + runner.warm_up_ns
+        warm_up_ns += _REHEARSAL_NS if warm_up_ns else 0
 
         last_ns = start_ns = clock.now() + period_ns
         end_ns = start_ns + ticks * period_ns
@@ -62,6 +66,7 @@ class Loop:
             if 0 < warm_up_ns < rate_keeper.next_ns - clock.now():
                 link.warm_up(clock.now())
                 runner.warm_up()
+                self._rehearse()
             woke_ns = rate_keeper.wait()
             scheduled_ns = rate_keeper.scheduled_ns
             is_ours = link.read(min(woke_ns, end_ns))

@@ -244,13 +244,13 @@ def test_a_command_that_is_not_finite_is_stopped_at_the_wire(bench, sac):
 
     def corrupt():
         setpoints, command = rig.offboard._link.setpoints, rig.offboard._link.command
-        payload = setpoints.payload
+        frame = setpoints.frame
 
         def spoil_one(now_ns):
-            command.thrust_m_s2, setpoints.payload = math.nan, payload
-            return payload(now_ns)
+            command.thrust_m_s2, setpoints.frame = math.nan, frame
+            return frame(now_ns)
 
-        setpoints.payload = spoil_one
+        setpoints.frame = spoil_one
 
     assert "out of range" in rig.in_flight(corrupt).fly(sac, Role.ENGAGE).failure
     rig.assert_holding()

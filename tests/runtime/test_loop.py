@@ -77,3 +77,10 @@ def test_stop_ends_the_flight_before_the_next_tick():
 
     rig = Rig(actor)
     assert (rig.fly(100).ending, rig.statistics.ticks) == (Ending.STOPPED, 5)
+
+
+def test_warming_the_law_before_each_tick_changes_no_command():
+    cold, warmed = Rig(), Rig()
+    warmed.runner.warm_up_ns = 10 * MICROSECOND
+    warmed.link.warm_up = warmed.runner.warm_up = lambda *_: None
+    assert warmed.fly(50).sent == cold.fly(50).sent

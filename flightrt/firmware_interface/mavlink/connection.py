@@ -166,10 +166,10 @@ def request_streams(
     granted = {message: _request(session, profile, message, rate_hz) for message, rate_hz in rates.items()}
     refused = [message.name for message in rates if message in needed and not granted[message]]
     # All these commands have one number, so a repeated acknowledgement can pass for that of a request that was lost.
-    counts = session.vehicle.counts
     for _ in range(2):
-        before = counts.copy()
+        before = session.vehicle.counts
         session.pause(0.5)
+        counts = session.vehicle.counts
         for message, rate_hz in rates.items():
             if counts[message.id] - before[message.id] < 0.3 * rate_hz:
                 _request(session, profile, message, rate_hz)

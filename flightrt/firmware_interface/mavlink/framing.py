@@ -1,5 +1,6 @@
 """MAVLink 2 frames from bytes, and back. pymavlink's own parser would take longer than all the rest of a tick."""
 
+import ctypes
 import struct
 
 from fastcrc.crc16 import mcrf4xx
@@ -10,7 +11,7 @@ from flightrt.firmware_interface.mavlink.signing import SIGNATURE_BYTES, Signer
 type Frame = tuple[int, int, int, int, bytes]
 """Message id, system, component, sequence number and payload."""
 
-_MAGIC = 0xFD
+MAGIC = 0xFD
 _HEADER = struct.Struct("<BBBBBBBHB")
 _SIGNED = 1
 _OLD_MAGIC, _OLD_HEADER = 0xFE, struct.Struct("<6B")
@@ -27,10 +28,14 @@ class Reader:
         """Intact frames whose signature was missing, wrong or old."""
         self.saw_signature = False
 
+    @property
+    def is_between_frames(self) -> bool:
+        return not self._rest
+
     def frames(self, data: bytes) -> list[Frame]:
         data, frames = self._rest + data, []
         size = keep_from = len(data)
-        start = data.find(_MAGIC)
+        start = data.find(MAGIC)
         while start >= 0:
             resume = start + 1
             if size - start < OVERHEAD_BYTES:
@@ -55,7 +60,7 @@ class Reader:
                         frames.append((number, system, component, sequence, data[start + _HEADER.size : checksum_at]))
                     else:
                         self.rejected += 1
-            start = data.find(_MAGIC, resume)
+            start = data.find(MAGIC, resume)
         self._rest = data[keep_from:]
         return frames
 
@@ -74,17 +79,22 @@ def version_1_frames(datagram: bytes) -> list[Frame]:
     return frames
 
 
-class Writer:
+class Writer(ctypes.Structure):
+    _fields_ = (("system", ctypes.c_uint8), ("component", ctypes.c_uint8), ("sequence", ctypes.c_uint8))
+
     def __init__(self, system: int, component: int, signer: Signer | None = None) -> None:
-        self.system, self.component = system, component
+        super().__init__(system, component)
         self._signer = signer
-        self._sequence = 0
+
+    @property
+    def signs(self) -> bool:
+        return self._signer is not None
 
     def frame(self, number: int, payload: bytes) -> bytes:
         payload = payload.rstrip(b"\0") or b"\0"
         flags = _SIGNED if self._signer else 0
-        source = self._sequence, self.system, self.component
-        frame = _HEADER.pack(_MAGIC, len(payload), flags, 0, *source, number & 0xFFFF, number >> 16) + payload
+        source = self.sequence, self.system, self.component
+        frame = _HEADER.pack(MAGIC, len(payload), flags, 0, *source, number & 0xFFFF, number >> 16) + payload
         frame += mcrf4xx(frame[1:] + CRC_EXTRAS[number]).to_bytes(2, "little")
-        self._sequence = (self._sequence + 1) & 0xFF
+        self.sequence = (self.sequence + 1) & 0xFF
         return self._signer.sign(frame) if self._signer else frame

@@ -29,7 +29,8 @@ class MavlinkLink:
         self.state, self.command = self._receiver.state, allocate(Command.blank(rotors))
         self._rates_b = self.command.rates_b
         self.setpoints = Setpoints(session, self.command)
-        self._rehearsal = Writer(0, 0), Reader(), Telemetry(), Setpoints(session, self.command)
+        writer = Writer(0, 0)
+        self._rehearsal = writer, Reader(), Telemetry(), Setpoints(session, self.command, writer)
         self._rehearsal[2].system = self._rehearsal[2].component = 0
         self.authority: ModeAuthority | None = None
         self.is_handing_over = False
@@ -61,9 +62,10 @@ class MavlinkLink:
 
     def warm_up(self, now_ns: int) -> None:
         """Take in what came during the sleep, and run the rest of the path on scratch copies."""
-        self._session.poll(now_ns)
+        self.read(now_ns)
         writer, reader, vehicle, setpoints = self._rehearsal
-        for frame in reader.frames(writer.frame(LOCAL_POSITION_NED.id, setpoints.payload(now_ns) or bytes(28))):
+        setpoints.frame(now_ns)
+        for frame in reader.frames(writer.frame(LOCAL_POSITION_NED.id, bytes(28))):
             vehicle.take(frame, now_ns)
 
     def read(self, now_ns: int) -> bool:

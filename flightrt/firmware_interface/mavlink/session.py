@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.firmware_interface.mavlink import messages
 from flightrt.firmware_interface.mavlink.framing import Reader, Writer
+from flightrt.firmware_interface.mavlink.intake import Gate, compiled_intake
 from flightrt.firmware_interface.mavlink.messages import Message, mavlink
 from flightrt.firmware_interface.mavlink.signing import Signer
 from flightrt.firmware_interface.mavlink.telemetry import NEVER, Telemetry
-from flightrt.firmware_interface.transport import Transport
+from flightrt.firmware_interface.transport import Transport, Udp
 from flightrt.runtime.clock import Clock
 
 COMPONENT = mavlink.MAV_COMP_ID_ONBOARD_COMPUTER
@@ -69,11 +70,19 @@ class Session:
         self.while_waiting: list[Callable[[int], None]] = []
         """Each is given the time on each poll of any wait."""
         self.beat_ns = self._revived_ns = self._probed_ns = self._doubted_ns = self._asked_ns = NEVER
+        self._datagram = transport.datagram if isinstance(transport, Udp) and not key else None
+        self._gate = Gate(source=-1, most_reads=_MAX_READS)
         self.share(Turns(), lambda: None)
 
     def share(self, turns: Turns, await_turn: Callable[[], None]) -> None:
         """`await_turn` is called on finding that the standby has taken the link, and returns once it is ours again."""
         self._turns, self._turn, self._await_turn = turns, turns.count, await_turn
+        self._gate.turn = self._turn
+        self._drain: Callable[[], None] = lambda: None
+        if self._datagram is not None:
+            now, count = (ctypes.c_int64.from_buffer(turns, field.offset) for field in (Turns.alive_ns, Turns.count))
+            streams = self.vehicle.receiver.attitude, self.vehicle.receiver.position
+            self._drain = compiled_intake().drain.bind(*streams, now, self._datagram, self._gate, count).run
 
     @property
     def is_relieved(self) -> bool:
@@ -86,20 +95,30 @@ class Session:
         return self.vehicle.mode_ns > self._doubted_ns
 
     def poll(self, now_ns: int) -> None:
-        turns = self._turns
+        turns, vehicle = self._turns, self.vehicle
         turns.alive_ns = now_ns
         if turns.count != self._turn:
-            now_ns = self._resume()
-        receive, frames, take = self.transport.receive, self.reader.frames, self.vehicle.take
-        if now_ns - self.vehicle.answered_ns > _DOUBT_NS:
+            turns.alive_ns = now_ns = self._resume()
+        if now_ns - vehicle.answered_ns > _DOUBT_NS:
             self._doubted_ns = now_ns
-        for _ in range(_MAX_READS):
-            if turns.count != self._turn or not (data := receive()):
+        self._drain()
+        if self._datagram is None or self._datagram.size:
+            self._read_frames(now_ns)
+        vehicle.receiver.refresh(now_ns)
+
+    def _read_frames(self, now_ns: int) -> None:
+        turns, vehicle, gate = self._turns, self.vehicle, self._gate
+        receive, frames, take = self.transport.receive, self.reader.frames, vehicle.take
+        is_in_hand = self._datagram is not None
+        for _ in range(gate.most_reads - gate.reads):
+            if not (is_in_hand or turns.count == self._turn) or not (data := receive()):
                 break
+            is_in_hand = False
             for frame in frames(data):
                 if take(frame, now_ns):
                     self.transport.keep_peer()
-        self.vehicle.receiver.refresh(now_ns)
+        is_open = vehicle.system >= 0 and self.reader.is_between_frames
+        gate.source = vehicle.system | vehicle.component << 8 if is_open else -1
 
     def doubt(self) -> None:
         """Frames may have been lost, so a change of mode may have been."""
@@ -109,6 +128,7 @@ class Session:
         """The standby has read what came meanwhile, so the state is as old as our stall until more comes."""
         self._await_turn()
         self._turn, receiver = self._turns.count, self.vehicle.receiver
+        self._gate.turn = self._turn
         self.doubt()
         hooks, self.while_waiting = self.while_waiting, []
         self.wait(lambda: receiver.age_s < _FRESH_S, _FRESH_S, interruptible=False)
@@ -116,7 +136,9 @@ class Session:
         return self.clock.now()
 
     def send(self, message: Message, payload: bytes) -> bool:
-        frame = self.writer.frame(message.id, payload)
+        return self.send_frame(self.writer.frame(message.id, payload))
+
+    def send_frame(self, frame: bytes) -> bool:
         return self._turns.count == self._turn and self.transport.send(frame)
 
     def tell(self, message: Message, **fields: object) -> bool:

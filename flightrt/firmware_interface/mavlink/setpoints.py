@@ -4,11 +4,13 @@ import ctypes
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from flightrt.compiler.calls import Function
+from flightrt.compiler.calls import Function, chain, copy_struct
 from flightrt.compiler.routines import compile_routines
 from flightrt.control.timing import MILLISECOND
 from flightrt.firmware_interface.mavlink import messages
+from flightrt.firmware_interface.mavlink.framing import OVERHEAD_BYTES, Writer
 from flightrt.firmware_interface.mavlink.messages import mavlink
+from flightrt.firmware_interface.mavlink.native_framing import PAYLOAD_AT, compiled_framer
 from flightrt.firmware_interface.mavlink.profile import AutopilotProfile, MotorMap, ThrustMap
 from flightrt.firmware_interface.mavlink.session import Session
 from flightrt.tracing.records import Struct, allocate, choose, load, store
@@ -20,6 +22,8 @@ from flightrt.vehicle.state import Command
 
 MAX_RATE_RAD_S = 35.0
 _MESSAGE = messages.SET_ATTITUDE_TARGET
+_STAMP_BYTES, _PAYLOAD_BYTES = 4, 39  # up to its mask; the extension after that is zero, and so is trimmed
+_END = PAYLOAD_AT + _PAYLOAD_BYTES
 _UNKNOWN = ThrustMap(MotorMap(0.0), 0.0, 0.0)
 _POSITION_ONLY, _VELOCITY_ONLY = 0b1101_1111_1000, 0b1101_1100_0111  # masks of what is ignored
 _GIVING_S = 1 / 4.5  # the time constant of ArduCopter's stock hold on attitude
@@ -77,13 +81,19 @@ def _compiled(rotors: int) -> Function:
 class Setpoints:
     """`send` takes what is in the struct `command`. Nothing can be sent before `aim`."""
 
-    def __init__(self, session: Session, command: Struct) -> None:
+    def __init__(self, session: Session, command: Struct, writer: Writer | None = None) -> None:
         self._session, self._command, self._neutral = session, command, Command.blank(len(command.rotors))
         self._thrust, self._packed = allocate(_UNKNOWN), allocate(_Packed())
-        self._wire = (ctypes.c_char * ctypes.sizeof(self._packed.wire)).from_buffer(self._packed)
+        self._writer = writer or session.writer
+        self._frame = frame = (ctypes.c_char * (OVERHEAD_BYTES + _PAYLOAD_BYTES))()
+        self._stamp_ms = ctypes.c_uint32.from_buffer(frame, PAYLOAD_AT)
         gyro_b = session.vehicle.receiver.alignment.rates_b  # the last usable sample
-        self._pack = _compiled(len(command.rotors)).bind(self._thrust, command, gyro_b, self._packed).run
-        self._address = b""
+        packing = _compiled(len(command.rotors)).bind(self._thrust, command, gyro_b, self._packed)
+        wire = self._packed.wire
+        calls = [packing, copy_struct(type(wire).from_buffer(frame, PAYLOAD_AT + _STAMP_BYTES), wire)]
+        self._signs = self._writer.signs
+        calls += [] if self._signs else [compiled_framer(_MESSAGE.id, _PAYLOAD_BYTES).bind(self._writer, frame)]
+        self._pack = chain(calls).run
         self.sent_ns: int | None = None
         """When the last one left."""
         self.is_pointing = False
@@ -92,7 +102,8 @@ class Setpoints:
 
     def aim(self, thrust: ThrustMap) -> None:
         vehicle = self._session.vehicle
-        self._address = bytes([vehicle.system, vehicle.component, mavlink.ATTITUDE_TARGET_TYPEMASK_ATTITUDE_IGNORE])
+        address = bytes([vehicle.system, vehicle.component, mavlink.ATTITUDE_TARGET_TYPEMASK_ATTITUDE_IGNORE])
+        memoryview(self._frame).cast("B")[_END - len(address) : _END] = address
         self.thrust = thrust
         store(self._thrust, thrust)
 
@@ -105,16 +116,18 @@ class Setpoints:
         packed.rates_share, packed.thrust_share, packed.slip_share = (period_s / (period_s + s) for s in lags_s)
         packed.give = profile.give
 
-    def payload(self, now_ns: int) -> bytes | None:
+    def frame(self, now_ns: int) -> bytes | None:
         """None if any value is not finite, or is out of range."""
+        self._stamp_ms.value = now_ns // MILLISECOND  # it wraps
         self._pack()
-        stamp = (now_ns // MILLISECOND & 0xFFFFFFFF).to_bytes(4, "little")
-        return stamp + self._wire.raw + self._address if self._packed.is_safe else None
+        if not self._packed.is_safe:
+            return None
+        return self._writer.frame(_MESSAGE.id, self._frame.raw[PAYLOAD_AT:_END]) if self._signs else self._frame.raw
 
     def send(self, now_ns: int) -> None:
-        if (payload := self.payload(now_ns)) is None:
+        if (frame := self.frame(now_ns)) is None:
             raise ValueError(f"a command was out of range: {load(self._command, self._neutral)}")
-        if self._session.send(_MESSAGE, payload):
+        if self._session.send_frame(frame):
             self.sent_ns, self.is_pointing = now_ns, False
 
     def point(self, now_ns: int, place_w: Vec3 | None) -> None:

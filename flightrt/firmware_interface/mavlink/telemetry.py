@@ -28,7 +28,7 @@ class Telemetry:
         self._vehicles_ns: dict[int, int] = {}
         self._systems_ns: dict[int, int] = {}
         self._met_ns = NEVER
-        self.heard_ns = self.mode_ns = NEVER
+        self._heard_ns = self.mode_ns = NEVER
         self.mode = -1
         self.armed = self.ready_to_arm = self._is_critical = self._is_overridden = False
         self.is_disarmed = False
@@ -58,7 +58,7 @@ class Telemetry:
         """When our latest TIMESYNC requests were sent, which is also what they carry."""
         self.answered_ns = NEVER
         """When we sent the newest of those that it has answered: the link worked both ways then."""
-        self.counts: Counter[int] = Counter()
+        self._counts: Counter[int] = Counter()
         self._mode_sequence = self._sequence = 0
         self._next_chunk = (0, -1)
         self._takers: dict[int, Callable[[bytes, int], None]] = {
@@ -81,6 +81,23 @@ class Telemetry:
             messages.SCALED_IMU.id: partial(self._sample, messages.SCALED_IMU.id),
             messages.SERVO_OUTPUT_RAW.id: partial(self._sample, messages.SERVO_OUTPUT_RAW.id),
         }
+
+    @property
+    def heard_ns(self) -> int:
+        """Samples can reach the receiver without passing through `take`."""
+        return int(max(self._heard_ns, self.receiver.attitude.heard_ns, self.receiver.position.heard_ns))
+
+    @heard_ns.setter
+    def heard_ns(self, now_ns: int) -> None:
+        self._heard_ns = now_ns
+
+    @property
+    def counts(self) -> Counter[int]:
+        """How many of each message have come so far."""
+        counts = self._counts.copy()
+        counts[messages.ATTITUDE_QUATERNION.id] = self.receiver.attitude.heard
+        counts[messages.LOCAL_POSITION_NED.id] = self.receiver.position.heard
+        return counts
 
     @property
     def other_vehicles(self) -> set[int]:
@@ -127,9 +144,9 @@ class Telemetry:
         number, system, component, sequence, payload = frame
         if (system != self.system or component != self.component) and not self._meet(frame, now_ns):
             return False
-        self.heard_ns, self._sequence = now_ns, sequence
+        self._heard_ns, self._sequence = now_ns, sequence
         if taker := self._takers.get(number):
-            self.counts[number] += 1
+            self._counts[number] += 1
             taker(payload, now_ns)
         return True
 

@@ -106,7 +106,22 @@ def test_a_setpoint_is_checked_just_before_it_is_packed(bad, index):
     setpoints = Setpoints(session, allocate(Command(values[0], Vec3(*values[1:]))))
     setpoints.aim(ThrustMap(MotorMap(0.65, 0.15, 0.95), 1.0, 20.0))
     if (index, bad) == (0, 1e30):
-        assert messages.SET_ATTITUDE_TARGET.decode(setpoints.payload(0)).thrust == pytest.approx(1)
+        assert theirs().decode(bytearray(setpoints.frame(0))).thrust == pytest.approx(1)
     else:
         with pytest.raises(ValueError, match="out of range"):
             setpoints.send(0)
+
+
+@pytest.mark.parametrize("key", [None, KEY])
+def test_setpoints_are_read_by_pymavlink_and_numbered_with_our_other_frames(key):
+    session, mav = Session(None, None, key), theirs(key)
+    session.vehicle.system, session.vehicle.component, session.writer.system = 3, 1, 3
+    setpoints = Setpoints(session, allocate(Command(9.0, Vec3(1, 2, 3))))
+    setpoints.aim(ThrustMap(MotorMap(0.0), 1.0, 20.0))
+    for n in range(150):
+        frames = setpoints.frame((2**32 - 9 + n) * 10**6) + session.writer.frame(messages.HEARTBEAT.id, b"")
+        sent, beat = mav.parse_buffer(frames)
+        assert (sent.get_seq(), beat.get_seq(), sent.time_boot_ms) == (2 * n % 256, (2 * n + 1) % 256, (n - 9) % 2**32)
+        assert (sent.get_srcSystem(), sent.get_srcComponent(), sent.get_signed()) == (3, 191, bool(key))
+        assert (sent.target_system, sent.target_component, sent.type_mask) == (3, 1, 128)
+        assert (sent.body_roll_rate, sent.body_pitch_rate, sent.body_yaw_rate) == (1, -2, -3)
