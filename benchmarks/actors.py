@@ -1,6 +1,10 @@
 """The networks that are timed. Every call gets a different observation, though none takes longer than another."""
 
-from functools import cache, partial
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
 
 from flightrt.compiler.onnx_file import read_model
 from flightrt.export.quantize.int8 import quantize
@@ -36,6 +40,32 @@ def native(widths, activation="Relu", *, int8=False, all_active=False):
     return make_backend(quantize(model, inputs(widths)) if int8 else model, "native")
 
 
-def published_policies():
-    """By name, a function that gives each one's graph."""
-    return {name: partial(lambda name: read_model(published(name)), name) for name in PUBLISHED}
+# What each published checkpoint leaves unsaid
+EXPORT_OPTIONS = {
+    "genesis_rslrl.pt": "--activation tanh",
+    "isaaclab_quadcopter_rslrl.pt": "--activation elu",
+    "aerialgym_px4_rlgames.pth": "--activation relu --squash clip",
+    "aerialgym_samplefactory_gru.pth": "--activation elu",
+    "lsy_cleanrl.ckpt": "--activation tanh --squash tanh",
+    "phoenix_pwm.pt": "--activation relu",
+    "simpleflight_deploy.pt": "--activation elu",
+}
+_ZIPS = ("ddpg_nav", "ppo_obs72", "sac_stabilize")
+PUBLISHED_POLICIES = [
+    *PUBLISHED,
+    *EXPORT_OPTIONS,
+    *("saxion_controller.onnx", "aerialgym_px4.tflite", *(f"quad_pybullet_{name}.zip" for name in _ZIPS)),
+    *("zoo_sac_gsde_mountaincar.zip", "zoo_ppo_bipedal.zip", "zoo_tqc_pandareach.zip"),
+]
+
+
+@cache
+def published_model(name):
+    if name.endswith(".onnx"):
+        return read_model(published(name))
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["-o", path := Path(folder, "policy.onnx"), *EXPORT_OPTIONS.get(name, "").split()]
+        if (statistics := published(name).with_suffix(".vecnormalize.pkl")).exists():
+            options += ["--vecnormalize", statistics]
+        subprocess.run([sys.executable, "-m", "flightrt", "export", published(name), *options], check=True)
+        return read_model(path)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.actors import NETWORKS, NO_VNNI, SAC, inputs, native, published_policies
+from benchmarks.actors import NETWORKS, NO_VNNI, PUBLISHED_POLICIES, SAC, inputs, native, published_model
 from benchmarks.goals import Miss
 from benchmarks.litert import litert
 from benchmarks.peers import label, pace, race_onnx_runtime
@@ -14,6 +14,9 @@ from tests.compiler.models import mlp, observations
 
 _MEMORY = "its fp32 weights outgrow the second-level cache, and reading them is all the time; int8 is the remedy"
 MISSES = {
+    ("22-400-300-4 Relu", "onnxruntime"): Miss(2.25, _MEMORY),
+    ("48-512-256-128-12 Relu", "onnxruntime"): Miss(2.0, _MEMORY),
+    ("48-512-256-128-12 Elu", "onnxruntime"): Miss(2.0, _MEMORY),
     ("22-400-300-4 Relu", "fp32", False): Miss(1.95, _MEMORY),
     ("48-512-256-128-12 Relu", "fp32", False): Miss(1.7, _MEMORY),
     ("48-512-256-128-12 Elu", "fp32", False): Miss(1.7, _MEMORY),
@@ -45,11 +48,13 @@ def test_shapes_lead_the_fastest_runtime(widths, activation, paced, record, goal
     record(f"One action from Python, {pace(paced)} (us, p50 / p99), and the lead over the fastest peer", row)
     for precision in ("fp32", "int8"):
         goal.at_least(row[f"{precision} lead"], 2, MISSES.get((name, precision, paced)))
+    if not paced:
+        goal.at_least(times["onnxruntime"].p50_us / times["fp32"].p50_us, 3, MISSES.get((name, "onnxruntime")))
 
 
-@pytest.mark.parametrize("name", published_policies())
+@pytest.mark.parametrize("name", PUBLISHED_POLICIES)
 def test_published_policies_lead_onnx_runtime(name, paced, record, goal):
-    model = published_policies()[name]()
+    model = published_model(name)
     actor = make_backend(model, "native")
     rows = observations(300, actor.observation_size)
     actors = {"fp32": actor, "int8": make_backend(quantize(model, rows), "native")}

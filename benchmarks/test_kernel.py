@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from benchmarks.actors import NETWORKS, NO_VNNI, inputs, native
+from benchmarks.actors import NETWORKS, NO_VNNI, SAC, inputs, native
 from benchmarks.goals import Miss
 from benchmarks.peers import Workshop, label, pace
 from benchmarks.timing import race
@@ -54,3 +54,5 @@ def test_fp32_leads_generated_c_or_keeps_up_with_memory(widths, activation, pace
 def test_int8_leads_generated_c(widths, activation, paced, measure, goal):
     lead, _ = measure(widths, activation, int8=True)
     goal.at_least(lead, 3 if max(widths[1:]) >= 128 else 1, MISSES.get(widths))
+    if widths == SAC and not paced:
+        goal.at_least(lead, 4)

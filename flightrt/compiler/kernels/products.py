@@ -106,7 +106,7 @@ class WordProducts(_IntegerProducts):
 
     def encode(self, weights: NDArray[Any]) -> NDArray[Any]:
         low, high = np.split(weights.astype("<i2"), 2, axis=-2)
-        words = 256 * high + (low + 128)
+        words: NDArray[Any] = 256 * high + (low + 128)
         return (words if self._is_x86 else words.swapaxes(-1, -2)).reshape(*words.shape[:-2], -1)
 
     def initial_sums(self, weights: NDArray[Any]) -> NDArray[Any] | None:
@@ -166,7 +166,7 @@ class ByteProducts(_IntegerProducts):
         return weights.reshape(*weights.shape[:-2], -1)
 
     def initial_sums(self, weights: NDArray[Any]) -> NDArray[Any] | None:
-        return (self._flipped * weights.sum(axis=1, dtype=np.int64)).astype("<i4")
+        return np.array(self._flipped * weights.sum(axis=1, dtype=np.int64)).astype("<i4")
 
     def prepare(self, source: ir.Value, size: int, scratch: ir.Value) -> ir.Value:
         b = self.builder
