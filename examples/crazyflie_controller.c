@@ -1,5 +1,5 @@
 /* A Crazyflie out-of-tree controller around the files that `flightrt compile --target crazyflie` writes.
- * It has flown only in simulation. docs/embedded.md says how to build it.
+ * It has flown only in simulation. docs/guides/crazyflie.md says how to build it.
  *
  * The stock PID takes off and lands. Setting the parameter flightrt.engage in flight hands the vehicle to the
  * policy, which then follows the commander. The console and the log group flightrt say who flies, and why.

@@ -1,7 +1,7 @@
 import math
 import shlex
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Annotated, Literal
 
 from typer import Option
@@ -39,7 +39,7 @@ def stand_in(
     from flightrt.cli.output import print_json, print_rows
     from flightrt.errors import InputError
     from flightrt.firmware_interface.mavlink.releases import Version
-    from flightrt.runtime.realtime import on_signals
+    from flightrt.runtime.realtime import PLANT_PRIORITY, on_signals, raise_priority
     from flightrt.sim_bridge.scenario import Scenario, Wind
     from flightrt.sim_bridge.standin.px4 import Px4
     from flightrt.sim_bridge.standin.rehearsal import STAND_INS, Rehearsal
@@ -61,7 +61,8 @@ def stand_in(
         if switch:  # no parameter can be set in the air
             imitation.meet_requirements()
         rehearsal = Rehearsal(imitation, switch)
-        with on_signals(rehearsal.stop):
+        with on_signals(rehearsal.stop), ExitStack() as undo:
+            raise_priority(undo, PLANT_PRIORITY)  # or on a busy computer its states go stale, and flights fail
             role = ["--engage-on", str(switch)] if switch else ["--arm", "--set-parameters"]
             options = shlex.join(["--link", wire.link, "--airframe", airframe, *role])
             tell(f"A stand-in, not a real autopilot. Fly it with:\n  flightrt run {options}")

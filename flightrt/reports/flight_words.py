@@ -25,7 +25,9 @@ def circumstances(log: FlightLog) -> Iterator[Row]:
     facts = log.facts
     yield "Policy", _listed(flown_policy(log), "" if facts.fallback else "fallback off")
     if facts.link == "sim":
-        air = {"": "", "none": "still air"}.get(facts.wind, f"{facts.wind} wind")
+        air = {"": "", "none": "still air"}.get(
+            facts.wind, f"{facts.wind} wind" + " at half strength" * facts.realistic
+        )
         where = _listed(
             "in MuJoCo",
             "degraded" * facts.degraded,

@@ -64,6 +64,15 @@ def test_the_script_goes_to_a_flight_and_to_firmware(tmp_path):
     assert ran.stdout.count("Flight completed") == 2 and (tmp_path / "firmware/policy_law.c").exists()
 
 
+@pytest.mark.heavy
+def test_practice_checkpoints_never_replace_the_reader_s_own(python):
+    """tests/guides flies them."""
+    Path("statistics.npz").write_text("mine")
+    with pytest.raises(FileExistsError):
+        python("practice_checkpoints.py")
+    assert Path("statistics.npz").read_text() == "mine"
+
+
 def test_the_contract_fits_a_network_of_its_sizes(cli):
     onnx.save(mlp((18, 8, 3)), "bare.onnx")
     assert cli("export", "bare.onnx", "-o", "policy.onnx", "--contract", EXAMPLES / "x500_hover.toml")[0] == 0

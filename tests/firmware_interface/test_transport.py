@@ -15,6 +15,7 @@ import pytest
 from flightrt.errors import InputError
 from flightrt.firmware_interface.mavlink import connection
 from flightrt.firmware_interface.transport import Address, open_transport
+from flightrt.runtime.realtime import PLANT_PRIORITY
 from tests.compiler.models import mlp
 from tests.rehearsing import free_port
 
@@ -151,9 +152,11 @@ def test_the_two_commands_meet_in_real_time_and_the_watch_is_recorded(tmp_path):
             done = subprocess.run(
                 [*command, "run", "--link", link, "--duration", "1", "--json"], capture_output=True, cwd=tmp_path
             )
+            priority = os.sched_getparam(stand_in.pid).sched_priority
         finally:
             stand_in.send_signal(signal.SIGINT)
         assert "Setpoints   0," in stand_in.stdout.read()
     result = json.loads(done.stdout)
     assert (done.returncode, result["link"]["autopilot"], result["link"]["role"]) == (0, "ArduCopter", "watch")
     assert result["log"]["ticks"] == result["ticks"] and (tmp_path / result["log"]["path"]).is_file()
+    assert priority == PLANT_PRIORITY * result["realtime"]["FIFO priority"]

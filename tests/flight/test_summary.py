@@ -145,3 +145,8 @@ def test_a_log_whose_end_event_says_only_how_it_ended_is_judged_from_its_ticks(c
         assert reported(cli)[0]["goal_met"] is None
     log.write("a.mcap", log.ticks[:10], role="watch")
     assert reported(cli)[0].items() >= {field.name: field.default for field in fields(Assessment)}.items()
+
+
+def test_the_report_names_the_wind_that_the_flight_named(cli):
+    words = "realistic, composite wind at half strength"
+    assert words in run(cli, "--realistic --duration 0.1")[1] and words in reported(cli)[1]
