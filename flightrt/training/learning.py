@@ -96,7 +96,7 @@ class Validation:
     cost: float
     """Lower is better: a weighted geometric mean of errors in metres, in which a lost flight counts as one.
 
-    With a user's reward, it is minus the mean of that.
+    With a user's reward, it is the share of lost flights less the mean of that reward.
     """
 
 
@@ -125,7 +125,7 @@ def validate_checkpoint(
     first, still = results[0], results[-1]
     point = Point(steps=checkpoint.steps, success=first.success, completion=first.completion, rmse_m=first.rmse_m)
     if reward:
-        return Validation(point, -_mean_reward(checkpoint, config, reward))
+        return Validation(point, 1 - first.completion - _mean_reward(checkpoint, config, reward))
     cost = 0.0
     for result, (*_, weight) in zip(results, cases, strict=True):
         error_m = (result.rmse_m or 0.0) * result.completion + 1 - result.completion

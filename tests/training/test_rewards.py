@@ -170,8 +170,6 @@ def test_a_reward_that_fails_is_refused_before_anything_is_written(cli, text, ca
 @pytest.mark.heavy
 def test_an_actor_learns_what_a_negative_reward_of_any_size_asks_for(cli):
     Path("r.py").write_text(source("-300 * np.linalg.norm(state.error_w - np.array([0.0, 0.0, 0.3]))"))
-    assert (
-        cli("train", "-o", "a", "--reward=r.py", "--steps=160000", "--set=checkpoints=2", "--set=vehicles=near")[0] == 0
-    )
+    assert cli("train", "-o", "a", "--reward=r.py", "--steps=200000", "--set=checkpoints=2")[0] == 0
     flight = json.loads(cli("run", "--policy=a/sac.onnx", "--lockstep", "--no-fallback", "--duration=8", "--json")[1])
     assert flight["rmse_m"] == pytest.approx(0.3, abs=0.08)

@@ -58,6 +58,8 @@ class TrueState:
     time_s: Scalar = 0.0
     lost: Flag = False
     built_in_reward: Scalar = 0.0
+    built_in_charge: Scalar = 0.0
+    """What its penalties took off it, but for that of a loss."""
     # Its terms, each times the setting of its name.
     far_reward: Scalar = 0.0
     near_reward: Scalar = 0.0
@@ -160,7 +162,8 @@ def reward(
     unweighted = rewards | penalties | {"loss_penalty": where(lost, 1.0, 0.0)}
     terms: dict[str, Scalar] = {name: getattr(task, name) * value for name, value in unweighted.items()}
     earned, charged = (sum(terms[name] for name in group) for group in (rewards, penalties))
-    step.reward = 0.1 * (earned - minimum(charged, task.penalty_cap) - terms["loss_penalty"])
+    charged = minimum(charged, task.penalty_cap)
+    step.reward = 0.1 * (earned - charged - terms["loss_penalty"])
 
     wind_w = drive.wind_w / (drive.vehicle.mass_kg * GRAVITY)
     step.state = TrueState(
@@ -181,6 +184,7 @@ def reward(
         time_s=step.state.time_s,
         lost=lost,
         built_in_reward=step.reward,
+        built_in_charge=0.1 * charged,
         **terms,
     )
     wind_b, velocity_b = pose.attitude.unrotate(wind_w), pose.attitude.unrotate(velocity_w)

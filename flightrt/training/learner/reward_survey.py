@@ -25,9 +25,12 @@ class Survey:
     is_symmetric: bool
 
     def score(self, states: States) -> NDArray[np.float64]:
-        """Flying mostly earns more than nothing, or an actor with a negative reward would learn to crash."""
+        """Flying mostly earns more than nothing, or an actor with a negative reward would learn to crash.
+
+        Without the built-in penalties, an actor learns to dither at the training rate, and fails in a quicker loop.
+        """
         scaled = (self.reward(states) - self.low) * (_SPAN / (self.high - self.low))
-        return scaled - _LOSS * states["lost"]
+        return scaled - states["built_in_charge"] - _LOSS * states["lost"]
 
 
 @lru_cache(maxsize=4)
