@@ -150,7 +150,9 @@ class Worker:
     def _blame(self, cutoff_ns: int, worked_until_ns: int) -> Fault:
         """The actor is at fault only if it had a fair share of its time, with the host running throughout."""
         now_ns, mailbox = self._clock.now(), self._mailbox
-        started_ns = mailbox.started_ns if mailbox.started == self._asked else mailbox.warming_ns or -1
+        started_ns = mailbox.started_ns if mailbox.started == self._asked else -1
+        if mailbox.warming_ns and self._overdue_ticks > 1:  # it has hung while warming up
+            started_ns = mailbox.warming_ns
         looked_away = self._overdue_ticks > 1 and now_ns - self._blamed_ns > 2 * self._period_ns
         if looked_away or now_ns - cutoff_ns > self._allowance_ns // 3:
             self._stall_ended_ns = now_ns
