@@ -80,6 +80,7 @@ def version_1_frames(datagram: bytes) -> list[Frame]:
 
 
 class Writer(ctypes.Structure):
+    sequence: int
     _fields_ = (("system", ctypes.c_uint8), ("component", ctypes.c_uint8), ("sequence", ctypes.c_uint8))
 
     def __init__(self, system: int, component: int, signer: Signer | None = None) -> None:
