@@ -30,7 +30,8 @@ class Survey:
         Without the built-in penalties, an actor learns to dither at the training rate, and fails in a quicker loop.
         """
         scaled = (self.reward(states) - self.low) * (_SPAN / (self.high - self.low))
-        return scaled - states["built_in_charge"] - _LOSS * states["lost"]
+        scores: NDArray[np.float64] = scaled - states["built_in_charge"] - _LOSS * states["lost"]
+        return scores
 
 
 @lru_cache(maxsize=4)
