@@ -1,11 +1,13 @@
 """The processors that kernels are generated for."""
 
+import ctypes
 from dataclasses import dataclass
 from functools import cache
 
 from llvmlite import binding as llvm
 
 _X86 = "x86_64-unknown-linux-gnu"
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -57,4 +59,6 @@ def host_target() -> Target:
         kind = AVX512 if features.get("avx512bw") else AVX2 if features.get("avx2") else SSE2
     else:
         kind = NEON
+        if "linux" in triple:  # where LLVM does not report it
+            features["dotprod"] = bool(ctypes.CDLL(None).getauxval(_AT_HWCAP) & _HWCAP_ASIMDDP)
     return Target(kind.name, triple, llvm.get_host_cpu_name(), features.flatten(), kind.lanes)
