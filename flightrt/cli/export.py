@@ -31,7 +31,7 @@ def export(
         str | None, Option(metavar="PREFIX", help="torch.save: which of several networks is the actor.")
     ] = None,
     normalizer_constants: Annotated[
-        str | None, Option(metavar="EPSILON[,CLIP]", help="torch.save: those of a plain state dict's own normaliser.")
+        str | None, Option(metavar="EPSILON[,CLIP]", help="torch.save: those of the checkpoint's own normaliser.")
     ] = None,
     actions: Annotated[
         int | None, Option(metavar="N", help="torch.save: the number of actions, where the last layer gives more.")

@@ -79,7 +79,13 @@ def check_output(output: Path) -> None:
 def export_policy(source: Path, output: Path, contract_name: str | None, reading: Reading, ports: Ports) -> Exported:
     check_output(output)
     contract = None if contract_name is None else find_contract(contract_name)
-    conversion = _convert(source, reading, contract)
+    content = read_file(source, "checkpoint", MAX_FILE_BYTES)
+    kind = identify(content)
+    if kind is Format.UNKNOWN and source.suffix.lower() == ".onnx":
+        kind = Format.ONNX
+    if (kind is not Format.ONNX or ports != Ports()) and output.exists() and output.samefile(source):
+        raise InputError(f"{output} is the source, which would lose what the export leaves out", "Give -o another name")
+    conversion = _convert(source, content, kind, reading, contract)
     model = conversion.model
     if contract is None and conversion.contract_json is not None:
         contract = parse_contract(conversion.contract_json, str(source))
@@ -87,8 +93,6 @@ def export_policy(source: Path, output: Path, contract_name: str | None, reading
     if conversion.bounds is not None:
         store_bounds(model, conversion.bounds.pairs())
 
-    if ports != Ports() and output.exists() and output.samefile(source):
-        raise InputError(f"{output} is the source, which would lose what the options leave out", "Give -o another name")
     steps = name_ports(model, ports)
     notes = conversion.notes + trim(model, contract.observation_size if contract else None)
     if ports.columns is not None:
@@ -103,11 +107,7 @@ def export_policy(source: Path, output: Path, contract_name: str | None, reading
     return Exported(str(output), output.stat().st_size, summary, contract is not None, notes)
 
 
-def _convert(source: Path, reading: Reading, contract: Contract | None) -> Conversion:
-    content = read_file(source, "checkpoint", MAX_FILE_BYTES)
-    kind = identify(content)
-    if kind is Format.UNKNOWN and source.suffix.lower() == ".onnx":
-        kind = Format.ONNX
+def _convert(source: Path, content: bytes, kind: Format, reading: Reading, contract: Contract | None) -> Conversion:
     _check_readable(source, kind, reading)
     match kind:
         case Format.ZIP:

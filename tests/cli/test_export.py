@@ -3,6 +3,7 @@ from pathlib import Path
 
 import onnx
 import pytest
+import torch
 
 import flightrt
 from flightrt.policies.contract_files import PRESETS
@@ -54,6 +55,13 @@ def test_a_full_disk_leaves_the_existing_file(cli, monkeypatch):
 
 def test_a_checkpoint_cannot_be_the_output(cli):
     assert "does not end in .onnx" in cli("export", "model.zip", "-o", "model.zip")[2]
+
+
+def test_a_checkpoint_that_is_named_as_onnx_is_not_replaced(cli):
+    torch.save(torch.nn.Linear(3, 4).state_dict(), "actor.onnx")
+    saved = Path("actor.onnx").read_bytes()
+    assert "is the source" in cli("export", "actor.onnx", "-o", "actor.onnx", "--squash", "none")[2]
+    assert Path("actor.onnx").read_bytes() == saved
 
 
 def test_an_actor_that_samples_is_refused(cli):

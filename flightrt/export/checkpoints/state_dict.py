@@ -42,6 +42,8 @@ class StateDict:
 
     tensors: dict[str, StandIn]
     modules: tuple[str, ...]
+    others: tuple[str, ...]
+    """The names of the arrays, lists and objects that hold no tensor."""
     read_storage: Callable[[str], bytes]
     byte_order: str = "<"
 
@@ -90,10 +92,11 @@ def _read_stream(content: bytes, label: str) -> StateDict:
     return StateDict(*_flatten(saved, label), contents.__getitem__)
 
 
-def _flatten(saved: Any, label: str) -> tuple[dict[str, StandIn], tuple[str, ...]]:
-    """Every tensor and every recorded module, in the file's order, but for those of optimizers."""
+def _flatten(saved: Any, label: str) -> tuple[dict[str, StandIn], tuple[str, ...], tuple[str, ...]]:
+    """Every tensor, recorded module and other object, in the file's order, but for those of optimizers."""
     tensors: dict[str, StandIn] = {}
     modules: list[str] = []
+    others: list[str] = []
     entries = 0
 
     def join(prefix: str, key: Any) -> str:
@@ -114,7 +117,10 @@ def _flatten(saved: Any, label: str) -> tuple[dict[str, StandIn], tuple[str, ...
             return
         if isinstance(value, StandIn) and value.kind == "OrderedDict" and value.state:
             modules.extend(join(name, module) for module in as_mapping(value.state["_metadata"]))
-        for key, part in _parts(value).items():
+        parts = _parts(value)
+        if value and not parts and isinstance(value, StandIn | list) and not _is_mapping(value):
+            others.append(name)
+        for key, part in parts.items():
             inner = join(name, key)
             if not _OPTIMIZER.fullmatch(inner.rpartition(".")[2]):
                 visit(inner, part)
@@ -125,7 +131,7 @@ def _flatten(saved: Any, label: str) -> tuple[dict[str, StandIn], tuple[str, ...
             f"{label} holds a {name_of(saved)} with no state dict in it, and pickled code is never run",
             "Save the module's `state_dict()`, or pass the module to `flightrt.export_actor`",
         )
-    return tensors, tuple(modules)
+    return tensors, tuple(modules), tuple(others)
 
 
 def _parts(value: Any) -> dict[Any, Any]:

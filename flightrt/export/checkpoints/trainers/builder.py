@@ -28,11 +28,13 @@ from flightrt.export.checkpoints.trainers.weights import (
     Weights,
     join,
     observation_size,
+    serves_training,
 )
 from flightrt.export.network import Network
 
 SQUASHES = ("none", "tanh", "clip")
 _BATCH_NORM_EPSILON = 1e-5
+_STATISTICS = re.compile(r"(?i)(obs|observations?|state|input)[._]?(rms|norm|mean|scaler|stats)|normali[sz]er")
 _BESIDE_ACTIVATIONS = (Kind.LAYER_NORM, Kind.BATCH_NORM, Kind.OBSERVATION)
 
 
@@ -69,6 +71,8 @@ class ActorBuilder:
         self.notes: list[str] = []
         self.config = Configuration(path, None)
         self.normalized = False
+        self.given_limit = math.inf
+        """Where the statistics of --vecnormalize clip."""
         self._misfits: dict[Path, None] = {}
 
     @property
@@ -118,6 +122,7 @@ class ActorBuilder:
         if given and (normalizer := read_normalizer(given, Layout((Part(WHOLE, (size,)),)))):
             normalizer.append_to(self.network)
             self.notes += normalizer.notes
+            self.given_limit = normalizer.limit.min()
 
     def normalize(self, module: str, scaler: Scaler, weights: Weights | None = None) -> None:
         """Append the normaliser whose tensors `module` holds, if it holds them. `weights` are of another file."""
@@ -126,6 +131,8 @@ class ActorBuilder:
             return
         if self.options.normalizer:
             raise InputError(f"{self.path} holds its own normaliser", "Leave out --vecnormalize")
+        if self.options.normalizer_constants is not None:
+            scaler = scaler.with_constants(self.options.normalizer_constants)
         mean, spread = (weights.vector(module, name) for name in (scaler.mean, scaler.spread))
         if not len(mean) == len(spread) == self.network.widths[0]:
             raise InputError(
@@ -150,6 +157,29 @@ class ActorBuilder:
                 raise InputError(
                     f"{self.config.path} sets {key}, and {self.path} holds no statistics for it",
                     "Give the whole checkpoint of this run, or the statistics with --vecnormalize",
+                )
+
+    def account_for_statistics(self) -> None:
+        """Refuse an actor without a normaliser if a script saved what may be one elsewhere in the file."""
+        if self.options.normalizer_constants is not None and not self.normalized:
+            raise InputError(f"{self.path} holds no mean and spread for --normalizer-constants", "Leave it out")
+        if self.normalized or self.options.normalizer:
+            return
+        weights = self.weights
+        means = (
+            name
+            for name in weights.unread("")
+            if "mean" in (parts := name.rpartition("."))[2]
+            and join(parts[0], "weight") not in weights  # a BatchNorm
+            and not parts[0].endswith("state_preprocessor")  # which skrl 2 keeps for the critic
+            and math.prod(weights.shape(name)) == self.network.widths[0]
+        )
+        for name in (*means, *filter(_STATISTICS.search, weights.others())):
+            if not serves_training(name):
+                raise InputError(
+                    f"{self.path} holds {name}, which may normalise the observation, and does not record how",
+                    "Give its `mean`, `var`, `epsilon` and `clip` as a .npz with --vecnormalize; "
+                    "if the actor does not use it, save the actor's state dict alone",
                 )
 
     def append(self, layers: Sequence[Layer], configured: Sequence[str] = (), *, with_spread: bool = False) -> None:
@@ -198,6 +228,8 @@ class ActorBuilder:
                 f"{self.path} does not record what follows the actor's last layer{doubt}",
                 "Give --squash none, tanh, or clip (to -1 and 1), as the trainer's code has it",
             )
+        if stock is not None and ending != stock.lower() and stock.lower() != "none":
+            self.notes.append(f"--squash {ending} is used in place of the trainer's {stock}.")
         if ending == "clip":
             self.clip(1.0, "actions")
         elif (activation := parse_activation(ending)).key == "tanh":

@@ -1,5 +1,7 @@
 """CleanRL's scripts for continuous actions, and the copies of them that projects edit."""
 
+import math
+
 from flightrt.errors import InputError
 from flightrt.export.checkpoints.trainers import plain
 from flightrt.export.checkpoints.trainers.builder import ActorBuilder
@@ -8,6 +10,7 @@ from flightrt.export.checkpoints.trainers.weights import join
 PPO_MARK = r"actor_mean\.0\.weight"
 OFF_POLICY_MARK = r"action_bias"
 _STOCK_SUFFIX = ".cleanrl_model"
+_STOCK_LIMIT = 10.0
 
 
 def append_ppo_actor(actor: ActorBuilder, root: str) -> None:
@@ -25,6 +28,8 @@ def append_ppo_actor(actor: ActorBuilder, root: str) -> None:
             "No normaliser was applied. If the script kept CleanRL's NormalizeObservation, "
             "export again with its statistics as --vecnormalize."
         )
+    elif actor.options.normalizer and actor.given_limit == math.inf and actor.path.suffix == _STOCK_SUFFIX:
+        actor.clip(_STOCK_LIMIT, "normalised observations")  # in a second wrapper, which no statistics record
     actor.append(layers)
     is_stock = actor.weights.lists(mean) and layers == actor.weights.layers(mean)
     actor.squash("none" if is_stock else None, ", and the actor is not laid out as in CleanRL's own script")

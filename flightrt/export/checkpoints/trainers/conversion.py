@@ -68,6 +68,7 @@ def convert_torch_checkpoint(
         actor = ActorBuilder(path, options)
         trainer, root = _recognise(actor)
         trainer.append_actor(actor, root)
+        actor.account_for_statistics()
         if config and not actor.configured:
             raise InputError(f"{trainer.name} checkpoints have no configuration for --config", "Leave it out")
         model = actor.network.finish()

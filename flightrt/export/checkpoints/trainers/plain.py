@@ -8,6 +8,7 @@ from flightrt.errors import InputError
 from flightrt.export.checkpoints.trainers.builder import ActorBuilder
 from flightrt.export.checkpoints.trainers.scalers import RSL_RL, SKRL, Scaler
 from flightrt.export.checkpoints.trainers.weights import (
+    OF_RETURNS,
     USE_THE_MODULE,
     Kind,
     Layer,
@@ -15,6 +16,8 @@ from flightrt.export.checkpoints.trainers.weights import (
     fit_together,
     is_under,
     join,
+    observation_size,
+    serves_training,
     split_ending,
 )
 
@@ -22,7 +25,7 @@ SPARE = r"(\w+_)?(critic\d?|value|vf?|qf?\d?|target|log_?std|std_?dev|sigma|log_
 """A part of a name that marks what only training needs."""
 
 _MEAN = re.compile(r"(\w*?)mean(\w*)")
-_OF_RETURNS = re.compile(r"(\w+_)?(ret|returns?|rew|rewards?|value|critic|adv|advantage)(_\w+)?")
+_OF_RETURNS = re.compile(OF_RETURNS)
 
 
 def append_actor(actor: ActorBuilder, root: str) -> None:
@@ -66,6 +69,7 @@ def choose_layers(actor: ActorBuilder, root: str) -> tuple[list[Layer], int]:
             f"The layers in {actor.path} do not form one line that ends in a dense layer (found: {found})",
             f"Name the actor's modules in order with --network. If it is no such line: {USE_THE_MODULE.lower()}",
         )
+    _refuse_lost_memory(actor, layers)
     if len(blocks) > 1:
         actor.notes.append(f"The modules run in the order {', '.join(blocks)}; --network gives another.")
     return layers, trailing
@@ -78,21 +82,28 @@ def append_own_normalizer(actor: ActorBuilder, root: str) -> None:
         raise InputError(f"{actor.path} holds several normalisers of the observation's size", USE_THE_MODULE)
     for module, mean, spread in found:
         stock = [scaler for scaler in (RSL_RL, SKRL) if (scaler.mean, scaler.spread) == (mean, spread)]
-        if actor.options.normalizer_constants:
-            epsilon, limit = _parse_constants(actor.options.normalizer_constants)
-            is_variance = "var" in spread
-            scaler = Scaler(mean, spread, is_variance, epsilon * is_variance, epsilon * (not is_variance), limit)
-        elif stock:
-            scaler = stock[0]
-        else:
+        if not (stock or actor.options.normalizer_constants):
             raise InputError(
                 f"{actor.path} holds the normaliser {join(module, mean)}, and does not record its epsilon or clipping",
                 "Give --normalizer-constants EPSILON or EPSILON,CLIP, for (x - mean) / (std + EPSILON) or "
                 "(x - mean) / sqrt(var + EPSILON), whichever it holds",
             )
-        actor.normalize(module, scaler)
-    if actor.options.normalizer_constants and not found:
-        raise InputError(f"{actor.path} holds no mean and spread for --normalizer-constants", "Leave it out")
+        is_variance = "var" in spread
+        actor.normalize(module, stock[0] if stock else Scaler(mean, spread, is_variance, under_root=is_variance))
+
+
+def _refuse_lost_memory(actor: ActorBuilder, layers: list[Layer]) -> None:
+    """--network may name the layers after a GRU or an LSTM, and not that."""
+    if any(layer.kind is Kind.MEMORY for layer in layers):
+        return
+    for name in actor.weights.names():
+        module, _, tensor = name.rpartition(".")
+        is_memory = tensor in ("weight_hh", "weight_hh_l0") and not serves_training(module)
+        if is_memory and actor.weights.shape(name)[1:] == (observation_size(layers),):
+            raise InputError(
+                f"The actor would run without its memory, {module}, whose outputs fit its first layer",
+                f"Put {module} first in --network. If the actor does not use it: {USE_THE_MODULE.lower()}",
+            )
 
 
 def _blocks(weights: Weights, module: str) -> Iterator[str]:
@@ -125,13 +136,3 @@ def _statistics(weights: Weights, root: str, size: int) -> Iterator[tuple[str, s
         spread = next((spread for spread in spreads if join(module, spread) in weights), None)
         if spread and math.prod(weights.shape(name)) == size:
             yield module, tensor, spread
-
-
-def _parse_constants(text: str) -> tuple[float, float]:
-    try:
-        epsilon, limit = map(float, text.split(",") if "," in text else (text, "inf"))
-    except ValueError:
-        epsilon = limit = math.nan
-    if not (0 <= epsilon < math.inf and limit > 0):
-        raise InputError(f"--normalizer-constants cannot be '{text}'", "Give EPSILON or EPSILON,CLIP, such as 1e-8,10")
-    return epsilon, limit

@@ -58,8 +58,8 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
         actor.squash(None, "; this model trains with tanh, and its player clips")
     else:
         actor.squash(params.get("network.space.continuous.mu_activation", str, "none"))
-        if params.get("config.clip_actions", bool, True) and not actor.options.squash:
-            actor.clip(1.0, "actions")
+        if params.get("config.clip_actions", bool, True) and actor.options.squash != "none":
+            actor.clip(math.inf if actor.options.squash else 1.0, "actions")
             # The player maps that onto the action space, which in Isaac Lab is as wide as the wrapper's limit.
             actor.scale(1.0 if limit == math.inf else limit)
             limit = math.inf

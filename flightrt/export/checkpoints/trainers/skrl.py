@@ -126,7 +126,11 @@ def _append_preprocessor(actor: ActorBuilder, places: dict[str, tuple[Weights, s
         weights, module = saved[name]
         if join(module, SKRL.spread) not in weights:
             raise InputError(f"{actor.path} has a preprocessor other than RunningStandardScaler", USE_THE_MODULE)
-        epsilon = agent.get(f"{key}_kwargs.epsilon", float, SKRL.outside)
+        count = join(module, SKRL.count)
+        if name == old and not actor.configured and count in weights and weights.vector(module, SKRL.count)[0] == 1:
+            actor.notes.append(f"{old} was left out: it never ran, as in skrl 2 where the critic has no state.")
+            return
+        epsilon = agent.get(f"{key}_kwargs.epsilon", float, SKRL.epsilon)
         limit = agent.get(f"{key}_kwargs.clip_threshold", float, SKRL.limit)
-        actor.normalize(module, replace(SKRL, outside=epsilon, limit=limit), weights)
+        actor.normalize(module, replace(SKRL, epsilon=epsilon, limit=limit), weights)
     actor.expect_normalizer(f"agent.{key}")

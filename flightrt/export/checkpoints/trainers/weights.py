@@ -20,6 +20,8 @@ from flightrt.files import read_file
 USE_THE_MODULE = "Load it into its module and pass that to `flightrt.export_actor`"
 _INDEX = re.compile(r"0|[1-9][0-9]{0,2}")
 _MAX_STRIDE = 8
+OF_RETURNS = r"(\w+_)?(ret|returns?|rew|rewards?|value|critic|adv|advantage)(_\w+)?"
+_OF_TRAINING = re.compile(rf"{OF_RETURNS}|(\w+_)?(vf|privileged|teacher|rnd|amp)(_\w+)?|memory_c|c_rnn")
 
 
 class Kind(Enum):
@@ -47,6 +49,11 @@ def join(*parts: str) -> str:
 
 def is_under(name: str, module: str) -> bool:
     return not module or name == module or name.startswith(f"{module}.")
+
+
+def serves_training(name: str) -> bool:
+    """Whether a normaliser or a memory of this name belongs to something other than the actor."""
+    return any(map(_OF_TRAINING.fullmatch, name.split(".")))
 
 
 def dense_widths(layers: Iterable[Layer]) -> list[int]:
@@ -104,6 +111,10 @@ class Weights:
 
     def unread(self, module: str) -> list[str]:
         return [name for name in self.names(module) if name not in self._read]
+
+    def others(self) -> tuple[str, ...]:
+        """The names of what the file holds beside tensors and plain values."""
+        return self._saved.others
 
     def modules(self, under: str) -> list[str]:
         return [module for module in self._children if is_under(module, under)]

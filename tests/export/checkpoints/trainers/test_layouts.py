@@ -3,6 +3,7 @@
 import json
 import pickle
 from collections import OrderedDict
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -169,6 +170,13 @@ def test_skrl_1_takes_its_state_preprocessor_and_refuses_an_input_that_is_not_th
     assert "neither the whole observation" in refusal(path)
 
 
+def test_skrl_2_does_not_clip_by_a_state_preprocessor_that_never_ran(tmp_path):
+    policy = scramble(module(log_std_parameter=torch.ones(ACTIONS), net=mlp(OBSERVED, 8, ACTIONS)))
+    scaler = {"running_mean": torch.zeros(5), "running_variance": torch.ones(5), "current_count": torch.tensor(1.0)}
+    path = save({"policy": policy.state_dict(), "state_preprocessor": scaler}, tmp_path / "agent.pt")
+    agreement(path, policy.net, activation="elu", squash="none")
+
+
 def test_sample_factory_with_its_own_actor_a_decoder_and_a_scaled_tanh(tmp_path):
     encoder, decoder, head = mlp(OBSERVED, 8, end=[nn.Tanh()]), mlp(8, 6, end=[nn.Tanh()]), nn.Linear(6, ACTIONS)
     model = module(
@@ -195,6 +203,71 @@ def test_cleanrl_ppo_from_the_stock_script_needs_its_statistics(tmp_path):
     path = tmp_path / "ppo.cleanrl_model"
     options = {"activation": "elu", "normalizer": moments}
     agreement(path, lambda values: agent.actor_mean(((values - 1) / 2).clamp(-10, 10)), **options)
+
+
+def test_cleanrls_stock_script_clips_what_its_statistics_leave_unclipped(tmp_path):
+    agent = scramble(module(actor_logstd=torch.ones(1, ACTIONS), actor_mean=mlp(5, 8, ACTIONS)))
+    np.savez(moments := tmp_path / "moments.npz", mean=np.ones(5), var=np.full(5, 0.25))
+    path, options = save(agent.state_dict(), tmp_path / "ppo.cleanrl_model"), {"normalizer": moments}
+    agreement(path, lambda values: agent.actor_mean((2 * (values - 1)).clamp(-10, 10)), activation="elu", **options)
+
+
+@pytest.mark.parametrize("trainer", ["plain", "CleanRL", "rsl_rl"])
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"obs_rms": SimpleNamespace(mean=np.ones(OBSERVED), var=np.ones(OBSERVED))},
+        {"obs_rms": {"mean": np.ones(OBSERVED), "var": np.ones(OBSERVED)}},
+        {"state_mean": [1.0] * OBSERVED, "state_std": [1.0] * OBSERVED},
+        {"whitening": {"mean": torch.ones(OBSERVED), "scale": torch.ones(OBSERVED)}},
+    ],
+    ids=["object", "arrays", "lists", "tensors"],
+)
+def test_statistics_that_a_script_saved_beside_the_actor_are_never_dropped(trainer, beside, tmp_path):
+    network = scramble(mlp(OBSERVED, 8, ACTIONS))
+    name = {"plain": "net", "CleanRL": "actor_mean", "rsl_rl": "actor"}[trainer]
+    state = module(std=torch.ones(ACTIONS), **{name: network}).state_dict()
+    path, options = (
+        save({"model_state_dict": state} | beside, tmp_path / "a.pt"),
+        {"activation": "elu", "squash": "none"},
+    )
+    assert next(iter(beside)) in refusal(path, **options)
+    np.savez(moments := tmp_path / "moments.npz", mean=np.ones(OBSERVED), std=np.ones(OBSERVED))
+    options["network"] = "model_state_dict.net" if trainer == "plain" else None
+    agreement(path, lambda values: network(values - 1), normalizer=moments, **options)
+
+
+def test_the_statistics_of_a_critic_and_of_returns_are_not_the_actors(tmp_path):
+    model = scramble(module(std=torch.ones(ACTIONS), actor=mlp(OBSERVED, 8, ACTIONS)))
+    beside = {"privileged_obs_norm_state_dict": statistics("_mean", "_std"), "reward_normalizer": SimpleNamespace()}
+    path = save({"model_state_dict": model.state_dict(), "obs_norm": False} | beside, tmp_path / "model.pt")
+    agreement(path, model.actor, activation="elu")
+
+
+def test_normalizer_constants_replace_a_trainers_own_or_are_refused(tmp_path):
+    model, path = old_rsl_rl(tmp_path / "model.pt", actor_obs_normalizer=statistics("_mean", "_std"))
+    scaler, options = model.actor_obs_normalizer, {"activation": "elu", "normalizer_constants": "0.5,2"}
+    agreement(path, lambda values: model.actor(((values - scaler._mean) / (scaler._std + 0.5)).clamp(-2, 2)), **options)
+    assert "holds no mean" in refusal(old_rsl_rl(path)[1], **options)
+
+
+def test_network_cannot_leave_out_the_memory_before_its_layers(tmp_path):
+    memories = {name: {"rnn": nn.GRU(OBSERVED, 6)} for name in ("memory_c", "memory_a")}
+    model, path = old_rsl_rl(tmp_path / "model.pt", mlp(6, 8, ACTIONS), estimator=nn.Linear(9, 2), **memories)
+    options, step = {"activation": "elu", "squash": "none"}, remembering(model.memory_a.rnn)
+    assert "its memory, model_state_dict.memory_a" in refusal(path, network="model_state_dict.actor", **options)
+    modules = "model_state_dict.memory_a,model_state_dict.actor"
+    agreement(path, lambda values: model.actor(step(values)), network=modules, **options)
+
+
+@pytest.mark.parametrize("squash", [None, "clip"])
+def test_rl_games_maps_its_clipped_action_onto_isaac_labs_limit(squash, tmp_path):
+    body, mu = mlp(OBSERVED, 8, end=[nn.ELU()]), nn.Linear(8, ACTIONS)
+    model = scramble(module(a2c_network={"actor_mlp": body, "mu": mu}))
+    path = save({"model": model.state_dict()}, tmp_path / "nn/last.pth")
+    params = {"env": {"clip_actions": 3.0}, "network": {"mlp": {"units": [8], "activation": "elu"}}}
+    write_yaml({"params": params}, tmp_path / "params/agent.yaml")
+    agreement(path, lambda values: 3 * mu(body(values)).clamp(-1, 1), squash=squash)
 
 
 def test_cleanrl_ppo_with_memory(tmp_path):
