@@ -44,10 +44,8 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
     if not actor.normalized:
         actor.normalize(join(root, "running_mean_std"), RL_GAMES)  # Early releases and SAC keep it beside the model.
     actor.expect_normalizer("params.config.normalize_input")
-    if actor.configured:
-        actor.append(layers, [params.get("network.mlp.activation", str, "none")], with_spread=is_sac)
-    else:
-        actor.append(layers, with_spread=is_sac)
+    is_named = params.section("network.mlp.activation").tree is not None  # The text None names the identity.
+    actor.append(layers, [params.get("network.mlp.activation", str, "none")] * is_named, with_spread=is_sac)
 
     limit = params.get("env.clip_actions", float, math.inf)
     if is_sac:

@@ -34,7 +34,7 @@ class Scaler:
     def with_constants(self, text: str) -> Scaler:
         """With the EPSILON[,CLIP] of --normalizer-constants. Without CLIP, the limit stays."""
         try:
-            epsilon, limit = map(float, text.split(",") if "," in text else (text, self.limit))
+            epsilon, limit = map(float, text.split(",") if "," in text else (text, str(self.limit)))
         except ValueError:
             epsilon = limit = math.nan
         if not (0 <= epsilon < math.inf and limit > 0):

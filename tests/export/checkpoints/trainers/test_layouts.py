@@ -268,6 +268,9 @@ def test_rl_games_maps_its_clipped_action_onto_isaac_labs_limit(squash, tmp_path
     params = {"env": {"clip_actions": 3.0}, "network": {"mlp": {"units": [8], "activation": "elu"}}}
     write_yaml({"params": params}, tmp_path / "params/agent.yaml")
     agreement(path, lambda values: 3 * mu(body(values)).clamp(-1, 1), squash=squash)
+    del params["network"]["mlp"]["activation"]
+    write_yaml({"params": params}, tmp_path / "params/agent.yaml")
+    assert "--activation" in refusal(path, squash=squash)
 
 
 def test_cleanrl_ppo_with_memory(tmp_path):
