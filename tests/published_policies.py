@@ -31,7 +31,9 @@ outputs = ["thrust", "roll", "pitch"]
 thrust = { unit = "newtons_above_hover", range = [-32, 32] }
 rates_rad_s = [4, 4]
 
-[airframe] # the X500 with a quicker rate loop, since on the built-in one the actor wanders by 0.17 m
+# The X500 with a quicker rate loop, since the actor wanders on the built-in one. The gain is not its authors': it was
+# chosen by flying this network.
+[airframe]
 name = "x500-quick"
 mass_kg = 2.0
 inertia_kg_m2 = [0.0217, 0.0217, 0.040]
@@ -81,12 +83,10 @@ class Published:
 
 
 PUBLISHED = {
-    "genesis": Published("genesis_rslrl.pt", "genesis", 0.0195, ("--activation", "tanh")),
-    "isaac-lab": Published(
-        "isaaclab_quadcopter_rslrl.pt", "isaac-lab", 0.015, ("--activation", "elu"), ("--duration", 60)
-    ),
+    "genesis": Published("genesis_rslrl.pt", "genesis", 0.019, ("--activation", "tanh")),
+    "isaac-lab": Published("isaaclab_quadcopter_rslrl.pt", "isaac-lab", 0.015, ("--activation", "elu")),
     "rl_games": Published(
-        "aerialgym_px4_rlgames.pth", "mc_nn_control", 0.16, ("--activation", "relu", "--squash", "clip")
+        "aerialgym_px4_rlgames.pth", "mc_nn_control", 0.15, ("--activation", "relu", "--squash", "clip")
     ),
     "tflite": Published("aerialgym_px4.tflite", "mc_nn_control", 0.15),
     "lsy": Published(

@@ -18,6 +18,7 @@ _MAX_ACCELERATION_M_S2, _MAX_JERK_M_S3, _MAX_SNAP_M_S4 = 30 * GRAVITY, 2e3, 1e5
 _MAX_HEADING_RATE_RAD_S, _MAX_CURVE_M = 30.0, 10.0
 _BRAKING_SHARE, _BRAKING_PER_S, _BRAKING_M_S3 = 0.45, 2.0, 2.5 * GRAVITY
 _TRIMMED_ERROR_M = 0.005  # of any error, only this much counts, so that gusts hardly move the trim
+_RESTING_ERROR_M, _RESTING_M_S = 0.015, 0.02  # so much more counts at rest, where the error is no gust's
 
 
 @dataclass
@@ -120,5 +121,7 @@ def apparent_disturbance(estimate: Estimate, setpoint: Setpoint) -> Vec3:
 
 
 def trim_setpoint(setpoint: Setpoint, estimate: Estimate, gain_per_s: Scalar, dt_s: Scalar) -> None:
-    error_w = (setpoint.position_w - estimate.now.position_w).limited(_TRIMMED_ERROR_M)
+    drift_w = (estimate.now.velocity_w - setpoint.velocity_w) / _RESTING_M_S
+    most_m = _TRIMMED_ERROR_M + _RESTING_ERROR_M / (1 + drift_w.dot(drift_w))
+    error_w = (setpoint.position_w - estimate.now.position_w).limited(most_m)
     setpoint.trim_w = (setpoint.trim_w + error_w * (gain_per_s * minimum(dt_s, MAX_STEP_S))).limited(MAX_TRIM_M)

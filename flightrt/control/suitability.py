@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import cast
 
 from flightrt.errors import InputError
-from flightrt.policies.action import Thrust
 from flightrt.policies.contract import Contract
 from flightrt.vehicle.airframe import Airframe
 
@@ -16,6 +15,7 @@ MAX_ROTOR_LAG_S = 0.25
 MAX_UPSET_RAD = 3.0
 
 _ALIKE = 1.5
+_HOVER_ERROR = 0.15  # of the weight, in the thrust that the actor takes for a hover
 _SLOWER_S = 0.03
 _RETRAIN = "Train one for it with `flightrt train --airframe`, or fly sac.onnx or pid"
 
@@ -42,10 +42,14 @@ def shortfalls(
     half_rise_s = link_delay_s + (airframe.own_half_rise_s if on_rotors else airframe.rate_half_rise_s)
     found = [Shortfall("the PID", *words) for words in _for_the_pid(airframe, half_rise_s, on_rotors)]
     if contract:
-        causes = [*_past_its_ranges(contract, airframe, max(half_rise_s, airframe.rate_half_rise_s + link_delay_s))]
+        # Unless the user is told to fly by the rotors, the vehicle's own rate loop may be the one that acts.
+        either_s = max(half_rise_s, airframe.rate_half_rise_s + link_delay_s)
+        causes = [*_past_its_ranges(contract, airframe, either_s)]
         if not (adapts or contract.observes("rate_half_rise")):
-            causes += _unlike_its_own(contract, airframe, half_rise_s)
-        found += [Shortfall("the actor", cause, _RETRAIN) for cause in causes]
+            causes += _unlike_its_own(contract, airframe, half_rise_s if needs_rotors(contract, airframe) else either_s)
+        if not adapts:
+            causes += _off_its_thrust_scale(contract, airframe)
+        found += [Shortfall("the actor", cause, _RETRAIN) for cause in dict.fromkeys(causes)]
     return found
 
 
@@ -118,22 +122,37 @@ def _past_its_ranges(contract: Contract, airframe: Airframe, half_rise_s: float)
 
 def _unlike_its_own(contract: Contract, airframe: Airframe, half_rise_s: float) -> Iterator[str]:
     """An actor that is told nothing of the vehicle knows only the one that it was trained on."""
-    own, ends = contract.airframe, f"against {{:.3g}} on {contract.airframe.name}, which the actor was made for"
+    own = contract.airframe
     if not contract.action.per_rotor:
         if half_rise_s > _ALIKE * own.rate_half_rise_s + _SLOWER_S:
-            yield f"its rate loop's half-rise time is {half_rise_s:.3g} s, {ends.format(own.rate_half_rise_s)}"
+            yield f"its rate loop's half-rise time is {half_rise_s:.3g} s, {_against(own.rate_half_rise_s, own)}"
         return
     if airframe.rotors.lag_s > _ALIKE * own.rotors.lag_s + 0.01:
-        yield f"its rotor lag is {airframe.rotors.lag_s:.3g} s, {ends.format(own.rotors.lag_s)}"
+        yield f"its rotor lag is {airframe.rotors.lag_s:.3g} s, {_against(own.rotors.lag_s, own)}"
     ours, theirs = (cast(float, one.vehicle().hover_turning_b.x) for one in (airframe, own))
     if not 1 / _ALIKE <= ours / theirs <= _ALIKE:
-        yield f"a hover's thrust turns it at {ours:.3g} rad/s², {ends.format(theirs)}"
+        yield f"a hover's thrust turns it at {ours:.3g} rad/s², {_against(theirs, own)}"
     for axis, ours, theirs in zip(contract.action.axes, airframe.inertia, own.inertia, strict=False):
         if not 1 / _ALIKE <= ours / theirs <= _ALIKE:  # torques are in N m
-            yield f"its {axis} inertia is {ours:.3g} kg m², {ends.format(theirs)}"
-    unit = cast(Thrust, contract.action.thrust).unit
+            yield f"its {axis} inertia is {ours:.3g} kg m², {_against(theirs, own)}"
     ours, theirs = airframe.level_thrust_to_weight, own.level_thrust_to_weight
-    if (ours - 1 < (theirs - 1) / _ALIKE and ours < 2) or (unit.startswith("full") and not 0.85 < ours / theirs < 1.15):
-        yield f"its thrust to weight is {ours:.3g}, {ends.format(theirs)}"
-    if unit == "newtons" and not 0.85 < airframe.mass_kg / own.mass_kg < 1.15:
-        yield f"its mass is {airframe.mass_kg:.3g} kg, {ends.format(own.mass_kg)}"
+    if ours - 1 < (theirs - 1) / _ALIKE and ours < 2:
+        yield f"its thrust to weight is {ours:.3g}, {_against(theirs, own)}"
+
+
+def _off_its_thrust_scale(contract: Contract, airframe: Airframe) -> Iterator[str]:
+    """Thrust in newtons, or as a share of full thrust, lifts another vehicle differently."""
+    own, unit = contract.airframe, contract.action.thrust.unit if contract.action.thrust else ""
+    if unit.startswith("full") and not contract.observes("thrust_to_weight"):
+        ours, theirs = airframe.level_thrust_to_weight, own.level_thrust_to_weight
+        if abs(ours / theirs - 1) >= _HOVER_ERROR:
+            yield f"its thrust to weight is {ours:.3g}, {_against(theirs, own)}"
+    ratio = airframe.mass_kg / own.mass_kg
+    # Newtons above a hover still hover, and only their gain is wrong.
+    is_off = {"newtons": abs(ratio - 1) >= _HOVER_ERROR, "newtons_above_hover": not 1 / _ALIKE <= ratio <= _ALIKE}
+    if is_off.get(unit):
+        yield f"its mass is {airframe.mass_kg:.3g} kg, {_against(own.mass_kg, own)}"
+
+
+def _against(figure: float, own: Airframe) -> str:
+    return f"against {figure:.3g} on {own.name}, which the actor was made for"

@@ -88,7 +88,7 @@ class Term(Config):
     @model_validator(mode="after")
     def _keys_suit_quantity(self) -> Self:
         if self.quantity in get_args(Vector.__value__) and self.frame is None:
-            raise ValueError(f'{self.quantity} needs frame = "world" or "body"')
+            raise ValueError(f'{self.quantity} needs frame = "world", "body" or "heading"')
         if self.quantity not in get_args(Vector.__value__) and self.frame is not None:
             raise ValueError(f"{self.quantity} takes no frame")
         if (self.quantity == "constant") != (self.value is not None):

@@ -11,11 +11,14 @@ import flightrt
 from flightrt.control.suitability import shortfalls
 from flightrt.evaluation.episodes import evaluate
 from flightrt.flight.config import FlightConfig
+from flightrt.policies.action import Thrust
 from flightrt.policies.bundled import BUNDLED
+from flightrt.policies.contract_files import find_contract
 from flightrt.policies.policy import load_policy
 from flightrt.sim_bridge.mismatch import DEGRADED, REAL_VEHICLES
 from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import BUILT_IN, Airframe, find_airframe
+from tests.linear_actors import linear_contract
 from tests.plant_link import PlantLink
 
 LAYOUTS = {"x": 4, "plus": 4, "props-out": 4, "hexa": 6, "octo": 8}
@@ -115,6 +118,32 @@ def test_an_actor_of_the_first_release_keeps_to_the_rate_loops_that_it_knew():
     contract = load_policy(BUNDLED / "0.1.0/sac.onnx").contract
     assert not shortfalls(contract, find_airframe("x500"))
     assert "trained up to 0.13" in shortfalls(contract, find_airframe("heavy"))[0].cause
+
+
+@pytest.mark.parametrize("kind", ["attitude", "collective", "rates, own ranges"])
+@pytest.mark.parametrize(
+    ("unit", "old", "new", "words"),
+    [
+        ("newtons", "mass_kg = 2.0", "mass_kg = 1.6", "its mass is 1.6 kg, against 2"),
+        ("newtons", "8.55", "12", None),
+        ("newtons_above_hover", "mass_kg = 2.0", "mass_kg = 1.6", None),
+        ("newtons_above_hover", "mass_kg = 2.0", "mass_kg = 1.2", "its mass is 1.2 kg"),
+        ("full_thrust", "8.55", "12", "its thrust to weight is 2.45"),
+        ("full_speed", "8.55", "7", "its thrust to weight is 1.43"),
+        ("weight", "mass_kg = 2.0", "mass_kg = 1.2", None),
+    ],
+)
+def test_an_actor_s_thrust_must_lift_the_vehicle_as_it_lifted_its_own(tmp_path, kind, unit, old, new, words):
+    contract = linear_contract(kind)
+    action = contract.action.model_copy(update={"thrust": Thrust(unit=unit, range=(0, 1))})
+    found = shortfalls(contract.model_copy(update={"action": action}), find_airframe(x500_with(tmp_path, old, new)))
+    assert [words in shortfall.cause for shortfall in found] == ([True] if words else [])
+
+
+def test_an_actor_is_held_against_the_vehicle_s_own_rate_loop_unless_the_rotors_must_be_flown():
+    (found,) = shortfalls(find_contract("lsy-drone-racing"), find_airframe("crazyflie-brushless"))
+    assert "half-rise time is 0.101 s" in found.cause
+    assert not shortfalls(linear_contract("velocity"), find_airframe("heavy"))
 
 
 def test_a_vehicle_that_tips_faster_than_its_rotors_answer_is_refused():

@@ -31,7 +31,7 @@ def test_the_trim_takes_out_a_steady_offset_in_flight_but_not_from_a_score(sac):
     biased = replace(
         sac, contract=sac.contract.model_copy(update={"observation": (term, *sac.contract.observation[1:])})
     )
-    assert fly_lockstep(replace(solo_config(biased), duration_s=40, rules=Rules())).score.rmse_m < 0.001
+    assert fly_lockstep(replace(solo_config(biased), duration_s=20, rules=Rules())).score.rmse_m < 0.001
     assert fly_lockstep(solo_config(biased)).score.rmse_m == pytest.approx(0.017 * 3**0.5, abs=0.002)
 
 
