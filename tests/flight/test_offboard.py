@@ -1,5 +1,6 @@
 """Whole flights against the stand-in, in both dialects."""
 
+import itertools
 import math
 
 import pytest
@@ -28,6 +29,19 @@ def test_it_arms_hovers_in_wind_and_lands(bench, sac, medium, troubles):
     assert outcome.completed and outcome.score.rmse_m < 0.06 and outcome.statistics.fallback_ticks == 0
     assert (rig.report.landed, rig.report.hand_over.mode, rig.report.estimator_jumps) == (True, "Land", 0)
     rig.assert_landed()
+
+
+@pytest.mark.parametrize("kind", ["ardupilot"])
+def test_several_heartbeats_lost_in_a_row_set_off_no_failsafe(bench, sac):
+    rig, beats = bench().prepare().take_off(), itertools.count()
+    hear = rig.autopilot.hear
+
+    def hear_one_beat_in_eight(message):
+        if message.get_type() != "HEARTBEAT" or next(beats) % 8 == 0:
+            hear(message)
+
+    rig.autopilot.hear = hear_one_beat_in_eight
+    assert rig.fly(sac, Role.ENGAGE, duration_s=3).failure is None
 
 
 @pytest.mark.parametrize("seed", range(1, 4))

@@ -1,15 +1,19 @@
 """The stand-in does the surprising things that the real autopilots were seen to do."""
 
 import math
+import os
 import struct
+from contextlib import closing
 
 import pytest
 
+from flightrt.control.timing import MILLISECOND
 from flightrt.firmware_interface.mavlink import ardupilot, messages, px4
 from flightrt.firmware_interface.mavlink.connection import connect
 from flightrt.firmware_interface.mavlink.session import Order, Session
-from flightrt.firmware_interface.transport import Address
+from flightrt.firmware_interface.transport import Address, open_transport
 from flightrt.sim_bridge.scenario import Wind
+from flightrt.sim_bridge.standin.wires import Pty
 from tests.rehearsing import Bench
 
 ARM, DISARM = Order(400, (1,)), Order(400, (0,))
@@ -118,3 +122,12 @@ def test_idle_on_the_ground_it_disarms(rig):
     assert rig.session.command(ARM) == 0
     rig.run(10.1)
     assert not rig.autopilot.armed
+
+
+def test_a_pty_gives_the_same_packets_however_the_kernel_splits_them(monkeypatch):
+    with closing(Pty(100_000)) as wire, closing(open_transport(wire.link)) as transport:
+        read, sent = os.read, bytes(range(25))
+        monkeypatch.setattr(os, "read", lambda descriptor, count: read(descriptor, min(count, 3)))
+        transport.send(sent)
+        packets = [wire.exchange(step * MILLISECOND, []) for step in range(5)]
+    assert packets == [[], [sent[:10]], [sent[10:20]], [sent[20:]], []]

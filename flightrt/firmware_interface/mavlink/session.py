@@ -17,6 +17,7 @@ from flightrt.runtime.clock import Clock
 COMPONENT = mavlink.MAV_COMP_ID_ONBOARD_COMPUTER
 _STRANGER = 254  # our system until the vehicle's is known; never 255, which ArduPilot takes for its ground station
 _HEARTBEAT_NS = 250 * MILLISECOND
+_WATCHED_HEARTBEAT_NS = 100 * MILLISECOND  # a failsafe acts after a second, which a few lost ones must not add up to
 _PROBE_NS, _REPROBE_NS, _DOUBT_NS = 50 * MILLISECOND, 15 * MILLISECOND, 100 * MILLISECOND
 _POLL_NS, _ASK_NS = 2 * MILLISECOND, 50 * MILLISECOND
 _FRESH_S = 0.025
@@ -149,7 +150,7 @@ class Session:
 
     def beat(self, now_ns: int) -> None:
         """Only the thread that flies calls this, so our heartbeat stops if that does."""
-        if self.is_beating and now_ns - self.beat_ns >= _HEARTBEAT_NS:
+        if self.is_beating and now_ns - self.beat_ns >= (_WATCHED_HEARTBEAT_NS if self.is_station else _HEARTBEAT_NS):
             self.send_heartbeat(now_ns)
         # Seldom while they are answered, since an autopilot may forward each one over a slow radio.
         if (

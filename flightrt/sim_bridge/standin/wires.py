@@ -71,9 +71,12 @@ class Pty:
         leaving, self._waiting = self._waiting[:room], self._waiting[room:]
         with suppress(BlockingIOError):  # nobody is listening, and the bytes are gone
             os.write(self._ours, leaving)
+        # One read gives only what the kernel has got round to passing on, which would depend on the computer's load.
+        received = b""
         with suppress(BlockingIOError):
-            return [os.read(self._ours, room)]
-        return []
+            while len(received) < room and (more := os.read(self._ours, room - len(received))):
+                received += more
+        return [received] if received else []
 
     def close(self) -> None:
         os.close(self._ours)
