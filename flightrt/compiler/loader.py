@@ -8,8 +8,11 @@ import ctypes
 import mmap
 import os
 import struct
+import sys
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
+
+from flightrt.errors import InputError
 
 _SYMBOL_TABLE, _RELOCATIONS, _PROGRAM_BITS, _ALLOCATED = 2, 4, 1, 2
 _X86_64_ADDRESS, _ARM_JUMP, _ARM_CALL = 1, 282, 283
@@ -91,10 +94,15 @@ class LoadedCode:
         self._pages = mmap.mmap(-1, file.size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         base = ctypes.addressof(ctypes.c_char.from_buffer(self._pages))
         self._pages[:], self._addresses = file.link(base, resolve)
-        # On Arm, the kernel brings the instruction cache up to date when a page first becomes executable.
-        protect = ctypes.CDLL(None, use_errno=True).mprotect
-        if protect(ctypes.c_void_p(base), ctypes.c_size_t(file.size), mmap.PROT_READ | mmap.PROT_EXEC):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        libc, span = ctypes.CDLL(None, use_errno=True), (ctypes.c_void_p(base), ctypes.c_size_t(file.size))
+        if libc.mprotect(*span, mmap.PROT_READ | mmap.PROT_EXEC):
+            raise InputError(
+                f"This process may not run code that it has compiled: {os.strerror(ctypes.get_errno())}",
+                "Turn off MemoryDenyWriteExecute in its systemd unit, or allow it execmem under SELinux",
+            )
+        # Linux brings Arm's instruction cache up to date when a page first becomes executable. Apple asks for this.
+        if sys.platform == "darwin":
+            libc.sys_icache_invalidate(*span)
 
     def address(self, name: str) -> int:
         return self._addresses[name]

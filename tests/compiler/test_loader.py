@@ -1,11 +1,16 @@
+import ctypes
 import struct
+import subprocess
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from flightrt.compiler.frontend.importer import import_graph
-from flightrt.compiler.loader import ObjectFile
+from flightrt.compiler.loader import LoadedCode, ObjectFile
 from flightrt.compiler.native import NativeNetwork
 from flightrt.compiler.native_code import compile_network
 from flightrt.compiler.targets import AVX2, AVX512, NEON, SSE2
@@ -53,3 +58,31 @@ def test_arm_code_runs_where_it_is_linked_with_python_far_away(graph, target):
         action = np.frombuffer(core.mem_read(places["action"], 4 * network.action_size), "<f4")
         np.testing.assert_allclose(action, here(row), atol=1e-5)
         assert core.reg_read(registers.UC_ARM64_REG_X0) == places["None"]
+
+
+def test_on_macos_the_instruction_cache_is_told_of_all_the_code(graph, monkeypatch):
+    code, libc = compile_network(graph).code, mock.Mock(**{"mprotect.return_value": 0})
+    monkeypatch.setattr("flightrt.compiler.loader.sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(ctypes, "CDLL", lambda *_, **__: libc)
+    loaded = LoadedCode(code, lambda _: 0)
+    start, size = (argument.value for argument in libc.sys_icache_invalidate.call_args.args)
+    assert size == ObjectFile(code).size and start <= loaded.address("step") < start + size
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the restriction is Linux's")
+def test_a_process_that_may_not_run_new_code_is_told_the_remedy(graph):
+    script = """
+import ctypes, sys
+from flightrt.compiler.loader import LoadedCode
+from flightrt.errors import InputError
+if ctypes.CDLL(None).prctl(65, *map(ctypes.c_ulong, (1, 0, 0, 0))):  # PR_SET_MDWE, as systemd sets it
+    sys.exit(77)
+try:
+    LoadedCode(sys.stdin.buffer.read(), lambda _: 0)
+except InputError as error:
+    print(error.remedy)
+"""
+    ended = subprocess.run([sys.executable, "-c", script], input=compile_network(graph).code, capture_output=True)
+    if ended.returncode == 77:
+        pytest.skip("this kernel has no PR_SET_MDWE")
+    assert b"MemoryDenyWriteExecute" in ended.stdout
