@@ -39,6 +39,7 @@ class _Row:
     call: Callable[[Any], object]
     method: str = "called from Python"
     work: Workload | None = None
+    worker: Worker | None = None
 
 
 def measure_cpu(variants: PolicyVariants, machine: Machine, timing: Timing, duration_s: float) -> TargetResults:
@@ -95,7 +96,7 @@ def _measure(
         _, wake = paced(id, inputs, duration_ns, timing.period_ns)
         for row in rows:
             burst = back_to_back(row.call, inputs, duration_ns // 10)
-            spread, _ = paced(row.call, inputs, duration_ns, timing.period_ns)
+            spread, _ = paced(row.call, inputs, duration_ns, timing.period_ns, row.worker)
             method = f"p99.9 at {timing.rate_hz:g} Hz, {row.method}"
             results.append(measured(row.backend, row.precision, method, timing, spread, burst, wake, row.work))
     return replace(target_results, results=results, wake_us=wake, realtime=features)
@@ -113,7 +114,9 @@ def _worker_row(stack: ExitStack, policy: Policy, backend: Backend, timing: Timi
         if worker.act(time.monotonic_ns() + 60 * SECOND, advance=True) is not Fault.NONE:
             raise InputError(f"The {backend.name} worker stopped answering", "See its error above")
 
-    return _Row(f"{backend.name}-worker", backend.precision, call, "through the worker process, as in flight")
+    return _Row(
+        f"{backend.name}-worker", backend.precision, call, "through the worker process, as in flight", worker=worker
+    )
 
 
 def _flight_law(timing: Timing) -> Callable[[Any], object]:

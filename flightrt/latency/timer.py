@@ -7,6 +7,7 @@ from itertools import cycle, islice
 from flightrt.control.timing import MILLISECOND
 from flightrt.runtime.clock import MonotonicClock, RateKeeper
 from flightrt.runtime.histogram import Histogram, Percentiles
+from flightrt.runtime.runner import Runner
 
 _WARM_UP_CALLS = 50
 _BURST_NS = 20 * MILLISECOND
@@ -30,15 +31,21 @@ def back_to_back[T](call: Callable[[T], object], inputs: Sequence[T], duration_n
 
 
 def paced[T](
-    call: Callable[[T], object], inputs: Sequence[T], duration_ns: int, period_ns: int
+    call: Callable[[T], object], inputs: Sequence[T], duration_ns: int, period_ns: int, runner: Runner | None = None
 ) -> tuple[Percentiles, Percentiles]:
-    """The time that each call takes, and how late after the start of its tick it began."""
+    """The time that each call takes, and how late after the start of its tick it began.
+
+    The `runner` that `call` uses is warmed up before each tick, as the loop does it.
+    """
+    warm_up_ns = runner.warm_up_ns if runner else 0
     clock, times, wakes = MonotonicClock(), Histogram(), Histogram()
     rate_keeper = RateKeeper(clock, period_ns, clock.now() + period_ns)
     end_ns = rate_keeper.next_ns + duration_ns
     for argument in cycle(inputs):
         due_ns = rate_keeper.next_ns
-        clock.doze_until(due_ns)
+        clock.doze_until(due_ns - warm_up_ns)
+        if runner and 0 < warm_up_ns < due_ns - clock.now():
+            runner.warm_up()
         woke_ns = rate_keeper.wait()
         start_ns = clock.now()
         call(argument)

@@ -99,7 +99,7 @@ class Worker:
         self._send()
         mailbox.asked = self._asked = asked = self._asked + 1
         if mailbox.awaited == asked:
-            until_ns = (now_ns + cutoff_ns) // 2
+            until_ns = min((now_ns + cutoff_ns) // 2, now_ns + self._period_ns)
             while (now_ns := now()) < until_ns:
                 if mailbox.answered == asked:
                     self._receive()

@@ -13,6 +13,7 @@ from flightrt.hw_profiles.board import board_names
 from flightrt.latency import host
 from flightrt.latency.machine import Machine
 from flightrt.runtime.backends import cuda
+from flightrt.runtime.clock import VirtualClock
 from flightrt.runtime.histogram import Percentiles
 from flightrt.workflows import profile as profiling
 from tests.compiler.models import Sketch, mlp, observations
@@ -48,6 +49,15 @@ def test_every_backend_and_the_pid_are_measured_beside_the_machine_s_jitter(cli)
         for spread in (row["paced_us"], row["back_to_back_us"]):
             assert 0 < spread["p50"] <= spread["p99"] <= spread["p99_9"] <= spread["max"]
     assert result["wake_us"].keys() == {"p50", "p99", "p99_9", "max"}
+
+
+def test_the_worker_is_roused_before_its_ticks_as_in_flight(cli, monkeypatch):
+    roused = []
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr("flightrt.latency.timer.MonotonicClock", VirtualClock)
+    monkeypatch.setattr(host.Worker, "warm_up", lambda worker: roused.append(worker))
+    assert cli("profile", "--duration", 0.01, "--rate", 500)[0] == 0
+    assert len(roused) == 5 * (sys.platform == "linux")
 
 
 def test_an_actor_over_the_budget_is_reported_with_status_0(cli, monkeypatch):

@@ -1,6 +1,7 @@
 """With real worker processes."""
 
 import gc
+import itertools
 import os
 import select
 import signal
@@ -182,6 +183,15 @@ def test_a_roused_worker_that_hangs_or_dies_is_given_up_in_the_same_tick(spinnin
     worker, *_ = spinning(f"{trouble}@0")
     rouse(worker)
     assert worker.act(time.monotonic_ns() + (SECOND // 2 if trouble == "hang" else 2 * SECOND), False) in faults
+
+
+def test_the_loop_spins_for_one_period_at_most_however_far_off_the_cut_off_is(spinning):
+    worker, *_ = spinning("crash@0")
+    rouse(worker)
+    times_ns = itertools.count(start_ns := time.monotonic_ns(), SECOND)
+    worker._now = times_ns.__next__
+    assert worker.act(start_ns + 1000 * SECOND, False) is Fault.LOST
+    assert next(times_ns) - start_ns < 25 * SECOND
 
 
 def test_rousing_a_frozen_worker_for_ever_cannot_fill_its_pipe(spinning):
