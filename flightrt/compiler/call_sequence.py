@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
 
 import numpy as np
@@ -14,6 +14,8 @@ from flightrt.compiler.jit import Library
 from flightrt.tracing.records import Struct
 from flightrt.tracing.scalar import Flag
 
+_WITHOUT_GIL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+
 
 @dataclass
 class Halt:
@@ -21,7 +23,7 @@ class Halt:
 
 
 class CallSequence:
-    """`halt` is a `Halt`. While it is raised, no further function is called."""
+    """`halt` is a `Halt`. While it is raised, no further function is called. Other threads run meanwhile."""
 
     def __init__(self, parts: Sequence[Call], halt: Struct) -> None:
         self._whole = chain(parts)
@@ -29,7 +31,9 @@ class CallSequence:
         rows_before = accumulate((len(part.rows) for part in parts), initial=0)
         self._starts = [table.ctypes.data + rows * table.strides[0] for rows in rows_before]
         self._bounds = (ctypes.c_size_t * 2)()
-        self._run = _walker().bind(self._bounds, halt).run
+        self._call = _walker().bind(self._bounds, halt)
+        address, *arguments = self._call.rows[0][:3]
+        self._run = partial(_WITHOUT_GIL(address), *arguments)
 
     def run(self, first: int, count: int) -> None:
         self._bounds[0], self._bounds[1] = self._starts[first], self._starts[first + count]
