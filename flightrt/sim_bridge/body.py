@@ -69,11 +69,22 @@ class Strengths:
 
 
 @cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL(str(min(Path(mujoco.__file__).parent.glob("libmujoco.*"))))
+
+
 def _mj_step() -> Function:
     """MuJoCo's own C function, so that a step can run between traced routines with no return to Python."""
-    path = min(Path(mujoco.__file__).parent.glob("libmujoco.*"))
-    library = ctypes.CDLL(str(path))
-    return Function(ctypes.cast(library.mj_step, ctypes.c_void_p).value or 0, library)
+    return Function(ctypes.cast(_library().mj_step, ctypes.c_void_p).value or 0, _library())
+
+
+def _stop_profiler() -> None:
+    """It reads the clock so often that it takes much of a step of so small a model.
+
+    `mujoco.set_mjcb_time(None)` leaves the bindings' own timer in place, so this sets the library's variable.
+    """
+    if not mujoco.get_mjcb_time():  # a timer of the user's own stays
+        ctypes.c_void_p.in_dll(_library(), "mjcb_time").value = None
 
 
 def _view(template: Any, array: Any) -> Struct:
@@ -90,6 +101,7 @@ class Body:
                 mujoco.mjtDisableBit.mjDSBL_CONSTRAINT | mujoco.mjtDisableBit.mjDSBL_CONTACT
             )
         self.data = data = mujoco.MjData(self.model)
+        _stop_profiler()
         self.pose = _view(Pose(), data.qpos)
         self.velocity = _view(Motion(), data.qvel)
         self.acceleration = _view(Motion(), data.qacc)

@@ -24,7 +24,6 @@ from flightrt.training.config import TrainConfig
 from flightrt.training.envs.batched import EPISODE_S, BatchedEnvironment
 from flightrt.training.envs.foreign import output_ranges
 from flightrt.training.envs.own_reward import RewardFile
-from flightrt.training.envs.timers import without_timers
 from flightrt.training.learner.algorithms import ALGORITHMS, Learner
 from flightrt.training.learner.kernels import Floats
 from flightrt.training.learner.reward_survey import survey_reward
@@ -104,7 +103,6 @@ type _Case = tuple[Airframe, Scenario, int, float]
 """With its number of episodes and its weight."""
 
 
-@without_timers()
 def validate_checkpoint(
     checkpoint: Checkpoint, config: TrainConfig, reward: RewardFile | None = None, on_two_cores: bool = False
 ) -> Validation:

@@ -37,6 +37,12 @@ def started(airframe, per_rotor=True, mismatch=None, spawn=STILL):
     return plant, step
 
 
+def test_mujocos_profiler_is_off(crazyflie):
+    body = Plant(4, 0.002, crazyflie.rate_loop.delay_s).body
+    body.step.run()
+    assert body.data.timer[0].number == 1 and body.data.timer[0].duration == 0
+
+
 def test_it_starts_at_hover_and_the_accelerometer_reads_one_g(crazyflie):
     state = started(crazyflie)[1](500)
     np.testing.assert_allclose(list(state.translation.position_w), [0, 0, 1.5], atol=1e-5)

@@ -9,7 +9,6 @@ import numpy as np
 from flightrt.training.config import ROUND, Algo, TrainConfig
 from flightrt.training.envs.batched import BatchedEnvironment
 from flightrt.training.envs.own_reward import RewardFile
-from flightrt.training.envs.timers import without_timers
 from flightrt.training.learner import objectives
 from flightrt.training.learner.kernels import Floats
 from flightrt.training.learner.networks import Layer
@@ -44,7 +43,6 @@ class Learner:
         """The actor that has `weights`, as plain layers that take the contract's observation."""
         return self._normalizer.folded_into(list(self.updates.actor_shape.dense(weights)))
 
-    @without_timers()
     def learn_until(self, steps: int, on_round: Callable[[], None] = lambda: None) -> None:
         """From fresh episodes and fresh random numbers, so that a resumed run is the one that would have been."""
         config, environment = self._config, self._environment
