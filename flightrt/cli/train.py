@@ -139,6 +139,11 @@ def _try_reward(config: TrainConfig, reward: RewardFile) -> None:
     survey = survey_reward(config, reward)
     if survey.reward.warning:
         warn(survey.reward.warning)
+    if survey.is_constant:
+        warn("The reward was the same in every state that was tried, so the actor may learn nothing from it.")
+    for key in ("far_reward", "near_reward", "exact_reward", "height_reward", "alive_reward", "loss_penalty"):
+        if key in config.model_fields_set and not any(n.encode() in reward.source for n in (key, "built_in_reward")):
+            warn(f"{key} has no effect with --reward, unless the function reads state.{key} or state.built_in_reward.")
     if config.mirror and not survey.is_symmetric:
         warn("The reward tells a flight from its mirror image, so the networks use no mirrors, and learn more slowly.")
 

@@ -54,6 +54,7 @@ class Task(Config):
     speed_penalty: _Weight = _later(0.0)
     tilt_penalty: _Weight = _later(0.0)
     effort_penalty: _Weight = _later(0.0)
+    headroom_penalty: _Weight = _later(0.3)
     penalty_cap: _Weight = _later(0.5)
     loss_penalty: _Weight = _later(5.0)
     far_reward: _Weight = _later(0.35)

@@ -41,7 +41,8 @@ class Folder:
             return wanted
         found = read_record(Run, self._record, "training record", MAX_FILE_BYTES, MANUAL)
         before, now = ({"seed": run.seed, **dict(run.config)} for run in (found, wanted))
-        check_same(self.path, "run", before, now, "repeat that run's command to carry it on")
+        unchanged = ", with its --reward file as it was then" if found.config.own_reward else ""
+        check_same(self.path, "run", before, now, f"repeat that run's command to carry it on{unchanged}")
         return found
 
     def record(self, run: Run) -> None:

@@ -30,6 +30,7 @@ _FINE_TUNING = {
     "learning_starts": 2_000,
     "actor_rate_share": 0.15,
     "entropy": 0.001,
+    "headroom_penalty": 0.0,
 }
 
 

@@ -53,6 +53,16 @@ def test_the_reward_is_the_sum_of_its_weighted_terms():
         gymnasium.make(NAME, reward={"hight_reward": 1})
 
 
+@pytest.mark.parametrize(
+    ("name", "vehicles", "charged"), [(NAME, "exact", 0.3), (NAME, "wide", 0), (NAME.replace("v1", "v0"), "exact", 0)]
+)
+def test_full_thrust_is_charged_for_on_a_single_vehicle(name, vehicles, charged):
+    task = gymnasium.make(name, vehicles=vehicles)
+    task.reset(seed=0, options=STILL)
+    assert task.step(np.float32([1, 0, 0]))[4]["headroom_penalty"] == pytest.approx(charged, abs=0.02)
+    assert task.step(np.float32([-0.5, 0, 0]))[4]["headroom_penalty"] == 0
+
+
 def test_reset_starts_where_it_is_told_and_info_has_the_true_state():
     task = gymnasium.make(NAME, vehicles="exact")
     options = {"position_w": [1, -1, 2], "velocity_w": [0.5, 0, 0], "attitude": [0.8, 0, 0, 0.6], "wind_w": [0, 0.1, 0]}
@@ -116,10 +126,37 @@ def test_numba_gives_the_same_rewards_as_python_or_the_reason_that_it_cannot():
         OwnReward(lambda state: state.position_w[3], states)(states)
 
 
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.heavy)])
+def test_a_function_may_work_in_place_and_invert_a_flag(compiled, request, recwarn):
+    def higher(state):
+        error_w = state.error_w
+        error_w[2] -= 0.3
+        return error_w[2] * ~state.lost
+
+    pytest.importorskip("numba") if compiled else request.getfixturevalue("without_numba")
+    task = gymnasium.make(NAME, vehicles="exact", reward=higher)
+    task.reset(seed=0, options=STILL)
+    _, reward, *_, info = task.step(np.zeros(3, np.float32))
+    assert (reward, info["error_w"][2]) == pytest.approx((-0.3, 0), abs=0.01)
+    assert any("plain Python" in str(warning.message) for warning in recwarn) != compiled
+
+
+@pytest.mark.heavy
+def test_a_function_that_numba_gets_wrong_runs_as_python():
+    pytest.importorskip("numba")
+    power = -2
+    task = gymnasium.make(NAME, vehicles="exact", reward=lambda state: 10**power + state.time_s)
+    task.reset(seed=0, options=STILL)
+    with pytest.warns(UserWarning, match=r"numba gives 0\.02 where Python gives 0\.03"):
+        rewards = [task.step(np.zeros(3, np.float32))[1] for _ in range(2)]
+    assert rewards == pytest.approx([0.03, 0.05])
+
+
 @pytest.mark.parametrize(
     ("body", "is_symmetric"),
     [
         ("-1000 * np.linalg.norm(state.error_w) - np.abs(state.action).sum() - state.rotors.max()", True),
+        ("-1.0 * (np.linalg.norm(state.error_w) > 2.5)", True),
         ("-np.abs(state.error_w - [0, 0.05, 0]).sum()", False),
         ("state.built_in_reward - (np.linalg.norm(state.position_w - [0.7, 0.5, 1.5]) < 0.3)", False),
     ],
@@ -147,6 +184,10 @@ def test_a_run_carries_on_only_with_the_reward_that_it_began_with(cli, monkeypat
     assert b"--reward r.py " in Path("a/sac.onnx").read_bytes()
     assert json.loads(cli(*words, "--reward=r.py")[1])["resumed_from"] == 512
     assert "another own_reward" in cli(*words)[2]
+    Path("r.py").write_text(source("0"))
+    error = " ".join(cli(*words, "--reward=r.py", "--set=far_reward=1")[2].split())
+    assert "--reward file as it was then" in error and "same in every state" in error
+    assert "far_reward has no effect" in error
 
 
 @pytest.mark.parametrize(
@@ -173,3 +214,11 @@ def test_an_actor_learns_what_a_negative_reward_of_any_size_asks_for(cli):
     assert cli("train", "-o", "a", "--reward=r.py", "--steps=200000", "--set=checkpoints=2")[0] == 0
     flight = json.loads(cli("run", "--policy=a/sac.onnx", "--lockstep", "--no-fallback", "--duration=8", "--json")[1])
     assert flight["rmse_m"] == pytest.approx(0.3, abs=0.08)
+
+
+@pytest.mark.heavy
+def test_on_one_weak_vehicle_an_actor_learns_its_height_without_chattering(cli):
+    Path("r.py").write_text(source("np.exp(-np.linalg.norm(state.error_w - np.array([0, 0, 0.3])) / 0.2)"))
+    cli("train", "-o", "a", "--reward=r.py", "--steps=160000", "--set=checkpoints=1", "--set=vehicles=near")
+    flight = json.loads(cli("run", "--policy=a/sac.onnx", "--lockstep", "--no-fallback", "--duration=8", "--json")[1])
+    assert flight["rmse_m"] == pytest.approx(0.3, abs=0.08) and flight["smoothness_per_s"] < 2

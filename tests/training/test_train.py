@@ -81,7 +81,8 @@ def test_the_command_in_an_actors_record_makes_that_actor_again(cli):
     record = stored_provenance(load_policy("run/td3.onnx").model, "")
     assert (record.algo, record.seed, [point.steps for point in record.curve]) == ("td3", 7, [960, 1920])
     assert "gamma=0.9" in record.command
-    assert json.loads(cli("inspect", "run/td3.onnx", "--json")[1])["training"]["command"] == record.command
+    inspected = json.loads(cli("inspect", "run/td3.onnx", "--json", "--no-search")[1])
+    assert inspected["training"]["command"] == record.command
     cli(*shlex.split(record.command)[1:])
     assert Path("td3/td3.onnx").read_bytes() == Path("run/td3.onnx").read_bytes()
 

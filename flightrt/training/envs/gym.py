@@ -60,11 +60,8 @@ def _batch(
     task = make_task(contract or action or "thrust_rates", vehicle, {"hints": False, "path_share": 0.0} | changes)
     batch = BatchedEnvironment(task, count)
     if reward is not None:
-        batch.score = own = OwnReward(
-            reward if callable(reward) else RewardFile.read(Path(reward)).load(), batch.states
-        )
-        if own.warning:
-            warnings.warn(own.warning, stacklevel=2)
+        function = reward if callable(reward) else RewardFile.read(Path(reward)).load()
+        batch.score = OwnReward(function, batch.states, warnings.warn)
     return batch
 
 

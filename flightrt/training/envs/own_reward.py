@@ -23,6 +23,7 @@ from flightrt.training.envs.reward import States
 
 type RewardFunction = Callable[[Any], float]
 
+_CHECKED_STATES = 1000
 _REMEDY = "Define `reward(state)`, which returns one finite number; docs/training.md lists what `state` has"
 
 
@@ -61,10 +62,12 @@ class RewardFile:
 class OwnReward:
     """`function` of each of many states, which have the type of `like`."""
 
-    def __init__(self, function: RewardFunction, like: States) -> None:
+    def __init__(self, function: RewardFunction, like: States, warn: Callable[[str], None] = lambda _: None) -> None:
+        self._warn = warn
         self._function = function = getattr(function, "py_func", function)  # numba's own decorator leaves it there
         self._state: Any = namedtuple("State", like.dtype.names or ())  # type: ignore[misc]
         self._compiled: Callable[..., None] | None = None
+        self._unchecked = _CHECKED_STATES
         self.warning: str | None = None
         """Why it is not compiled."""
         try:
@@ -77,12 +80,15 @@ class OwnReward:
             lines = (line for line in str(error).splitlines() if line.strip() and not line.startswith("Failed in"))
             cause = f"numba cannot compile it: {brief(next(lines, type(error).__name__).strip(' .:'))}"
         if not self._compiled:
-            self.warning = f"The reward runs as plain Python, which is slower, since {cause}."
+            self._stay_plain(cause)
 
     def __call__(self, states: States) -> NDArray[np.float64]:
         rewards = np.empty(len(states))
         try:
-            (self._compiled or self._interpret)(states, rewards)
+            # A copy, since a function may well work in place on the arrays that it is given.
+            (self._compiled or self._interpret)(states.copy(), rewards)
+            if self._compiled and self._unchecked > 0:
+                self._check_compiled(states, rewards)
         except Exception as error:
             file = getattr(getattr(self._function, "__code__", None), "co_filename", "")
             raise InputError(f"The reward failed: {_describe(error, file)}", _REMEDY) from error
@@ -92,9 +98,26 @@ class OwnReward:
             raise InputError(f"The reward is {rewards[index]} for a vehicle at {place}", _REMEDY)
         return rewards
 
+    def _stay_plain(self, cause: str) -> None:
+        self._compiled, self.warning = None, f"The reward runs as plain Python, which is slower, since {cause}."
+        self._warn(self.warning)
+
+    def _check_compiled(self, states: States, rewards: NDArray[np.float64]) -> None:
+        """Python has the last word. In numba a whole number to a negative power is 0, for one, and may overflow."""
+        compiled = rewards.copy()
+        self._interpret(states.copy(), rewards)
+        self._unchecked -= len(states)
+        agrees = np.isclose(compiled, rewards, rtol=1e-6, atol=1e-9, equal_nan=True)
+        if agrees.all():
+            rewards[:] = compiled  # so that no result depends on which states were checked
+        else:
+            index = agrees.argmin()
+            self._stay_plain(f"numba gives {compiled[index]:.7g} where Python gives {rewards[index]:.7g}")
+
     def _interpret(self, states: States, rewards: NDArray[np.float64]) -> None:
         columns = (states[name] for name in self._state._fields)
-        rows = zip(*(column.copy() if column.ndim > 1 else column.tolist() for column in columns), strict=True)
+        # A flag stays numpy's, as it is when compiled: `~` makes a negative number of Python's.
+        rows = zip(*(c if c.ndim > 1 or c.dtype == bool else c.tolist() for c in columns), strict=True)
         rewards[:] = [float(self._function(self._state._make(row))) for row in rows]
 
 

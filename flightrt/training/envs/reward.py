@@ -74,6 +74,7 @@ class TrueState:
     speed_penalty: Scalar = 0.0
     tilt_penalty: Scalar = 0.0
     effort_penalty: Scalar = 0.0
+    headroom_penalty: Scalar = 0.0
     loss_penalty: Scalar = 0.0
 
 
@@ -138,6 +139,8 @@ def reward(
         change += _THRUST_CHANGE * changes[thrust := action.outputs.index("thrust")] * changes[thrust]
     turn = setpoint.heading.inverse() * pose.attitude
     yawing = 0.02 * absolute(rates_b.z - setpoint.heading_rate_rad_s) + 0.1 * absolute(turn.z)
+    spare_used = clip((memory.chosen.thrust_m_s2 - GRAVITY) / (drive.vehicle.max_thrust_m_s2 - GRAVITY), 0.0, 2.0)
+    can_spill = task.vehicles != "wide" and task.version > 1 and not action.per_rotor
     rewards = {
         # Three widths: the widest draws the vehicle in, and the narrowest still pays for the last centimetre.
         "far_reward": exp(-distance_m),
@@ -158,6 +161,9 @@ def reward(
         "speed_penalty": velocity_w.dot(velocity_w),
         "tilt_penalty": 1 - levelled.thrust_axis().z,
         "effort_penalty": sum(level * level for level in step.action),
+        # The mixer gives up thrust for torque. On one weak vehicle, an actor would otherwise learn to hold full thrust
+        # and spill the excess by chattering in roll or pitch, which fails in a quicker loop.
+        "headroom_penalty": spare_used * spare_used if can_spill else 0.0,
     }
     unweighted = rewards | penalties | {"loss_penalty": where(lost, 1.0, 0.0)}
     terms: dict[str, Scalar] = {name: getattr(task, name) * value for name, value in unweighted.items()}

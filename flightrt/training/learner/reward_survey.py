@@ -23,6 +23,7 @@ class Survey:
     low: float
     high: float
     is_symmetric: bool
+    is_constant: bool
 
     def score(self, states: States) -> NDArray[np.float64]:
         """Flying mostly earns more than nothing, or an actor with a negative reward would learn to crash.
@@ -41,10 +42,10 @@ def survey_reward(task: Task, file: RewardFile) -> Survey:
     rewards = reward(flown)
     flying = rewards[~flown["lost"]]
     low, high = float(np.quantile(flying, 0.1)), float(flying.max())
-    high = high if high > low else low + (float(np.ptp(rewards)) or 1.0)
+    low = low if low < high else high - (float(np.ptp(rewards)) or 1.0)
     images = (_mirrored(contract, flown, index) for index in find_symmetries(contract)[1:])
     is_symmetric = all(np.allclose(reward(image), rewards, 1e-5, 1e-5 * (high - low)) for image in images)
-    return Survey(reward, low, high, is_symmetric)
+    return Survey(reward, low, high, is_symmetric, not np.ptp(rewards))
 
 
 def _fly_at_random(task: Task) -> States:
