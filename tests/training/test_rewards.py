@@ -221,4 +221,4 @@ def test_on_one_weak_vehicle_an_actor_learns_its_height_without_chattering(cli):
     Path("r.py").write_text(source("np.exp(-np.linalg.norm(state.error_w - np.array([0, 0, 0.3])) / 0.2)"))
     cli("train", "-o", "a", "--reward=r.py", "--steps=160000", "--set=checkpoints=1", "--set=vehicles=near")
     flight = json.loads(cli("run", "--policy=a/sac.onnx", "--lockstep", "--no-fallback", "--duration=8", "--json")[1])
-    assert flight["rmse_m"] == pytest.approx(0.3, abs=0.08) and flight["smoothness_per_s"] < 2
+    assert flight["rmse_m"] == pytest.approx(0.3, abs=0.08) and flight["max_tilt_deg"] < 3
