@@ -197,7 +197,7 @@ def _curve_as_flown(log: FlightLog, ticks: np.ndarray, ahead_s: tuple[float, ...
     later_w = np.stack([np.interp(later_ns, near["flown_ns"], axis) for axis in near["setpoint_w"].T], axis=-1)
     here_w, velocity_w, lead_w = (ticks[f"setpoint_{name}"][:, None] for name in ("w", "velocity_w", "lead_w"))
     curve_w = later_w - here_w - (velocity_w + lead_w * times_s[:, None] / 2) * times_s[:, None]
-    return np.where(later_ns[..., None] <= flown_ns[-1], curve_w, 0.0).astype(np.float32)
+    return np.asarray(np.where(later_ns[..., None] <= flown_ns[-1], curve_w, 0.0), np.float32)
 
 
 def _vehicle(log: FlightLog) -> Vehicle:
