@@ -51,7 +51,7 @@ class Search:
 def search_mends(config: FlightConfig, likely_outputs: Sequence[str] = ()) -> Search:
     assert config.actor
     given = config.contract
-    actors = {None: config.actor, **dict(_with_other_activations(config.actor))}
+    actors: dict[str | None, Actor] = {None: config.actor, **dict(_with_other_activations(config.actor))}
     listed = suspects(given, config.airframe, likely_outputs)
     listed += [Suspect(Mistake.ACTIVATION, given, name) for name in actors if name]
     screen = Screen(config, [given, *(suspect.contract for suspect in listed)])

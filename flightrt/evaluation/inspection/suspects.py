@@ -26,7 +26,7 @@ _STEPS = [2 ** (step / 3) for step in range(-12, 13)]
 _SIGNS = [signs for signs in product((1, -1), repeat=3) if -1 in signs]
 _NED = np.array([1, -1, -1])
 _AXES_OF = ("up", "projected_gravity", "euler")
-_MATRICES = {
+_MATRICES: dict[int, list[Sequence[int]]] = {
     9: [range(9), (0, 3, 6, 1, 4, 7, 2, 5, 8)],
     6: [range(6), (0, 3, 6, 1, 4, 7), (0, 1, 3, 4, 6, 7), (0, 3, 1, 4, 2, 5)],
     3: [(0, 1, 2), (0, 3, 6), (6, 7, 8), (2, 5, 8)],
@@ -81,7 +81,7 @@ def _with(contract: Contract, keys: dict[str, Any]) -> Contract:
     terms = terms or contract.observation
     least = 2 if any(part.since_format_2 for part in (*terms, action)) else 1
     parts = {"observation": terms, "action": action, "format": max(contract.format, least), "examples": ()}
-    return Contract(**dict(contract) | parts)
+    return Contract.model_validate(dict(contract) | parts)
 
 
 def _edits(contract: Contract, likely_outputs: Sequence[str]) -> Iterator[_Edit]:
