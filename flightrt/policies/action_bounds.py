@@ -40,7 +40,7 @@ def check_bounds(model: ModelProto, action: Action) -> None:
     if len(trained) != len(action.outputs):  # none, or a difference in size that another check names
         return
     for name, (low, high), stated in zip(action.outputs, trained, action.network_bounds, strict=True):
-        slack = 1e-3 * (stated[1] - stated[0]) if np.isfinite(stated).all() else 0
+        slack = 1e-3 * min(stated[1] - stated[0], high - low, _AS_GOOD_AS_NONE)  # either may be unbounded
         is_cut = low < stated[0] - slack or high > stated[1] + slack
         is_misread = tuple(stated) == (-1, 1) and (low > -1 + slack or high < 1 - slack)
         if name != "unused" and not -low == high >= _AS_GOOD_AS_NONE and (is_cut or is_misread):

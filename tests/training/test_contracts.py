@@ -131,7 +131,8 @@ def test_an_actor_exports_as_it_learnt_and_is_fine_tuned_from_exactly_there(cli,
     assert contract == find_contract("mine/c.toml").model_copy(update={"airframe": find_airframe("crazyflie")})
     command = shlex.split(stored_provenance(policy.model, "").command)
     assert command[4:8] == ["--contract", "c.toml", "--airframe", "crazyflie"]
-    assert cli("export", "a/sac.zip", "-o", "again.onnx")[0] == 0
+    status, _, errors = cli("export", "a/sac.zip", "-o", "again.onnx")
+    assert status == 0, errors
 
     parent = Parent.load("a/sac.onnx")
     config = make_config(
