@@ -48,6 +48,7 @@ def test_an_episode_is_the_flight_that_run_gives_on_that_seed(cli):
     assert found(cli, *options, "--episodes", 1)["results"][0]["rmse_m"] == flown["rmse_m"]
 
 
+@pytest.mark.heavy
 def test_the_number_of_workers_changes_nothing(cli, monkeypatch):
     options = "--policy", "pid-sharp", "sac.onnx", "--degraded", "--episodes", 4
     alone = found(cli, *options, "--jobs", 1)

@@ -105,6 +105,7 @@ def test_bad_input_gets_status_2_and_one_line(cli, sac, arguments, words):
     ],
     ids=lambda value: str(value)[-20:],
 )
+@pytest.mark.heavy
 def test_published_actors_hover_with_no_help_from_the_pid(cli, file, contract, spawn_m):
     assert cli("export", published(file), "-o", "policy.onnx", "--contract", contract)[0] == 0
     assert cli("inspect", "policy.onnx")[0] == 0

@@ -12,6 +12,7 @@ from tests.compiler.models import Sketch, mlp, recurrent_actor
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(("compiler", "core"), [("gcc", "portable"), ("clang", "cortex-m4")])
+@pytest.mark.heavy
 def test_c_agrees_with_the_host_under_the_sanitizers(compiler, core, family, tmp_path):
     check_on_host(family(), core, [compiler, "-std=c99", *SANITIZED], tmp_path)
 

@@ -33,6 +33,7 @@ def test_random_graphs_agree_with_onnx_runtime(seed):
     assert_agrees(lambda graph, rows: NativeBackend(graph)(rows), random_model(seed))
 
 
+@pytest.mark.heavy
 def test_random_graphs_agree_on_every_processor(run):
     for seed in range(1000, 1015):
         assert_agrees(run, random_model(seed), note=f"seed {seed}")

@@ -15,6 +15,8 @@ from flightrt.compiler.frontend.importer import OLDEST_OPSET, OPERATORS, import_
 from flightrt.compiler.signature import Port, Signature
 from flightrt.runtime.backends.native import NativeBackend
 
+pytestmark = pytest.mark.heavy
+
 # No case of theirs has a finite, real input that may vary. test_importer.py covers them instead.
 WITHOUT_CASES = {"Cast", "CastLike", "DequantizeLinear", "Equal", "If", "IsInf", "IsNaN"}
 # Training, dropout masks, block-wise scales and scattering that reduces are refused.

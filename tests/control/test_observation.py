@@ -53,6 +53,7 @@ def seen(term, attitude=ROLLED, start=None):
         ({"quantity": "rates", "frame": "body", "elements": (0,), "lowpass_s": 0.002}, [7 * (1 - math.exp(-1))]),
     ],
 )
+@pytest.mark.heavy
 def test_each_term_has_its_known_value_for_either_sign_of_the_quaternion(term, expected):
     for attitude in (ROLLED, Quat(*(-part for part in ROLLED))):
         np.testing.assert_allclose(seen(term, attitude), expected, atol=1e-5)

@@ -46,6 +46,7 @@ def test_it_survives_a_slow_delayed_and_limited_rate_loop(rate_hz):
 
 
 @pytest.mark.parametrize("preset", preset_names())
+@pytest.mark.heavy
 def test_it_flies_each_preset_s_airframe_rotor_by_rotor(preset):
     contract = find_contract(preset)
     actor = Actor.load(Policy(None, mlp((contract.observation_size, 4)), contract), "native")

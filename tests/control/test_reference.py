@@ -57,6 +57,7 @@ def wander():
 
 @pytest.mark.parametrize("route", [Route(), Route(True), Route(True, 2.0, 8.0)], ids=["hover", "go-to", "figure"])
 @pytest.mark.parametrize("name", ["sac.onnx", "sac-rotors.onnx", *preset_names()])
+@pytest.mark.heavy
 def test_the_law_runs_on_plain_floats_and_gives_what_its_machine_code_does(name, route):
     contract = load_policy(name).contract if name.endswith("onnx") else find_contract(name)
     plain, state = PlainLaw(contract, route), allocate(State())

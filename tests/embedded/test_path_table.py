@@ -16,6 +16,8 @@ from flightrt.trajectories.csv_file import read_trajectory
 from flightrt.vehicle.state import State
 from tests.compiler.c_programs import SANITIZED, STRICT
 
+pytestmark = pytest.mark.heavy
+
 PATH = "t,x,y,z,yaw\n0,0.5,0,1.5,0\n4,0.5,0,1.5,0\n5,0.8,0.1,1.6,0.2\n6,1.2,0.6,1.8,0.6\n7,1.3,0.8,1.8,0.7\n"
 """It begins with a pause, since a `Controller` does not ease its way onto a path that starts in motion as C does."""
 NAME = 'a "b" *\\ ??( %s $name é.csv'

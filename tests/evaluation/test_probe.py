@@ -22,6 +22,8 @@ from tests.compiler.models import mlp, published
 from tests.linear_actors import KINDS, PITCH, ROLL, VX, VY, VZ, YAW, P, Q, R, X, Y, Z, linear_actor, linear_contract
 from tests.published_policies import PUBLISHED, checkpoint_policy, flying_policies
 
+pytestmark = pytest.mark.heavy
+
 
 def checkpoint_actor(name, activation=None):
     return Actor.load(checkpoint_policy(name, activation), "native")
@@ -95,28 +97,24 @@ def test_an_actor_that_holds_its_place_and_spins_fails():
     assert [failure.flaw for failure in found.failures] == [Flaw.SPINS]
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("path", sorted(BUNDLED.rglob("*.onnx")), ids=lambda path: str(path.relative_to(BUNDLED)))
 def test_each_bundled_actor_passes(path):
     found = probe(Actor.load(load_policy(path), "native"))
     assert found.passed and not found.warnings
 
 
-@pytest.mark.heavy
 def test_each_published_actor_passes_with_its_right_contract(tmp_path):
     saxion = PUBLISHED["saxion"]
     policies = flying_policies() | {"saxion": load_policy(published(saxion.file), saxion.contract_in(tmp_path))}
     assert [name for name, policy in policies.items() if probe(Actor.load(policy, "native")).passed] == [*policies]
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_action_passes(tmp_path, kind):
     found = probe(linear_actor(tmp_path, kind))
     assert found.passed and not found.wrong_axes
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(("kind", "key"), [("attitude, yaw rate", "angles_rad"), ("acceleration", "acceleration_m_s2")])
 def test_a_reversed_output_of_a_cascade_is_mended(tmp_path, kind, key):
     right = linear_actor(tmp_path, kind)
@@ -130,7 +128,6 @@ def test_one_collective_output_is_asked_only_for_height(tmp_path):
     assert found.passed and found.axes == {"z position": Push.BACK, "z velocity": Push.BACK}
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("order", [(0, 2, 3, 1), (3, 2, 1, 0)])
 def test_a_wrong_motor_order_is_named_and_the_right_one_offered(raptor, order):
     right = raptor.contract.action.outputs
@@ -140,7 +137,6 @@ def test_a_wrong_motor_order_is_named_and_the_right_one_offered(raptor, order):
     assert tuple(found.better_outputs) == right and not found.passed
 
 
-@pytest.mark.heavy
 def test_six_shuffled_motors_are_put_in_order():
     airframe, right = find_airframe("hexacopter"), tuple(f"rotor_{number}" for number in range(1, 7))
     leans = np.array([(2 * Y + 2.5 * VY) / 9.81 - ROLL, -(2 * X + 2.5 * VX) / 9.81 - PITCH])
@@ -152,7 +148,6 @@ def test_six_shuffled_motors_are_put_in_order():
     assert tuple(found.better_outputs) == right
 
 
-@pytest.mark.heavy
 def test_a_wrong_quaternion_order_is_not_blamed_on_the_motors():
     found = probe(replace(checkpoint_actor("genesis"), contract=find_contract(case("genesis_xyzw.toml"))))
     (mend,) = found.search.mends
@@ -160,7 +155,6 @@ def test_a_wrong_quaternion_order_is_not_blamed_on_the_motors():
     assert not found.wrong_motors and found.better_outputs is None
 
 
-@pytest.mark.heavy
 def test_too_much_thrust_range_is_not_blamed_on_signs():
     actor = checkpoint_actor("rl_games")
     thrust = actor.contract.action.thrust.model_copy(update={"range": (0.0, 32.0)})
@@ -168,7 +162,6 @@ def test_too_much_thrust_range_is_not_blamed_on_signs():
     assert mend.mistake == "scale" and mend.contract.action.thrust.range == pytest.approx((0, 8), rel=0.3)
 
 
-@pytest.mark.heavy
 def test_a_wrong_activation_is_mended_by_an_option_of_export(cli, tmp_path):
     actor = checkpoint_actor("isaac-lab", activation="relu")
     write_policy(actor.model, tmp_path / "relu.onnx", actor.contract)
@@ -176,13 +169,11 @@ def test_a_wrong_activation_is_mended_by_an_option_of_export(cli, tmp_path):
     assert status == 1 and out.split("--activation ")[1].startswith("elu\n")
 
 
-@pytest.mark.heavy
 def test_where_no_mend_flies_none_is_offered(cli):
     status, out, _ = cli("inspect", case("ignores_position.onnx"))
     assert status == 1 and "ignores an error in x" in out and "No mend was found" in out
 
 
-@pytest.mark.heavy
 def test_a_network_that_needs_onnxruntime_is_mended_too(tmp_path):
     right = linear_actor(tmp_path, "collective")
     wrong = with_term(replace(right, backend=make_backend(right.model, "onnxruntime")), 1, scale=-1.0)
@@ -222,7 +213,6 @@ def test_the_printed_lines_mend_the_file(cli, tmp_path):
     assert tomllib.loads(wrong.replace(was, now)) == tomllib.loads(right)
 
 
-@pytest.mark.heavy
 def test_json_gives_the_lines_and_the_whole_mended_contract(cli, tmp_path):
     right = linear_actor(tmp_path, "torques")
     write_policy(right.model, tmp_path / "wrong.onnx", with_action(right, torques_n_m=(1.0, 1.0, 0.2)).contract)

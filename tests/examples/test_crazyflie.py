@@ -21,6 +21,8 @@ from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.geometry import Quat, Vec3
 from tests.workflows.test_compile import need
 
+pytestmark = pytest.mark.heavy
+
 HERE = Path(__file__).parent
 EXAMPLE = HERE.parents[1] / "examples/crazyflie_controller.c"
 DISABLE, ABSOLUTE, VELOCITY = range(3)

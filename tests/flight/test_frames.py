@@ -14,6 +14,8 @@ from flightrt.sim_bridge.scenario import Scenario, Wind
 from tests.frames import FRAMES, TEXTS, parse, saved
 from tests.plant_link import PlantLink, logged_rows, row
 
+pytestmark = pytest.mark.heavy
+
 WINDY = Scenario(Wind.COMPOSITE)
 
 

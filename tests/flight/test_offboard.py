@@ -17,7 +17,7 @@ from flightrt.sim_bridge.standin.wires import Troubles
 from flightrt.vehicle.geometry import Vec3
 from tests.rehearsing import X500, Killed
 
-MEDIA = pytest.mark.parametrize("medium", ["udp", "pty,921600"])
+MEDIA = pytest.mark.parametrize("medium", ["udp", pytest.param("pty,921600", marks=pytest.mark.heavy)])
 PILOTED = {"px4": px4.POSITION, "ardupilot": ardupilot.RTL}
 
 
@@ -87,7 +87,7 @@ def test_a_short_drop_is_flown_through(bench, sac, medium):
 
 
 @MEDIA
-@pytest.mark.parametrize("down_s", [0.25, 0.8, 4])
+@pytest.mark.parametrize("down_s", [0.25, 0.8, pytest.param(4, marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("cut", [(True, True), (True, False), (False, True)], ids=["both ways", "downlink", "uplink"])
 def test_after_a_longer_drop_the_autopilot_has_the_vehicle_and_we_never_fly_again(bench, sac, medium, down_s, cut):
     rig = bench(medium).prepare().take_off()

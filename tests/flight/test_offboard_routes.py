@@ -18,6 +18,8 @@ from flightrt.vehicle.geometry import Quat
 from tests.firmware_interface.mavlink.test_receiver import give
 from tests.rehearsing import X500
 
+pytestmark = pytest.mark.heavy
+
 FIGURE = RouteConfig(figure=FigureEight(4, 8))
 
 

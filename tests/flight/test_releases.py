@@ -16,6 +16,7 @@ px4_only = pytest.mark.parametrize("kind", ["px4"])
 
 
 @pytest.mark.parametrize(("kind", "release"), [(r.autopilot.value, str(r.first)) for r in RELEASES])
+@pytest.mark.heavy
 def test_each_release_is_flown_from_its_stock_parameters(bench, sac, release):
     rig = bench(release=release)
     outcome = rig.fly(sac, duration_s=4, set_parameters=True)

@@ -19,6 +19,8 @@ from flightrt.vehicle.airframe import Airframe, RateLoop, find_airframe
 from flightrt.vehicle.allocation import named_layout
 from tests.hidden_vehicles import ARDUCOPTER_RATES, PX4_RATES, Hidden, fly_autopilot, fly_realistic, thinned
 
+pytestmark = pytest.mark.heavy
+
 SEED = 2  # an X500
 ROTORS = "thrust_to_weight", "rotor_lag_s", "roll_inertia_kg_m2", "pitch_inertia_kg_m2"
 autopilot = cache(fly_autopilot)

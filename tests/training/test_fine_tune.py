@@ -17,6 +17,8 @@ from flightrt.training.parent import Parent
 from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.intervals import Interval, Intervals
 
+pytestmark = pytest.mark.heavy
+
 RELEASED = Path(__file__).parents[1] / "released/files"
 BRIEF = {"steps": 512, "checkpoints": 2, "environments": 8, "learning_starts": 64, "batch_size": 32}
 BRIEF_OPTIONS = [word for key, value in BRIEF.items() for word in ("--set", f"{key}={value}")]

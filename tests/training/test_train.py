@@ -38,6 +38,7 @@ def assert_mirrors(actor, contract):
         np.testing.assert_allclose(actor(seen @ inputs), actor(seen) @ outputs, atol=1e-4)
 
 
+@pytest.mark.heavy
 def test_a_short_run_learns_to_hover_in_wind(cli):
     status, out, _ = cli("train", "--algo", "sac", "-o", "run", "--steps", 160_000, "--set", "checkpoints=2", "--json")
     assert status == 0 and json.loads(out)["best"]["completion"] == 1
@@ -92,6 +93,7 @@ class Killed(BaseException):
 
 
 @pytest.mark.parametrize("algo", ["sac", "td3"])
+@pytest.mark.heavy
 def test_a_run_killed_at_any_write_loses_one_interval_at_most_and_ends_as_it_would_have(
     algo, crazyflie, tmp_path, monkeypatch
 ):

@@ -217,6 +217,7 @@ def test_sizes_without_a_cross_compiler_are_labelled_and_near_the_built_ones(cli
 
 
 @pytest.mark.parametrize("missing", ["elftools", "unicorn", "capstone"])
+@pytest.mark.heavy
 def test_no_part_of_the_extra_is_needed_even_beside_a_cross_compiler(cli, monkeypatch, missing):
     for module in (missing, *(name for name in sys.modules if name.startswith(f"{missing}."))):
         monkeypatch.setitem(sys.modules, module, None)
@@ -240,6 +241,7 @@ def test_bad_input_writes_nothing(cli, arguments, words):
     assert status == 2 and words in error and not Path("c").exists()
 
 
+@pytest.mark.heavy
 def test_the_c_tracks_a_reference_of_the_firmware_s_own_and_holds_on_a_bad_one(cli):
     assert cli("compile", "sac.onnx", "--target", "crazyflie", "-o", "c")[0] == 0
     track = "policy_reference r = {.heading = {1, 0, 0, 0}}; %s; ok = policy_track(&c, &state, %s, dt_s, never)"

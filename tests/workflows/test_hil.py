@@ -86,6 +86,7 @@ def hil(cli, *arguments):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.heavy
 def test_it_flies_in_wind_within_5_percent_of_the_host(cli, sac, precision):
     model = sac.model if precision == "fp32" else quantize(sac.model, fly_for_observations(sac))
     write_policy(model, Path("policy.onnx"), sac.contract)
@@ -107,6 +108,7 @@ def test_a_hexacopter_hovers_in_wind_within_6_cm(cli, tmp_path):
     assert result["board"]["differences"]["command"] == 0
 
 
+@pytest.mark.heavy
 def test_the_board_flies_a_path_from_its_own_table_and_gives_the_host_s_commands(cli):
     Path("a.csv").write_text("t,x,y,z,yaw\n0,0,0,1.5,0\n1,0.3,0.1,1.6,0.2\n2,0.5,0.5,1.8,0.4\n")
     status, result = hil(cli, "--trajectory", "a.csv", "--speed", 1.5, "--spawn", 0, "--duration", 2.6)

@@ -39,6 +39,7 @@ def test_the_int8_actor_keeps_its_contract_and_flies_in_wind_within_5_percent_of
     assert cli("run", "--policy", "int8.onnx", "--backend", "onnxruntime", "--lockstep", "--duration", 1)[0] == 0
 
 
+@pytest.mark.heavy
 def test_nothing_is_written_if_it_flies_clearly_worse_unless_forced(cli, monkeypatch):
     def coarsely(model, seen, quantize=quantization.quantize):
         model = quantize(model, seen)
@@ -111,6 +112,7 @@ def test_it_needs_something_to_calibrate_on_and_never_replaces_the_float_file(cl
 
 
 @pytest.mark.parametrize("name", ["td3.onnx", "tad3.onnx", "ddpg.onnx", "sac-rotors.onnx"])
+@pytest.mark.heavy
 def test_the_other_bundled_actors_pass_too(cli, name):
     status, out, _ = cli("quantize", name, "-o", "int8.onnx", "--json")
     assert (status, json.loads(out)["objections"]) == (0, [])

@@ -23,6 +23,8 @@ from tests.compiler.models import mlp, recurrent_actor
 from tests.logs import flown
 from tests.plant_link import PlantLink
 
+pytestmark = pytest.mark.heavy
+
 GUSTY = Scenario(Wind.COMPOSITE, mismatch=DEGRADED)
 
 

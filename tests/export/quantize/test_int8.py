@@ -96,6 +96,7 @@ def test_recurrent_weights_are_quantized_too(operator, attributes):
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.heavy
 def test_random_graphs_keep_their_meaning(seed):
     model = random_model(seed)
     rows = observations(100, import_graph(model).observation.size)
@@ -103,6 +104,7 @@ def test_random_graphs_keep_their_meaning(seed):
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.heavy
 def test_published_policies_stay_close_on_average(name):
     model = read_model(published(name))
     exact = make_backend(model, "native")

@@ -107,6 +107,7 @@ def is_running(process):
     ],
     ids=["signed udp", "tcp", "signed serial"],
 )
+@pytest.mark.heavy
 def test_a_dead_or_frozen_flight_is_handed_over_and_no_process_stays(tmp_path, kind, medium, key, number):
     (tmp_path / "key").write_text(KEY.hex())
     with Field(kind, medium, tmp_path, key) as field:
@@ -140,6 +141,7 @@ def unit():
     return parser["Service"]
 
 
+@pytest.mark.heavy
 def test_the_service_flies_at_the_switch_and_its_standby_survives_what_systemd_does_on_a_crash(tmp_path):
     assert (unit()["KillMode"], unit()["TimeoutStopSec"]) == ("control-group", "infinity")
     with Field("px4", "udp", tmp_path) as field:

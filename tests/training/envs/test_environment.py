@@ -81,6 +81,7 @@ def test_a_lost_vehicle_ends_its_episode_and_time_running_out_only_truncates_it(
         ("thrust_rates", "lopsided", [0]),
     ],
 )
+@pytest.mark.heavy
 def test_a_mirrored_flight_is_observed_and_rewarded_as_the_mirrors_say(action, frame, symmetries, monkeypatch):
     airframe = FRAMES.get(frame) or find_airframe(frame)
     vehicles = batched.BatchedEnvironment(make_task(action, airframe, {"vehicles": "exact", "path_share": 1}), 4)
