@@ -40,6 +40,9 @@ COMMANDS = {
     "profile, estimated": ("profile --policy policy.onnx --target pixhawk6c", "", ""),
     "hil": ("hil --policy policy.onnx --target pixhawk6c --duration 0.2", "", ""),
     "run": ("run --policy policy.onnx --wind composite --lockstep {}", "--duration 2", "--duration 90"),
+    "run --trajectory": ("run --policy policy.onnx --trajectory path.csv --realistic --lockstep", "", ""),
+    "compile --trajectory": ("compile policy.onnx --target pixhawk6c --trajectory path.csv -o firmware", "", ""),
+    "identify": ("identify excited.mcap --mass 2 -o mine.toml", "", ""),
     "report": ("report flight.mcap -o flight.html", "", ""),
     "replay": ("replay flight.mcap --policy policy.onnx", "", ""),
     "render": ("render flight.mcap -o flight.gif {}", "--to 0.2", "--speed 75"),
@@ -56,11 +59,17 @@ _ACTOR = "import flightrt, numpy; actor = flightrt.load_actor('policy.onnx'); "
 _ROWS = _ACTOR + "rows = numpy.random.default_rng(0).normal(size=(10_000, actor.observation_size)); "
 _MODULE = "import flightrt, torch; from torch.nn import Linear, ReLU; n = {width}; "
 _MODULE += "module = torch.nn.Sequential(Linear(23, n), ReLU(), Linear(n, n), ReLU(), Linear(n, 4)); "
+_PATH = "import flightrt, numpy; controller = flightrt.Controller('policy.onnx'); "
+_PATH += "rows = numpy.loadtxt('path.csv', delimiter=',', skiprows=1); "
+_PATH += "path = flightrt.Trajectory(rows[:, 0], rows[:, 1:]); "
 PYTHON = {
     "import flightrt": _TIMED.format("import flightrt"),
     "load_actor": "import flightrt; " + _TIMED.format("flightrt.load_actor('policy.onnx')"),
     "the first call": _ROWS + "row = rows[0]; " + _TIMED.format("actor(row)"),
     "10,000 rows": _ROWS + _TIMED.format("actor(rows)"),
+    "Controller": "import flightrt; " + _TIMED.format("flightrt.Controller('policy.onnx')"),
+    "its first follow": _PATH + _TIMED.format("controller.follow(path)"),
+    "fly, 2 s": "import flightrt; " + _TIMED.format("flightrt.fly('policy.onnx', duration=2, lockstep=True)"),
     "export_actor": _MODULE + _TIMED.format("flightrt.export_actor(module, torch.zeros(23), 'module.onnx')"),
 }
 
@@ -90,6 +99,11 @@ def folders(tmp_path_factory):
         save(make(SAC, env, policy_kwargs={"net_arch": CHECKPOINT_HIDDEN[size]}), folder, "checkpoint")
         (folder / "study.toml").write_text(STUDY)
         timed(folder, "-m", "flightrt", *arguments("run", index), "--log", "flight.mcap")
+        times_s = np.linspace(0, (5, 90)[index], (17, 90_001)[index])
+        path = np.c_[times_s, 0.6 * np.sin(times_s), 0.4 * np.sin(0.7 * times_s), np.ones_like(times_s)]
+        np.savetxt(folder / "path.csv", path, delimiter=",", header="t,x,y,z", comments="")
+        excite = f"run --excite --lockstep --realistic --airframe x500 --duration {(24, 120)[index]} --log excited.mcap"
+        timed(folder, "-m", "flightrt", *excite.split())
     return folders
 
 
@@ -102,6 +116,7 @@ def timed(folder, *command, cold=False):
     """Wall seconds, CPU seconds, and what it printed."""
     for stale in [folder / "out", *(folder.rglob("__pycache__") if cold else ())]:
         shutil.rmtree(stale, ignore_errors=True)
+    (folder / "mine.toml").unlink(missing_ok=True)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     start_s, start_cpu_s = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     ran = subprocess.run([sys.executable, *command], cwd=folder, env=environment, capture_output=True, text=True)
