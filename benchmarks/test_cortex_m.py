@@ -1,6 +1,7 @@
 """Our C beside its peers on an emulated Cortex-M4F. Instructions are counted, and cycles are a model's estimate."""
 
 import shutil
+import subprocess
 from functools import cache
 
 import pytest
@@ -15,7 +16,7 @@ from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends.backend import make_backend
 from tests.compiler.models import mlp
 
-pytestmark = pytest.mark.skipif(not shutil.which(GCC), reason=f"{GCC} is needed, with newlib and its C++ headers")
+pytestmark = pytest.mark.skipif(not shutil.which(GCC), reason=f"{GCC} is needed")
 
 SMALL = (18, 64, 64, 4)
 NETWORKS = [(widths, "Relu") for widths in (SMALL, (146, 64, 64, 4), (19, 100, 50, 3), (17, 128, 128, 6), SAC)]
@@ -38,6 +39,9 @@ def figures(cost):
 
 @pytest.fixture(scope="module")
 def measure_peers(tmp_path_factory):
+    for library in ("libm.a", "libstdc++.a"):  # gcc gives back the bare name of one that it lacks
+        if subprocess.check_output([GCC, f"-print-file-name={library}"], text=True).strip() == library:
+            pytest.skip("Debian's libnewlib-arm-none-eabi and libstdc++-arm-none-eabi-newlib are needed")
     peers = Peers(tmp_path_factory.mktemp("cortex_m"))
 
     @cache

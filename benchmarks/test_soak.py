@@ -23,7 +23,7 @@ import pytest
 from mcap.reader import make_reader
 
 from benchmarks.soak_peers import RATE_HZ
-from benchmarks.test_flight import RUN, spread
+from benchmarks.test_flight import RUN, cell
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="real-time treatment needs Linux")
 
@@ -85,8 +85,8 @@ def watch(flight, empty, plain):
 
 def row(name, figures, misses, ticks):
     return {"loop": name, "ticks due": ticks, "missed": misses, "per million": round(1e6 * misses / ticks)} | {
-        "wake-up": spread(figures["wake_us"]),
-        "tick": spread(figures["tick_us"]) if "tick_us" in figures else "",
+        "wake-up": cell(figures["wake_us"]),
+        "tick": cell(figures["tick_us"]) if "tick_us" in figures else "",
         "longest gap (ms)": figures["longest_gap_ms"],
     }
 
