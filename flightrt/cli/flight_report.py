@@ -157,6 +157,8 @@ def _ending(summary: FlightSummary) -> str:
     if summary.failure:
         what = f"Flight failed after {summary.flown_s:.2f} s" if summary.ticks else "Not flown"
         return f"{what}: {summary.failure}"
+    if summary.stopped and not (summary.ticks or (summary.link and summary.link.hand_over)):
+        return "flightrt stopped on request, with no flight under way"
     if summary.link and summary.link.role is Role.WATCH:
         return f"Watched for {summary.flown_s:.1f} s; what follows is what would have been commanded"
     return f"{STOPPED} after {summary.flown_s:.1f} s" if summary.stopped else "Flight completed"

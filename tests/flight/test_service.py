@@ -7,6 +7,7 @@ import psutil
 import pytest
 from pymavlink.dialects.v20 import all as mavlink
 
+from flightrt.cli.flight_report import print_summary
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.firmware_interface.mavlink import ardupilot
@@ -118,7 +119,9 @@ def test_it_waits_for_the_link_the_checks_and_the_vehicle(bench, sac, monkeypatc
 
 
 @pytest.mark.parametrize("kind", ["px4"])
-def test_each_flight_has_its_own_log_and_summary(rig, sac, monkeypatch, tmp_path):
+def test_each_flight_has_its_own_log_and_summary_and_the_last_wait_is_no_flight(
+    rig, sac, monkeypatch, tmp_path, capsys
+):
     announcer, stop, summaries = Announcer(), Stop(), []
     announcer.say, announcer.finish = rig.said.append, summaries.append
     for flight in (1, 2):
@@ -128,6 +131,10 @@ def test_each_flight_has_its_own_log_and_summary(rig, sac, monkeypatch, tmp_path
     last = rig.run_flight(monkeypatch, config, tmp_path / "a.mcap", Role.ENGAGE, announcer, stop, engage_on=7)
     assert (last.ok, last.log) == (True, None) and sorted(p.name for p in tmp_path.iterdir()) == ["a-2.mcap", "a.mcap"]
     assert [len(read_log(summary.log.path).ticks) for summary in summaries] == [summary.ticks for summary in summaries]
+    for summary in (*summaries, last):
+        print_summary(summary, config)
+    printed = capsys.readouterr().out
+    assert printed.count("Flight stopped") == 2 and printed.endswith("with no flight under way.\n")
 
 
 @pytest.mark.parametrize("kind", ["ardupilot"])
