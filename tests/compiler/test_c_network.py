@@ -31,10 +31,17 @@ def test_state_may_move_within_its_own_array(tmp_path):
     check_on_host([case("a delay line", model)], "portable", ["gcc", *SANITIZED], tmp_path)
 
 
-def test_flags_that_would_hide_a_nan_are_refused(tmp_path, capfd):
+@pytest.mark.parametrize(("compiler", "flag"), [("gcc", "-Ofast"), ("clang", "-fno-honor-nans")])
+def test_flags_that_would_hide_a_nan_are_refused(compiler, flag, tmp_path, capfd):
     with pytest.raises(subprocess.CalledProcessError):
-        check_on_host(awkward_cases()[:1], "portable", ["gcc", "-Ofast"], tmp_path)
-    assert "Build it without -Ofast" in capfd.readouterr().err
+        check_on_host(awkward_cases()[:1], "portable", [compiler, "-O2", flag], tmp_path)
+    assert f"Build it without {flag}" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_an_optimizer_that_may_reorder_sums_changes_no_answer(compiler, tmp_path):
+    flags = "-O2", "-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math"
+    check_on_host(awkward_cases() + recurrent_cases(), "portable", [compiler, *flags], tmp_path)
 
 
 def test_the_header_gives_sizes_and_takes_state_only_if_there_is_any():

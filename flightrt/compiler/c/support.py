@@ -15,6 +15,16 @@ _RULES = """\
 #pragma STDC FP_CONTRACT OFF
 #endif
 
+#if defined(__clang__) && __clang_major__ >= 14
+#pragma clang fp reassociate(off)
+/* No macro tells of -fno-honor-nans. Under it the optimizer knows this comparison's answer, and the call stays. */
+__attribute__((error("This file detects bad values by NaN. Build it without -fno-honor-nans."))) void frt_refuse(void);
+__attribute__((used)) static void frt_check_flags(float x)
+{
+    if (__builtin_constant_p(__builtin_isnan(x))) frt_refuse();
+}
+#endif
+
 #if defined(__GNUC__)
 #pragma GCC diagnostic ignored "-Wfloat-equal"
 #define FRT_INLINE static inline __attribute__((always_inline, unused))
