@@ -49,6 +49,7 @@ _Static_assert(POLICY_MASS_KG > 0.95f * CF_MASS && POLICY_MASS_KG < 2 * CF_MASS,
 #define APPROACH_PER_S 1.5f
 #define APPROACH_M_S 0.8f
 #define STEERING_M_S2 1.5f
+#define SLIP_M_S 0.2f /* an acceleration that overruns the velocity by this is doubted, and by twice this ignored */
 #define TURNING_PER_S 4.0f
 #define OLDEST_S 0.25f /* past this, a position is taken to be at rest */
 
@@ -111,9 +112,12 @@ static axis_t follow_axis(float position, float velocity, stab_mode_t mode, axis
         wanted.acceleration = wanted.jerk = 0;
     }
     const float slip = wanted.velocity - (velocity + wanted.acceleration * dt_s);
-    const float acceleration = wanted.acceleration + within(4 * APPROACH_PER_S * slip, STEERING_M_S2);
+    /* An acceleration that the positions belie, such as one with gravity in it, would outrun the steering for ever. */
+    const float overrun = wanted.acceleration > 0 ? -slip : wanted.acceleration < 0 ? slip : 0;
+    const float trust = 0.5f + within(1.5f - overrun / SLIP_M_S, 0.5f);
+    const float acceleration = trust * wanted.acceleration + within(4 * APPROACH_PER_S * slip, STEERING_M_S2);
     position += (velocity + acceleration * dt_s / 2) * dt_s;
-    return (axis_t){position, velocity + acceleration * dt_s, acceleration, wanted.jerk};
+    return (axis_t){position, velocity + acceleration * dt_s, acceleration, trust * wanted.jerk};
 }
 
 static void follow_heading(const setpoint_t *setpoint, float dt_s)

@@ -174,6 +174,14 @@ def test_a_trajectory_s_velocity_and_acceleration_are_fed_forward(build):
     assert circle(vehicle, 7) < 0.03 and vehicle.logged("pilot", "takeovers") == (ACTOR, 0)
 
 
+@pytest.mark.parametrize("acceleration", [(0, 0, 9.81), (0, 0, -9.81), (3, -3, 0)], ids=["up", "down", "level"])
+def test_an_acceleration_that_the_positions_belie_does_not_carry_the_vehicle_away(build, acceleration):
+    """A program may add gravity to it. The stock PID ignores it, so the mistake would first show on engaging."""
+    vehicle = Crazyflie(build())
+    vehicle.fly(4, lambda ms: ms % 10 or vehicle.command(acceleration=acceleration))
+    assert abs(np.array(vehicle.track) - (0, 0, 1.5)).max() < 0.4 and vehicle.logged("ended") == (0,)
+
+
 def test_a_trajectory_that_stops_coming_is_brought_to_rest(build):
     vehicle = Crazyflie(build())
     vehicle.command(velocity=(1, 0, 0), yaw_rate=40)
