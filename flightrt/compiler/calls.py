@@ -7,10 +7,12 @@ table of addresses, walked by a few instructions that CPython sees as a builtin 
 import ctypes
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+
+from flightrt.interning import interned
 
 MAX_ARGUMENTS = 8
 METH_NOARGS, METH_O = 0x4, 0x8
@@ -101,7 +103,7 @@ class Builtin:
         return function
 
 
-@cache
+@interned
 def _walker() -> Builtin:
     from flightrt.compiler.walker import compile_walker  # an actor from the cache can do without LLVM
 

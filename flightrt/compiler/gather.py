@@ -4,7 +4,6 @@ With cold caches, numpy takes longer over five short vectors than the flight law
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from flightrt.compiler.array_call import array_data, call_python, is_exactly, re
 from flightrt.compiler.calls import METH_O, Builtin
 from flightrt.compiler.jit import Library
 from flightrt.compiler.kernels.vectors import DOUBLE, FLOAT, POINTER, WORD, VectorBuilder
+from flightrt.interning import interned
 
 
 def gatherer(
@@ -30,7 +30,7 @@ def gatherer(
     return _compiled(kind, sizes, tuple((index, tuple(part)) for index, part in defaults.items())).bind(values)
 
 
-@cache
+@interned
 def _compiled(kind: type, sizes: tuple[int, ...], defaults: tuple[tuple[int, tuple[float, ...]], ...]) -> Builtin:
     module = ir.Module()
     b = VectorBuilder.define(module, "gather", 2, POINTER)

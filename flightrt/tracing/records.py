@@ -12,6 +12,7 @@ from enum import IntEnum
 from functools import cache
 from typing import Any
 
+from flightrt.interning import interned
 from flightrt.tracing.scalar import Flag, where
 
 type Struct = Any
@@ -76,7 +77,7 @@ def overwrite[R](record: R, source: R) -> None:
         setattr(record, name, part)
 
 
-@cache
+@interned  # a native call tells its arguments' types by identity
 def _structure(name: str, members: tuple[tuple[str, type], ...]) -> type:
     return type(name, (ctypes.Structure,), {"_fields_": list(members)})
 
