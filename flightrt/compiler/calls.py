@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from flightrt.interning import interned
+from flightrt.tracing.interning import interned
 
 MAX_ARGUMENTS = 8
 METH_NOARGS, METH_O = 0x4, 0x8

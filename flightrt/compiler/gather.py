@@ -14,7 +14,7 @@ from flightrt.compiler.array_call import array_data, call_python, is_exactly, re
 from flightrt.compiler.calls import METH_O, Builtin
 from flightrt.compiler.jit import Library
 from flightrt.compiler.kernels.vectors import DOUBLE, FLOAT, POINTER, WORD, VectorBuilder
-from flightrt.interning import interned
+from flightrt.tracing.interning import interned
 
 
 def gatherer(

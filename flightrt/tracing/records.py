@@ -12,7 +12,7 @@ from enum import IntEnum
 from functools import cache
 from typing import Any
 
-from flightrt.interning import interned
+from flightrt.tracing.interning import interned
 from flightrt.tracing.scalar import Flag, where
 
 type Struct = Any
