@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from flightrt.control.pid import Gains
 from flightrt.control.rate_loop import MOST_SLOWER_S
 from flightrt.control.suitability import MAX_OTHER_HALF_RISE_S, describe, shortfalls
 from flightrt.control.timing import MILLISECOND
@@ -26,6 +27,9 @@ class GainFitter:
         self.added_s = delay_s + self._autopilot.profile.smoothing_s
         self._model.rate_half_rise_s += self.added_s
         self._model.delay_s += delay_s
+        for name, gain in self._autopilot.profile.pid_gains:
+            if getattr(self._config.gains, name) == getattr(Gains, name):  # one that the user has set is kept
+                setattr(self._flight.law.settings.gains, name, gain)
 
     def fit(self) -> None:
         """To what the autopilot's own flying has shown. The airframe's figure stands unless that is slower."""

@@ -208,7 +208,8 @@ class OffboardFlight:
         session.while_waiting.append(self._heed_switch)
 
     def _note_settings(self) -> None:
-        self._settings = load(self.flight.law.settings, self.flight.settings)
+        """For the standby, which lowers the given gains for a hand-over, as `give_back` does."""
+        self._settings = replace(load(self.flight.law.settings, self.flight.settings), gains=self._config.gains)
 
     def _brief(self, authority: ModeAuthority) -> None:
         autopilot, session, profile = self._autopilot, self.session, self._autopilot.profile

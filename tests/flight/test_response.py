@@ -1,19 +1,25 @@
 """Autopilots whose inner loops are not what the airframe file says."""
 
+from collections import deque
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 from flightrt import Trajectory
 from flightrt.control.path_plan import plan_path
+from flightrt.control.pid import Gains
 from flightrt.control.route_config import RouteConfig
-from flightrt.control.timing import SECOND
+from flightrt.control.timing import MILLISECOND, SECOND
+from flightrt.flight.config import FlightConfig
 from flightrt.flight.offboard_options import Role, path_limits
 from flightrt.flight.response import ResponseMeter
-from flightrt.sim_bridge.plant import Plant
+from flightrt.sim_bridge.plant import Gusts, Plant
 from flightrt.sim_bridge.scenario import Wind
+from flightrt.sim_bridge.standin.vehicle import STEP_NS
 from flightrt.vehicle.airframe import RateLoop
+from flightrt.vehicle.frames import swap_world
 from flightrt.vehicle.geometry import Vec3
 from tests.rehearsing import X500
 
@@ -124,3 +130,31 @@ def test_a_pid_that_keeps_swinging_is_slowed_though_the_law_blames_the_wind(benc
     rig = bench(wind=Wind.NONE).prepare().take_off()
     assert rig.fly(None, Role.ENGAGE, 1).completed
     assert (rig.offboard.flight.law.memory.unrest.caution > 0.3) == is_slowed
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+def test_the_pid_s_swings_die_away_though_the_velocity_lags_the_attitude(bench, monkeypatch):
+    rig, rates = bench(wind=Wind.NONE).prepare().take_off(), []
+    state, send = rig.body.state, rig.autopilot.mav.local_position_ned_send
+    velocities_w = deque([Vec3()], maxlen=1 + 16 * MILLISECOND // STEP_NS)
+
+    def blow(*_):
+        velocities_w.append(Vec3.of(state.translation.velocity_w))
+        if rig.offboard and rig.offboard.flight.statistics.flown_ns > SECOND:
+            rig.body.vehicle.plant.blow(0.3, 0.0)
+            rates.append(Vec3.of(state.rotation.rates_b).horizontal().norm())
+
+    monkeypatch.setattr(Gusts, "blow", blow)
+    rig.autopilot.mav.local_position_ned_send = lambda *fields: send(*fields[:4], *swap_world(velocities_w[0]))
+    assert rig.fly(None, Role.ENGAGE, 3).completed
+    first, second = np.reshape(rates[: 2 * SECOND // STEP_NS], (2, -1)).max(axis=1)
+    assert first > 1 and second < 0.1 * first
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+def test_a_gain_that_the_user_has_set_is_kept(bench, monkeypatch):
+    monkeypatch.setattr("tests.rehearsing.FlightConfig", partial(FlightConfig, gains=Gains(attitude_per_s=7)))
+    rig = bench(wind=Wind.NONE).prepare().take_off()
+    rig.fly(None, Role.WATCH, 0.1)
+    gains = rig.offboard.flight.law.settings.gains
+    assert (gains.velocity_per_s, gains.attitude_per_s) == pytest.approx((5.2, 7))

@@ -114,6 +114,8 @@ class AutopilotProfile:
     The hold makes its rate response resonate, in yaw on any vehicle and in roll and pitch with slow rotors. Adding
     this share of the low-passed rate error to what we send weakens the hold by as much.
     """
+    pid_gains: tuple[tuple[str, float], ...] = ()
+    """In place of those defaults of the PID that would be lightly damped behind it."""
     holds_from_lean: bool = False
     """Its hold takes the lean that it finds for that of the steady wind. Otherwise it starts from upright."""
     is_local: bool = False

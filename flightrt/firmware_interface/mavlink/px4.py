@@ -94,5 +94,8 @@ def profile(release: Release, is_local: bool = False) -> AutopilotProfile:
         slow_position_remedy="its estimator sets that rate, so lower EKF2_PREDICT_US to 10000 or less",
         heading_gain=0.35,
         smoothing_s=0.006,
+        # The velocity reaches the law 9 ms behind the attitude, so the observer takes a part of each swing for wind.
+        # Leaning against that takes damping away, and a wider gap between these two gains gives it back.
+        pid_gains=(("velocity_per_s", 5.2), ("attitude_per_s", 8.2)),
         is_local=is_local,
     )
