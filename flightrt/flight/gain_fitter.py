@@ -12,7 +12,6 @@ from flightrt.flight.config import FlightConfig
 from flightrt.flight.flight import Flight
 
 _LASTING_NS = 500 * MILLISECOND  # a measurement of the rate loop can be far off for a moment
-_CALMING_SWINGS, _CAUTION = 7, 0.4  # a run of gusts can make four or five
 
 
 class GainFitter:
@@ -51,9 +50,6 @@ class GainFitter:
         self._meter.expect(memory)
         if axis := self._meter.ringing(pid_flies=bool(memory.status.cause)):
             return f"the vehicle is oscillating in {axis}; tune the autopilot's {axis} loop"
-        # If the velocity lags the attitude, the law takes the PID's own swings for gusts, and would never slow it.
-        if memory.status.cause and self._meter.wide_swings >= _CALMING_SWINGS:
-            memory.unrest.caution = max(memory.unrest.caution, _CAUTION)
         response = self._meter.response
         if (tilt_s := self._lasting_s(now_ns, response.tilt_s)) > MAX_OTHER_HALF_RISE_S:
             return f"its rate loop takes {tilt_s:.2f} s to be half done, which is too slow; tune it"

@@ -82,8 +82,3 @@ class ResponseMeter:
         """The axis in which an oscillation is growing or stays wide. In roll and pitch the PID gets its turn first."""
         axes = zip(AXES, self._loops.axes, strict=True)
         return next((name for name, axis in axes if axis.is_ringing and (pid_flies or name == "yaw")), None)
-
-    @property
-    def wide_swings(self) -> float:
-        """How many wide and regular swings in a row roll or pitch has just made."""
-        return float(max(axis.swings.wide for axis in self._loops.axes[:2]))

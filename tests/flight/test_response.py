@@ -14,7 +14,6 @@ from flightrt.control.route_config import RouteConfig
 from flightrt.control.timing import MILLISECOND, SECOND
 from flightrt.flight.config import FlightConfig
 from flightrt.flight.offboard_options import Role, path_limits
-from flightrt.flight.response import ResponseMeter
 from flightrt.sim_bridge.plant import Gusts, Plant
 from flightrt.sim_bridge.scenario import Wind
 from flightrt.sim_bridge.standin.vehicle import STEP_NS
@@ -121,15 +120,6 @@ def test_a_wild_first_reading_of_the_rate_loop_does_not_stay_in_the_law(bench, s
     outcome = rig.fly(sac, Role.ENGAGE, 22, route=route)
     assert not outcome.failure and outcome.tracking.max_error_m < 0.1
     assert rig.offboard.flight.law.settings.vehicle.rate_half_rise_s < 0.1
-
-
-@pytest.mark.parametrize("kind", ["px4"])
-@pytest.mark.parametrize(("swings", "is_slowed"), [(6, False), (7, True)])
-def test_a_pid_that_keeps_swinging_is_slowed_though_the_law_blames_the_wind(bench, monkeypatch, swings, is_slowed):
-    monkeypatch.setattr(ResponseMeter, "wide_swings", swings)
-    rig = bench(wind=Wind.NONE).prepare().take_off()
-    assert rig.fly(None, Role.ENGAGE, 1).completed
-    assert (rig.offboard.flight.law.memory.unrest.caution > 0.3) == is_slowed
 
 
 @pytest.mark.parametrize("kind", ["px4"])
