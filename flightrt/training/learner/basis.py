@@ -12,7 +12,7 @@ type Mirrors = NDArray[np.float64]
 
 # scipy.linalg has these two, and takes a quarter of a second to import.
 def hadamard(size: int) -> NDArray[np.float64]:
-    return np.kron([[1.0, 1.0], [1.0, -1.0]], hadamard(size // 2)) if size > 1 else np.ones((1, 1))
+    return np.asarray(np.kron([[1, 1], [1, -1]], hadamard(size // 2)) if size > 1 else [[1]], np.float64)
 
 
 def block_diag(*blocks: NDArray[np.floating]) -> NDArray[np.float64]:

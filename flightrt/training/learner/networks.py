@@ -103,7 +103,7 @@ class Shape:
         signs = hadamard(classes)
         before = self.inputs.matrix
         for width in self.widths[1:-1]:
-            yield before, (after := np.kron(signs, np.eye(width[0])))
+            yield before, (after := np.asarray(np.kron(signs, np.eye(width[0])), np.float64))
             before = after * classes**-0.5
         yield before, self.outputs.matrix.T
 
