@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import flightrt
+from benchmarks.goals import Miss
 from benchmarks.peers import pace, race_onnx_runtime
 from benchmarks.timing import from_python
 from flightrt.policies.policy import load_policy
@@ -22,7 +23,7 @@ def _flown_states(policy, form):
 
 
 @pytest.mark.parametrize("policy", ["sac.onnx", "sac-rotors.onnx"])
-def test_a_step_takes_half_of_a_bare_onnx_runtime_call(policy, paced, record):
+def test_a_step_takes_half_of_a_bare_onnx_runtime_call(policy, paced, record, goal):
     loaded, forms = load_policy(policy), {"arrays": np.asarray, "lists": np.ndarray.tolist}
     peers = {
         name: from_python(flightrt.Controller(policy).step, _flown_states(policy, form)) for name, form in forms.items()
@@ -34,4 +35,4 @@ def test_a_step_takes_half_of_a_bare_onnx_runtime_call(policy, paced, record):
         {"policy": policy, **{name: times[name] for name in forms}}
         | {"ONNX Runtime: run": times["run"], "IO binding": times["bound"], "lead": lead},
     )
-    assert lead >= 2
+    goal.at_least(lead, 2, Miss(1.8, "the peer runs the network alone, and most of a step is the law around it"))

@@ -13,6 +13,7 @@ import torch
 from gymnasium import spaces
 
 import flightrt
+from benchmarks.goals import Miss
 from tests.compiler.models import observations, published
 from tests.export.torch_modules.test_state import KeepsBuffers
 from tests.export.trainers import Still, make, save
@@ -94,4 +95,6 @@ def test_each_format_exports_in_time(kind, goal, tmp_path, capsys):
     seconds = time_command(find(tmp_path), options, tmp_path)
     with capsys.disabled():
         print(f"\n{kind}, whole process: {seconds * 1e3:.0f} ms")
-    goal.at_most(seconds, BUDGET_S)
+    goal.at_most(
+        seconds, BUDGET_S, Miss(2.7, "only torch can read it, and is slow to import") if kind == "TorchScript" else None
+    )

@@ -193,14 +193,16 @@ def test_it_reaches_the_first_releases_error_in_half_its_time(steps, flights, ru
         goal.at_most(now_s / before_s, 0.5, known=KNOWN_TIMES.get((steps, flights)))
 
 
-def test_a_users_reward_costs_a_fifth_of_the_speed_at_most(runs, tmp_path, record, goal):
-    """Whole default runs, with numba's import and its compiling. The dict keeps numba from compiling the second."""
+@pytest.mark.parametrize("engine", ["numba", "Python"])
+def test_a_users_reward_costs_a_fifth_of_the_speed_at_most(engine, two_cores, tmp_path, record, goal):
+    """Whole default runs, with numba's import and its compiling. They take turns, since the machine's pace drifts."""
     pytest.importorskip("numba")
-    plain = "SCALE = {'all': 1}\n" + OWN_REWARD.replace("return ", "return SCALE['all'] * ")
-    built_in_s, costs = runs(False, None)[0], {}
-    for name, text in (("numba", OWN_REWARD), ("Python", plain)):
-        (file := tmp_path / f"{name}.py").write_text(text)
-        seconds, _ = timed_run(tmp_path / name, "--reward", file)
-        costs[name] = 1 - built_in_s / seconds
-        record("An own reward", {"Run by": name, "s": seconds, "Built in, s": built_in_s, "Speed lost": costs[name]})
-    goal.at_most(costs["numba"], 0.2)
+    plain = "SCALE = {'all': 1}\n" + OWN_REWARD.replace("return ", "return SCALE['all'] * ")  # numba takes no dict
+    (file := tmp_path / "reward.py").write_text(OWN_REWARD if engine == "numba" else plain)
+    turns = [(), ("--reward", file), ("--reward", file), ()]
+    first, *own, last = (timed_run(tmp_path / str(turn), *options)[0] for turn, options in enumerate(turns))
+    cost = 1 - (first + last) / sum(own)
+    row = {"Run by": engine, "s": f"{own[0]:.1f}, {own[1]:.1f}", "Built in, s": f"{first:.1f}, {last:.1f}"}
+    record("An own reward", row | {"Speed lost": cost})
+    if engine == "numba":
+        goal.at_most(cost, 0.2)
