@@ -25,6 +25,8 @@ MISSES = {
     ("playground_go1_tf2onnx.onnx", "fp32", False): Miss(1.8, _MEMORY),
     ("rslrl_b2w_lstm.onnx", "fp32", False): Miss(1.5, _MEMORY),
     ("rslrl_b2w_lstm.onnx", "fp32", True): Miss(1.95, _MEMORY),
+    ("playground_go1_tf2onnx.onnx", "int8", False): Miss(5.4, NO_VNNI),
+    ("playground_go1_tf2onnx.onnx", "int8", True): Miss(5.3, NO_VNNI),
     ("rslrl_b2w_lstm.onnx", "int8", False): Miss(5.1, NO_VNNI),
     ("rslrl_b2w_lstm.onnx", "int8", True): Miss(5.8, NO_VNNI),
 }
