@@ -43,7 +43,8 @@ class State(NamedTuple):
 class Setpoint:
     """Where to be, or how to move, now. Give a position, a velocity or both: the rest is optional.
 
-    A position alone stays in force, and may be far off. Motion is carried on for half a second at most.
+    A position alone stays in force, and may be far off. One that moves is trailed by about half a second, unless its
+    velocity is given. Motion is carried on for half a second at most.
     """
 
     position_w: ArrayLike | None = None

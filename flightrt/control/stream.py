@@ -1,10 +1,13 @@
 """The producer of references from streamed set-points.
 
 On each tick `listen` takes in any new set-point and judges the stream, and `follow_stream` moves the reference on.
+
+Only a velocity that is given is fed forward. Positions alone are trailed, since they may be computed from the
+vehicle's own, and nothing in them tells so. Their motion would then be the vehicle's, and feeding it forward would
+cancel all damping.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from flightrt.control.estimator import Estimate
 from flightrt.control.reference import AHEAD_S, Reference, extrapolate
@@ -13,9 +16,11 @@ from flightrt.control.screening import is_bounded, is_real_velocity
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
 from flightrt.control.stream_request import AXES, Part, Request, StreamFault
 from flightrt.control.stream_shaping import (
+    HEADING_PER_S,
     Fence,
     StreamLimits,
     braking_s,
+    closing_rad_s,
     closing_w,
     eased,
     intrusion_w,
@@ -23,7 +28,7 @@ from flightrt.control.stream_shaping import (
     shape,
     shape_turn,
 )
-from flightrt.control.stream_target import TIMEOUT_S, Sample, Track, coast, snap, take_sample
+from flightrt.control.stream_target import MAX_INFERRED_PER_S, TIMEOUT_S, Sample, Track, coast, snap, take_sample
 from flightrt.tracing.records import choose
 from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, equal, maximum, minimum, negate, where
 from flightrt.vehicle.geometry import Quat, Vec3, heading_rad, wrapped
@@ -66,7 +71,7 @@ class Stream:
 
 def aimed_at(place_w: Vec3) -> list[Track]:
     """The tracks of a stream that goes to `place_w` until its first set-point."""
-    return [*(Track(True, part, last_position=part) for part in place_w), Track()]
+    return [*(Track(has_position=True, position=part, last_position=part) for part in place_w), Track()]
 
 
 def _vector(parts: list[Part]) -> Vec3:
@@ -149,20 +154,25 @@ def follow_stream(
     def placed(place_w: Vec3, otherwise_w: Vec3) -> Vec3:
         return Vec3(*map(where, (track.has_position for track in tracks), place_w, otherwise_w, strict=True))
 
+    def led(motion_w: Vec3) -> Vec3:
+        return Vec3(*map(where, (track.has_velocity for track in tracks), motion_w, Vec3(), strict=True))
+
     # The target is a step further on than the set-point, and its higher derivatives go in as a lead on its velocity.
     target_w = placed(position_w - velocity_w * step_s, here_w)
-    _, velocity_per_s, acceleration_per_s, jerk_per_s = limits.gains_per_s
+    position_per_s, velocity_per_s, acceleration_per_s, jerk_per_s = limits.gains_per_s
     swing_w = jerk_w + Vec3(*map(snap, tracks)) / jerk_per_s
     lead_w = velocity_w + (acceleration_w + swing_w / acceleration_per_s) / velocity_per_s - acceleration_w * step_s
     outside_w = intrusion_w(fence, target_w)
     lead_w -= placed((intrusion_w(fence, target_w + lead_w * _GLANCE_S) - outside_w) / _GLANCE_S, Vec3())
     gap_w = target_w - outside_w - here_w
+    inferred_m_s = minimum((velocity_w - led(velocity_w)).norm(), MAX_INFERRED_PER_S)
+    onward_w = led(lead_w) + closing_w(limits, gap_w, inferred_m_s)
 
     # A stream that has only stopped is still taken to its last place, if that is near.
     is_void = (stream.void > 0) & negate(equal(stream.void, StreamFault.SILENT) & (gap_w.norm() < _NEAR_M))
     is_stopping = halted | is_void | (stream.braking > 0)
     keeping_up = clip(2 - (estimate.now.position_w - here_w).norm() / _BEHIND_M, 0.0, 1.0)
-    wanted_w = choose(is_stopping, Vec3(), (lead_w + closing_w(limits, gap_w)).limited(limits.speed_m_s) * keeping_up)
+    wanted_w = choose(is_stopping, Vec3(), onward_w.limited(limits.speed_m_s) * keeping_up)
     allowed_w = choose(halted, Vec3(), keep_inside(limits, fence, setpoint, wanted_w))
     reference = shape(limits, setpoint, allowed_w, where(is_stopping, limits.speed_m_s, lead_w.norm()), step_s)
     start = Reference(here_w, estimate.translation.velocity_w.limited(MAX_START_SPEED_M_S))
@@ -170,12 +180,17 @@ def follow_stream(
 
     held = take_turn(progress, standing(setpoint, estimate).heading, setpoint.placed)
     gap_rad = where(heading.has_position, wrapped(heading.position - heading_rad(held)), 0.0)
-    turn: Any = choose(is_stopping | negate(is_moving), [0.0, 0.0], [gap_rad, heading.velocity])
-    rate_rad_s = shape_turn(limits, setpoint.heading_rate_rad_s, turn[0], turn[1], step_s)
+    given_rad_s = where(heading.has_velocity, heading.velocity, 0.0)
+    inferred_rad_s = absolute(heading.velocity - given_rad_s)
+    turning_rad_s = given_rad_s + closing_rad_s(limits, gap_rad, inferred_rad_s)
+    turning_rad_s = where(is_stopping | negate(is_moving), 0.0, turning_rad_s)
+    rate_rad_s = shape_turn(limits, setpoint.heading_rate_rad_s, turning_rad_s, step_s)
 
     is_fenced = (outside_w.norm() > _OUTSIDE_M) | ((allowed_w - wanted_w).norm() > 0.1 + 0.1 * wanted_w.norm())
-    is_lagging = (velocity_w.norm() > _RESTING_M_S) & ((gap_w.norm() > _LAG_M) | (keeping_up < 1))
-    is_lagging |= (absolute(heading.velocity) > _RESTING_RAD_S) & (absolute(gap_rad) > _LAG_RAD)
+    lag_m = gap_w.norm() - inferred_m_s / position_per_s
+    lag_rad = absolute(gap_rad) - inferred_rad_s / HEADING_PER_S
+    is_lagging = (velocity_w.norm() > _RESTING_M_S) & ((lag_m > _LAG_M) | (keeping_up < 1))
+    is_lagging |= (absolute(heading.velocity) > _RESTING_RAD_S) & (lag_rad > _LAG_RAD)
     is_lagging |= (velocity_w.norm() > 1.1 * limits.speed_m_s) | (
         absolute(heading.velocity) > 1.1 * limits.heading_rad_s
     )
@@ -191,7 +206,7 @@ def follow_stream(
         heading=(held * Quat(1.0, 0.0, 0.0, (setpoint.heading_rate_rad_s + rate_rad_s) * (step_s / 4))).normalized(),
         heading_rate_rad_s=rate_rad_s,
         goal_w=choose(halted, reference.position_w, placed(position_w + residual_w, reference.position_w)),
-        ahead_w=_ahead_w(limits, reference, choose(is_stopping, Vec3(), jerk_w), ahead_s),
+        ahead_w=_ahead_w(limits, reference, choose(is_stopping, Vec3(), led(jerk_w)), ahead_s),
     )
 
 

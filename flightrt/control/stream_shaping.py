@@ -28,7 +28,7 @@ _UNANSWERED_M_S = 0.7  # what the reference may gain while the rate loop is stil
 _BRAKING_SHARE, _OVERSHOOT, _SINKING_G = 0.7, 1.1, 0.25
 _SAG_M, _LEAST_SHARE = 0.1, 0.5
 _SLACK_M, _SLACK_SHARE = 0.04, 0.06
-_EASING_M_S2, _EASING_RAD_S, _HEADING_PER_S = 1.5, 1.0, 3.0
+_EASING_M_S2, _EASING_RAD_S, HEADING_PER_S = 1.5, 1.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -132,10 +132,21 @@ def braking_s(limits: StreamLimits, setpoint: Setpoint) -> Scalar:
     return lag_s + maximum(_effort(limits, velocity_w, speed_m_s), soon) / (2 * _BRAKING_SHARE)
 
 
-def closing_w(limits: StreamLimits, gap_w: Vec3) -> Vec3:
-    """The velocity that closes a gap at the gentle pace of a go-to."""
-    easing_m_s2 = minimum(limits.vertical_m_s2, _EASING_M_S2)
-    return (gap_w * limits.gains_per_s[0]).limited(minimum(sqrt(easing_m_s2 * gap_w.norm()), MAX_SPEED_M_S))
+def closing_w(limits: StreamLimits, gap_w: Vec3, trailed_m_s: Scalar) -> Vec3:
+    """The velocity that closes a gap at the gentle pace of a go-to, or trails a target that moves at `trailed_m_s`.
+
+    However fast that is, the gap bounds it, and leaves room to stop.
+    """
+    gap_m, easing_m_s2 = gap_w.norm(), minimum(limits.vertical_m_s2, _EASING_M_S2)
+    gentle_m_s = minimum(sqrt(easing_m_s2 * gap_m), MAX_SPEED_M_S)
+    stoppable_m_s = gap_m / sqrt(maximum(_effort(limits, gap_w, trailed_m_s), TINY))
+    return (gap_w * limits.gains_per_s[0]).limited(minimum(gentle_m_s + trailed_m_s, stoppable_m_s))
+
+
+def closing_rad_s(limits: StreamLimits, gap_rad: Scalar, trailed_rad_s: Scalar) -> Scalar:
+    """As `closing_w`, for the heading."""
+    most_rad_s = minimum(sqrt(limits.heading_rad_s2 * absolute(gap_rad)), _EASING_RAD_S + trailed_rad_s)
+    return clip(gap_rad * HEADING_PER_S, -most_rad_s, most_rad_s)
 
 
 def keep_inside(limits: StreamLimits, fence: Fence, setpoint: Setpoint, wanted_w: Vec3) -> Vec3:
@@ -172,11 +183,7 @@ def shape(limits: StreamLimits, setpoint: Setpoint, wanted_w: Vec3, urgency_m_s:
     )
 
 
-def shape_turn(
-    limits: StreamLimits, rate_rad_s: Scalar, gap_rad: Scalar, wanted_rad_s: Scalar, step_s: Scalar
-) -> Scalar:
-    """The next rate of heading, for a target that is `gap_rad` away and turns at `wanted_rad_s`."""
-    most_rad_s = minimum(sqrt(limits.heading_rad_s2 * absolute(gap_rad)), _EASING_RAD_S)
-    wanted_rad_s += clip(gap_rad * _HEADING_PER_S, -most_rad_s, most_rad_s)
+def shape_turn(limits: StreamLimits, rate_rad_s: Scalar, wanted_rad_s: Scalar, step_s: Scalar) -> Scalar:
+    """The next rate of heading, one step towards `wanted_rad_s`."""
     error_rad_s = clip(wanted_rad_s, -limits.heading_rad_s, limits.heading_rad_s) - rate_rad_s
-    return rate_rad_s + clip(error_rad_s * (4 * _HEADING_PER_S), -limits.heading_rad_s2, limits.heading_rad_s2) * step_s
+    return rate_rad_s + clip(error_rad_s * (4 * HEADING_PER_S), -limits.heading_rad_s2, limits.heading_rad_s2) * step_s

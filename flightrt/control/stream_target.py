@@ -32,6 +32,8 @@ class Track:
 
     has_position: Flag = False
     """Otherwise it is steered by velocity."""
+    has_velocity: Flag = False
+    """Otherwise its motion is inferred from its positions."""
     position: Scalar = 0.0
     velocity: Scalar = 0.0
     acceleration: Scalar = 0.0
@@ -139,4 +141,5 @@ def take_sample(track: Track, sample: Sample, is_new: Flag, stands_alone: Flag, 
     track.settled_s = update(where(has_velocity, _SETTLED_S, settled_s), track.settled_s)
     track.age_s, track.is_live = update(0.0, track.age_s), track.is_live | is_sample
     track.has_position = (is_sample & has_position) | (negate(is_sample) & track.has_position)
+    track.has_velocity = (is_sample & has_velocity) | (negate(is_sample) & track.has_velocity)
     return has_jumped

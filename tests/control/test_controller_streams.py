@@ -30,12 +30,25 @@ class Flown:
 
 
 @pytest.mark.parametrize("policy", ["sac.onnx", "pid"])
-def test_positions_alone_fly_a_circle(policy):
-    source = sent_at(30, lambda time_s: Setpoint(HOME_W + circle(time_s, 1.5)[0]), 0.005)
+def test_positions_with_velocities_fly_a_circle(policy):
+    source = sent_at(30, lambda time_s: Setpoint(HOME_W + circle(time_s, 1.5)[0], circle(time_s, 1.5)[1]), 0.005)
     times_s, places, commands = Flown(policy).run(8, source)
     assert np.sqrt(np.mean(lengths(places - circle(times_s, 1.5)[0])[2000:] ** 2)) < 0.02
     assert {command.pilot for command in commands} == {"pid" if policy == "pid" else "actor"}
     assert commands[-1].setpoint_fault is None
+
+
+@pytest.mark.parametrize("policy", ["sac.onnx", "pid"])
+def test_a_place_ahead_of_the_vehicle_gives_a_steady_speed_and_its_own_place_stops_it(policy):
+    flown = Flown(policy)
+
+    def ahead(metres):
+        return lambda time_s: Setpoint([flown.link.read().position_w[0] + metres, 0, 1.5])
+
+    speeds = lengths(np.diff(flown.run(5, ahead(0.5))[1], axis=0)) * 500
+    assert speeds.max() < 1.1 and speeds[-500:].min() > 0.8
+    places = np.concatenate([flown.run(0.2, ahead(metres))[1] for metres in (0.4, 0.3, 0.2, 0.1, *[0] * 15)])
+    assert np.ptp(places[-500:, 0]) < 0.02
 
 
 @pytest.mark.parametrize("before", [None, Setpoint(HOME_W), Setpoint(velocity_w=[0, 0, 0])])

@@ -22,7 +22,7 @@ def round_the_circle(time_s):
 
 @pytest.mark.parametrize(
     ("parts", "rate_hz", "jitter_s", "most_m"),
-    [(1, 10, 0.01, 0.03), (1, 50, 0.005, 0.015), (1, 500, 0.002, 0.01), (2, 10, 0.01, 0.015), (3, 10, 0, 0.003)],
+    [(2, 50, 0.005, 0.015), (2, 500, 0.002, 0.01), (2, 10, 0.01, 0.015), (3, 10, 0, 0.003)],
 )
 def test_a_circle_at_two_metres_a_second_is_followed(parts, rate_hz, jitter_s, most_m):
     source = sent_at(rate_hz, lambda time_s: Setpoint(*circle(time_s)[:parts]), jitter_s)
@@ -32,6 +32,63 @@ def test_a_circle_at_two_metres_a_second_is_followed(parts, rate_hz, jitter_s, m
     assert lengths(rows.goal_w - truth_w).max() < 0.06
 
 
+@pytest.mark.parametrize(("rate_hz", "jitter_s"), [(10, 0.01), (50, 0.005), (500, 0.002)])
+def test_positions_alone_are_trailed_smoothly_along_their_own_path(rate_hz, jitter_s):
+    ideal = Ideal(dt_s=0.002)
+    rows = ideal.run(7, sent_at(rate_hz, lambda time_s: Setpoint(circle(time_s, 1)[0]), jitter_s))[2500:]
+    behind_w = circle(rows.time_s - 4 / ideal.limits.pace_per_s, 1)[0]
+    assert lengths(rows.position_w - behind_w).max() < 0.05 and lengths(rows.jerk_w).max() < 2
+    assert lengths(rows.goal_w - circle(rows.time_s, 1)[0]).max() < 0.03 and not rows.fault.any()
+
+
+def from_the_vehicle(ideal, offset_at, rate_hz, late_s):
+    """Sends the vehicle's own x and heading, as they were `late_s` ago, each with an offset."""
+    seen, start_s = [], ideal.ticks * ideal.dt_s
+
+    def setpoint_at(time_s):
+        x_m, heading_rad = seen[max(len(seen) - 1 - round(late_s / ideal.dt_s), 0)]
+        return Setpoint([x_m + offset_at(time_s), 0, 0], heading_rad=heading_rad + offset_at(time_s) / 10)
+
+    send = sent_at(rate_hz, setpoint_at)
+
+    def source(time_s):
+        reference = ideal.law.reference
+        seen.append((reference.position_w.x, 2 * math.atan2(reference.heading.z, reference.heading.w)))
+        return send(time_s - start_s)
+
+    return source
+
+
+TIMINGS = pytest.mark.parametrize(("rate_hz", "late_s"), [(250, 0), (50, 0), (10, 0.1), (5, 0.25)])
+
+
+@TIMINGS
+@pytest.mark.parametrize(
+    "offset_at",
+    [lambda _: 0.02, lambda _: 0.5, lambda _: 2.0, lambda t: max(0.5 - abs(t - 3) / 4, 0), lambda t: math.sin(t) ** 2],
+)
+def test_an_offset_from_the_vehicle_s_own_pose_bounds_its_speed(offset_at, rate_hz, late_s):
+    ideal = Ideal()
+    rows = ideal.run(8, from_the_vehicle(ideal, offset_at, rate_hz, late_s))
+    most_m = max(map(offset_at, rows.time_s))
+    assert 0.5 * most_m < lengths(rows.velocity_w).max() < 2.1 * most_m
+    assert abs(np.gradient(np.unwrap(rows.heading_rad), ideal.dt_s)).max() < 3.3 * most_m / 10
+
+
+@TIMINGS
+def test_asking_for_where_it_is_brings_it_to_rest(rate_hz, late_s):
+    ideal = Ideal()
+    ideal.run(2, lambda _: Setpoint(velocity_w=[2, 0, 0], heading_rate_rad_s=0.5))
+    rows = ideal.run(4, from_the_vehicle(ideal, lambda _: 0, rate_hz, late_s))
+    assert lengths(rows.velocity_w[-250:]).max() < 0.02 and np.ptp(rows.position_w[:, 0]) < 1
+    assert np.ptp(rows.heading_rad[-250:]) < 0.01
+
+
+def test_positions_alone_that_stop_dead_are_overshot_little():
+    rows = Ideal().run(9, sent_at(20, lambda time_s: Setpoint([2 * min(time_s, 4), 0, 0])))
+    assert rows.position_w[:, 0].max() < 8.15 and rows.position_w[-1, 0] == pytest.approx(8, abs=0.001)
+
+
 def test_a_slow_source_that_is_repeated_on_every_step_is_followed_as_it_would_be_alone():
     repeated = Ideal().run(3, lambda time_s: round_the_circle(math.floor(time_s * 10 + 1e-6) / 10))
     np.testing.assert_allclose(repeated.position_w, Ideal().run(3, sent_at(10, round_the_circle)).position_w, atol=1e-3)
@@ -39,7 +96,7 @@ def test_a_slow_source_that_is_repeated_on_every_step_is_followed_as_it_would_be
 
 def test_the_reference_agrees_with_its_own_derivatives_and_points_ahead():
     ideal = Ideal()
-    rows = ideal.run(6, sent_at(50, round_the_circle))
+    rows = ideal.run(6, sent_at(50, lambda time_s: Setpoint(*circle(time_s)[:2])))
     names = "position_w", "velocity_w", "acceleration_w", "jerk_w"
     for lower, higher, slack in zip(names, names[1:], (0.001, 0.002, 0.002), strict=False):
         np.testing.assert_allclose(
@@ -56,7 +113,9 @@ def test_a_far_place_is_eased_to_and_held_and_error_is_measured_from_it():
     np.testing.assert_allclose(rows.position_w[-1], (3, 0, 2), atol=0.001)
 
 
-@pytest.mark.parametrize("setpoint_at", [round_the_circle, lambda _: Setpoint(velocity_w=[2, 0, 0])])
+@pytest.mark.parametrize(
+    "setpoint_at", [lambda time_s: Setpoint(*circle(time_s)[:2]), lambda _: Setpoint(velocity_w=[2, 0, 0])]
+)
 def test_a_stream_that_stops_comes_to_rest_says_so_and_may_go_on(setpoint_at):
     ideal = Ideal()
     last_w = ideal.run(4, sent_at(20, setpoint_at)).position_w[-1]
@@ -66,6 +125,14 @@ def test_a_stream_that_stops_comes_to_rest_says_so_and_may_go_on(setpoint_at):
     assert lengths(rows.position_w - last_w).max() < 2 * TIMEOUT_S + 0.8  # at 2 m/s, and then its braking distance
     rows = ideal.run(1, sent_at(20, lambda _: Setpoint(velocity_w=[0, 1, 0])))
     assert rows.fault[-1] == 0 and rows.velocity_w[-1, 1] == pytest.approx(1, abs=0.02)
+
+
+def test_positions_alone_that_stop_coming_end_at_the_last_one_and_say_so():
+    ideal = Ideal()
+    ideal.run(4, sent_at(20, round_the_circle))
+    rows, last_w = ideal.run(3), circle(3.95)[0]
+    assert (rows.fault[130:] == StreamFault.SILENT).all() and lengths(rows.position_w - last_w)[130:].max() < 0.25
+    np.testing.assert_allclose(rows.position_w[-1], last_w, atol=0.002)
 
 
 def test_a_slow_stream_that_stops_is_held_at_its_last_place():
@@ -151,9 +218,15 @@ def test_it_waits_for_a_vehicle_that_cannot_keep_up():
     assert rows.position_w[:, 0].max() < 1.3 and rows.fault[-1] == StreamFault.LAGGING
 
 
-def test_a_heading_is_followed_round_and_round():
-    rows = Ideal().run(8, sent_at(20, lambda time_s: Setpoint([0, 0, 0], heading_rad=math.remainder(time_s, math.tau))))
-    np.testing.assert_allclose(np.unwrap(rows.heading_rad)[1000:], rows.time_s[1000:], atol=0.02)
+@pytest.mark.parametrize(("rad_s", "is_given", "behind_s"), [(1.0, True, 0), (0.45, False, 1 / 3)])
+def test_a_heading_is_followed_round_and_round(rad_s, is_given, behind_s):
+    def setpoint_at(time_s):
+        heading_rad = math.remainder(rad_s * time_s, math.tau)
+        return Setpoint([0, 0, 0], heading_rad=heading_rad, heading_rate_rad_s=rad_s if is_given else None)
+
+    rows = Ideal().run(8, sent_at(20, setpoint_at))
+    np.testing.assert_allclose(np.unwrap(rows.heading_rad)[1000:], rad_s * (rows.time_s[1000:] - behind_s), atol=0.02)
+    assert not rows.fault.any()
 
 
 def test_a_new_heading_is_turned_to_the_short_way():
