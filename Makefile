@@ -5,6 +5,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --constraint constraints-dev.txt
 # Each module is compiled when it is first imported, and the tests start hundreds of processes that reuse that.
 unexport PYTHONDONTWRITEBYTECODE
+# A test that hangs fails after 10 minutes, with the stack of each thread.
+IN_PARALLEL := --numprocesses 2 --dist worksteal -o faulthandler_timeout=600 -o faulthandler_exit_on_timeout=true
 
 .PHONY: run test test-heavy test-lowest lint bench clean
 
@@ -12,13 +14,13 @@ run: .venv/core
 	$(BIN)/flightrt run --policy sac.onnx --rate 500 $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not heavy' $(ARGS)
+	$(BIN)/pytest $(IN_PARALLEL) -m 'not heavy' $(ARGS)
 
 test-heavy: .venv/peers
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m heavy $(ARGS)
+	$(BIN)/pytest $(IN_PARALLEL) -m heavy $(ARGS)
 
 test-lowest: .venv/lowest/installed
-	.venv/lowest/bin/pytest --numprocesses 2 --dist worksteal @tests/lowest.txt $(ARGS)
+	.venv/lowest/bin/pytest $(IN_PARALLEL) @tests/lowest.txt $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check

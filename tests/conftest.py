@@ -40,6 +40,15 @@ def sac():
     return Actor.load(load_policy("sac.onnx"), "native")
 
 
+@pytest.fixture(autouse=True)
+def shared_actor_is_left_as_it_was(request):
+    """A change would fail some later test, and only in the runs that give both to one worker."""
+    model = request.getfixturevalue("sac").model if "sac" in request.fixturenames else None
+    before = model and model.SerializeToString()
+    yield
+    assert not model or model.SerializeToString() == before, "The test changed the network of the `sac` fixture"
+
+
 @pytest.fixture(scope="session")
 def crazyflie():
     return find_airframe("crazyflie")

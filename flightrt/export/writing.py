@@ -5,6 +5,7 @@ This module imports without torch, so that `export_actor` can name the extra.
 
 import os
 import warnings
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +46,8 @@ def stamp(model: ModelProto, contract: Contract | None) -> Contract | None:
 
 
 def write_policy(model: ModelProto, path: Path, contract: Contract | None) -> None:
-    stamp(model, contract)
-    write_file(path, model.SerializeToString())
+    stamp(stamped := deepcopy(model), contract)
+    write_file(path, stamped.SerializeToString())
 
 
 def export_actor(

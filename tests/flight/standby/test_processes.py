@@ -2,6 +2,7 @@
 
 import configparser
 import json
+import os
 import shlex
 import signal
 import socket
@@ -71,10 +72,30 @@ class Field(ExitStack):
         self.callback(rehearsal.stop)
 
     def start(self, *options):
-        command = [sys.executable, "-m", "flightrt", *options, "--link", self.wire.link, "--airframe", "x500", "--json"]
+        command = [sys.executable, "-m", "flightrt", *options, "--link", self.wire.link, "--airframe", "x500"]
         self.flight = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         self.enter_context(self.flight)
         self.callback(self.flight.kill)
+
+    def switch_on_when_asked(self, channel):
+        """A busy machine may refuse a take-over, and then it asks again."""
+        told, asked = bytearray(), 0
+        os.set_blocking(self.flight.stdout.fileno(), False)
+        self.autopilot.radio_us = radio_us = [1500] * (channel - 1) + [1000]
+
+        def is_asked_or_flying():
+            told.extend(self.flight.stdout.read() or b"")
+            assert self.flight.poll() is None, told
+            return told.count(f"Waiting for channel {channel}".encode()) > asked or self.is_ours()
+
+        while asked < 5:
+            until(is_asked_or_flying)
+            if self.is_ours():
+                return
+            asked, radio_us[-1] = asked + 1, 1000
+            time.sleep(1.5)
+            radio_us[-1] = 2000
+        pytest.fail(told.decode())
 
     def await_setpoints(self):
         before = self.autopilot.setpoints
@@ -111,7 +132,7 @@ def is_running(process):
 def test_a_dead_or_frozen_flight_is_handed_over_and_no_process_stays(tmp_path, kind, medium, key, number):
     (tmp_path / "key").write_text(KEY.hex())
     with Field(kind, medium, tmp_path, key) as field:
-        field.start("run", "--engage", "--duration", "inf", *["--signing-key", "key"] * bool(key))
+        field.start("run", "--engage", "--duration", "inf", "--json", *["--signing-key", "key"] * bool(key))
         field.await_setpoints()
         field.flight.send_signal(number)
         field.assert_handed_over([field.standby])
@@ -123,7 +144,7 @@ def test_a_dead_or_frozen_flight_is_handed_over_and_no_process_stays(tmp_path, k
 
 def test_losing_the_recorder_and_the_output_changes_nothing_and_losing_the_standby_hands_over(tmp_path):
     with Field("px4", "udp", tmp_path) as field:
-        field.start("run", "--engage", "--duration", "inf")
+        field.start("run", "--engage", "--duration", "inf", "--json")
         field.await_setpoints()
         field.flight.stdout.close()
         for child in set(field.children) - {field.standby}:
@@ -146,10 +167,7 @@ def test_the_service_flies_at_the_switch_and_its_standby_survives_what_systemd_d
     assert (unit()["KillMode"], unit()["TimeoutStopSec"]) == ("control-group", "infinity")
     with Field("px4", "udp", tmp_path) as field:
         field.start(*shlex.split(unit()["ExecStart"])[1:])
-        while not (field.is_ours() or field.flight.poll()):
-            for width_us, lasts_s in ((1000, 0.3), (2000, 3.5)):
-                field.autopilot.radio_us = [1500] * 6 + [width_us]
-                time.sleep(lasts_s)
+        field.switch_on_when_asked(7)
         field.await_setpoints()
         field.flight.kill()
         for child in field.children:
