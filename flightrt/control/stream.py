@@ -4,19 +4,18 @@ On each tick `listen` takes in any new set-point and judges the stream, and `fol
 
 Only a velocity that is given is fed forward. Positions alone are trailed, since they may be computed from the
 vehicle's own, and nothing in them tells so. Their motion would then be the vehicle's, and feeding it forward would
-cancel all damping.
+cancel all damping. For the same reason, only an acceleration that is given may add speed.
 """
 
 from dataclasses import dataclass, field, replace
 
 from flightrt.control.estimator import Estimate
 from flightrt.control.reference import AHEAD_S, Reference, extrapolate
-from flightrt.control.route import MAX_START_SPEED_M_S, Progress, may_move, take_turn
+from flightrt.control.route import MAX_SPEED_M_S, MAX_START_SPEED_M_S, Progress, may_move, take_turn
 from flightrt.control.screening import is_bounded, is_real_velocity
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
 from flightrt.control.stream_request import AXES, Part, Request, StreamFault
 from flightrt.control.stream_shaping import (
-    HEADING_PER_S,
     Fence,
     StreamLimits,
     braking_s,
@@ -27,11 +26,13 @@ from flightrt.control.stream_shaping import (
     keep_inside,
     shape,
     shape_turn,
+    trail_m,
+    trail_rad,
 )
-from flightrt.control.stream_target import MAX_INFERRED_PER_S, TIMEOUT_S, Sample, Track, coast, snap, take_sample
+from flightrt.control.stream_target import TIMEOUT_S, Sample, Track, coast, snap, take_sample
 from flightrt.tracing.records import choose
-from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, equal, maximum, minimum, negate, where
-from flightrt.vehicle.geometry import Quat, Vec3, heading_rad, wrapped
+from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, equal, maximum, minimum, negate, sqrt, where
+from flightrt.vehicle.geometry import TINY, Quat, Vec3, heading_rad, wrapped
 
 _DOUBT_S = 0.5  # a stream that went wrong must be sound for this long, and no fault is told for less
 _LAG_M, _LAG_RAD, _LAG_S = 0.3, 0.3, 2.0
@@ -85,7 +86,10 @@ def _samples(request: Request, origin_w: Vec3, estimate: Estimate) -> list[Sampl
 
     def turned(parts: list[Part], shift_w: Vec3, shift_rad: Scalar) -> list[Part]:
         values = *(turn.rotate(_vector(parts)) + shift_w), parts[3].value + shift_rad
-        return [Part(part.is_given, value) for part, value in zip(parts, values, strict=True)]
+        # Forward and sideways each have a share in both level axes of the world. One that is left out is zero.
+        either = maximum(parts[0].is_given, parts[1].is_given) * request.is_turned
+        given = *(maximum(part.is_given, either) for part in parts[:2]), *(part.is_given for part in parts[2:])
+        return list(map(Part, given, values, strict=True))
 
     rates = (turned(parts, Vec3(), 0.0) for parts in (request.velocity, request.acceleration))
     return list(map(Sample, turned(request.position, origin_w, heading_rad(turn)), *rates, strict=True))
@@ -159,14 +163,16 @@ def follow_stream(
 
     # The target is a step further on than the set-point, and its higher derivatives go in as a lead on its velocity.
     target_w = placed(position_w - velocity_w * step_s, here_w)
-    position_per_s, velocity_per_s, acceleration_per_s, jerk_per_s = limits.gains_per_s
+    _, velocity_per_s, acceleration_per_s, jerk_per_s = limits.gains_per_s
     swing_w = jerk_w + Vec3(*map(snap, tracks)) / jerk_per_s
     lead_w = velocity_w + (acceleration_w + swing_w / acceleration_per_s) / velocity_per_s - acceleration_w * step_s
+    lead_w = _no_faster(tracks, lead_w, acceleration_w / velocity_per_s)
     outside_w = intrusion_w(fence, target_w)
     lead_w -= placed((intrusion_w(fence, target_w + lead_w * _GLANCE_S) - outside_w) / _GLANCE_S, Vec3())
     gap_w = target_w - outside_w - here_w
-    inferred_m_s = minimum((velocity_w - led(velocity_w)).norm(), MAX_INFERRED_PER_S)
-    onward_w = led(lead_w) + closing_w(limits, gap_w, inferred_m_s)
+    inferred_w = velocity_w - led(velocity_w)
+    receding_m_s = maximum(inferred_w.dot(gap_w) / maximum(gap_w.norm(), TINY), 0.0)
+    onward_w = led(lead_w) + closing_w(limits, gap_w, receding_m_s)
 
     # A stream that has only stopped is still taken to its last place, if that is near.
     is_void = (stream.void > 0) & negate(equal(stream.void, StreamFault.SILENT) & (gap_w.norm() < _NEAR_M))
@@ -187,9 +193,11 @@ def follow_stream(
     rate_rad_s = shape_turn(limits, setpoint.heading_rate_rad_s, turning_rad_s, step_s)
 
     is_fenced = (outside_w.norm() > _OUTSIDE_M) | ((allowed_w - wanted_w).norm() > 0.1 + 0.1 * wanted_w.norm())
-    lag_m = gap_w.norm() - inferred_m_s / position_per_s
-    lag_rad = absolute(gap_rad) - inferred_rad_s / HEADING_PER_S
-    is_lagging = (velocity_w.norm() > _RESTING_M_S) & ((lag_m > _LAG_M) | (keeping_up < 1))
+    lag_m = gap_w.norm() - trail_m(limits, inferred_w.limited(setpoint.velocity_w.norm()))
+    lag_rad = absolute(gap_rad) - trail_rad(limits, minimum(inferred_rad_s, absolute(rate_rad_s)))
+    # A target that is slower than a go-to will be caught, however far off it is.
+    is_lagging = (placed(velocity_w, Vec3()).norm() > MAX_SPEED_M_S) & (lag_m > _LAG_M)
+    is_lagging |= (velocity_w.norm() > _RESTING_M_S) & (keeping_up < 1)
     is_lagging |= (absolute(heading.velocity) > _RESTING_RAD_S) & (lag_rad > _LAG_RAD)
     is_lagging |= (velocity_w.norm() > 1.1 * limits.speed_m_s) | (
         absolute(heading.velocity) > 1.1 * limits.heading_rad_s
@@ -208,6 +216,22 @@ def follow_stream(
         goal_w=choose(halted, reference.position_w, placed(position_w + residual_w, reference.position_w)),
         ahead_w=_ahead_w(limits, reference, choose(is_stopping, Vec3(), led(jerk_w)), ahead_s),
     )
+
+
+def _no_faster(tracks: list[Track], lead_w: Vec3, turn_w: Vec3) -> Vec3:
+    """An acceleration that is only inferred may turn or slow the velocity that was given, but not add to its speed.
+
+    Even half of it can make a stream that is computed from the vehicle's own motion run away.
+    The lead of a steady turn is longer than its velocity, as if by a third of `turn_w` at a right angle.
+    """
+
+    def guessed(motion_w: Vec3) -> Vec3:
+        is_guessed = (track.has_position & track.has_velocity & negate(track.has_acceleration) for track in tracks)
+        return Vec3(*map(where, is_guessed, motion_w, Vec3(), strict=True))
+
+    guess_w, slack_w = guessed(lead_w), guessed(turn_w) / 3
+    given_w = guessed(Vec3(*(track.last_velocity for track in tracks)))
+    return lead_w - guess_w + guess_w.limited(sqrt(given_w.dot(given_w) + slack_w.dot(slack_w)))
 
 
 def _ahead_w(limits: StreamLimits, reference: Reference, target_jerk_w: Vec3, ahead_s: tuple[float, ...]) -> list[Vec3]:

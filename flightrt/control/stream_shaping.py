@@ -12,6 +12,7 @@ from flightrt.control.path_limits import LinkLimits, most_level_m_s2
 from flightrt.control.reference import Reference
 from flightrt.control.route import MAX_SPEED_M_S
 from flightrt.control.setpoint import Setpoint
+from flightrt.control.stream_target import MAX_INFERRED_PER_S
 from flightrt.errors import InputError
 from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, maximum, minimum, sqrt
 from flightrt.vehicle.airframe import Airframe
@@ -28,7 +29,7 @@ _UNANSWERED_M_S = 0.7  # what the reference may gain while the rate loop is stil
 _BRAKING_SHARE, _OVERSHOOT, _SINKING_G = 0.7, 1.1, 0.25
 _SAG_M, _LEAST_SHARE = 0.1, 0.5
 _SLACK_M, _SLACK_SHARE = 0.04, 0.06
-_EASING_M_S2, _EASING_RAD_S, HEADING_PER_S = 1.5, 1.0, 3.0
+_EASING_M_S2, _EASING_RAD_S, _HEADING_PER_S = 1.5, 1.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -140,13 +141,29 @@ def closing_w(limits: StreamLimits, gap_w: Vec3, trailed_m_s: Scalar) -> Vec3:
     gap_m, easing_m_s2 = gap_w.norm(), minimum(limits.vertical_m_s2, _EASING_M_S2)
     gentle_m_s = minimum(sqrt(easing_m_s2 * gap_m), MAX_SPEED_M_S)
     stoppable_m_s = gap_m / sqrt(maximum(_effort(limits, gap_w, trailed_m_s), TINY))
-    return (gap_w * limits.gains_per_s[0]).limited(minimum(gentle_m_s + trailed_m_s, stoppable_m_s))
+    # Noise on a place that stands still looks like a slow motion, and must not hurry the vehicle.
+    hurried_m_s = gentle_m_s + clip(2 * trailed_m_s - gentle_m_s, 0.0, trailed_m_s)
+    most_m_s = minimum(minimum(hurried_m_s, stoppable_m_s), MAX_INFERRED_PER_S)
+    return (gap_w * limits.gains_per_s[0]).limited(most_m_s)
+
+
+def trail_m(limits: StreamLimits, velocity_w: Vec3) -> Scalar:
+    """The gap at which `closing_w` keeps pace with a target."""
+    speed_m_s = velocity_w.norm()
+    return minimum(speed_m_s, MAX_INFERRED_PER_S) * maximum(
+        1 / limits.gains_per_s[0], _effort(limits, velocity_w, speed_m_s)
+    )
 
 
 def closing_rad_s(limits: StreamLimits, gap_rad: Scalar, trailed_rad_s: Scalar) -> Scalar:
     """As `closing_w`, for the heading."""
     most_rad_s = minimum(sqrt(limits.heading_rad_s2 * absolute(gap_rad)), _EASING_RAD_S + trailed_rad_s)
-    return clip(gap_rad * HEADING_PER_S, -most_rad_s, most_rad_s)
+    return clip(gap_rad * _HEADING_PER_S, -most_rad_s, most_rad_s)
+
+
+def trail_rad(limits: StreamLimits, rate_rad_s: Scalar) -> Scalar:
+    """As `trail_m`, for the heading."""
+    return rate_rad_s * maximum(rate_rad_s / limits.heading_rad_s2, 1 / _HEADING_PER_S)
 
 
 def keep_inside(limits: StreamLimits, fence: Fence, setpoint: Setpoint, wanted_w: Vec3) -> Vec3:
@@ -186,4 +203,4 @@ def shape(limits: StreamLimits, setpoint: Setpoint, wanted_w: Vec3, urgency_m_s:
 def shape_turn(limits: StreamLimits, rate_rad_s: Scalar, wanted_rad_s: Scalar, step_s: Scalar) -> Scalar:
     """The next rate of heading, one step towards `wanted_rad_s`."""
     error_rad_s = clip(wanted_rad_s, -limits.heading_rad_s, limits.heading_rad_s) - rate_rad_s
-    return rate_rad_s + clip(error_rad_s * (4 * HEADING_PER_S), -limits.heading_rad_s2, limits.heading_rad_s2) * step_s
+    return rate_rad_s + clip(error_rad_s * (4 * _HEADING_PER_S), -limits.heading_rad_s2, limits.heading_rad_s2) * step_s

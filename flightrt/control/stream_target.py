@@ -4,7 +4,8 @@ What a set-point leaves out is estimated from those before it, by a critically d
 Introduction to Sequential Smoothing and Prediction). Its gains follow the time since the last sample, so it needs no
 steady rate. A set-point that only repeats the last is no sample: a loop may pass on a slower source's at every step.
 
-Such a filter trails a curve that turns quickly. So each axis also learns how fast it swings, and predicts by that.
+Positions alone give a velocity and no more. Positions with velocities give an acceleration and a jerk, which trail a
+curve that turns quickly. So each axis also learns how fast it swings, and predicts by that.
 """
 
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ class Track:
     """Otherwise it is steered by velocity."""
     has_velocity: Flag = False
     """Otherwise its motion is inferred from its positions."""
+    has_acceleration: Flag = False
     position: Scalar = 0.0
     velocity: Scalar = 0.0
     acceleration: Scalar = 0.0
@@ -100,6 +102,8 @@ def take_sample(track: Track, sample: Sample, is_new: Flag, stands_alone: Flag, 
     is_settled = track.is_live & (track.settled_s >= _SETTLED_S)
     doubt_per_s = maximum(absolute(track.velocity), absolute(velocity)) + where(is_settled, 0.0, MAX_INFERRED_PER_S)
     has_jumped = is_sample & is_comparable & (absolute(surprise) > JUMP + doubt_per_s * gap_s)
+    # The filter is slow to take a corner, but a step that a real speed explains is no jump.
+    has_jumped &= has_velocity | (absolute(position - track.last_position) > MAX_INFERRED_PER_S * gap_s)
     goes_on = is_comparable & track.is_live & negate(has_jumped)
 
     # A sample that is off the rhythm may have been held up on its way. What that would explain is no news of motion.
@@ -112,25 +116,23 @@ def take_sample(track: Track, sample: Sample, is_new: Flag, stands_alone: Flag, 
     # A velocity or an acceleration that is given is taken as it is, and its change is what the filter measures.
     fresh = -expm1(gap_s * where(has_velocity, -_GIVEN_FILTER_RAD_S, -_FILTER_RAD_S))
     kept, per_s = 1 - fresh, fresh / gap_s
-    residual = where(goes_on & negate(has_velocity), surprise * (kept * kept) * (kept * kept), 0.0)
-    inferred = track.velocity + surprise * per_s * fresh * (11 + (14 + 11 * kept) * kept) / 6
+    residual = where(goes_on & negate(has_velocity), surprise * kept * kept, 0.0)
+    inferred = track.velocity + surprise * per_s * fresh
     inferred = where(goes_on, clip(inferred, -MAX_INFERRED_PER_S, MAX_INFERRED_PER_S), 0.0)
-    by_position, by_velocity = surprise * per_s * per_s * fresh, (velocity - track.velocity) * per_s
-    more_acceleration = where(has_velocity, by_velocity, 2 * by_position) * (1 + kept)
-    by_acceleration = acceleration - track.acceleration
-    more_jerk = where(has_velocity, where(has_acceleration, by_acceleration, by_velocity), by_position) * per_s
+    by_velocity, is_curved = (velocity - track.velocity) * per_s, goes_on & has_velocity & track.has_velocity
+    more_jerk = where(has_acceleration, acceleration - track.acceleration, by_velocity) * per_s
 
     def update(value: Scalar, otherwise: Scalar) -> Scalar:
         return where(is_sample, value, otherwise)
 
-    estimated = where(goes_on, track.acceleration + more_acceleration, 0.0)
+    estimated = where(is_curved, track.acceleration + by_velocity * (1 + kept), 0.0)
     track.position, track.residual = (
         update(position + excused - residual, track.position),
         update(residual, track.residual),
     )
     track.velocity = update(where(has_velocity, velocity, inferred), track.velocity)
     track.acceleration = update(where(has_acceleration, acceleration, estimated), track.acceleration)
-    track.jerk = update(where(goes_on, track.jerk + more_jerk, 0.0), track.jerk)
+    track.jerk = update(where(is_curved, track.jerk + more_jerk, 0.0), track.jerk)
     track.last_position = update(position, track.last_position)
     track.last_velocity = update(velocity, track.last_velocity)
     track.period_s = update(where(goes_on, period_s, track.period_s), track.period_s)
@@ -142,4 +144,5 @@ def take_sample(track: Track, sample: Sample, is_new: Flag, stands_alone: Flag, 
     track.age_s, track.is_live = update(0.0, track.age_s), track.is_live | is_sample
     track.has_position = (is_sample & has_position) | (negate(is_sample) & track.has_position)
     track.has_velocity = (is_sample & has_velocity) | (negate(is_sample) & track.has_velocity)
+    track.has_acceleration = (is_sample & has_acceleration) | (negate(is_sample) & track.has_acceleration)
     return has_jumped

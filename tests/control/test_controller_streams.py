@@ -51,6 +51,16 @@ def test_a_place_ahead_of_the_vehicle_gives_a_steady_speed_and_its_own_place_sto
     assert np.ptp(places[-500:, 0]) < 0.02
 
 
+@pytest.mark.parametrize("policy", ["sac.onnx", "pid"])
+def test_the_vehicle_s_own_place_and_velocity_do_not_speed_it_up_in_wind(policy):
+    flown = Flown(policy)
+    flown.link.simulator.restart(Scenario(Wind.COMPOSITE, 0, 0.0))
+    np.frombuffer(flown.link.simulator.plant.bounds, np.float32)[:6] = -50, -50, -50, 50, 50, 50
+    flown.run(1)
+    places = flown.run(8, sent_at(50, lambda _: Setpoint(*flown.link.read()[:2])))[1]
+    assert lengths(np.diff(places, axis=0)).max() * 500 < 1.5
+
+
 @pytest.mark.parametrize("before", [None, Setpoint(HOME_W), Setpoint(velocity_w=[0, 0, 0])])
 @pytest.mark.parametrize("after", [Setpoint([1, 0, 1.5]), Setpoint(velocity_w=[1, 0, 0])])
 def test_a_set_point_changes_the_command_of_its_own_step(before, after):

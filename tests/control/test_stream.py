@@ -84,6 +84,83 @@ def test_asking_for_where_it_is_brings_it_to_rest(rate_hz, late_s):
     assert np.ptp(rows.heading_rad[-250:]) < 0.01
 
 
+@pytest.mark.parametrize("rate_hz", [10, 50, 250])
+@pytest.mark.parametrize(
+    "velocity_from", [lambda own: own + 0.2 * (1.5 - own), lambda own: own + np.clip(1.5 - own, -0.3, 0.3)]
+)
+def test_a_plan_from_the_vehicle_s_own_motion_gains_no_speed_from_an_inferred_acceleration(velocity_from, rate_hz):
+    def speeds(acceleration_w):
+        ideal = Ideal()
+        own = ideal.law.reference
+
+        def setpoint_at(_):
+            return Setpoint([own.position_w.x, 0, 0], [velocity_from(own.velocity_w.x), 0, 0], acceleration_w)
+
+        return lengths(ideal.run(8, sent_at(rate_hz, setpoint_at)).velocity_w)
+
+    inferred = speeds(None)
+    assert inferred.max() < speeds([0, 0, 0]).max() + 0.05 < 1.75 and inferred[-500:].min() > 1.3
+
+
+@pytest.mark.parametrize(("parts", "most_m"), [(2, 0.1), (3, 0.01)])
+def test_a_place_that_goes_to_and_fro_is_kept_up_with_best_if_its_acceleration_is_given(parts, most_m):
+    source = sent_at(50, lambda time_s: Setpoint(*(part * [1, 0, 0] for part in circle(time_s, 1.5)[:parts])))
+    rows = Ideal().run(12, source)[1250:]
+    assert np.sqrt(np.mean((rows.position_w[:, 0] - np.sin(1.5 * rows.time_s)) ** 2)) < most_m
+
+
+@pytest.mark.parametrize("rate_hz", [10, 50])
+@pytest.mark.parametrize("wobble", ["noise", "sideways"])
+def test_a_far_place_that_wobbles_is_gone_to_at_the_pace_of_a_still_one(wobble, rate_hz):
+    random = np.random.default_rng(0)
+
+    def setpoint_at(time_s):
+        off_w = random.normal(0, 0.05, 3) if wobble == "noise" else [0, 0.3 * math.sin(2 * time_s), 0]
+        return Setpoint(np.add([10, 0, 0], off_w))
+
+    rows = Ideal().run(8, sent_at(rate_hz, setpoint_at))
+    assert lengths(rows.velocity_w).max() < 0.95 and not rows.fault.any()
+
+
+def test_positions_alone_are_followed_at_five_metres_a_second_at_most():
+    ideal = Ideal()
+    own = ideal.law.reference
+    rows = ideal.run(8, sent_at(50, lambda _: Setpoint([own.position_w.x + 10, own.position_w.y + 10, 0])))
+    assert 4.9 < lengths(rows.velocity_w).max() < 5.1 and rows.fault[-1] == StreamFault.LAGGING
+
+
+def test_a_slow_vehicle_that_keeps_pace_is_not_said_to_lag():
+    ideal = Ideal("heavy")
+    assert not ideal.run(8, from_the_vehicle(ideal, lambda _: 2.0, 10, 0.1)).fault.any()
+    assert (
+        not Ideal("heavy").run(12, sent_at(20, lambda t: Setpoint([0, 0, 0], heading_rad=0.4 * t))).fault[-500:].any()
+    )
+
+
+def test_a_slow_vehicle_that_cannot_keep_pace_is_said_to_lag():
+    rows = Ideal("heavy").run(14, sent_at(10, lambda time_s: Setpoint([3 * math.sin(time_s), 0, 0])))
+    assert StreamFault.LAGGING in rows.fault
+
+
+def test_a_level_velocity_with_a_far_height_is_no_fault():
+    rows = Ideal().run(7, sent_at(20, lambda _: pack_request((None, None, 4, None), (1, 0, None, None))))
+    assert not rows.fault.any() and rows.position_w[-1, 2] == pytest.approx(4, abs=0.02)
+
+
+def test_a_forward_velocity_with_no_sideways_one_goes_the_way_that_the_vehicle_faces():
+    ideal, forward = Ideal(), pack_request(velocity=(1, None, None, None), is_offset=True, is_turned=True)
+    attitude = ideal.state.rotation.attitude
+    attitude.w, attitude.z = math.cos(0.5), math.sin(0.5)
+    rows = ideal.run(3, sent_at(20, lambda _: forward))
+    np.testing.assert_allclose(rows.velocity_w[-1], [math.cos(1), math.sin(1), 0], atol=0.01)
+
+
+@pytest.mark.parametrize("rate_hz", [10, 50, 250])
+def test_positions_alone_that_turn_back_at_speed_have_not_jumped(rate_hz):
+    rows = Ideal().run(6, sent_at(rate_hz, lambda time_s: Setpoint([4 * min(time_s, 8 - time_s), 0, 0])))
+    assert StreamFault.JUMPED not in rows.fault
+
+
 def test_positions_alone_that_stop_dead_are_overshot_little():
     rows = Ideal().run(9, sent_at(20, lambda time_s: Setpoint([2 * min(time_s, 4), 0, 0])))
     assert rows.position_w[:, 0].max() < 8.15 and rows.position_w[-1, 0] == pytest.approx(8, abs=0.001)
