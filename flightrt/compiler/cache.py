@@ -1,6 +1,6 @@
-"""Compiled networks on disk, so that loading a policy again needs neither onnx nor LLVM.
+"""Machine code on disk, so that loading a policy again needs neither onnx nor LLVM, and the law is generated once.
 
-An entry is named by a digest of everything that its code depends on. Whatever goes wrong here, the policy is compiled.
+An entry is named by a digest of everything that its code depends on. Whatever goes wrong here, it is compiled anew.
 """
 
 import marshal
@@ -8,7 +8,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from hashlib import sha256
 from importlib.util import find_spec
@@ -24,6 +24,7 @@ from flightrt.files import write_file
 from flightrt.version import IMPORTED_NS, __version__
 
 LIMIT_BYTES = 256 * 2**20
+ACTOR, ROUTINE = ".actor", ".routine"
 _PACKAGE = Path(__file__).parents[1]
 _SOURCES = ("compiler", "tracing", "runtime/backends")
 _LIBRARIES = ("llvmlite", "ml_dtypes", "numpy", "onnx")
@@ -37,44 +38,65 @@ class CompiledPolicy(NamedTuple):
     metadata: dict[str, str]
 
 
+class Cache:
+    """The folder, for the toolchain as it is now. An entry is asked for by its suffix and by its source."""
+
+    def __init__(self) -> None:
+        self.is_on = False
+        with suppress(OSError, RuntimeError):  # the second is for a user without a home
+            if (folder := _private_folder()) and (toolchain := _toolchain()):
+                self.is_on, self._folder, self._toolchain = True, folder, toolchain
+
+    def _path(self, suffix: str, source: bytes) -> Path:
+        return self._folder / f"{_digest(self._toolchain, source).hex()}{suffix}"
+
+    def read(self, suffix: str, source: bytes) -> bytes | None:
+        if not self.is_on:
+            return None
+        path = self._path(suffix, source)
+        try:
+            with path.open("rb") as stream:
+                is_ours = os.fstat(stream.fileno()).st_uid == os.geteuid()
+                checksum, body = stream.read(_DIGEST_BYTES), stream.read()
+        except OSError:
+            return None
+        if not is_ours or checksum != _digest(path.name.encode(), body):
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return body
+
+    def write(self, suffix: str, bodies: Mapping[bytes, bytes]) -> None:
+        """`bodies` are by their sources."""
+        with suppress(OSError, InputError):
+            # Compiling imports more of flightrt, which may have been replaced since the toolchain was read.
+            if self.is_on and bodies and _toolchain():
+                for source, body in bodies.items():
+                    path = self._path(suffix, source)
+                    write_file(path, _digest(path.name.encode(), body) + body)
+                _evict(self._folder)
+
+
 class CacheEntry:
     """The place of one policy in the cache."""
 
     def __init__(self, policy: PolicyBytes) -> None:
-        self._policy = policy
-        self._path: Path | None = None
-        with suppress(OSError, RuntimeError):  # the second is for a user without a home
-            if (folder := _private_folder()) and (toolchain := _toolchain()):
-                self._path = folder / f"{_digest(toolchain, policy.content).hex()}.actor"
+        self._policy, self._cache = policy, Cache()
 
     def read(self) -> CompiledPolicy | None:
-        if self._path is None:
+        if (body := self._cache.read(ACTOR, self._policy.content)) is None:
             return None
-        try:
-            with self._path.open("rb") as stream:
-                is_ours = os.fstat(stream.fileno()).st_uid == os.geteuid()
-                checksum, body = stream.read(_DIGEST_BYTES), stream.read()
-            if not is_ours or checksum != _digest(self._path.name.encode(), body):
-                return None
-            network, metadata, weights = marshal.loads(body)
-            if any(_digest(self._policy.weights(location)) != digest for location, digest in weights.items()):
-                return None
-        except OSError, InputError:
-            return None
-        with suppress(OSError):
-            os.utime(self._path)
-        return CompiledPolicy(CompiledNetwork(*network), metadata)
+        network, metadata, weights = marshal.loads(body)
+        with suppress(OSError, InputError):
+            if all(_digest(self._policy.weights(location)) == digest for location, digest in weights.items()):
+                return CompiledPolicy(CompiledNetwork(*network), metadata)
+        return None
 
     def write(self, compiled: CompiledPolicy) -> None:
-        if self._path is None or len(compiled.network.constants) > LIMIT_BYTES // 4:
-            return
-        weights = {location: _digest(content) for location, content in self._policy.external.items()}
-        body = marshal.dumps((tuple(compiled.network), compiled.metadata, weights))
-        with suppress(OSError, InputError):
-            # Compiling imports more of flightrt, which may have been replaced since the entry was named.
-            if _toolchain():
-                write_file(self._path, _digest(self._path.name.encode(), body) + body)
-                _evict(self._path.parent)
+        if self._cache.is_on and len(compiled.network.constants) <= LIMIT_BYTES // 4:
+            weights = {location: _digest(content) for location, content in self._policy.external.items()}
+            body = marshal.dumps((tuple(compiled.network), compiled.metadata, weights))
+            self._cache.write(ACTOR, {self._policy.content: body})
 
 
 def _private_folder() -> Path | None:
@@ -130,7 +152,7 @@ def _digest(*parts: bytes) -> bytes:
 
 def _evict(folder: Path) -> None:
     """Keep the most recently used that fit. What a killed writer left behind ages out with the rest."""
-    files = [(path.stat(), path) for path in folder.iterdir() if path.suffix in (".actor", ".partial")]
+    files = [(path.stat(), path) for path in folder.iterdir() if path.suffix in (ACTOR, ROUTINE, ".partial")]
     room = LIMIT_BYTES
     for status, path in sorted(files, key=lambda file: -file[0].st_mtime_ns):
         room -= status.st_size

@@ -28,7 +28,7 @@ def object_code(module: ir.Module, target: Target) -> bytes:
     return bytes(_machine(target, reloc="pic", codemodel="small").emit_object(_parse(module)))
 
 
-def loadable_code(module: ir.Module, target: Target) -> bytes:
+def loadable_code(module: ir.Module | str, target: Target) -> bytes:
     """Object code for `loader.py`."""
     return bytes(_machine(target, reloc="static", codemodel="large").emit_object(_parse(module)))
 
@@ -45,7 +45,7 @@ def _machine(target: Target, **options: Any) -> Any:
     )
 
 
-def _parse(module: ir.Module) -> Any:
+def _parse(module: ir.Module | str) -> Any:
     parsed = llvm.parse_assembly(str(module))
     parsed.verify()
     return parsed

@@ -9,12 +9,13 @@ import mmap
 import os
 import struct
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from flightrt.errors import InputError
 
 _SYMBOL_TABLE, _RELOCATIONS, _PROGRAM_BITS, _ALLOCATED = 2, 4, 1, 2
+_ALIGNMENT = 64  # of the widest vector
 _X86_64_ADDRESS, _ARM_JUMP, _ARM_CALL = 1, 282, 283
 _ARM_QUARTERS = {264: 0, 266: 16, 268: 32, 269: 48}  # MOVW_UABS_G0_NC to G3, and the bit at which each starts
 
@@ -87,14 +88,20 @@ def _relocate(image: bytearray, place: int, kind: int, address: int, base: int) 
 
 
 class LoadedCode:
-    """It stays loaded for as long as this object lives."""
+    """Object files, side by side. They stay loaded for as long as this object lives."""
 
-    def __init__(self, content: bytes, resolve: Callable[[str], int]) -> None:
-        file = ObjectFile(content)
-        self._pages = mmap.mmap(-1, file.size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    def __init__(self, contents: Sequence[bytes], resolve: Callable[[str], int]) -> None:
+        files, starts, size = [*map(ObjectFile, contents)], [], 0
+        for file in files:
+            starts.append(size + -size % _ALIGNMENT)
+            size = starts[-1] + file.size
+        self._pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         base = ctypes.addressof(ctypes.c_char.from_buffer(self._pages))
-        self._pages[:], self._addresses = file.link(base, resolve)
-        libc, span = ctypes.CDLL(None, use_errno=True), (ctypes.c_void_p(base), ctypes.c_size_t(file.size))
+        self._addresses: dict[str, int] = {}
+        for file, start in zip(files, starts, strict=True):
+            self._pages[start : start + file.size], addresses = file.link(base + start, resolve)
+            self._addresses |= addresses
+        libc, span = ctypes.CDLL(None, use_errno=True), (ctypes.c_void_p(base), ctypes.c_size_t(size))
         if libc.mprotect(*span, mmap.PROT_READ | mmap.PROT_EXEC):
             raise InputError(
                 f"This process may not run code that it has compiled: {os.strerror(ctypes.get_errno())}",

@@ -54,7 +54,7 @@ class NativeNetwork:
         names = "constants", "scratch", "observation", "action", "state", "next_state", "recent"
         arrays: tuple[NDArray[Any], ...] = *self._memory, *self.buffers, *self.states, recent
         symbols = {name: array.ctypes.data for name, array in zip(names, arrays, strict=True)} | _python_symbols()
-        code = LoadedCode(network.code, lambda name: symbols[name] if name in symbols else python_function(name))
+        code = LoadedCode([network.code], lambda name: symbols[name] if name in symbols else python_function(name))
         self.builtin = Builtin(code, "actor", METH_O)
         stepper = Builtin(code, "step", METH_NOARGS)
         owners = self.builtin, stepper, arrays

@@ -1,7 +1,5 @@
 """A graph as object code, with the functions through which Python calls it. It holds no address of this process."""
 
-from dataclasses import replace
-
 from llvmlite import ir
 
 from flightrt.compiler.array_call import call_symbol, emit_array_call, symbol
@@ -10,12 +8,12 @@ from flightrt.compiler.jit import loadable_code
 from flightrt.compiler.kernels.network import ENTRY, emit_network
 from flightrt.compiler.kernels.vectors import BYTE, CACHE_LINE, POINTER, VectorBuilder, round_up
 from flightrt.compiler.native import CompiledNetwork
-from flightrt.compiler.targets import NEON, SSE2, Target, host_target
+from flightrt.compiler.targets import Target, host_target, with_elf
 
 
 def compile_network(graph: Graph, target: Target | None = None) -> CompiledNetwork:
     """`NativeNetwork` supplies each `symbol` when it loads the result."""
-    target = _with_elf(target or host_target())
+    target = with_elf(target or host_target())
     network = emit_network(graph, target)
     module = network.module
 
@@ -51,12 +49,3 @@ def compile_network(graph: Graph, target: Target | None = None) -> CompiledNetwo
         action_size=graph.action.size,
         state_size=graph.state.size,
     )
-
-
-def _with_elf(target: Target) -> Target:
-    """macOS passes these functions' arguments as Linux does, but keeps one Arm register for itself."""
-    if "linux" in target.triple:
-        return target
-    if target.is_x86:
-        return replace(target, triple=SSE2.triple)
-    return replace(target, triple=NEON.triple, features=f"{target.features},+reserve-x18")

@@ -1,7 +1,7 @@
 """The processors that kernels are generated for."""
 
 import ctypes
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from llvmlite import binding as llvm
@@ -62,3 +62,12 @@ def host_target() -> Target:
         if "linux" in triple:  # where LLVM does not report it
             features["dotprod"] = bool(ctypes.CDLL(None).getauxval(_AT_HWCAP) & _HWCAP_ASIMDDP)
     return Target(kind.name, triple, llvm.get_host_cpu_name(), features.flatten(), kind.lanes)
+
+
+def with_elf(target: Target) -> Target:
+    """For `loader.py`. macOS passes pointers as Linux does, but keeps one Arm register for itself."""
+    if "linux" in target.triple:
+        return target
+    if target.is_x86:
+        return replace(target, triple=SSE2.triple)
+    return replace(target, triple=NEON.triple, features=f"{target.features},+reserve-x18")

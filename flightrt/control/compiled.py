@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -101,11 +101,16 @@ class CompiledLaw:
         self._verdict = Fault.NONE
         self.follow(None)
 
+    @cached_property
+    def _path_stages(self) -> list[Function]:
+        """Kept here, or other laws could push them out of the shared cache, and a later path would be compiled."""
+        return _compiled_path(self.shape)
+
     def follow(self, path: PlannedPath | None) -> None:
         """Take references from `path`, or with None from the route. An earlier `prepare` or `tick` does not."""
         producer, follower = self._route, None
         if path:
-            advance, follow = _compiled_path(self.shape)
+            advance, follow = self._path_stages
             follower, window = allocate(path.follower), allocate(self.shape.window())
             table = path.table_for(len(window.knots))
             shared = self.settings, self.memory, self.exchange, follower

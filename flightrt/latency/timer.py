@@ -43,8 +43,7 @@ def paced[T](
     end_ns = rate_keeper.next_ns + duration_ns
     for argument in cycle(inputs):
         due_ns = rate_keeper.next_ns
-        clock.doze_until(due_ns - warm_up_ns)
-        if runner and 0 < warm_up_ns < due_ns - clock.now():
+        if rate_keeper.doze(warm_up_ns) and runner:
             runner.warm_up()
         woke_ns = rate_keeper.wait()
         start_ns = clock.now()

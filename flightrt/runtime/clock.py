@@ -85,6 +85,11 @@ class RateKeeper:
         self.next_ns = start_ns
         self.scheduled_ns = start_ns
 
+    def doze(self, warm_up_ns: int = 0) -> bool:
+        """Sleep until nearly `warm_up_ns` before the next tick. True if there is time for a warm-up that long."""
+        self._clock.doze_until(self.next_ns - warm_up_ns)
+        return 0 < warm_up_ns < self.next_ns - self._clock.now()
+
     def wait(self) -> int:
         """Spin until the next tick, and give the time. Ticks whose period has gone by are skipped."""
         now_ns = self._clock.spin_until(self.next_ns)

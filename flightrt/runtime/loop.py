@@ -62,8 +62,7 @@ class Loop:
         link.start(start_ns)
         statistics.start(start_ns)
         while not self.stopping:
-            clock.doze_until(rate_keeper.next_ns - warm_up_ns)
-            if 0 < warm_up_ns < rate_keeper.next_ns - clock.now():
+            if rate_keeper.doze(warm_up_ns):
                 link.warm_up(clock.now())
                 runner.warm_up()
                 self._rehearse()

@@ -7,10 +7,10 @@ sets `REAL = ctypes.c_double`.
 
 import ctypes
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from enum import IntEnum
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from flightrt.tracing.interning import interned
 from flightrt.tracing.scalar import Flag, where
@@ -19,8 +19,7 @@ type Struct = Any
 """A record in native memory: a ctypes object with the record's field names."""
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(NamedTuple):
     """Where one scalar of a record lives."""
 
     path: str
@@ -31,7 +30,7 @@ class Slot:
 @cache
 def _names(kind: Any) -> tuple[str, ...] | None:
     """Of a record's fields. A list has none, and a scalar gives None."""
-    return tuple(field.name for field in fields(kind)) if is_dataclass(kind) else () if kind is list else None
+    return tuple(field.name for field in fields(kind)) if is_dataclass(kind) else () if issubclass(kind, list) else None
 
 
 def _parts(record: Any) -> list[tuple[str, Any]]:
@@ -40,29 +39,26 @@ def _parts(record: Any) -> list[tuple[str, Any]]:
 
 def leaves(record: Any) -> Iterator[Any]:
     """The scalars of `record`, in the order of its fields."""
-    if is_dataclass(record):
-        for _, part in _parts(record):
-            yield from leaves(part)
-    elif isinstance(record, list):
-        for part in record:
-            yield from leaves(part)
-    else:
-        yield record
+    pending = [record]
+    while pending:
+        if (names := _names((part := pending.pop()).__class__)) is None:
+            yield part
+        else:
+            pending += part[::-1] if isinstance(part, list) else [getattr(part, name) for name in names[::-1]]
 
 
 def map_leaves[R](function: Callable[..., Any], record: R, *others: R) -> R:
     """A new record of the same shape, from `function` of each scalar and its counterparts in `others`."""
     result: Any
-    if is_dataclass(record) and not isinstance(record, type):
-        mapped = {
-            name: map_leaves(function, part, *(getattr(other, name) for other in others))
-            for name, part in _parts(record)
-        }
-        result = replace(record, **mapped)
+    if (names := _names(record.__class__)) is None:
+        result = function(record, *others)
     elif isinstance(record, list):
         result = [map_leaves(function, *parts) for parts in zip(record, *others, strict=True)]
     else:
-        result = function(record, *others)
+        records = record, *others
+        result = record.__class__(
+            **{name: map_leaves(function, *[getattr(one, name) for one in records]) for name in names}
+        )
     return result  # type: ignore[no-any-return]
 
 
@@ -84,9 +80,11 @@ def _structure(name: str, members: tuple[tuple[str, type], ...]) -> type:
 
 def struct_type(template: Any, real: Any = ctypes.c_float) -> Any:
     """The ctypes type that holds `template`."""
+    if template.__class__ is float:
+        return real
     if is_dataclass(template):
         real = getattr(template, "REAL", real)
-        members = tuple((name, struct_type(part, real)) for name, part in _parts(template))
+        members = tuple([(name, struct_type(part, real)) for name, part in _parts(template)])
         return _structure(type(template).__name__, members)
     if isinstance(template, list):
         return (struct_type(template[0], real) if template else real) * len(template)

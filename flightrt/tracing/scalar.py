@@ -101,13 +101,19 @@ type Flag = Expr | bool
 
 
 def _is(value: Scalar, constant: float) -> bool:
-    return isinstance(value, int | float) and value == constant
+    return isinstance(value, (int, float)) and value == constant
 
 
 def _binary(op: Op, left: Any, right: Any) -> Expr:
-    if not all(isinstance(side, Expr) or hasattr(side, "__float__") for side in (left, right)):
-        return NotImplemented  # type: ignore[no-any-return]  # lets a vector on the other side take over
-    return Expr(op, tuple(side if isinstance(side, Expr) else float(side) for side in (left, right)))
+    """One of the two is an `Expr`."""
+    if not isinstance(left, Expr):
+        if hasattr(left, "__float__"):
+            return Expr(op, (float(left), right))
+    elif isinstance(right, Expr):
+        return Expr(op, (left, right))
+    elif hasattr(right, "__float__"):
+        return Expr(op, (left, float(right)))
+    return NotImplemented  # type: ignore[no-any-return]  # lets a vector on the other side take over
 
 
 def _unary(op: Op, compute: Callable[[float], float], x: Scalar) -> Scalar:
@@ -182,5 +188,5 @@ def in_order(results: Iterable[Scalar]) -> list[Expr]:
         elif expr not in seen:
             seen.add(expr)
             pending.append((expr, True))
-            pending.extend((arg, False) for arg in reversed(expr.args) if isinstance(arg, Expr))
+            pending += [(arg, False) for arg in expr.args[::-1] if isinstance(arg, Expr) and arg not in seen]
     return ordered

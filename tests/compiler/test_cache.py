@@ -1,8 +1,10 @@
+import ctypes
 import os
 import shutil
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,9 @@ import onnx
 import pytest
 
 from flightrt import InputError, load_actor
-from flightrt.compiler import cache, native_code
+from flightrt.compiler import cache, native_code, routines
+from flightrt.tracing.records import allocate
+from flightrt.tracing.routine import trace
 from tests.compiler.models import mlp, observations, recurrent_actor
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux describes its processor to the cache")
@@ -157,3 +161,62 @@ def test_the_cache_is_in_the_home_and_no_load_depends_on_it(policy, compiles, tm
     assert compiles(policy) and compiles(policy) == (home != "usable")
     assert len(list(tmp_path.glob("home/.cache/flightrt/actors/*"))) == (home == "usable")
     assert Path.home().exists() == (home != "missing")
+
+
+@dataclass
+class Scaled:
+    x: float = 1.0
+
+
+@pytest.fixture
+def generates(monkeypatch):
+    """Runs x *= gain as a new process would, checks the result, and says whether that compiled it."""
+    sources, real_code = [], routines.loadable_code
+    monkeypatch.setattr(routines, "loadable_code", lambda *given: sources.append(given) or real_code(*given))
+
+    def run(gain, real=ctypes.c_float, is_new=True):
+        sources.clear()
+        if is_new:
+            monkeypatch.setattr(routines, "_recent", {})
+        routine = trace("scale", lambda scaled: setattr(scaled, "x", scaled.x * gain), real=real, scaled=Scaled())
+        routines.compile_routines(routine)[0].bind(scaled := allocate(Scaled())).run()
+        assert repr(scaled.x) == repr(gain)
+        return bool(sources)
+
+    return run
+
+
+def test_a_routine_is_reused_only_if_it_computes_the_very_same(folder, generates):
+    for variant in ((2.0,), (2.0 + 2**-22,), (0.0,), (-0.0,), (2.0, ctypes.c_double)):
+        assert generates(*variant) and not generates(*variant)
+
+
+def test_a_process_compiles_a_routine_once_with_the_cache_off(generates):
+    assert generates(2.0) and not generates(2.0, is_new=False) and generates(2.0)
+
+
+def test_a_routine_that_is_damaged_or_within_others_reach_is_compiled_anew(folder, generates):
+    generates(2.0)
+    (entry,) = folder.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-1])
+    assert generates(2.0) and not generates(2.0)
+    folder.chmod(0o770)
+    assert generates(2.0)
+
+
+def test_routines_count_towards_the_limit(folder, generates, monkeypatch):
+    monkeypatch.setattr(cache, "LIMIT_BYTES", 0)
+    assert generates(2.0) and not list(folder.iterdir())
+
+
+def test_another_process_flies_the_same_law_without_compiling_it(folder):
+    program = """
+import sys, flightrt
+from flightrt.compiler import routines
+if sys.argv[1] == "cached":
+    routines.loadable_code = None
+step = flightrt.Controller("pid").step
+print([step(flightrt.State([0, 0, 1], [0.1, 0, 0], [1, 0, 0, 0], [0, 0.1, 0])).rotors.tolist() for _ in range(9)])
+"""
+    first, second = (subprocess.check_output([sys.executable, "-c", program, turn]) for turn in ("new", "cached"))
+    assert first == second

@@ -214,3 +214,9 @@ for begin in (controller.excite, *(
 assert set(sys.modules) == before, set(sys.modules) - before
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_following_a_path_traces_nothing_however_many_laws_came_since(monkeypatch):
+    controller = flightrt.Controller("pid")
+    monkeypatch.setattr("flightrt.control.compiled._compiled_path", None)
+    controller.follow(flightrt.Trajectory([0.0, 2.0], [[0.0, 0.0, 1.0], [0.1, 0.0, 1.0]]))

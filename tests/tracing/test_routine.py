@@ -97,6 +97,11 @@ def test_branching_on_a_traced_value_is_refused():
         trace("routine", lambda record: record.a if record.a > 0 else None, record=Pair())
 
 
+def test_a_flag_is_not_taken_for_a_number():
+    with pytest.raises(TypeError, match="where"):
+        of_pair(lambda a, b: a + (b > 0))
+
+
 def test_limits_and_exp_keep_nan():
     assert math.isnan(of_pair(lambda a, _: clip(a, -1, 1))(math.nan))
     assert math.isnan(of_pair(lambda a, _: exp(a))(math.nan))
