@@ -28,6 +28,7 @@ _recent: dict[bytes, bytes] = {}
 
 def compile_routines(*routines: Routine) -> list[Function]:
     """Machine code for this computer, one function for each routine."""
+    assert len({routine.name for routine in routines}) == len(routines), "they are found by their names"
     code = LoadedCode(object_files(routines, host_target()), python_function)
     return [Function(code.address(routine.name), code, tuple(routine.parameters.values())) for routine in routines]
 
