@@ -33,6 +33,9 @@ def export(
     normalizer_constants: Annotated[
         str | None, Option(metavar="EPSILON[,CLIP]", help="torch.save: those of the checkpoint's own normaliser.")
     ] = None,
+    obs_scale: Annotated[
+        str | None, Option(metavar="SCALE[,MEAN]", help="torch.save: Sample Factory's obs_scale and obs_subtract_mean.")
+    ] = None,
     actions: Annotated[
         int | None, Option(metavar="N", help="torch.save: the number of actions, where the last layer gives more.")
     ] = None,
@@ -64,7 +67,15 @@ def export(
 
     target, action = _sort_outputs(target, output or [])
     reading = Reading(
-        vecnormalize, activation, config, squash, network, normalizer_constants, actions, trust_torchscript or None
+        vecnormalize,
+        activation,
+        config,
+        squash,
+        network,
+        normalizer_constants,
+        actions,
+        trust_torchscript or None,
+        obs_scale,
     )
     ports = Ports(action, columns, tuple(state or ()), tuple(ignore or ()))
     exported = export_policy(source, target, contract, reading, ports)

@@ -32,6 +32,7 @@ class Reading:
     normalizer_constants: str | None = None
     actions: int | None = None
     trust_torchscript: bool | None = None
+    obs_scale: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,16 @@ class Exported:
 _OPTIONS = {
     Format.ONNX: (),
     Format.ZIP: ("vecnormalize",),
-    Format.TORCH: ("vecnormalize", "activation", "config", "squash", "network", "normalizer_constants", "actions"),
+    Format.TORCH: (
+        "vecnormalize",
+        "activation",
+        "config",
+        "squash",
+        "network",
+        "normalizer_constants",
+        "actions",
+        "obs_scale",
+    ),
     Format.TORCHSCRIPT: ("trust_torchscript",),
     Format.TFLITE: (),
     Format.HDF5: ("activation",),

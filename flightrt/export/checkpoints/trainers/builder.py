@@ -49,6 +49,7 @@ class Options:
     normalizer: Path | None = None
     normalizer_constants: str | None = None
     actions: int | None = None
+    obs_scale: str | None = None
 
     def __post_init__(self) -> None:
         if self.squash not in (None, *SQUASHES):
@@ -70,7 +71,7 @@ class ActorBuilder:
         self.options = options
         self.notes: list[str] = []
         self.config = Configuration(path, None)
-        self.normalized = False
+        self.normalized = self.took_obs_scale = False
         self.given_limit = math.inf
         """Where the statistics of --vecnormalize clip."""
         self._misfits: dict[Path, None] = {}
@@ -149,6 +150,18 @@ class ActorBuilder:
             variance = variance - (1 + mean**2) / weights.vector(module, scaler.count)
         self.notes += note_constant_channels(mean, variance)
         self.normalized = True
+
+    def require_constants(self, tensor: str, stock: Scaler | None = None) -> None:
+        """Refuse to guess a normaliser's constants, where a run could have changed them from any `stock` ones."""
+        if self.options.normalizer_constants is not None or self.options.normalizer:
+            return
+        remedy = ", for (x - mean) / (std + EPSILON) or (x - mean) / sqrt(var + EPSILON), whichever it holds"
+        if stock:
+            remedy = f"; with stock settings that is {stock.epsilon:g}" + f",{stock.limit:g}" * (stock.limit < math.inf)
+        raise InputError(
+            f"{self.path} holds the normaliser {tensor}, and does not record its epsilon or clipping",
+            f"Give --normalizer-constants EPSILON or EPSILON,CLIP{remedy}",
+        )
 
     def expect_normalizer(self, *keys: str) -> None:
         """Refuse to go on without a normaliser if the configuration turns on any of `keys`."""

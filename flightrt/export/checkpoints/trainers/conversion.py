@@ -57,13 +57,14 @@ def convert_torch_checkpoint(
     normalizer: Path | None = None,
     normalizer_constants: str | None = None,
     actions: int | None = None,
+    obs_scale: str | None = None,
 ) -> Conversion:
     """The graph that computes the trainer's deterministic action from raw observations.
 
     The other arguments are the options of `flightrt export`, which docs/checkpoints.md describes. None of the
     checkpoint's pickled code is run, and torch is not needed.
     """
-    options = Options(activation, config, squash, network, normalizer, normalizer_constants, actions)
+    options = Options(activation, config, squash, network, normalizer, normalizer_constants, actions, obs_scale)
     with refusing_damage(path, "checkpoint"):
         actor = ActorBuilder(path, options)
         trainer, root = _recognise(actor)
@@ -71,6 +72,8 @@ def convert_torch_checkpoint(
         actor.account_for_statistics()
         if config and not actor.configured:
             raise InputError(f"{trainer.name} checkpoints have no configuration for --config", "Leave it out")
+        if obs_scale is not None and not actor.took_obs_scale:
+            raise InputError("--obs-scale is for Sample Factory actors whose input is named obs", "Leave it out")
         model = actor.network.finish()
         shape = "-".join(map(str, actor.network.widths))
         summary = f"{trainer.name} actor, {shape}, with {', '.join(actor.network.steps) or 'no activation'}"

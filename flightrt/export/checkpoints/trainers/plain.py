@@ -82,12 +82,7 @@ def append_own_normalizer(actor: ActorBuilder, root: str) -> None:
         raise InputError(f"{actor.path} holds several normalisers of the observation's size", USE_THE_MODULE)
     for module, mean, spread in found:
         stock = [scaler for scaler in (RSL_RL, SKRL) if (scaler.mean, scaler.spread) == (mean, spread)]
-        if not (stock or actor.options.normalizer_constants):
-            raise InputError(
-                f"{actor.path} holds the normaliser {join(module, mean)}, and does not record its epsilon or clipping",
-                "Give --normalizer-constants EPSILON or EPSILON,CLIP, for (x - mean) / (std + EPSILON) or "
-                "(x - mean) / sqrt(var + EPSILON), whichever it holds",
-            )
+        actor.require_constants(join(module, mean), *stock)
         is_variance = "var" in spread
         actor.normalize(module, stock[0] if stock else Scaler(mean, spread, is_variance, under_root=is_variance))
 

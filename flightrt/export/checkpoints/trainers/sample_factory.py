@@ -1,5 +1,7 @@
 """Sample Factory, as Aerial Gym uses it. Checked against release 2.1."""
 
+import math
+
 from flightrt.errors import InputError
 from flightrt.export.checkpoints.trainers.builder import ActorBuilder
 from flightrt.export.checkpoints.trainers.scalers import SAMPLE_FACTORY
@@ -30,12 +32,10 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
 
     actor.begin(layers)
     if keys == ["obs"]:  # The two settings touch no other key.
-        mean, scale = config.get("obs_subtract_mean", float, 0.0), config.get("obs_scale", float, 1.0)
+        scale, mean = _scale_and_mean(actor)
         if (mean, scale) != (0, 1):
             actor.network.apply("Sub", mean)
             actor.network.apply("Mul", 1 / scale)
-        if not actor.configured:
-            actor.notes.append("obs_subtract_mean and obs_scale are at their stock 0 and 1; --config gives others.")
     actor.normalize(join(model, "obs_normalizer.running_mean_std.running_mean_std", keys[0]), SAMPLE_FACTORY)
     if not config.has("normalize_input_keys"):
         actor.expect_normalizer("normalize_input")
@@ -50,3 +50,24 @@ def append_actor(actor: ActorBuilder, root: str) -> None:
     else:
         actor.squash("none" if adaptive or actor.configured else None, "; continuous_tanh_scale says")
     actor.account_for(model, _SPARE)
+
+
+def _scale_and_mean(actor: ActorBuilder) -> tuple[float, float]:
+    """The run's `obs_scale` and `obs_subtract_mean`, which leave no trace in its checkpoint."""
+    given, mean = actor.options.obs_scale, actor.config.get("obs_subtract_mean", float, 0.0)
+    actor.took_obs_scale = True
+    if given is None:
+        if not actor.configured:
+            raise InputError(
+                f"{actor.path} does not record obs_scale or obs_subtract_mean, and no configuration gives them",
+                "Give --obs-scale SCALE or SCALE,MEAN, which is 1 with stock settings, or the run's config.json "
+                "with --config",
+            )
+        return actor.config.get("obs_scale", float, 1.0), mean
+    try:
+        scale, mean = map(float, given.split(",") if "," in given else (given, str(mean)))
+    except ValueError:
+        scale = math.nan
+    if not (0 < abs(scale) < math.inf and math.isfinite(mean)):
+        raise InputError(f"--obs-scale cannot be '{given}'", "Give SCALE or SCALE,MEAN, such as 255,128")
+    return scale, mean

@@ -130,6 +130,8 @@ def _append_preprocessor(actor: ActorBuilder, places: dict[str, tuple[Weights, s
         if name == old and not actor.configured and count in weights and weights.vector(module, SKRL.count)[0] == 1:
             actor.notes.append(f"{old} was left out: it never ran, as in skrl 2 where the critic has no state.")
             return
+        if not actor.configured:
+            actor.require_constants(join(module, SKRL.mean), SKRL)
         epsilon = agent.get(f"{key}_kwargs.epsilon", float, SKRL.epsilon)
         limit = agent.get(f"{key}_kwargs.clip_threshold", float, SKRL.limit)
         actor.normalize(module, replace(SKRL, epsilon=epsilon, limit=limit), weights)

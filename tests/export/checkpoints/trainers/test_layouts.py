@@ -158,7 +158,8 @@ def test_skrl_1_takes_its_state_preprocessor_and_refuses_an_input_that_is_not_th
     scaler = scramble(module(**statistics("running_mean", "running_variance")))
     content = {"policy": policy.state_dict(), "state_preprocessor": scaler.state_dict()}
     path = save(content, tmp_path / "checkpoints/agent_9.pt")
-    assert "--squash" in refusal(path, activation="elu")
+    assert "--squash" in refusal(path, activation="elu", normalizer_constants="1e-8,5")
+    assert "does not record its epsilon or clipping" in refusal(path, activation="elu", squash="tanh")
 
     network = {"name": "net", "input": "STATES", "layers": [8], "activations": "elu"}
     config = {"models": {"policy": {"network": [network], "output": "tanh(ACTIONS)"}}}
@@ -186,7 +187,11 @@ def test_sample_factory_with_its_own_actor_a_decoder_and_a_scaled_tanh(tmp_path)
         action_parameterization={"learned_stddev": torch.ones(ACTIONS), "distribution_linear": head},
     )
     path = save({"model": scramble(model).state_dict()}, tmp_path / "checkpoint_p0/best.pth")
-    assert "continuous_tanh_scale" in refusal(path, activation="tanh")
+    assert "continuous_tanh_scale" in refusal(path, activation="tanh", obs_scale="1")
+    options = {"activation": "tanh", "squash": "none"}
+    assert "does not record obs_scale" in refusal(path, **options)
+    assert all("cannot be" in refusal(path, obs_scale=bad, **options) for bad in ("0", "1,nan", "1,2,3", ""))
+    agreement(path, lambda values: head(decoder(encoder((values - 1) / 4))), obs_scale="4,1", **options)
     config = {"nonlinearity": "tanh", "encoder_mlp_layers": [8], "decoder_mlp_layers": [6]}
     config |= {"continuous_tanh_scale": 2, "obs_subtract_mean": 1.0, "obs_scale": 4.0}
     (tmp_path / "config.json").write_text(json.dumps(config))

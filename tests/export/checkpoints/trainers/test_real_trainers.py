@@ -248,7 +248,8 @@ def test_skrl_memory_in_a_model_of_the_users_own(normalized, cell, tmp_path):
         agent._observation_preprocessor(3 * torch.randn(50, OBSERVED) + 1, train=True)
     agent.checkpoint_modules.pop("value", None)
     agent.save(str(tmp_path / "agent.pt"))
-    agreement(tmp_path / "agent.pt", skrl_action(agent), activation="relu", squash="tanh")
+    options = {"activation": "relu", "squash": "tanh", "normalizer_constants": "1e-8,5" if normalized else None}
+    agreement(tmp_path / "agent.pt", skrl_action(agent), **options)
 
 
 def test_a_tensordict_of_parameters(tmp_path):
