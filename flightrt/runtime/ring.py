@@ -10,6 +10,7 @@ import numpy as np
 
 from flightrt.control.guard import ACTOR
 from flightrt.control.law import AddedSignals, LawShape
+from flightrt.control.pid import Gains
 from flightrt.runtime.child import mapped, shared_memory
 from flightrt.tracing.records import Struct, struct_type
 
@@ -54,6 +55,7 @@ def _ring_type(shape: LawShape) -> Any:
             ("rate_half_rise_s", ctypes.c_float),
             ("delay_s", ctypes.c_float),
             ("envelopes", struct_type([ACTOR] * 3)),  # hand-back, actor and outer
+            ("gains", struct_type(Gains())),
             ("epoch_ns", ctypes.c_int64),
             ("sampled", ctypes.c_int64),
             ("written", ctypes.c_int64),
@@ -100,6 +102,7 @@ class Ring:
         shared.started_ns, shared.epoch_ns = self.epoch_ns + start_ns, self.epoch_ns
         shared.rate_half_rise_s, shared.delay_s = settings.vehicle.rate_half_rise_s, settings.vehicle.delay_s
         shared.envelopes[:] = rules.hand_back, rules.actor, rules.outer
+        shared.gains = settings.gains
 
     def add_sample(self, message: int, payload: bytes, now_ns: int) -> None:
         """One of an autopilot's own, as it came. Only those from the first tick on are kept."""

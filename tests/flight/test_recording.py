@@ -1,6 +1,9 @@
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 
+from flightrt.control.pid import Gains
 from flightrt.control.timing import SECOND
 from flightrt.firmware_interface.mavlink.messages import mavlink
 from flightrt.flight.config import FlightConfig
@@ -44,10 +47,11 @@ def test_a_mission_logs_its_checks_its_steps_and_what_the_autopilot_says(sac, tm
     assert log.facts.outer_envelope[2] == pytest.approx(2.5, abs=0.2)
 
 
-def test_a_watch_logs_the_autopilot_s_own_commands(sac, tmp_path, monkeypatch):
+def test_a_watch_logs_the_autopilot_s_own_commands_and_the_gains_that_are_used_behind_it(sac, tmp_path, monkeypatch):
     with Bench("px4").take_off() as bench:
         bench.run_flight(monkeypatch, FlightConfig(sac, X500, duration_s=2), tmp_path / "a.mcap", Role.WATCH)
     log = read_log(tmp_path / "a.mcap")
+    assert log.facts.gains == asdict(Gains(velocity_per_s=5.2, attitude_per_s=8.2))
     commands = log.samples["own_commands"]
     rolled = np.interp(commands["flown_ns"] + 0.06 * SECOND, log.ticks["flown_ns"], log.ticks["rates_b"][:, 0])
     assert np.corrcoef(commands["rates_b"][:, 0], rolled)[0, 1] > 0.9 and 0.7 < commands["thrust"].mean() < 0.9

@@ -31,6 +31,8 @@ class FlightStart(Config):
     hand_back_envelope: _Envelope | None = None
     outer_envelope: _Envelope | None = None
     """Through an autopilot, these three are fitted to the height and the space that the vehicle has."""
+    gains: _Json[dict[str, float]] | None = None
+    """By name, and not as `Gains`, so that a log outlives the PID that flew it. An autopilot may change some."""
 
 
 class LogMetadata(FlightStart):
@@ -69,8 +71,6 @@ class LogMetadata(FlightStart):
     fallback: bool
     envelope: _Envelope
     """The actor's."""
-    gains: _Json[dict[str, float]] | None = None
-    """By name, and not as `Gains`, so that a log outlives the PID that flew it."""
 
     wind: str = ""
     seed: int | None = None

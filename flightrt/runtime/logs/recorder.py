@@ -7,12 +7,13 @@ import shutil
 import threading
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from flightrt.control.pid import Gains
 from flightrt.control.timing import SECOND
 from flightrt.errors import InputError
 from flightrt.runtime.child import Child
@@ -148,9 +149,15 @@ def _start(shared: Struct, started_ns: int, has_autopilot: bool) -> FlightStart:
     names = "hand_back_envelope", "envelope", "outer_envelope"
     flown: dict[str, Any] = {}
     if has_autopilot and math.isfinite(shared.envelopes[0].height_m):  # a watch has none
-        limits = (np.frombuffer(envelope, np.float32) for envelope in shared.envelopes)
-        flown = {name: tuple(float(str(x)) for x in values) for name, values in zip(names, limits, strict=True)}
+        flown = dict(zip(names, map(_decimals, shared.envelopes), strict=True))
+    if has_autopilot:
+        flown["gains"] = asdict(Gains(*_decimals(shared.gains)))
     return FlightStart(started_ns=started_ns, rate_half_rise_s=shared.rate_half_rise_s, delay_s=shared.delay_s, **flown)
+
+
+def _decimals(record: Struct) -> tuple[float, ...]:
+    """Its float32 values, each as the shortest decimal that gives it."""
+    return tuple(float(str(value)) for value in np.frombuffer(record, np.float32))
 
 
 def _make_room(parts: list[Path]) -> list[Path]:
