@@ -3,7 +3,7 @@
 //
 // Run `flightrt start`, hold position in the air, and select Offboard. The policy then holds that position, on thrust
 // and body rates or, if POLICY_PER_ROTOR, on the motors. Any other mode takes the vehicle back. When the law gives up,
-// or on `flightrt stop`, the task asks for Hold, and flies on until PX4 has changed mode.
+// the task asks for Hold, and flies on until PX4 has changed mode. On `flightrt stop` it first waits for calm.
 //
 // THR_MDL_FAC must match the rotors, since thrust is sent as a share of full thrust. If PX4 refuses Hold, its
 // offboard-loss failsafe takes the vehicle, so set COM_OF_LOSS_T and COM_OBL_RC_ACT as docs/autopilots.md does.
@@ -42,7 +42,10 @@ static_assert(POLICY_ROTORS <= actuator_motors_s::NUM_CONTROLS, "PX4 drives fewe
 
 static constexpr hrt_abstime PERIOD_US = 1000000 / POLICY_RATE_HZ;
 static constexpr hrt_abstime HOLD_ANSWERED_US = 100000;
+static constexpr hrt_abstime CALM_US = 80000, MOST_CALMING_US = 4000000;
 static constexpr float CLEARANCE_M = 0.5f; // under the lowest that the guard lets the vehicle sink to
+static constexpr float CALM_M_S = 0.3f, STEADY_M_S = 0.07f, CALM_RAD_S = 0.6f;
+static constexpr float LULL_RAD = 0.21f, LULL_RAD_S = 0.14f, CALMING_LEAN = 0.8f;
 static constexpr float ATTITUDE_GAP_S = 0.02f; // the attitude comes less often than the gyro
 
 static policy_controller law;
@@ -229,6 +232,39 @@ struct Topics {
 	}
 };
 
+static float length(policy_vec3 v) { return sqrtf(v.x * v.x + v.y * v.y + v.z * v.z); }
+
+// Hold starts from whatever motion it finds, and knows nothing of the wind. So the PID first brings the vehicle to
+// rest, and waits, less and less particularly, for a lull in which it hardly leans.
+struct Calming {
+	policy_gains gains = law.settings.gains;
+	hrt_abstime began = 0, calm_since = 0;
+	policy_vec3 calm_velocity{};
+
+	// Call it on each tick, from the first on which the flight is to end.
+	bool is_over()
+	{
+		if (!began) { began = calm_since = tick_started; }
+
+		law.memory.status.latched = true;
+		law.settings.gains.position_per_s = 0.5f * gains.position_per_s;
+		law.settings.gains.velocity_per_s = 0.6f * gains.velocity_per_s;
+		law.settings.gains.max_lean = fminf(gains.max_lean, CALMING_LEAN);
+
+		const policy_present &now = law.memory.estimate.now;
+		const policy_vec3 v = now.velocity_w;
+		const float change_m_s = length({v.x - calm_velocity.x, v.y - calm_velocity.y, v.z - calm_velocity.z});
+
+		if (length(v) > CALM_M_S || change_m_s > STEADY_M_S || length(now.rates_b) > CALM_RAD_S) {
+			calm_since = tick_started, calm_velocity = v;
+		}
+
+		const policy_quat &q = now.attitude;
+		const bool is_lull = 1 - 2 * (q.x * q.x + q.y * q.y) > cosf(LULL_RAD + LULL_RAD_S * age_s(began));
+		return (is_lull && tick_started - calm_since >= CALM_US) || tick_started - began >= MOST_CALMING_US;
+	}
+};
+
 // From the first tick in Offboard until PX4 has left it. Gives false if the law gave up.
 static bool fly(Topics &topics)
 {
@@ -236,6 +272,7 @@ static bool fly(Topics &topics)
 	hrt_abstime last = 0, leaving_since = 0;
 	unsigned known_resets = 0, takeovers = 0;
 	bool failed = false;
+	Calming calming;
 
 	for (; topics.is_ours(); last = tick_started, topics.wait_for_tick()) {
 		const policy_state state = topics.state();
@@ -266,7 +303,7 @@ static bool fly(Topics &topics)
 			send_rates(law.command.thrust_m_s2, law.command.rates_b);
 		}
 
-		if (!leaving_since && (failure || must_stop.load())) {
+		if (!leaving_since && (failure || (must_stop.load() && calming.is_over()))) {
 			ask_for_hold(topics.status.get());
 			leaving_since = tick_started, failed = failure != nullptr;
 			PX4_WARN("Asking for Hold: %s", failed ? failure : "stopped");

@@ -71,18 +71,21 @@ def test_it_holds_position_in_wind_and_hands_back(launch_with_task, seed):
     target = estimates(pilot, 5)[0]
     began_s, held = time.time(), estimates(pilot, 30)
     assert pilot.wait("HEARTBEAT").custom_mode == OFFBOARD
-    ended_s = time.time()
+    ended_s = left_s = time.time()
     if seed % 2:
         assert console(sitl, "flightrt", "stop") == 0
+        while "Asking for Hold" not in sitl.log.read_text() and (left_s := time.time()) < ended_s + 10:
+            estimates(pilot, 0.02)
     else:
         pilot.set_mode("hold")
     estimates(pilot, 5)
-    (flown, _, variation), (after, tilts_deg, _) = truth(sitl, began_s, ended_s), truth(sitl, ended_s, time.time())
+    (flown, _, variation), (after, tilts_deg, _) = truth(sitl, began_s, ended_s), truth(sitl, left_s, time.time())
     lost_m, drift_m = after[0, 2] - after[:, 2].min(), np.hypot(*(after - after[0]).T[:2]).max()
     print(
         f"seed {seed}: RMSE {rms(held - target):.3f} m, about the mean {rms(held - held.mean(axis=0)):.3f} m,",
         f"true {rms(flown - flown[0]):.2f} m, variation {variation:.1f} /s;",
-        f"then tilt {tilts_deg.max():.0f} degrees, lost {lost_m:.2f} m, drift {drift_m:.1f} m;",
+        f"{left_s - ended_s:.1f} s later, tilt {tilts_deg.max():.0f} degrees,",
+        f"lost {lost_m:.2f} m, drift {drift_m:.1f} m;",
         [line for line in sitl.log.read_text().splitlines() if "[flightrt]" in line],
     )
     assert rms(held - held.mean(axis=0)) < 0.08 and abs(held.mean(axis=0) - target).max() < 0.2

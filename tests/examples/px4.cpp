@@ -1,6 +1,7 @@
 // A stand-in for as much of PX4 as the example uses. The pilot selects Offboard at 0.1 s, the vehicle sinks and drifts
 // at 0.3 s, and what happens at 0.5 s is the first argument.
 #include <cassert>
+#include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
@@ -25,7 +26,10 @@ struct actuator_motors_s : Message { static constexpr int NUM_CONTROLS = 12; flo
 struct home_position_s { bool valid_lpos = true; float z = story == "low" ? -2.5f : 0; };
 struct vehicle_acceleration_s : Message { float xyz[3] = {0, 0, -9.81f}; };
 struct vehicle_angular_velocity_s : Message { float xyz[3] = {}; };
-struct vehicle_attitude_s : Message { float q[4] = {1}; uint8_t quat_reset_counter = 0; };
+struct vehicle_attitude_s : Message {
+	float roll = happened("stop in a gust") && now_us < 800000 ? 0.2f : 0, q[4] = {sqrtf(1 - roll * roll), roll};
+	uint8_t quat_reset_counter = 0;
+};
 struct vehicle_land_detected_s { bool landed = false; };
 struct vehicle_rates_setpoint_s : Message { float roll, pitch, yaw, thrust_body[3]; };
 struct vehicle_thrust_setpoint_s : Message { float xyz[3]; };
@@ -40,7 +44,8 @@ struct vehicle_status_s : Message {
 };
 struct vehicle_local_position_s {
 	hrt_abstime timestamp = happened("stale") ? 500000 : now_us;
-	float x = now_us < 300000 ? 0 : 0.1f, y = x / 3 + 50 * happened("reset"), z = x - 3, vx = 0, vy = 0, vz = 0, dist_bottom = 0;
+	float vx = 0, vy = happened("stop adrift") ? 0.4f : 0, vz = 0, dist_bottom = 0;
+	float x = now_us < 300000 ? 0 : 0.1f, y = x / 3 + 50 * happened("reset") + vy * (now_us * 1e-6f - 0.5f), z = x - 3;
 	uint8_t xy_reset_counter = happened("reset"), z_reset_counter = 0, vxy_reset_counter = 0, vz_reset_counter = 0;
 	bool xy_valid = !happened("invalid"), z_valid = true, v_xy_valid = true, v_z_valid = true, dist_bottom_valid = false;
 };
@@ -107,7 +112,7 @@ static int px4_poll(px4_pollfd_struct_t *, int, int)
 	const auto &offers = published<offboard_control_mode_s>;
 	const auto &commands = published<vehicle_command_s>;
 	now_us += 1000;
-	assert(now_us < 2000000);
+	assert(now_us < 5000000);
 	const bool is_offered = !offers.empty() && now_us - offers.back().timestamp < 200000;
 
 	if (now_us == 100000 && (is_offered || story == "another's")) { mode = 14; }
@@ -117,12 +122,12 @@ static int px4_poll(px4_pollfd_struct_t *, int, int)
 
 		if (!is_offered) { mode = FAILSAFE; }
 
-		if (happened("pilot") || now_us == 1000000) { mode = POSITION; }
+		if (happened("pilot") || (happened("reset") && now_us == 1000000)) { mode = POSITION; }
 
 		if (mode != 14) { left_us = now_us; }
 	}
 
-	if (happened("stop") || now_us == 1500000) { shell("stop"); }
+	if (now_us == (story.rfind("stop", 0) == 0 ? 500000 : 1500000)) { shell("stop"); }
 
 	return 1;
 }

@@ -43,7 +43,9 @@ def run(tmp_path_factory):
     ("story", "result", "mode", "left_ms", "commands", "words"),
     [
         ("pilot", 0, POSITION, 500, 0, "PX4 has the vehicle back"),
-        ("stop", 0, HOLD, 521, 1, "Asking for Hold: stopped"),
+        ("stop", 0, HOLD, 601, 1, "Asking for Hold: stopped"),
+        ("stop in a gust", 0, HOLD, 821, 1, "Asking for Hold: stopped"),
+        ("stop adrift", 0, HOLD, 4521, 1, "Asking for Hold: stopped"),
         ("stale", 1, HOLD, 623, 1, "Asking for Hold: the state went stale"),
         ("invalid", 1, FAILSAFE, 603, 1, "Asking for Hold: the position is not valid"),
         ("reset", 0, POSITION, 1000, 0, "PX4 has the vehicle back"),
