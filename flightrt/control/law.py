@@ -19,7 +19,7 @@ from flightrt.control.observation import ObservationMemory, actor_pace, observe,
 from flightrt.control.pid import Gains, cascade
 from flightrt.control.rate_loop import Response, drive_rotors, fit_response, pace
 from flightrt.control.reference import AHEAD_S, Reference
-from flightrt.control.route import Progress, Route, follow_route
+from flightrt.control.route import MAX_SIZE_M, Progress, Route, follow_route
 from flightrt.control.route_config import RouteConfig
 from flightrt.control.screening import is_bounded
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, take_reference, trim_setpoint
@@ -41,7 +41,7 @@ _MADE_UP_SHARE = 0.6  # of a known delay, for the PID, by carrying the state for
 
 @dataclass(frozen=True)
 class Settings:
-    """`target_w` and `route` are for the producer `route` alone."""
+    """`target_w`, `route` and `longest_figure_m` are for the producer `route` alone."""
 
     vehicle: Vehicle
     target_w: Vec3
@@ -49,6 +49,8 @@ class Settings:
     gains: Gains = field(default_factory=Gains)
     rules: Rules = field(default_factory=Rules)
     route: Route = field(default_factory=Route)
+    longest_figure_m: Scalar = MAX_SIZE_M
+    """That the airframe can fly in the route's period. Generated C keeps it up to date, and the host checks ahead."""
 
 
 def make_settings(
@@ -186,9 +188,11 @@ def route(
     reference: Reference,
     ahead_s: tuple[float, ...] = AHEAD_S,
 ) -> None:
-    """Produce the reference that the target and the route in `settings` ask for. The law's memory is only read."""
+    """Produce the reference that the target and the route in `settings` ask for."""
+    asked = settings.route
+    is_flyable = asked.is_checked | (asked.size_m <= settings.longest_figure_m)
     produced = follow_route(
-        settings.route,
+        replace(asked, size_m=where(is_flyable, asked.size_m, 0.0)),
         settings.target_w,
         progress,
         memory.estimate,
@@ -198,6 +202,8 @@ def route(
         ahead_s,
     )
     overwrite(reference, produced)
+    # While the law brakes it leaves the reference aside, and a jump of the estimator's heading must not go with that.
+    memory.setpoint.heading = produced.heading
 
 
 def _strain(settings: Settings, memory: Memory, exchange: Exchange) -> Strain:

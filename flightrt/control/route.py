@@ -43,7 +43,7 @@ class Route:
     from_start: Flag = False
     """The target is where the vehicle first is."""
     is_checked: Flag = False
-    """The figure has been held against the airframe. Otherwise, one that takes over 1 g counts as none."""
+    """The figure has been held against the airframe. Otherwise, one that is too long or takes over 1 g is none."""
 
 
 @dataclass

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import Any, cast
 
@@ -52,15 +53,7 @@ class FigureEight:
 
     def peak(self, airframe: Airframe, link: LinkLimits) -> Peak:
         """The limit that binds. It can be told to slow down anywhere in a lap."""
-        samples = []
-        for step, ramp, halted in product(range(24), (0.5, 0.75, 0.9, 1.0), (False, True)):
-            lap = Lap(math.cos(step * math.pi / 24), math.sin(step * math.pi / 24), ramp)
-            # Every term grows in step with the size, and the law flies any period at the smallest.
-            motion = go_round(lap, Route(True, MIN_SIZE_M, self.period_s, halted), True, 0.0)
-            parts = motion.velocity_w, motion.acceleration_w, motion.jerk_w, motion.snap_w
-            samples.append([[*part, 0.0] for part in parts])
-        derivatives: Floats = np.array(samples).transpose(1, 2, 0) * (self.size_m / MIN_SIZE_M)
-        return tightest([*derivatives], airframe, link)
+        return tightest([*_motion_per_m(self.period_s) * self.size_m], airframe, link)
 
     def check(self, airframe: Airframe, link: LinkLimits | None = None) -> None:
         """Make this a route's last check, so that nothing else refuses the figure that it advises."""
@@ -79,6 +72,29 @@ class FigureEight:
         raise InputError(
             f"A figure of {self.size_m:g} m in {self.period_s:g} s is too fast for {airframe.name}: {peak}", remedy
         )
+
+
+@lru_cache(maxsize=64)
+def _motion_per_m(period_s: float) -> Floats:
+    """The first four derivatives of a figure 1 m long, all round a lap and on its ramps."""
+    samples = []
+    for step, ramp, halted in product(range(24), (0.5, 0.75, 0.9, 1.0), (False, True)):
+        lap = Lap(math.cos(step * math.pi / 24), math.sin(step * math.pi / 24), ramp)
+        # Every term grows in step with the size, and the law flies any period at the smallest.
+        motion = go_round(lap, Route(True, MIN_SIZE_M, period_s, halted), True, 0.0)
+        parts = motion.velocity_w, motion.acceleration_w, motion.jerk_w, motion.snap_w
+        samples.append([[*part, 0.0] for part in parts])
+    return np.array(samples).transpose(1, 2, 0) / MIN_SIZE_M
+
+
+def longest_figure_m(airframe: Airframe, period_s: float) -> float:
+    """Just under the most that `FigureEight.check` allows, whatever `MAX_SIZE_M` is."""
+    motion, low_m, high_m = _motion_per_m(period_s), 1e-3, 1e3
+    while high_m > 1.005 * low_m:
+        size_m = math.sqrt(low_m * high_m)
+        fits = tightest([*motion * size_m], airframe, LinkLimits()).headroom >= 1
+        low_m, high_m = (size_m, high_m) if fits else (low_m, size_m)
+    return low_m
 
 
 def _tenths(low: float, high: float) -> list[float]:

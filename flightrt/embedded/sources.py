@@ -19,7 +19,8 @@ from flightrt.control.faults import Abort, Fault
 from flightrt.control.law import LawShape, Settings, hover_command
 from flightrt.control.law_config import LawConfig
 from flightrt.control.path_plan import PlannedPath
-from flightrt.control.route import Progress
+from flightrt.control.route import MAX_SIZE_M, MIN_PERIOD_S, Progress
+from flightrt.control.route_config import longest_figure_m
 from flightrt.control.suitability import needs_rotors
 from flightrt.control.supervisor import Status
 from flightrt.control.timing import MICROSECOND, Timing
@@ -37,6 +38,8 @@ _PATH_MEMBERS = """
     {name}_vec3 origin_w;
     {name}_follower follower;
     {name}_window window; /* here, since it is too large for a small stack */"""
+# Closest where the longest figure changes most steeply. Beyond the last, it grows at least in step with the period.
+_FIGURE_PERIODS_S = (MIN_PERIOD_S * 10 ** np.linspace(0, 1, 25) ** 1.3).round(2)
 _STEER_BY_PATH = "    if (steer_by_path(controller, reference != NULL)) reference = &controller->reference;\n"
 
 
@@ -124,9 +127,12 @@ def law_sources(
     advance += "\n        controller->state[i] = controller->next_state[i];\n    }"
     arguments = "controller->exchange.observation, controller->exchange.action"
     arguments += ", controller->state, controller->next_state" * recurrent
+    longest_m = [longest_figure_m(airframe, s) if airframe else MAX_SIZE_M for s in _FIGURE_PERIODS_S.tolist()]
     source = _fill(
         "law.c",
         name,
+        figure_periods=array("figure_periods_s", _FIGURE_PERIODS_S.astype(np.float32)),
+        figure_sizes=array("figure_sizes_m_s2", (longest_m / _FIGURE_PERIODS_S**2).astype(np.float32)),
         preamble=preamble(code + path_code),
         prototypes="\n".join(prototypes),
         initializers="\n".join(

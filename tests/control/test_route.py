@@ -11,7 +11,7 @@ from flightrt.control.route import MAX_ACCELERATION_M_S2, MAX_SPEED_M_S, RAMP_S,
 from flightrt.control.route_config import FigureEight, RouteConfig
 from flightrt.policies.contract import pid_contract
 from flightrt.tracing.records import allocate, store
-from flightrt.vehicle.geometry import Vec3
+from flightrt.vehicle.geometry import Quat, Vec3
 from flightrt.vehicle.state import Command, State
 
 EIGHT = Route(True, 2.0, 8.0)
@@ -143,3 +143,15 @@ def test_a_set_point_that_is_left_at_speed_is_braked_and_then_steered_to_the_tar
     places, velocities = law.run(15, "position_w", "velocity_w")
     assert places[:, 0].max() < 6  # as on any stale reference; steering alone would take 12.5 m
     assert abs(np.diff(velocities[:, 0])).max() < 0.1 and abs(places[-1]).max() < 0.01
+
+
+@pytest.mark.parametrize("speed_m_s", [0, 4])
+def test_a_jump_of_the_estimator_s_heading_turns_the_set_point_even_while_it_brakes(speed_m_s):
+    law = Law(Route(True))
+    law.run(0.1, "heading")
+    setpoint, jump = law.law.memory.setpoint, Quat(math.cos(0.25), 0.0, 0.0, math.sin(0.25))
+    setpoint.velocity_w.x = speed_m_s
+    store(law.law.progress.turn, jump)
+    (headings,) = law.run(0.1, "heading")
+    assert setpoint.held == bool(speed_m_s)
+    np.testing.assert_allclose(headings, [[*jump]] * 10, atol=1e-6)

@@ -16,7 +16,7 @@ from flightrt.runtime.loop import Ending
 from flightrt.sim_bridge.scenario import Wind
 from flightrt.vehicle.geometry import Quat
 from tests.firmware_interface.mavlink.test_receiver import give
-from tests.rehearsing import X500
+from tests.rehearsing import X500, Killed
 
 pytestmark = pytest.mark.heavy
 
@@ -81,6 +81,17 @@ def test_a_heading_reset_on_the_way_neither_bends_the_route_nor_turns_the_vehicl
     outcome = rig.in_flight(lambda: misreport_heading(rig, 0), 1).fly(sac, Role.ENGAGE, 7, route=RouteConfig((2, 0, 0)))
     assert outcome.completed and (rig.report.estimator_jumps, outcome.statistics.fallback_ticks) == (1, 0)
     np.testing.assert_allclose([*place(rig) - start, attitude.z], (2, 0, 0, facing), atol=0.05)
+
+
+@pytest.mark.parametrize("kind", ["px4"])
+def test_nor_does_one_while_the_standby_flies(bench, sac):
+    rig = bench(wind=Wind.NONE).prepare().take_off()
+    facing = (attitude := rig.body.state.rotation.attitude).z
+    misreport_heading(rig, 0.2)
+    rig.in_flight(rig.kill, 4).then(0.1, lambda: misreport_heading(rig, 0))
+    with pytest.raises(Killed):
+        rig.fly(sac, Role.ENGAGE, 20, route=FIGURE)
+    assert attitude.z == pytest.approx(facing, abs=0.02)
 
 
 def refuse_hand_over(rig):

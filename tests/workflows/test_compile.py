@@ -15,6 +15,8 @@ import pytest
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.faults import Fault
 from flightrt.control.law import Settings
+from flightrt.control.path_limits import LinkLimits
+from flightrt.control.route_config import FigureEight, longest_figure_m
 from flightrt.errors import InputError
 from flightrt.hw_profiles.board import find_board
 from flightrt.policies.policy import load_policy
@@ -47,6 +49,23 @@ int main(void) {
         fwrite(&cause, 4, 1, stdout);
         fwrite(&flying, 4, 1, stdout);
         fwrite(c.exchange.action, sizeof c.exchange.action, 1, stdout);
+    }
+    return 0;
+}
+"""
+FIGURES = """
+#include <stdio.h>
+#include "policy_law.h"
+static bool never(void) { return false; }
+int main(void) {
+    static policy_controller c;
+    const policy_state state = {.rotation.attitude.w = 1};
+    policy_route route = {.followed = true};
+    while (scanf("%f %f", &route.size_m, &route.period_s) == 2) {
+        policy_start(&c, state.translation.position_w);
+        c.settings.route = route;
+        for (int tick = 0; tick < 10; tick++) policy_step(&c, &state, 0.002f, never);
+        putchar(c.progress.lap.ramp > 0 ? 'y' : 'n');
     }
     return 0;
 }
@@ -276,3 +295,15 @@ def test_an_actor_for_a_real_crazyflie_or_a_user_s_airframe_keeps_it():
 def test_a_per_rotor_actor_for_the_benchmark_s_model_is_refused_for_a_real_crazyflie(cli):
     status, _, error = cli("compile", "sac-rotors.onnx", "--target", "crazyflie", "-o", "c")
     assert status == 2 and "crazyflie-brushed is more than the actor can hold" in error and not Path("c").exists()
+
+
+def test_the_law_in_c_flies_the_figures_that_the_host_allows_on_its_airframe_and_no_others(cli):
+    assert cli("compile", "pid", "--target", "esp32-s3", "--airframe", "heavy", "-o", "c")[0] == 0
+    Path("main.c").write_text(FIGURES)
+    subprocess.run([need("gcc"), *STRICT, "-Ic", "main.c", *Path("c").glob("*.c"), "-lm"], check=True)
+    heavy, periods_s = find_airframe("heavy"), (2.15, 2.9, 3.9, 4.6, 6.3, 9, 14, 30)
+    figures = [FigureEight(share * longest_figure_m(heavy, s), s) for s in periods_s for share in (0.95, 1.03)]
+    given = "".join(f"{figure.size_m} {figure.period_s}\n" for figure in figures)
+    flown = subprocess.run("./a.out", input=given, capture_output=True, text=True, check=True).stdout
+    allowed = "".join("ny"[figure.peak(heavy, LinkLimits()).headroom >= 1] for figure in figures)
+    assert flown == allowed == "yn" * len(periods_s)

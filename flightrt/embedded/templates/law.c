@@ -19,6 +19,22 @@ void ${name}_start(${name}_controller *controller, ${name}_vec3 target_w)
     controller->settings.target_w = target_w;
 }
 
+/* The longest figure-eight that the airframe can fly at each of these periods, over the period's square. */
+${figure_periods}
+${figure_sizes}
+
+float ${name}_longest_figure_m(float period_s)
+{
+    const size_t last = sizeof figure_periods_s / sizeof figure_periods_s[0] - 1;
+    size_t at = 0;
+
+    if (!(period_s >= figure_periods_s[0])) return 0.0f;
+    if (period_s >= figure_periods_s[last]) return period_s * figure_periods_s[last] * figure_sizes_m_s2[last];
+    while (period_s >= figure_periods_s[at + 1]) at++;
+    const float share = (period_s - figure_periods_s[at]) / (figure_periods_s[at + 1] - figure_periods_s[at]);
+    return period_s * period_s * ((1.0f - share) * figure_sizes_m_s2[at] + share * figure_sizes_m_s2[at + 1]);
+}
+
 void ${name}_begin_tracking(${name}_controller *controller, const ${name}_state *state,
                             const ${name}_reference *reference, float dt_s)
 {
@@ -29,6 +45,7 @@ void ${name}_begin_tracking(${name}_controller *controller, const ${name}_state 
     exchange->dt_s = dt_s;
     ${name}_screen(settings, state, &controller->command, memory, exchange);
 ${steer_by_path}    if (reference == NULL) {
+        controller->settings.longest_figure_m = ${name}_longest_figure_m(settings->route.period_s);
         ${name}_follow_route(settings, memory, exchange, &controller->progress, &controller->reference);
         reference = &controller->reference;
     }

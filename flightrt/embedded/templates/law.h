@@ -58,6 +58,11 @@ typedef struct {
  */
 void ${name}_start(${name}_controller *controller, ${name}_vec3 target_w);
 
+/* The longest route.size_m that the airframe can fly in that period. Unless route.is_checked is set, the law ignores
+ * a figure that is longer or takes over 1 g, and goes to the target.
+ */
+float ${name}_longest_figure_m(float period_s);
+
 /* One tick, dt_s after the last, or 0 on the first. It leaves the command in controller->command:
  * each rotor's share of full thrust and, unless ${NAME}_PER_ROTOR,
  * thrust and body rates as the other way to fly it. It is finite for any state, target and dt_s.

@@ -131,6 +131,7 @@ class Watch:
                 (session.vehicle.receiver.alignment, snapshot.alignment),
             ):
                 memoryview(target).cast("B")[:] = bytes(source)
+            session.vehicle.receiver.alignment.keeps_north = False  # with no route, a jump in heading is absorbed
         flown_ns = self._alive_ns if has_ticked else self._clock.now()
 
         def keep_flying() -> bool:
