@@ -137,8 +137,8 @@ def _try_reward(config: TrainConfig, reward: RewardFile) -> None:
     from flightrt.training.learner.reward_survey import survey_reward
 
     survey = survey_reward(config, reward)
-    if survey.reward.warning:
-        warn(survey.reward.warning)
+    for words in survey.warnings:
+        warn(words)
     if survey.is_constant:
         warn("The reward was the same in every state that was tried, so the actor may learn nothing from it.")
     for key in ("far_reward", "near_reward", "exact_reward", "height_reward", "alive_reward", "loss_penalty"):

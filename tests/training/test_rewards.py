@@ -118,12 +118,13 @@ def test_numba_gives_the_same_rewards_as_python_or_the_reason_that_it_cannot():
     tasks.reset(seed=0)
     tasks.step(np.full((8, 3), 0.2))
     states, weights = tasks._batch.states, {"all": 1}
-    compiled, decorated = OwnReward(mine, states), OwnReward(numba.njit(mine), states)
-    plain = OwnReward(lambda state: weights["all"] * mine(state), states)
-    assert compiled.warning is decorated.warning is None and "numba cannot compile it" in plain.warning
+    told = []
+    compiled, decorated = (OwnReward(function, states, pytest.fail) for function in (mine, numba.njit(mine)))
+    plain = OwnReward(lambda state: weights["all"] * mine(state), states, told.append)
+    assert len(told) == 1 and "numba cannot compile it" in told[0]
     np.testing.assert_allclose([compiled(states), decorated(states)], [plain(states)] * 2, rtol=1e-12)
     with pytest.raises(InputError, match="IndexError"):
-        OwnReward(lambda state: state.position_w[3], states)(states)
+        OwnReward(lambda state: state.position_w[3], states, told.append)(states)
 
 
 @pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.heavy)])
@@ -211,7 +212,7 @@ def test_a_reward_that_fails_is_refused_before_anything_is_written(cli, text, ca
 @pytest.mark.heavy
 def test_an_actor_learns_what_a_negative_reward_of_any_size_asks_for(cli):
     Path("r.py").write_text(source("-300 * np.linalg.norm(state.error_w - np.array([0.0, 0.0, 0.3]))"))
-    assert cli("train", "-o", "a", "--reward=r.py", "--steps=200000", "--set=checkpoints=2")[0] == 0
+    assert cli("train", "-o", "a", "--reward=r.py")[0] == 0
     flight = json.loads(cli("run", "--policy=a/sac.onnx", "--lockstep", "--no-fallback", "--duration=8", "--json")[1])
     assert flight["rmse_m"] == pytest.approx(0.3, abs=0.08)
 

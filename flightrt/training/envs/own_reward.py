@@ -60,16 +60,14 @@ class RewardFile:
 
 
 class OwnReward:
-    """`function` of each of many states, which have the type of `like`."""
+    """`function` of each of many states, which have the type of `like`. `warn` is told why it is not compiled."""
 
-    def __init__(self, function: RewardFunction, like: States, warn: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(self, function: RewardFunction, like: States, warn: Callable[[str], None]) -> None:
         self._warn = warn
         self._function = function = getattr(function, "py_func", function)  # numba's own decorator leaves it there
         self._state: Any = namedtuple("State", like.dtype.names or ())  # type: ignore[misc]
         self._compiled: Callable[..., None] | None = None
         self._unchecked = _CHECKED_STATES
-        self.warning: str | None = None
-        """Why it is not compiled."""
         try:
             require_extra("compiling it", "numba", "numba")
             import_installed("numba")
@@ -99,8 +97,8 @@ class OwnReward:
         return rewards
 
     def _stay_plain(self, cause: str) -> None:
-        self._compiled, self.warning = None, f"The reward runs as plain Python, which is slower, since {cause}."
-        self._warn(self.warning)
+        self._compiled = None
+        self._warn(f"The reward runs as plain Python, which is slower, since {cause}.")
 
     def _check_compiled(self, states: States, rewards: NDArray[np.float64]) -> None:
         """Python has the last word. In numba a whole number to a negative power is 0, for one, and may overflow."""

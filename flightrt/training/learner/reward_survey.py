@@ -24,6 +24,7 @@ class Survey:
     high: float
     is_symmetric: bool
     is_constant: bool
+    warnings: list[str]
 
     def score(self, states: States) -> NDArray[np.float64]:
         """Flying mostly earns more than nothing, or an actor with a negative reward would learn to crash.
@@ -38,14 +39,15 @@ class Survey:
 @lru_cache(maxsize=4)
 def survey_reward(task: Task, file: RewardFile) -> Survey:
     function, contract, flown = file.load(), task.contract, _fly_at_random(task)
-    reward = OwnReward(function, flown)
+    warnings: list[str] = []
+    reward = OwnReward(function, flown, warnings.append)
     rewards = reward(flown)
     flying = rewards[~flown["lost"]]
     low, high = float(np.quantile(flying, 0.1)), float(flying.max())
     low = low if low < high else high - (float(np.ptp(rewards)) or 1.0)
     images = (_mirrored(contract, flown, index) for index in find_symmetries(contract)[1:])
     is_symmetric = all(np.allclose(reward(image), rewards, 1e-5, 1e-5 * (high - low)) for image in images)
-    return Survey(reward, low, high, is_symmetric, not np.ptp(rewards))
+    return Survey(reward, low, high, is_symmetric, not np.ptp(rewards), warnings)
 
 
 def _fly_at_random(task: Task) -> States:
