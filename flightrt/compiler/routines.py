@@ -14,7 +14,7 @@ from flightrt.compiler.loader import LoadedCode
 from flightrt.compiler.targets import Target, host_target, with_elf
 from flightrt.tracing.routine import Place, Routine
 
-_REALS = {ctypes.c_float: ir.FloatType(), ctypes.c_double: ir.DoubleType()}
+_REALS: dict[type, ir.Type] = {ctypes.c_float: ir.FloatType(), ctypes.c_double: ir.DoubleType()}
 _STORED: dict[type, str] = {
     ctypes.c_float: "float",
     ctypes.c_double: "double",

@@ -84,7 +84,8 @@ def _motion_per_m(period_s: float) -> Floats:
         motion = go_round(lap, Route(True, MIN_SIZE_M, period_s, halted), True, 0.0)
         parts = motion.velocity_w, motion.acceleration_w, motion.jerk_w, motion.snap_w
         samples.append([[*part, 0.0] for part in parts])
-    return np.array(samples).transpose(1, 2, 0) / MIN_SIZE_M
+    per_m: Floats = np.array(samples).transpose(1, 2, 0) / MIN_SIZE_M
+    return per_m
 
 
 def longest_figure_m(airframe: Airframe, period_s: float) -> float:

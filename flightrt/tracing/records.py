@@ -50,7 +50,8 @@ def leaves(record: Any) -> Iterator[Any]:
 def map_leaves[R](function: Callable[..., Any], record: R, *others: R) -> R:
     """A new record of the same shape, from `function` of each scalar and its counterparts in `others`."""
     result: Any
-    if (names := _names(record.__class__)) is None:
+    kind: type = record.__class__
+    if (names := _names(kind)) is None:
         result = function(record, *others)
     elif isinstance(record, list):
         result = [map_leaves(function, *parts) for parts in zip(record, *others, strict=True)]
