@@ -84,5 +84,5 @@ def _convert(writer: ExpressionWriter, value: Operand, kind: str) -> Operand:
     if kind == "i32":
         return writer.convert("fptosi", value, kind)
     if value[0].startswith("i"):
-        return writer.convert("sitofp", value, kind)
+        return writer.convert("uitofp" if value[0] == "i1" else "sitofp", value, kind)
     return writer.convert("fpext" if kind == "double" else "fptrunc", value, kind)

@@ -102,6 +102,10 @@ def test_a_flag_is_not_taken_for_a_number():
         of_pair(lambda a, b: a + (b > 0))
 
 
+def test_a_flag_that_is_stored_in_a_number_is_one_as_in_python_and_c():
+    assert of_pair(lambda a, b: a > b)(2, 1) == 1
+
+
 def test_limits_and_exp_keep_nan():
     assert math.isnan(of_pair(lambda a, _: clip(a, -1, 1))(math.nan))
     assert math.isnan(of_pair(lambda a, _: exp(a))(math.nan))
