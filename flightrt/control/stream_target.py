@@ -47,6 +47,8 @@ class Track:
     """From the filtered position to the one that was asked for."""
     last_position: Scalar = 0.0
     last_velocity: Scalar = 0.0
+    last_surprise: Scalar = 0.0
+    """How far the last position was from where those before it led."""
     age_s: Scalar = 2 * TIMEOUT_S
     """These three are of the last sample."""
     gap_s: Scalar = 0.0
@@ -100,10 +102,13 @@ def take_sample(track: Track, sample: Sample, is_new: Flag, stands_alone: Flag, 
 
     gap_s, surprise = maximum(where(track.is_live, track.age_s, silent_s), _MIN_GAP_S), position - track.position
     is_settled = track.is_live & (track.settled_s >= _SETTLED_S)
-    doubt_per_s = maximum(absolute(track.velocity), absolute(velocity)) + where(is_settled, 0.0, MAX_INFERRED_PER_S)
-    has_jumped = is_sample & is_comparable & (absolute(surprise) > JUMP + doubt_per_s * gap_s)
+    excess = absolute(surprise) - JUMP - maximum(absolute(track.velocity), absolute(velocity)) * gap_s
+    has_jumped = excess > where(is_settled, 0.0, MAX_INFERRED_PER_S) * gap_s
     # The filter is slow to take a corner, but a step that a real speed explains is no jump.
     has_jumped &= has_velocity | (absolute(position - track.last_position) > MAX_INFERRED_PER_S * gap_s)
+    # A corner surprises to one side only. Two sources that take turns surprise to each side in turn.
+    has_flipped = (surprise * track.last_surprise < 0) & (absolute(track.last_surprise) > JUMP) & (excess > 0)
+    has_jumped = is_sample & is_comparable & (has_jumped | (has_flipped & track.is_live))
     goes_on = is_comparable & track.is_live & negate(has_jumped)
 
     # A sample that is off the rhythm may have been held up on its way. What that would explain is no news of motion.
@@ -135,6 +140,7 @@ def take_sample(track: Track, sample: Sample, is_new: Flag, stands_alone: Flag, 
     track.jerk = update(where(is_curved, track.jerk + more_jerk, 0.0), track.jerk)
     track.last_position = update(position, track.last_position)
     track.last_velocity = update(velocity, track.last_velocity)
+    track.last_surprise = update(where(is_comparable, surprise, 0.0), track.last_surprise)
     track.period_s = update(where(goes_on, period_s, track.period_s), track.period_s)
     track.late_s = update(where(goes_on, late_s, 0.0), track.late_s)
     usual_s = maximum(gap_s, track.gap_s + (gap_s - track.gap_s) * _RHYTHM_SHARE)

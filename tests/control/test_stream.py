@@ -155,7 +155,7 @@ def test_a_forward_velocity_with_no_sideways_one_goes_the_way_that_the_vehicle_f
     np.testing.assert_allclose(rows.velocity_w[-1], [math.cos(1), math.sin(1), 0], atol=0.01)
 
 
-@pytest.mark.parametrize("rate_hz", [10, 50, 250])
+@pytest.mark.parametrize("rate_hz", [5, 10, 50, 250])
 def test_positions_alone_that_turn_back_at_speed_have_not_jumped(rate_hz):
     rows = Ideal().run(6, sent_at(rate_hz, lambda time_s: Setpoint([4 * min(time_s, 8 - time_s), 0, 0])))
     assert StreamFault.JUMPED not in rows.fault
@@ -244,6 +244,16 @@ def test_a_jump_is_not_taken_for_speed():
     rows = ideal.run(3, lambda _: Setpoint([30, 0, 0]))
     resting = np.argmax(lengths(rows.velocity_w) < 0.05)
     assert rows.fault[0] == StreamFault.JUMPED and 0 < resting < 300 and lengths(rows.velocity_w[resting:]).max() < 0.85
+
+
+@pytest.mark.parametrize("far_m", [0, 30])
+@pytest.mark.parametrize(("rate_hz", "apart_m"), [(4, 1.2), (5, 0.9), (5, 0.4), (10, 0.45)])
+def test_two_sources_that_take_turns_keep_it_at_rest_and_it_says_so(rate_hz, apart_m, far_m):
+    rows = Ideal().run(
+        5, sent_at(rate_hz, lambda time_s: Setpoint([far_m + apart_m * (round(time_s * rate_hz) % 2), 0, 0]))
+    )
+    late = len(rows.fault) // 2
+    assert lengths(rows.velocity_w[late:]).max() < 0.05 and (rows.fault[late:] == StreamFault.JUMPED).all()
 
 
 def test_places_at_random_move_it_nowhere():
