@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from flightrt.control.pid import Gains
+from flightrt.firmware_interface.mavlink import hand_over
 from tests.workflows.test_compile import need
 
 HERE = Path(__file__).parent
@@ -67,3 +69,17 @@ def test_it_flies_until_px4_has_the_vehicle_back(run, policy, story, result, mod
 )
 def test_it_sends_nothing_near_the_ground_in_another_s_offboard_or_to_other_motors(run, story, words):
     assert words in run("sac-rotors.onnx", story)
+
+
+def test_it_waits_for_the_same_calm_as_a_hand_over_from_the_host():
+    source, stock, calming = EXAMPLE.read_text(), Gains(), Gains().calming()
+    names = "CALM_M_S", "STEADY_M_S", "CALM_RAD_S", "LULL_RAD", "LULL_RAD_S"
+    wanted = {name: getattr(hand_over, f"_{name}") for name in names} | {
+        "CALM_US": hand_over._CALM_NS / 1000,
+        "MOST_CALMING_US": hand_over.CALMING_S * 1e6,
+        "CALMING_LEAN": calming.max_lean,
+        "position_per_s": calming.position_per_s / stock.position_per_s,
+        "velocity_per_s": calming.velocity_per_s / stock.velocity_per_s,
+    }
+    found = {name: float(value) for name, value in re.findall(r"(\w+) = ([\d.]+)", source) if name in wanted}
+    assert found == pytest.approx(wanted, rel=0.01)
