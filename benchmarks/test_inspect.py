@@ -51,7 +51,7 @@ def _inspected(case):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_seeded_mistakes_are_failed_and_mended(policies, seed, record, goals):
+def test_seeded_mistakes_are_failed_and_mended(policies, seed, record, goal):
     """Some mistakes still fly, and those get no search. So drawing goes on until as many do not fly."""
     rows, cases = [], draw_cases(policies, SEEDS[seed])
     while len(grounded := [row for row in rows if not row["flies"]]) < CASES:
@@ -69,7 +69,7 @@ def test_seeded_mistakes_are_failed_and_mended(policies, seed, record, goals):
         )
     assert all(row["failed"] for row in grounded)
     assert mended["that do not fly"] >= LEAST_MENDED
-    goals.at_least(mended["as drawn"], LEAST_MENDED, MISSES.get(seed), noise=0)
+    goal.at_least(mended["as drawn"], LEAST_MENDED, MISSES.get(seed), noise=0)
 
 
 @pytest.mark.parametrize("name", ["genesis", "raptor", "sac", "simpleflight", "lsy-drone-racing"])
