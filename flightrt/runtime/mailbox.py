@@ -10,8 +10,9 @@ from llvmlite import ir
 from flightrt.compiler.calls import Function
 from flightrt.compiler.jit import Library
 from flightrt.compiler.kernels.vectors import CACHE_LINE, VectorBuilder
+from flightrt.compiler.targets import host_target
 
-_LANES = 4
+_LANES, _GLANCES = 4, 200
 
 
 def mailbox_type(observation_size: int, action_size: int) -> Any:
@@ -55,3 +56,30 @@ def _compiled(count: int) -> Function:
     b.ret_void()
     library = Library(module, optimize=False)
     return Function(library.address("ordered_copy"), library)
+
+
+def watch(mailbox: Any, *, for_answer: bool) -> Callable[[], None]:
+    """Spins for a few microseconds, or until there is an answer, or else a request.
+
+    A spin in Python would take half of a core that it shares with the other side, as two hardware threads do.
+    """
+    counts = (ctypes.c_int64.from_buffer(mailbox, getattr(type(mailbox), n).offset) for n in ("asked", "answered"))
+    return _compiled_watch("==" if for_answer else "!=").bind(*counts).run
+
+
+@cache
+def _compiled_watch(until: str) -> Function:
+    module = ir.Module()
+    b = VectorBuilder.define(module, "watch", 2)
+
+    def glance(_: object) -> None:
+        counts = [b.load_atomic(count, "monotonic", 8, typ=ir.IntType(64)) for count in b.function.args]
+        with b.if_then(b.icmp_unsigned(until, *counts)):
+            b.ret_void()
+        if host_target().is_x86:
+            b.intrinsic("x86.sse2.pause", ir.VoidType())
+
+    b.repeat(_GLANCES, glance)
+    b.ret_void()
+    library = Library(module, optimize=False)
+    return Function(library.address("watch"), library)

@@ -26,13 +26,12 @@ from flightrt.runtime.backends.backend import Backend, make_backend
 from flightrt.runtime.child import Child, mapped, shared_memory
 from flightrt.runtime.clock import Clock, VirtualClock
 from flightrt.runtime.injection import FaultInjector, Injection
-from flightrt.runtime.mailbox import mailbox_type, ordered_copy
+from flightrt.runtime.mailbox import mailbox_type, ordered_copy, watch
 from flightrt.runtime.realtime import WORKER_PRIORITY, current_core, set_priority
 
 HUNG_AFTER_NS = SECOND
 _START_UP_S = 120
 _ROUSING_NS = 200 * MICROSECOND
-_GLANCES = range(200)  # at the mailbox, between two looks at the clock
 _ASK, _ROUSE = b"?", b"~"
 _ON_TIME = Fault.NONE  # an enum member is slow to look up
 
@@ -61,6 +60,7 @@ class Worker:
         self._mailbox = mapped(memory, layout)
         self._send = ordered_copy(self._mailbox.observation, observation)
         self._receive = ordered_copy(action, self._mailbox.action)
+        self._watch = watch(self._mailbox, for_answer=True)
         requests, self._requests = os.pipe()
         self._replies, replies = os.pipe()
         theirs = (memory, requests, replies)
@@ -104,6 +104,7 @@ class Worker:
                 if mailbox.answered == asked:
                     self._receive()
                     return _ON_TIME
+                self._watch()
 
         self._tell(_ASK)
         if not self._answered(cutoff_ns):
@@ -203,6 +204,7 @@ class _Server:
         self._action = np.zeros(backend.action_size, np.float32)
         self._receive = ordered_copy(observation, mailbox.observation)
         self._send = ordered_copy(mailbox.action, self._action)
+        self._watch = watch(mailbox, for_answer=False)
         self._evaluate = backend.bind(observation, self._action)
         self._advance = backend.advance if backend.recurrent else None
         self._evaluate()
@@ -221,10 +223,10 @@ class _Server:
             self._evaluate()  # the same observation and state as last time, so the same results
             mailbox.warming_ns = 0
         while now() < until_ns and current_core() != mailbox.loop_core:
-            for _ in _GLANCES:
-                if mailbox.asked != answered:
-                    self.answer()
-                    return
+            self._watch()
+            if mailbox.asked != answered:
+                self.answer()
+                return
         mailbox.awaited = 0
 
     def answer(self) -> None:
