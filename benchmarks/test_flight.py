@@ -10,7 +10,6 @@ from contextlib import closing
 import psutil
 import pytest
 
-from benchmarks.goals import Miss
 from benchmarks.plain_loop import backend_flight, fly_plainly, plain_flight
 from flightrt.runtime.realtime import realtime
 
@@ -76,9 +75,7 @@ def test_a_worker_costs_little_more_than_its_backend_in_process(record, goal):
     record(
         "A tick on ONNX Runtime at 500 Hz (us)", row | {"over warmed": worker / warmed, "over plain": worker / plain}
     )
-    goal.at_most(
-        worker / min(warmed, plain), 1.3, Miss(2.0, "it is met on loaded cores; why not on idle ones is unknown")
-    )
+    goal.at_most(worker / min(warmed, plain), 1.3)
 
 
 @pytest.mark.parametrize(
