@@ -32,8 +32,11 @@ FLIGHTS = {
     "Three flawed vehicles": [["--realistic", f"--airframe={name}"] for name in ("crazyflie", "x500", "racer")],
 }
 WIDER = "today's actor learns paths and a wider range of vehicles, at some cost in these hovers"
-KNOWN_ERRORS = {(None, "Crazyflie in wind"): Miss(1.10, WIDER), (None, "Three flawed vehicles"): Miss(1.16, WIDER)}
-KNOWN_TIMES = {}
+KNOWN_ERRORS = {(None, "Three flawed vehicles"): Miss(1.07, WIDER)}
+KNOWN_TIMES = {
+    (200_000, "Crazyflie in wind"): Miss(0.92, WIDER),
+    (200_000, "Three flawed vehicles"): Miss(0.98, WIDER),
+}
 OWN_REWARD = """
 import numpy as np
 
