@@ -48,7 +48,7 @@ def test_reading_a_log_back(flight, job, record):
         assert spent_s < REPORT_BUDGET_S and (folder / "flight.html").stat().st_size < PAGE_BUDGET_BYTES
 
 
-def test_zooming_a_report(flight, record, goal):
+def test_zooming_a_report(flight, record):
     """Each step is a notch of the wheel. Its time is processor time in the page, from the event to the paint."""
     folder, flown_s = flight
     subprocess.run([*COMMAND, "report", "flight.mcap"], cwd=folder, check=True, capture_output=True)
@@ -71,5 +71,4 @@ def test_zooming_a_report(flight, record, goal):
     size_mb = (folder / "flight.html").stat().st_size / 1e6
     row = {"flown, s": flown_s, "page, MB": size_mb, "opens in, s": open_s}
     record("Zooming a report", row | {"a step, CPU ms": median_ms, "the slowest": worst_ms})
-    assert min(shown_s) < flown_s / 50 and not tab.problems
-    goal.at_most(median_ms, ZOOM_BUDGET_MS)
+    assert min(shown_s) < flown_s / 50 and not tab.problems and median_ms < ZOOM_BUDGET_MS
