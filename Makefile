@@ -8,7 +8,8 @@ unexport PYTHONDONTWRITEBYTECODE
 # A test that hangs fails after 10 minutes, with the stack of each thread.
 IN_PARALLEL := --numprocesses 2 --dist worksteal -o faulthandler_timeout=600 -o faulthandler_exit_on_timeout=true
 
-.PHONY: run test test-heavy test-lowest lint bench clean
+.NOTPARALLEL:
+.PHONY: run test test-heavy test-lowest lint bench bench-timed bench-untimed clean
 
 run: .venv/core
 	$(BIN)/flightrt run --policy sac.onnx --rate 500 $(ARGS)
@@ -28,8 +29,14 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/peers
-	$(BIN)/pytest benchmarks $(ARGS)
+bench: bench-timed bench-untimed
+
+# Status 5 says that ARGS chose nothing in this half.
+bench-timed: .venv/peers
+	$(BIN)/pytest benchmarks -m 'not untimed' $(ARGS) || test $$? = 5
+
+bench-untimed: .venv/peers
+	$(BIN)/pytest benchmarks -m untimed --numprocesses logical --dist worksteal $(ARGS) || test $$? = 5
 
 clean:
 	rm -rf .venv build dist

@@ -12,8 +12,8 @@ from benchmarks.goals import Goals
 
 collect_ignore = ["test_soak.py"]  # it takes half an hour, so it runs only when named
 
+MISSED = "GOALS THAT ARE MISSED"
 _TABLES = defaultdict(list)
-_MISSED = []
 
 
 def pytest_configure():
@@ -21,16 +21,29 @@ def pytest_configure():
 
 
 @pytest.fixture
-def record():
+def record(record_property):
     """`record(title, row)` adds a row, which maps headings to values, to the table of that title."""
-    return lambda title, row: _TABLES[title].append(row)
+
+    def add_row(title, row):
+        cells = {str(heading): f"{cell:.2f}" if isinstance(cell, float) else str(cell) for heading, cell in row.items()}
+        record_property(title, cells)
+
+    return add_row
 
 
 @pytest.fixture
-def goal(request):
+def goal(request, record):
     goals = Goals()
     yield goals
-    _MISSED.extend({"benchmark": request.node.nodeid.removeprefix("benchmarks/")} | row for row in goals.missed)
+    for row in goals.missed:
+        record(MISSED, {"benchmark": request.node.nodeid.removeprefix("benchmarks/")} | row)
+
+
+def pytest_runtest_logreport(report):
+    """The rows travel in each test's last report, since it may have run in another process."""
+    if report.when == "teardown":
+        for title, row in report.user_properties:
+            _TABLES[title].append(row)
 
 
 @pytest.fixture(params=[False, True], ids=["back_to_back", "paced"])
@@ -40,10 +53,10 @@ def paced(request):
 
 def pytest_terminal_summary(terminalreporter):
     console = Console(width=240, color_system=None, markup=False)
-    for title, rows in (_TABLES | ({"GOALS THAT ARE MISSED": _MISSED} if _MISSED else {})).items():
+    for title, rows in sorted(_TABLES.items(), key=lambda table: table[0] == MISSED):
         table = Table(*rows[0], box=box.MARKDOWN)
         for row in rows:
-            table.add_row(*(f"{value:.2f}" if isinstance(value, float) else str(value) for value in row.values()))
+            table.add_row(*row.values())
         with console.capture() as captured:
             console.print(table)
         terminalreporter.write(f"\n{title}\n{captured.get()}")

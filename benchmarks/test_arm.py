@@ -13,6 +13,8 @@ from flightrt.export.quantize.int8 import quantize
 from flightrt.latency.neon import run_neon
 from tests.compiler.models import mlp
 
+pytestmark = pytest.mark.untimed
+
 UNITS = f"instructions / cycles as {' / '.join(arm.MODELS)}"
 _SMALL = "the products take 0.42 of float's, but the work between layers does not shrink"
 _ACTIVATION = "the activation is computed in float either way"

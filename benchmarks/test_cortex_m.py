@@ -16,7 +16,7 @@ from flightrt.export.quantize.int8 import quantize
 from flightrt.runtime.backends.backend import make_backend
 from tests.compiler.models import mlp
 
-pytestmark = pytest.mark.skipif(not shutil.which(GCC), reason=f"{GCC} is needed")
+pytestmark = [pytest.mark.untimed, pytest.mark.skipif(not shutil.which(GCC), reason=f"{GCC} is needed")]
 
 SMALL = (18, 64, 64, 4)
 NETWORKS = [(widths, "Relu") for widths in (SMALL, (146, 64, 64, 4), (19, 100, 50, 3), (17, 128, 128, 6), SAC)]

@@ -4,6 +4,8 @@ import pytest
 
 from tests.crazyflow_flights import AIRFRAMES, SINGLE_FLAWS, episodes, fly
 
+pytestmark = pytest.mark.untimed
+
 MAX_RMSE_M = {"sac.onnx": {"cf21B_500": 0.03, "cf2x_L250": 0.05}, "pid": {"cf21B_500": 0.06, "cf2x_L250": 0.08}}
 
 

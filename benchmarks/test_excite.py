@@ -14,6 +14,8 @@ from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 from tests.wrong_files import FACTORS, fly_on, misjudged
 
+pytestmark = pytest.mark.untimed
+
 SEEDS = range(20_000, 20_020)
 
 

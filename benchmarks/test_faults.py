@@ -2,8 +2,12 @@
 
 from itertools import groupby
 
+import pytest
+
 from flightrt.sim_bridge.scenario import EPISODE_S
 from tests.faulty_flights import fly_with_faults
+
+pytestmark = pytest.mark.untimed
 
 FLIGHTS = 1000
 

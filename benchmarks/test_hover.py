@@ -16,6 +16,8 @@ from flightrt.vehicle.airframe import find_airframe
 from tests.frames import FRAMES
 from tests.wrong_actors import FAMILIES, WrongFlights
 
+pytestmark = pytest.mark.untimed
+
 SEEDS = range(10_000, 10_200)
 SCENARIOS = {
     "still air": Scenario(),

@@ -59,15 +59,18 @@ def _check_excited(record, simulator, flights):
     assert (errors.max(axis=1) <= 0.1).mean() >= 0.9
 
 
+@pytest.mark.untimed
 def test_excited_vehicles(record):
     _check_excited(record, "MuJoCo", (fly_realistic(seed, excite=True) for seed in SEEDS))
 
 
+@pytest.mark.untimed
 def test_excited_vehicles_in_crazyflow(record):
     flights = (fly_crazyflow(drone, seed, excite=True) for drone in AIRFRAMES for seed in SEEDS[:10])
     _check_excited(record, "Crazyflow", flights)
 
 
+@pytest.mark.untimed
 @pytest.mark.parametrize("style", [*STYLES, "own hover"])
 def test_intervals_of_ordinary_flights(style, record, monkeypatch):
     """Each cell is how often the interval held the truth, and in brackets how often it was marked as measured."""

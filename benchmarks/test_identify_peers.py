@@ -21,6 +21,8 @@ from flightrt.identification.segments import STEP_S, find_spans, to_segments
 from flightrt.vehicle.airframe import Airframe
 from flightrt.vehicle.geometry import GRAVITY
 
+pytestmark = pytest.mark.untimed
+
 ESCHMANN_REPRODUCED = 1.97, 2.55
 """By an earlier reproduction than the one here. The lower of the two is the one to beat."""
 NANO_PUBLISHED = {

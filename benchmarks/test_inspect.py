@@ -50,6 +50,7 @@ def _inspected(case):
     }
 
 
+@pytest.mark.untimed
 @pytest.mark.parametrize("seed", SEEDS)
 def test_seeded_mistakes_are_failed_and_mended(policies, seed, record, goal):
     """Some mistakes still fly, and those get no search. So drawing goes on until as many do not fly."""

@@ -18,6 +18,7 @@ from tests.flight.test_path_limits import fastest
 from tests.plant_link import AT_REST
 
 
+@pytest.mark.untimed
 @pytest.mark.parametrize("policy", ["sac.onnx", "pid"])
 @pytest.mark.parametrize("airframe", ["crazyflie-brushless", "x500-ordinary", "racer"])
 def test_the_named_curves_are_flown_with_realistic_flaws(airframe, policy, record):
@@ -39,6 +40,7 @@ _TOO_FAST = {
 }
 
 
+@pytest.mark.untimed
 @pytest.mark.parametrize("airframe", REAL_VEHICLES)
 def test_no_flight_is_lost_on_the_fastest_path_that_is_accepted(airframe, record):
     real = {"airframe": airframe, "realistic": True, "lockstep": True}

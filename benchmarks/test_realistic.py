@@ -18,6 +18,8 @@ from flightrt.training.job import Job, train
 from flightrt.vehicle.airframe import find_airframe
 from flightrt.workflows.quantize import quantize_policy
 
+pytestmark = pytest.mark.untimed
+
 SEEDS = range(10_000, 10_200)
 REALISTIC = Scenario(Wind.COMPOSITE, realistic=True)
 HEAVY = Miss(0.076, "its slow rotors let a gust take it further, whoever flies it")

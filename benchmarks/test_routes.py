@@ -16,6 +16,8 @@ from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.vehicle.airframe import find_airframe
 from tests.fakes import turning_bad
 
+pytestmark = pytest.mark.untimed
+
 SEEDS = range(10_000, 10_100)
 FIGURE = RouteConfig(figure=FigureEight())
 

@@ -11,6 +11,8 @@ from tests.crazyflow_paths import Tracks, curve, scores_mm
 from tests.plant_link import PlantLink
 from tests.published_policies import simpleflight
 
+pytestmark = pytest.mark.untimed
+
 AIRFRAME, RATE_HZ, HOVER_S = "crazyflie-simpleflight", 500, 2
 SENSORS = {"exact": {}, "realistic, 10 ms late": {"noise": REALISTIC_NOISE, "delay_s": 0.01}}
 LOST = {"exact": set(), "realistic, 10 ms late": {"eight-fast"}}

@@ -11,6 +11,8 @@ from flightrt.vehicle.airframe import find_airframe
 from tests.crazyflow_paths import GEOMETRIC_MM, HALF_OF_GEOMETRIC_MM, scores_mm, track
 from tests.fast_eight import RAMP_S, FastEight
 
+pytestmark = pytest.mark.untimed
+
 SIMPLEFLIGHT_MM = 16, 28, 51, 24, 45, 32, 52
 SEEDS = range(10_000, 10_010)
 LATE_AND_NOISY = ModelMismatch(REALISTIC_NOISE, delay_s=0.01)
