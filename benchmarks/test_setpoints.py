@@ -9,11 +9,10 @@ import pytest
 
 import flightrt
 from benchmarks.timing import from_python, race
-from tests.control.test_controller_streams import HOME_W, Flown
 from tests.firmware_interface.mavlink.test_position_targets import POSITION, target
 from tests.plant_link import AT_REST
 from tests.rehearsing import free_port
-from tests.streams import circle, lengths, sent_at
+from tests.streams import HOME_W, Flown, circle, lengths, sent_at
 
 TRAIL_S = 0.53
 """How far the x500 flies behind positions that come alone."""

@@ -1,9 +1,10 @@
-"""A stream's reference alone, under a vehicle that is always exactly where it was last asked to be."""
+"""Sources of set-points, and vehicles that follow them."""
 
 import math
 
 import numpy as np
 
+from flightrt import Controller
 from flightrt.control.compiled import CompiledLaw
 from flightrt.control.law import Settings
 from flightrt.control.path_limits import LinkLimits
@@ -11,11 +12,14 @@ from flightrt.control.stream import Stream
 from flightrt.control.stream_compiled import CompiledStream
 from flightrt.control.stream_shaping import Fence, StreamLimits
 from flightrt.policies.contract import pid_contract
+from flightrt.sim_bridge.scenario import Scenario, Wind
 from flightrt.tracing.records import allocate
 from flightrt.vehicle.airframe import find_airframe
 from flightrt.vehicle.geometry import Vec3
 from flightrt.vehicle.state import Command, State
+from tests.plant_link import PlantLink
 
+HOME_W, STILL_AIR = np.array([0, 0, 1.5]), Scenario(Wind.NONE, 0, 0.0)
 VECTORS = ("position_w", "velocity_w", "acceleration_w", "jerk_w", "snap_w", "goal_w")
 ROW = np.dtype([("time_s", float), ("fault", int), ("heading_rad", float), *((name, float, 3) for name in VECTORS)])
 
@@ -47,6 +51,8 @@ def lengths(vectors):
 
 
 class Ideal:
+    """A stream's reference alone, under a vehicle that is always exactly where it was last asked to be."""
+
     def __init__(self, airframe="x500", link=None, fence=None, dt_s=0.004):
         airframe, state = find_airframe(airframe), allocate(State())
         settings = Settings(airframe.vehicle(), Vec3(), dt_s)
@@ -72,3 +78,21 @@ class Ideal:
                 translation.position_w, translation.velocity_w = reference.position_w, reference.velocity_w
         assert not self.law.memory.setpoint.held
         return rows.view(np.recarray)
+
+
+class Flown:
+    """A `Controller` on the simulator's vehicle."""
+
+    def __init__(self, policy="pid", airframe="x500", scenario=STILL_AIR, **options):
+        self.controller, self.link = Controller(policy, airframe, **options), PlantLink(policy, airframe)
+        self.link.simulator.restart(scenario)
+        np.frombuffer(self.link.simulator.plant.bounds, np.float32)[:6] = -50, -50, 0, 50, 50, 50
+
+    def run(self, seconds, source=lambda time_s: None):
+        """The times, the places and the commands."""
+        link, first, places = self.link, len(self.link.commands), []
+        times_s = (first + np.arange(round(seconds * 500))) / 500
+        for time_s in times_s:
+            link.send(self.controller.step(state := link.read(), setpoint=source(time_s)))
+            places.append(state.position_w)
+        return times_s, np.array(places) - HOME_W, link.commands[first:]

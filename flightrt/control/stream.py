@@ -4,7 +4,8 @@ On each tick `listen` takes in any new set-point and judges the stream, and `fol
 
 Only a velocity that is given is fed forward. Positions alone are trailed, since they may be computed from the
 vehicle's own, and nothing in them tells so. Their motion would then be the vehicle's, and feeding it forward would
-cancel all damping. For the same reason, only an acceleration that is given may add speed.
+cancel all damping. For the same reason, only an acceleration that is given may add speed, and a given
+velocity is dropped if it turns out to be the vehicle's own.
 """
 
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ from flightrt.control.reference import AHEAD_S, Reference, extrapolate
 from flightrt.control.route import MAX_SPEED_M_S, MAX_START_SPEED_M_S, Progress, may_move, take_turn
 from flightrt.control.screening import is_bounded, is_real_velocity
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
+from flightrt.control.stream_echo import Echo, judge_echo
 from flightrt.control.stream_request import AXES, Part, Request, StreamFault
 from flightrt.control.stream_shaping import (
     Fence,
@@ -56,6 +58,7 @@ class Stream:
     origin_w: Vec3 = field(default_factory=Vec3)
     """Where the set-points' frame has its origin."""
     tracks: list[Track] = field(default_factory=lambda: [Track() for _ in range(AXES)])
+    echo: Echo = field(default_factory=Echo)
     silent_s: Scalar = 2 * TIMEOUT_S
     heard_s: Scalar = 0.0
     """For how long set-points had been coming without a break, at the last one."""
@@ -167,12 +170,16 @@ def follow_stream(
     swing_w = jerk_w + Vec3(*map(snap, tracks)) / jerk_per_s
     lead_w = velocity_w + (acceleration_w + swing_w / acceleration_per_s) / velocity_per_s - acceleration_w * step_s
     lead_w = _no_faster(tracks, lead_w, acceleration_w / velocity_per_s)
+    doubted_w = placed(led(lead_w), Vec3())
+    lead_w += doubted_w.limited(stream.echo.ceiling_m_s) - doubted_w
     outside_w = intrusion_w(fence, target_w)
     lead_w -= placed((intrusion_w(fence, target_w + lead_w * _GLANCE_S) - outside_w) / _GLANCE_S, Vec3())
     gap_w = target_w - outside_w - here_w
     inferred_w = velocity_w - led(velocity_w)
     receding_m_s = maximum(inferred_w.dot(gap_w) / maximum(gap_w.norm(), TINY), 0.0)
-    onward_w = led(lead_w) + closing_w(limits, gap_w, receding_m_s)
+    catching_w = closing_w(limits, gap_w, receding_m_s)
+    onward_w = led(lead_w) + catching_w
+    judge_echo(stream.echo, tracks, estimate.translation.velocity_w, catching_w, velocity_per_s, step_s)
 
     # A stream that has only stopped is still taken to its last place, if that is near.
     is_void = (stream.void > 0) & negate(equal(stream.void, StreamFault.SILENT) & (gap_w.norm() < _NEAR_M))
@@ -246,6 +253,7 @@ def _tell(stream: Stream, is_fenced: Flag, is_lagging: Flag, step_s: Scalar) -> 
     fault = maximum(stream.void, stream.braking)
     for applies, kind in (
         (stream.lagging_s > _LAG_S, StreamFault.LAGGING),
+        (stream.echo.is_certain, StreamFault.ECHOED),
         (is_fenced, StreamFault.FENCED),
         ((stream.silent_s > TIMEOUT_S) & (stream.heard_s >= TIMEOUT_S), StreamFault.SILENT),
         (stream.since_jump_s <= 0, StreamFault.JUMPED),

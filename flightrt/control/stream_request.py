@@ -15,13 +15,14 @@ class StreamFault(IntEnum):
 
     NONE = 0
     LAGGING = 1
-    FENCED = 2
-    SILENT = 3
-    JUMPED = 4
-    INVALID = 5
-    UNSUPPORTED = 6
-    OFF_CENTRE = 7
-    NO_RADIO = 8
+    ECHOED = 2
+    FENCED = 3
+    SILENT = 4
+    JUMPED = 5
+    INVALID = 6
+    UNSUPPORTED = 7
+    OFF_CENTRE = 8
+    NO_RADIO = 9
 
     def __str__(self) -> str:
         return _WORDS[self]
@@ -36,6 +37,7 @@ class StreamFault(IntEnum):
 _WORDS = {
     StreamFault.NONE: "the set-points are followed",
     StreamFault.LAGGING: "the set-points move too fast to be followed",
+    StreamFault.ECHOED: "the set-points' velocity is the vehicle's own, and is ignored",
     StreamFault.FENCED: "the set-points lead past the radius or the floor",
     StreamFault.SILENT: "the set-points stopped",
     StreamFault.JUMPED: "the set-points jumped",

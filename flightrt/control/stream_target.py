@@ -97,7 +97,9 @@ def take_sample(track: Track, sample: Sample, is_new: Flag, stands_alone: Flag, 
     has_position, has_velocity = sample.position.is_given > 0, sample.velocity.is_given > 0
     has_acceleration = sample.acceleration.is_given > 0
     is_comparable = has_position & track.has_position & negate(stands_alone)
-    is_repeat = is_comparable & equal(position, track.last_position) & equal(velocity, track.last_velocity)
+    # A place that stands still may be told to slow, but a higher velocity cannot be its own.
+    is_repeat = is_comparable & equal(position, track.last_position)
+    is_repeat &= absolute(velocity) >= absolute(track.last_velocity)
     is_sample = is_new & negate(is_repeat)
 
     gap_s, surprise = maximum(where(track.is_live, track.age_s, silent_s), _MIN_GAP_S), position - track.position
@@ -130,6 +132,9 @@ def take_sample(track: Track, sample: Sample, is_new: Flag, stands_alone: Flag, 
     def update(value: Scalar, otherwise: Scalar) -> Scalar:
         return where(is_sample, value, otherwise)
 
+    def update_flag(flag: Flag, otherwise: Flag) -> Flag:
+        return (is_sample & flag) | (negate(is_sample) & otherwise)
+
     estimated = where(is_curved, track.acceleration + by_velocity * (1 + kept), 0.0)
     track.position, track.residual = (
         update(position + excused - residual, track.position),
@@ -148,7 +153,9 @@ def take_sample(track: Track, sample: Sample, is_new: Flag, stands_alone: Flag, 
     settled_s = where(goes_on, minimum(track.settled_s + gap_s, _SETTLED_S), 0.0)
     track.settled_s = update(where(has_velocity, _SETTLED_S, settled_s), track.settled_s)
     track.age_s, track.is_live = update(0.0, track.age_s), track.is_live | is_sample
-    track.has_position = (is_sample & has_position) | (negate(is_sample) & track.has_position)
-    track.has_velocity = (is_sample & has_velocity) | (negate(is_sample) & track.has_velocity)
-    track.has_acceleration = (is_sample & has_acceleration) | (negate(is_sample) & track.has_acceleration)
+    track.has_position, track.has_velocity, track.has_acceleration = (
+        update_flag(has_position, track.has_position),
+        update_flag(has_velocity, track.has_velocity),
+        update_flag(has_acceleration, track.has_acceleration),
+    )
     return has_jumped

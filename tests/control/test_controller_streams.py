@@ -1,4 +1,4 @@
-"""`Controller.step(setpoint=...)` with set-points that move, on the simulator's vehicle in still air."""
+"""`Controller.step(setpoint=...)` with set-points that move, on the simulator's x500."""
 
 import math
 
@@ -7,26 +7,8 @@ import pytest
 
 from flightrt import Controller, InputError, Setpoint, Trajectory
 from flightrt.sim_bridge.scenario import Scenario, Wind
-from tests.plant_link import AT_REST, PlantLink, row
-from tests.streams import circle, lengths, sent_at
-
-HOME_W = np.array([0, 0, 1.5])
-
-
-class Flown:
-    def __init__(self, policy="pid", **options):
-        self.controller, self.link = Controller(policy, "x500", **options), PlantLink(policy)
-        self.link.simulator.restart(Scenario(Wind.NONE, 0, 0.0))
-        np.frombuffer(self.link.simulator.plant.bounds, np.float32)[:6] = -50, -50, 0, 50, 50, 50
-
-    def run(self, seconds, source=lambda time_s: None):
-        """The times, the places and the commands."""
-        link, first, places = self.link, len(self.link.commands), []
-        times_s = (first + np.arange(round(seconds * 500))) / 500
-        for time_s in times_s:
-            link.send(self.controller.step(state := link.read(), setpoint=source(time_s)))
-            places.append(state.position_w)
-        return times_s, np.array(places) - HOME_W, link.commands[first:]
+from tests.plant_link import AT_REST, row
+from tests.streams import HOME_W, Flown, circle, lengths, sent_at
 
 
 @pytest.mark.parametrize("policy", ["sac.onnx", "pid"])
@@ -53,8 +35,7 @@ def test_a_place_ahead_of_the_vehicle_gives_a_steady_speed_and_its_own_place_sto
 
 @pytest.mark.parametrize("policy", ["sac.onnx", "pid"])
 def test_the_vehicle_s_own_place_and_velocity_do_not_speed_it_up_in_wind(policy):
-    flown = Flown(policy)
-    flown.link.simulator.restart(Scenario(Wind.COMPOSITE, 0, 0.0))
+    flown = Flown(policy, scenario=Scenario(Wind.COMPOSITE, 0, 0.0))
     np.frombuffer(flown.link.simulator.plant.bounds, np.float32)[:6] = -50, -50, -50, 50, 50, 50
     flown.run(1)
     places = flown.run(8, sent_at(50, lambda _: Setpoint(*flown.link.read()[:2])))[1]
