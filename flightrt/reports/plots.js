@@ -62,6 +62,9 @@ function makeFigure(plot, options) {
   const figure = Bokeh.Plotting.figure({
     sizing_mode: "stretch_width",
     min_border_left: 64,
+    // The curves are already thinned, so no step of a zoom needs a rough paint and then a second, full one.
+    lod_threshold: null,
+    lod_interval: 0,
     background_fill_color: null,
     border_fill_color: null,
     outline_line_color: colour("rule"),
