@@ -7,8 +7,9 @@ INSTALL := $(BIN)/uv pip install --quiet --constraint constraints-dev.txt
 unexport PYTHONDONTWRITEBYTECODE
 # A test that hangs fails after 10 minutes, with the stack of each thread.
 IN_PARALLEL := --numprocesses 2 --dist worksteal -o faulthandler_timeout=600 -o faulthandler_exit_on_timeout=true
+TIMED = $(BIN)/pytest benchmarks -m 'not untimed' $(ARGS)
+UNTIMED = $(BIN)/pytest benchmarks -m untimed --numprocesses logical --dist worksteal $(ARGS)
 
-.NOTPARALLEL:
 .PHONY: run test test-heavy test-lowest lint bench bench-timed bench-untimed clean
 
 run: .venv/core
@@ -29,14 +30,15 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: bench-timed bench-untimed
+# Each half runs even if the other fails. Status 5 says that ARGS chose nothing in that half.
+bench: .venv/peers
+	$(TIMED); timed=$$?; $(UNTIMED); case $$timed$$? in 00|05|50) ;; *) exit 1;; esac
 
-# Status 5 says that ARGS chose nothing in this half.
 bench-timed: .venv/peers
-	$(BIN)/pytest benchmarks -m 'not untimed' $(ARGS) || test $$? = 5
+	$(TIMED)
 
 bench-untimed: .venv/peers
-	$(BIN)/pytest benchmarks -m untimed --numprocesses logical --dist worksteal $(ARGS) || test $$? = 5
+	$(UNTIMED)
 
 clean:
 	rm -rf .venv build dist

@@ -9,13 +9,15 @@ velocity is dropped if it turns out to be the vehicle's own.
 """
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
 
 from flightrt.control.estimator import Estimate
 from flightrt.control.reference import AHEAD_S, Reference, extrapolate
 from flightrt.control.route import MAX_SPEED_M_S, MAX_START_SPEED_M_S, Progress, may_move, take_turn
 from flightrt.control.screening import is_bounded, is_real_velocity
 from flightrt.control.setpoint import MAX_STEP_S, Setpoint, standing
-from flightrt.control.stream_echo import Echo, judge_echo
+from flightrt.control.stream_echo import Echo, judge_echoes
 from flightrt.control.stream_request import AXES, Part, Request, StreamFault
 from flightrt.control.stream_shaping import (
     Fence,
@@ -38,7 +40,7 @@ from flightrt.vehicle.geometry import TINY, Quat, Vec3, heading_rad, wrapped
 
 _DOUBT_S = 0.5  # a stream that went wrong must be sound for this long, and no fault is told for less
 _LAG_M, _LAG_RAD, _LAG_S = 0.3, 0.3, 2.0
-_NEAR_M, _OUTSIDE_M, _BEHIND_M = 0.25, 0.05, 0.6
+_NEAR_M, _OUTSIDE_M, _BEHIND_M, _PAST_M = 0.25, 0.05, 0.6, 0.5
 _RESTING_M_S, _RESTING_M_S2, _RESTING_RAD_S = 0.05, 0.3, 0.05
 _GLANCE_S = 0.05
 
@@ -58,7 +60,7 @@ class Stream:
     origin_w: Vec3 = field(default_factory=Vec3)
     """Where the set-points' frame has its origin."""
     tracks: list[Track] = field(default_factory=lambda: [Track() for _ in range(AXES)])
-    echo: Echo = field(default_factory=Echo)
+    echoes: list[Echo] = field(default_factory=lambda: [Echo() for _ in Vec3()])
     silent_s: Scalar = 2 * TIMEOUT_S
     heard_s: Scalar = 0.0
     """For how long set-points had been coming without a break, at the last one."""
@@ -170,16 +172,17 @@ def follow_stream(
     swing_w = jerk_w + Vec3(*map(snap, tracks)) / jerk_per_s
     lead_w = velocity_w + (acceleration_w + swing_w / acceleration_per_s) / velocity_per_s - acceleration_w * step_s
     lead_w = _no_faster(tracks, lead_w, acceleration_w / velocity_per_s)
-    doubted_w = placed(led(lead_w), Vec3())
-    lead_w += doubted_w.limited(stream.echo.ceiling_m_s) - doubted_w
+    ceilings_w = Vec3(*(echo.ceiling_m_s for echo in stream.echoes))
+    lead_w = lead_w.clipped(ceilings_w)
     outside_w = intrusion_w(fence, target_w)
     lead_w -= placed((intrusion_w(fence, target_w + lead_w * _GLANCE_S) - outside_w) / _GLANCE_S, Vec3())
     gap_w = target_w - outside_w - here_w
     inferred_w = velocity_w - led(velocity_w)
     receding_m_s = maximum(inferred_w.dot(gap_w) / maximum(gap_w.norm(), TINY), 0.0)
-    catching_w = closing_w(limits, gap_w, receding_m_s)
-    onward_w = led(lead_w) + catching_w
-    judge_echo(stream.echo, tracks, estimate.translation.velocity_w, catching_w, velocity_per_s, step_s)
+    catching_w, own_w = closing_w(limits, gap_w, receding_m_s), estimate.translation.velocity_w
+    is_at_rest = stream.status.is_at_rest
+    catching_w = judge_echoes(stream.echoes, tracks, own_w, catching_w, velocity_per_s, is_at_rest, step_s)
+    onward_w = _not_away(led(lead_w), placed(led(gap_w), Vec3())) + catching_w
 
     # A stream that has only stopped is still taken to its last place, if that is near.
     is_void = (stream.void > 0) & negate(equal(stream.void, StreamFault.SILENT) & (gap_w.norm() < _NEAR_M))
@@ -241,6 +244,12 @@ def _no_faster(tracks: list[Track], lead_w: Vec3, turn_w: Vec3) -> Vec3:
     return lead_w - guess_w + guess_w.limited(sqrt(given_w.dot(given_w) + slack_w.dot(slack_w)))
 
 
+def _not_away(lead_w: Vec3, gap_w: Vec3) -> Vec3:
+    """A velocity may not lead on away from a place that has been left well behind, which it may well contradict."""
+    toward_w = gap_w / maximum(gap_w.norm(), TINY)
+    return lead_w - toward_w * (minimum(lead_w.dot(toward_w), 0.0) * clip(gap_w.norm() / _PAST_M - 1, 0.0, 1.0))
+
+
 def _ahead_w(limits: StreamLimits, reference: Reference, target_jerk_w: Vec3, ahead_s: tuple[float, ...]) -> list[Vec3]:
     """The reference's own jerk is mostly a brief correction, so only as much as the target shares is carried on."""
     jerk_w = target_jerk_w.limited(minimum(reference.jerk_w.norm(), limits.jerk_m_s3))
@@ -253,7 +262,7 @@ def _tell(stream: Stream, is_fenced: Flag, is_lagging: Flag, step_s: Scalar) -> 
     fault = maximum(stream.void, stream.braking)
     for applies, kind in (
         (stream.lagging_s > _LAG_S, StreamFault.LAGGING),
-        (stream.echo.is_certain, StreamFault.ECHOED),
+        (reduce(or_, (echo.is_certain for echo in stream.echoes)), StreamFault.ECHOED),
         (is_fenced, StreamFault.FENCED),
         ((stream.silent_s > TIMEOUT_S) & (stream.heard_s >= TIMEOUT_S), StreamFault.SILENT),
         (stream.since_jump_s <= 0, StreamFault.JUMPED),

@@ -97,9 +97,9 @@ def take_sample(track: Track, sample: Sample, is_new: Flag, stands_alone: Flag, 
     has_position, has_velocity = sample.position.is_given > 0, sample.velocity.is_given > 0
     has_acceleration = sample.acceleration.is_given > 0
     is_comparable = has_position & track.has_position & negate(stands_alone)
-    # A place that stands still may be told to slow, but a higher velocity cannot be its own.
+    # A place that stands still has no new velocity but zero.
     is_repeat = is_comparable & equal(position, track.last_position)
-    is_repeat &= absolute(velocity) >= absolute(track.last_velocity)
+    is_repeat &= equal(velocity, track.last_velocity) | (absolute(velocity) > 0)
     is_sample = is_new & negate(is_repeat)
 
     gap_s, surprise = maximum(where(track.is_live, track.age_s, silent_s), _MIN_GAP_S), position - track.position

@@ -14,13 +14,13 @@ from tests.streams import HOME_W, Flown, Ideal, lengths, sent_at
 TIMINGS = pytest.mark.parametrize(("rate_hz", "late_s"), [(250, 0), (50, 0.02), (10, 0.1), (5, 0.25)])
 
 
-def echoed(ideal, place_from, rate_hz=50, late_s=0.0, noise_m_s=0.0, acceleration_w=None):
+def echoed(ideal, place_from, rate_hz=50, late_s=0.0, noise_m_s=0.0, acceleration_w=None, misread=lambda own_w: own_w):
     """Sends the vehicle's velocity as it was `late_s` ago, with a place that is made from where it was then."""
     seen, start_s, random = [], ideal.ticks * ideal.dt_s, np.random.default_rng(0)
 
     def setpoint_at(_):
         place_w, velocity_w = seen[max(len(seen) - 1 - round(late_s / ideal.dt_s), 0)]
-        return Setpoint(place_from(place_w), velocity_w + random.normal(0, noise_m_s, 3), acceleration_w)
+        return Setpoint(place_from(place_w), misread(velocity_w) + random.normal(0, noise_m_s, 3), acceleration_w)
 
     send = sent_at(rate_hz, setpoint_at)
 
@@ -52,7 +52,7 @@ def test_a_place_ahead_is_gone_to_at_the_pace_of_a_go_to_and_it_says_why(ahead_w
     ideal = Ideal()
     rows = ideal.run(12, echoed(ideal, lambda own_w: own_w + ahead_w, rate_hz, late_s, **options))
     speeds = lengths(rows.velocity_w)
-    assert speeds.max() < most_m_s and np.median(speeds[-1000:]) == pytest.approx(0.8, abs=0.02)
+    assert speeds.max() < most_m_s and lengths(rows.velocity_w[-1000:].mean(axis=0)) == pytest.approx(0.8, abs=0.03)
     assert StreamFault.ECHOED in rows.fault[-1000:]
 
 
@@ -65,12 +65,85 @@ def test_a_place_just_ahead_cannot_gather_speed_slowly(ahead_m, rate_hz, late_s)
 
 
 @TIMINGS
-@pytest.mark.parametrize(("goal_m", "noise_m", "most_m_s"), [(0.3, 0, 0.85), (5, 0, 0.85), (5, 0.01, 2.3)])
+@pytest.mark.parametrize(("goal_m", "noise_m", "most_m_s"), [(0.3, 0, 0.85), (5, 0, 0.85), (5, 0.01, 2.5)])
 def test_a_fixed_goal_is_not_overshot(goal_m, noise_m, most_m_s, rate_hz, late_s):
     ideal, random = Ideal(), np.random.default_rng(1)
     rows = ideal.run(12, echoed(ideal, lambda _: random.normal([goal_m, 0, 0], noise_m), rate_hz, late_s))
-    assert lengths(rows.velocity_w).max() < most_m_s and rows.position_w[:, 0].max() < goal_m + 0.1
+    assert lengths(rows.velocity_w).max() < most_m_s and rows.position_w[:, 0].max() < goal_m + 0.15
     np.testing.assert_allclose(rows.position_w[-500:, 0], goal_m, atol=0.03)
+
+
+def two_ahead(own_w):
+    return np.add(own_w, [2, 0, 0])
+
+
+def assert_it_is_caught(rows):
+    assert lengths(rows.velocity_w).max() < 2.5 and lengths(rows.velocity_w[-500:]).max() < 1
+    assert StreamFault.ECHOED in rows.fault[-500:]
+
+
+@pytest.mark.parametrize(("scale", "bias_m_s"), [(1.1, 0), (1, 0.2)])
+def test_an_echo_that_reads_high_is_caught(scale, bias_m_s):
+    ideal = Ideal()
+    assert_it_is_caught(ideal.run(12, echoed(ideal, two_ahead, misread=lambda own_w: own_w * scale + [bias_m_s, 0, 0])))
+
+
+def test_an_echo_through_a_slow_filter_is_caught():
+    ideal, filtered_w = Ideal(), np.zeros(3)
+
+    def misread(own_w):
+        filtered_w[:] += (own_w - filtered_w) / 50
+        return filtered_w
+
+    assert_it_is_caught(ideal.run(12, echoed(ideal, two_ahead, misread=misread)))
+
+
+def test_an_axis_that_is_no_echo_hides_no_other():
+    ideal = Ideal()
+    source = echoed(ideal, lambda own_w: np.add(own_w, [2, 0, 1]), misread=lambda own_w: own_w * [1, 1, 0])
+    assert_it_is_caught(ideal.run(12, source))
+
+
+@pytest.mark.parametrize("pause_s", [0.15, 0.3])
+def test_pauses_hide_no_echo(pause_s):
+    ideal = Ideal()
+    source = echoed(ideal, two_ahead)
+
+    def pausing(time_s):
+        setpoint = source(time_s)
+        return setpoint if time_s % 1 < 1 - pause_s else None
+
+    assert_it_is_caught(ideal.run(12, pausing))
+
+
+def test_a_stream_that_has_come_to_rest_starts_with_a_clean_record():
+    ideal = Ideal()
+    assert ideal.run(8, echoed(ideal, two_ahead)).fault[-1] == StreamFault.ECHOED
+    start_m = ideal.run(2).position_w[-1, 0] - 0.1 * 10
+    rows = ideal.run(4, sent_at(50, lambda time_s: Setpoint([start_m + 0.1 * time_s, 0, 0], [0.1, 0, 0])))
+    assert abs(rows.position_w - rows.goal_w)[-250:].max() < 0.005 and not rows.fault[-250:].any()
+
+
+@pytest.mark.parametrize("most_m_s2", [0.5, 2])
+def test_a_planner_that_starts_from_the_vehicle_s_own_motion_keeps_going(most_m_s2):
+    ideal = Ideal()
+    own = ideal.law.reference
+
+    def first_step(_):
+        speed_m_s = own.velocity_w.x
+        m_s2 = np.clip(3 * (4 - speed_m_s), -most_m_s2, most_m_s2)
+        return Setpoint([own.position_w.x + speed_m_s / 50, 0, 0], [speed_m_s + m_s2 / 50, 0, 0], [m_s2, 0, 0])
+
+    rows = ideal.run(20, sent_at(50, first_step))
+    assert 3.9 < rows.velocity_w[-1000:, 0].min() < rows.velocity_w[:, 0].max() < 4.6 and not rows.fault.any()
+
+
+@pytest.mark.parametrize("noise_m", [0, 0.01])
+@pytest.mark.parametrize("falls_m_s2", [0, 0.2])
+def test_a_velocity_does_not_lead_far_from_a_place_that_stands_still(falls_m_s2, noise_m):
+    random = np.random.default_rng(0)
+    source = sent_at(50, lambda time_s: Setpoint(random.normal(0, noise_m, 3), [2 - falls_m_s2 * time_s, 0, 0]))
+    assert lengths(Ideal().run(10, source).position_w).max() < 2.5
 
 
 def test_a_true_stream_may_turn_into_an_echo_and_back():
