@@ -3,7 +3,7 @@
 What is added to a given velocity to close a gap comes back in an echo, and is added to again, so the vehicle would run
 away. A target that really speeds up looks just the same, until the vehicle stops keeping pace: that target then goes
 its own way, and an echo does not. So once closing could explain `_MOST_GAIN_M_S`, the given velocity is faded out,
-until it is one that the vehicle has not lately had.
+until it outruns any that the vehicle has lately had.
 
 A stream that gives an acceleration other than zero may be a planner's, which starts from the vehicle's own motion on
 purpose. It is still obeyed, and closing only adds no more to its speed.
@@ -88,13 +88,20 @@ def judge_echoes(
 ) -> Vec3:
     """Sets each ceiling, and gives as much of `closing_w` as may be added to the velocity."""
     gained_w, allowed = Vec3(*(echo.gained_m_s for echo in echoes)), []
+    # The vehicle's own speed is an echo too when it is sent in a new direction, as along a path.
+    given_w = Vec3(
+        *(where(track.has_velocity, track.last_velocity, own_m_s) for track, own_m_s in zip(tracks, own_w, strict=True))
+    )
+    outruns_m_s = given_w.norm() - own_w.norm()
     for echo, track, own_m_s, closing_m_s in zip(echoes, tracks, own_w, closing_w, strict=True):
         speed_m_s, way = absolute(track.last_velocity), where(track.last_velocity < 0, -1.0, 1.0)
         faster_m_s, push_m_s = _apart_m_s(echo, track, own_m_s, step_s) * way, closing_m_s * way
         # A sensor that reads high gives an echo that is a little faster than the vehicle, but the positions belie it.
         belied_m_s = clip(-echo.slip_m_s * way, 0.0, _MISREAD_M_S + _MISREAD_SHARE * speed_m_s)
         # Until there is a suspicion, a true target loses nothing by waiting, so the evidence is held clear of noise.
-        may_echo = faster_m_s - belied_m_s <= where(echo.is_suspected, _APART_M_S, _CLEARLY_APART_M_S)
+        may_echo = minimum(faster_m_s - belied_m_s, outruns_m_s) <= where(
+            echo.is_suspected, _APART_M_S, _CLEARLY_APART_M_S
+        )
         may_echo &= track.has_position & track.has_velocity & (track.is_live | negate(is_at_rest))
         _attribute(echo, track, push_m_s * velocity_per_s, may_echo, step_s)
 

@@ -116,6 +116,19 @@ def test_pauses_hide_no_echo(pause_s):
     assert_it_is_caught(ideal.run(12, pausing))
 
 
+def test_the_vehicle_s_own_speed_along_a_circle_is_held_back():
+    ideal = Ideal()
+    own = ideal.law.reference
+
+    def setpoint_at(_):
+        angle = math.atan2(own.position_w.x, 5 - own.position_w.y) + 0.3
+        cosine, sine, speed_m_s = math.cos(angle), math.sin(angle), math.hypot(own.velocity_w.x, own.velocity_w.y)
+        return Setpoint([5 * sine, 5 - 5 * cosine, 0], [speed_m_s * cosine, speed_m_s * sine, 0])
+
+    rows = ideal.run(30, sent_at(50, setpoint_at))
+    assert lengths(rows.velocity_w).max() < 4.5 and StreamFault.ECHOED in rows.fault
+
+
 def test_a_stream_that_has_come_to_rest_starts_with_a_clean_record():
     ideal = Ideal()
     assert ideal.run(8, echoed(ideal, two_ahead)).fault[-1] == StreamFault.ECHOED
