@@ -40,7 +40,7 @@ from flightrt.vehicle.geometry import TINY, Quat, Vec3, heading_rad, wrapped
 
 _DOUBT_S = 0.5  # a stream that went wrong must be sound for this long, and no fault is told for less
 _LAG_M, _LAG_RAD, _LAG_S = 0.3, 0.3, 2.0
-_NEAR_M, _OUTSIDE_M, _BEHIND_M, _PAST_M = 0.25, 0.05, 0.6, 0.5
+_NEAR_M, _OUTSIDE_M, _BEHIND_M = 0.25, 0.05, 0.6
 _RESTING_M_S, _RESTING_M_S2, _RESTING_RAD_S = 0.05, 0.3, 0.05
 _GLANCE_S = 0.05
 
@@ -182,7 +182,7 @@ def follow_stream(
     catching_w, own_w = closing_w(limits, gap_w, receding_m_s), estimate.translation.velocity_w
     is_at_rest = stream.status.is_at_rest
     catching_w = judge_echoes(stream.echoes, tracks, own_w, catching_w, velocity_per_s, is_at_rest, step_s)
-    onward_w = _not_away(led(lead_w), placed(led(gap_w), Vec3())) + catching_w
+    onward_w = led(lead_w) + catching_w
 
     # A stream that has only stopped is still taken to its last place, if that is near.
     is_void = (stream.void > 0) & negate(equal(stream.void, StreamFault.SILENT) & (gap_w.norm() < _NEAR_M))
@@ -242,12 +242,6 @@ def _no_faster(tracks: list[Track], lead_w: Vec3, turn_w: Vec3) -> Vec3:
     guess_w, slack_w = guessed(lead_w), guessed(turn_w) / 3
     given_w = guessed(Vec3(*(track.last_velocity for track in tracks)))
     return lead_w - guess_w + guess_w.limited(sqrt(given_w.dot(given_w) + slack_w.dot(slack_w)))
-
-
-def _not_away(lead_w: Vec3, gap_w: Vec3) -> Vec3:
-    """A velocity may not lead on away from a place that has been left well behind, which it may well contradict."""
-    toward_w = gap_w / maximum(gap_w.norm(), TINY)
-    return lead_w - toward_w * (minimum(lead_w.dot(toward_w), 0.0) * clip(gap_w.norm() / _PAST_M - 1, 0.0, 1.0))
 
 
 def _ahead_w(limits: StreamLimits, reference: Reference, target_jerk_w: Vec3, ahead_s: tuple[float, ...]) -> list[Vec3]:

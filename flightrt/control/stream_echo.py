@@ -16,7 +16,7 @@ from flightrt.tracing.scalar import Flag, Scalar, absolute, clip, maximum, minim
 from flightrt.vehicle.geometry import TINY, Vec3
 
 _MOST_GAIN_M_S, _LEAST_GAIN_M_S, _NOISE_M_S = 2.0, 1.0, 0.5
-_FADING_M_S2, _CERTAIN_S = 0.8, 1.0
+_FADING_M_S2, _CERTAIN_S, _TETHER_M_S = 0.8, 1.0, 0.5
 _APART_M_S, _CLEARLY_APART_M_S = 0.15, 0.3
 _MISREAD_M_S, _MISREAD_SHARE = 0.15, 0.2
 _SMOOTHING_S, _SMOOTHED_SAMPLES = 0.1, 2
@@ -47,6 +47,8 @@ class Echo:
     is_suspected: Flag = False
     ceiling_m_s: Scalar = _UNBOUNDED_M_S
     """The most that may be fed forward."""
+    fading_m_s: Scalar = _UNBOUNDED_M_S
+    """What a suspicion leaves of it."""
     faded_s: Scalar = 0.0
     """For how long that has been nothing."""
 
@@ -88,20 +90,13 @@ def judge_echoes(
 ) -> Vec3:
     """Sets each ceiling, and gives as much of `closing_w` as may be added to the velocity."""
     gained_w, allowed = Vec3(*(echo.gained_m_s for echo in echoes)), []
-    # The vehicle's own speed is an echo too when it is sent in a new direction, as along a path.
-    given_w = Vec3(
-        *(where(track.has_velocity, track.last_velocity, own_m_s) for track, own_m_s in zip(tracks, own_w, strict=True))
-    )
-    outruns_m_s = given_w.norm() - own_w.norm()
     for echo, track, own_m_s, closing_m_s in zip(echoes, tracks, own_w, closing_w, strict=True):
         speed_m_s, way = absolute(track.last_velocity), where(track.last_velocity < 0, -1.0, 1.0)
         faster_m_s, push_m_s = _apart_m_s(echo, track, own_m_s, step_s) * way, closing_m_s * way
         # A sensor that reads high gives an echo that is a little faster than the vehicle, but the positions belie it.
         belied_m_s = clip(-echo.slip_m_s * way, 0.0, _MISREAD_M_S + _MISREAD_SHARE * speed_m_s)
         # Until there is a suspicion, a true target loses nothing by waiting, so the evidence is held clear of noise.
-        may_echo = minimum(faster_m_s - belied_m_s, outruns_m_s) <= where(
-            echo.is_suspected, _APART_M_S, _CLEARLY_APART_M_S
-        )
+        may_echo = faster_m_s - belied_m_s <= where(echo.is_suspected, _APART_M_S, _CLEARLY_APART_M_S)
         may_echo &= track.has_position & track.has_velocity & (track.is_live | negate(is_at_rest))
         _attribute(echo, track, push_m_s * velocity_per_s, may_echo, step_s)
 
@@ -114,9 +109,13 @@ def judge_echoes(
         # A velocity that is slower than the vehicle's vouches for nothing, since an echo through a filter can be.
         is_suspected = (push_m_s > spare_m_s) | (echo.is_suspected & (faster_m_s >= -_APART_M_S))
         is_planned = track.has_acceleration & (absolute(track.acceleration) > 0)
-        ceiling_m_s = where(echo.is_suspected, maximum(echo.ceiling_m_s - _FADING_M_S2 * step_s, 0.0), speed_m_s)
+        fading_m_s = where(echo.is_suspected, maximum(echo.fading_m_s - _FADING_M_S2 * step_s, 0.0), speed_m_s)
         echo.is_suspected = is_suspected & may_echo & negate(is_planned)
-        echo.ceiling_m_s = where(echo.is_suspected, ceiling_m_s, _UNBOUNDED_M_S)
-        echo.faded_s = where(echo.ceiling_m_s > 0, 0.0, minimum(echo.faded_s + step_s, _CERTAIN_S))
+        echo.fading_m_s = where(echo.is_suspected, fading_m_s, _UNBOUNDED_M_S)
+        echo.faded_s = where(echo.fading_m_s > 0, 0.0, minimum(echo.faded_s + step_s, _CERTAIN_S))
+        # Nor may a velocity lead far away from a place that does not move with it.
+        is_astray = track.has_position & (push_m_s < 0) & (-echo.slip_m_s * way > maximum(speed_m_s / 2, _NOISE_M_S))
+        tethered_m_s = where(is_astray, speed_m_s * maximum(1 + push_m_s / _TETHER_M_S, 0.0), _UNBOUNDED_M_S)
+        echo.ceiling_m_s = minimum(echo.fading_m_s, tethered_m_s)
         allowed.append(where(is_planned, minimum(push_m_s, spare_m_s) * way, closing_m_s))
     return Vec3(*allowed)

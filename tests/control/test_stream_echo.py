@@ -9,7 +9,7 @@ from flightrt import Setpoint
 from flightrt.control.stream_request import StreamFault
 from flightrt.sim_bridge.mismatch import REAL_VEHICLES
 from flightrt.sim_bridge.scenario import Scenario, Wind
-from tests.streams import HOME_W, Flown, Ideal, lengths, sent_at
+from tests.streams import HOME_W, Flown, Ideal, circle, lengths, sent_at
 
 TIMINGS = pytest.mark.parametrize(("rate_hz", "late_s"), [(250, 0), (50, 0.02), (10, 0.1), (5, 0.25)])
 
@@ -116,19 +116,6 @@ def test_pauses_hide_no_echo(pause_s):
     assert_it_is_caught(ideal.run(12, pausing))
 
 
-def test_the_vehicle_s_own_speed_along_a_circle_is_held_back():
-    ideal = Ideal()
-    own = ideal.law.reference
-
-    def setpoint_at(_):
-        angle = math.atan2(own.position_w.x, 5 - own.position_w.y) + 0.3
-        cosine, sine, speed_m_s = math.cos(angle), math.sin(angle), math.hypot(own.velocity_w.x, own.velocity_w.y)
-        return Setpoint([5 * sine, 5 - 5 * cosine, 0], [speed_m_s * cosine, speed_m_s * sine, 0])
-
-    rows = ideal.run(30, sent_at(50, setpoint_at))
-    assert lengths(rows.velocity_w).max() < 4.5 and StreamFault.ECHOED in rows.fault
-
-
 def test_a_stream_that_has_come_to_rest_starts_with_a_clean_record():
     ideal = Ideal()
     assert ideal.run(8, echoed(ideal, two_ahead)).fault[-1] == StreamFault.ECHOED
@@ -178,6 +165,31 @@ def test_a_target_that_really_speeds_up_is_caught_and_is_no_fault(m_s2, parts, m
     rows = Ideal().run(top_m_s / m_s2 + 5, sent_at(50, lambda time_s: Setpoint(*motion(time_s)[:parts])))
     errors_m = lengths(rows.position_w - [motion(time_s)[0] for time_s in rows.time_s])
     assert errors_m.max() < most_m and errors_m[-1] < 0.005 and not rows.fault.any()
+
+
+@pytest.mark.parametrize("way_w", [(0.97, 0.24, 0), (0.71, 0.71, 0), (0.8, -0.5, 0.33)])
+@pytest.mark.parametrize("m_s2", [1, 2])
+def test_a_target_that_speeds_up_across_the_axes_is_caught(m_s2, way_w):
+    def motion(time_s):
+        return [part[0] * np.array(way_w) for part in speeding_up(m_s2, 6)(time_s)[:2]]
+
+    rows = Ideal().run(6 / m_s2 + 6, sent_at(50, lambda time_s: Setpoint(*motion(time_s))))
+    errors_m = lengths(rows.position_w - [motion(time_s)[0] for time_s in rows.time_s])
+    assert errors_m.max() < 1.5 and errors_m[-1] < 0.005 and StreamFault.ECHOED not in rows.fault
+
+
+def test_a_level_target_that_comes_from_behind_and_below_is_not_dived_under():
+    rows = Ideal().run(10, sent_at(50, lambda time_s: Setpoint([4 * time_s - 4, 0, -1], [4, 0, 0])))
+    assert rows.position_w[:, 2].min() > -1.02 and lengths(rows.position_w - rows.goal_w)[-1] < 0.1
+
+
+def test_a_fast_circle_is_joined_from_rest():
+    def setpoint_at(time_s):
+        place_w, velocity_w, _ = circle(time_s, 0.6)
+        return Setpoint(10 * place_w, 10 * velocity_w)
+
+    rows = Ideal().run(30, sent_at(50, setpoint_at))
+    assert lengths(rows.position_w - rows.goal_w)[-1000:].max() < 0.1
 
 
 @pytest.mark.parametrize("seed", range(8))
