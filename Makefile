@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # A test that hangs fails after 10 minutes, with the stack of each thread.
 IN_PARALLEL := --numprocesses 2 --dist worksteal -o faulthandler_timeout=600 -o faulthandler_exit_on_timeout=true
 TIMED = $(BIN)/pytest benchmarks -m 'not untimed' $(ARGS)
-UNTIMED = $(BIN)/pytest benchmarks -m untimed --numprocesses logical --dist worksteal $(ARGS)
+UNTIMED = $(BIN)/pytest benchmarks -m untimed --numprocesses logical --dist worksteal -p no:benchmark $(ARGS)
 
 .PHONY: run test test-heavy test-lowest lint bench bench-timed bench-untimed clean
 
