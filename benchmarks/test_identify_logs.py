@@ -5,14 +5,11 @@ FLIGHTRT_FLIGHT_LOGS names a folder, which is searched for .ulg and .BIN files.
 
 import json
 import os
-import subprocess
-import sys
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from benchmarks.usage import measured
 from flightrt.identification.readers import MAX_BYTES
 from tests.made_up_logs import arducopter_log, csv_text, made_up_flight, px4_log
 
@@ -22,21 +19,8 @@ LOGS = sorted(path for path in Path(FOLDER).rglob("*") if path.suffix.lower() in
 WRITERS = {"ULog": px4_log, "DataFlash": arducopter_log, "CSV": lambda flight: csv_text(flight).encode()}
 
 
-@dataclass(frozen=True)
-class Run:
-    status: int
-    output: str
-    cpu_s: float
-    peak_mib: int
-
-
 def command(folder, *arguments):
-    line = [sys.executable, "-m", "flightrt", *map(str, arguments), "--json"]
-    with subprocess.Popen(line, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    peak_mib = usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
-    return Run(os.waitstatus_to_exitcode(status), output, usage.ru_utime + usage.ru_stime, peak_mib)
+    return measured(folder, *arguments, "--json")
 
 
 def identify(folder, log):
@@ -71,8 +55,7 @@ def write_log(kind, path, size_mb):
 def test_time_and_memory_grow_in_line_with_a_logs_length(kind, tmp_path, record):
     log, runs = tmp_path / "log", []
     for size_mb in (100, 500):
-        with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts from its parent's
-            pool.submit(write_log, kind, log, size_mb).result()
+        write_log(kind, log, size_mb)
         runs.append(run := identify(tmp_path, log))
         record("Long logs", {"kind": kind, "MB": log.stat().st_size // 10**6, "CPU, s": run.cpu_s, "MiB": run.peak_mib})
         log.unlink()

@@ -2,7 +2,6 @@
 zooming its report in a browser.
 """
 
-import os
 import subprocess
 import sys
 import time
@@ -10,6 +9,7 @@ import time
 import numpy as np
 import pytest
 
+from benchmarks.usage import measured
 from tests.browser import Tab, chromium
 
 COMMAND = [sys.executable, "-m", "flightrt"]
@@ -35,17 +35,15 @@ def flight(request, tmp_path_factory):
 @pytest.mark.parametrize("job", JOBS)
 def test_reading_a_log_back(flight, job, record):
     folder, flown_s = flight
-    with subprocess.Popen([*COMMAND, *JOBS[job], "flight.mcap"], cwd=folder, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    spent_s = usage.ru_utime + usage.ru_stime
+    run = measured(folder, *JOBS[job], "flight.mcap")
     size_mb = (folder / "flight.mcap").stat().st_size / 1e6
-    peak_mib = usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
     record(
-        "Flight logs", {"job": job, "flown, s": flown_s, "log, MB": size_mb, "CPU, s": spent_s, "peak, MiB": peak_mib}
+        "Flight logs",
+        {"job": job, "flown, s": flown_s, "log, MB": size_mb, "CPU, s": run.cpu_s, "peak, MiB": run.peak_mib},
     )
-    assert status == 0
+    assert run.status == 0
     if job == "report":
-        assert spent_s < REPORT_BUDGET_S and (folder / "flight.html").stat().st_size < PAGE_BUDGET_BYTES
+        assert run.cpu_s < REPORT_BUDGET_S and (folder / "flight.html").stat().st_size < PAGE_BUDGET_BYTES
 
 
 def test_zooming_a_report(flight, record):
