@@ -1,12 +1,10 @@
 """`flightrt evaluate`: simulated seconds for each second of processor time, and memory."""
 
-import subprocess
-import sys
 import time
 
-import psutil
 import pytest
 
+from benchmarks.usage import measured
 from flightrt.evaluation.courses import Course
 from flightrt.evaluation.episodes import evaluate, fly_course, fly_lockstep
 from flightrt.evaluation.pilots import load_pilots
@@ -38,25 +36,19 @@ def test_pace(name, degraded, record):
     assert chained >= 100
 
 
-def test_the_whole_command_is_quick_and_its_memory_flat(record):
+def test_the_whole_command_is_quick_and_its_memory_flat(tmp_path, record):
     peaks_mb = []
     for episodes in (1, 50, 500):
         options = ["--policy", "sac.onnx", "pid", "--wind", "composite", "--jobs", "1", "--json", "--episodes"]
-        command = psutil.Popen(
-            [sys.executable, "-m", "flightrt", "evaluate", *options, str(episodes)], stdout=subprocess.DEVNULL
-        )
-        peak_bytes = 0
-        while command.status() != psutil.STATUS_ZOMBIE:  # getrusage's peak would start from that of this process
-            time.sleep(0.05)
-            peak_bytes = max(peak_bytes, command.memory_info().rss)
-        used_s = sum(command.cpu_times()[:2])
-        peaks_mb.append(peak_bytes / 2**20)
+        run = measured(tmp_path, "evaluate", *options, episodes)
+        used_s = run.cpu_s
+        peaks_mb.append(run.peak_mib)
         record(
             "flightrt evaluate, two policies in wind",
             {"episodes": 2 * episodes, "CPU (s)": used_s, "peak memory (MB)": peaks_mb[-1]}
             | {"simulated s a second": 2 * episodes * EPISODE_S / used_s},
         )
-        assert command.wait() == 0
+        assert run.status == 0
     assert 2 * episodes * EPISODE_S / used_s >= 100 and peaks_mb[-1] < peaks_mb[-2] + 3
 
 

@@ -1,15 +1,13 @@
 """`flightrt inspect`: how many seeded mistakes it fails and mends, and how long it takes."""
 
-import resource
 import statistics
-import subprocess
-import sys
 import time
 
 import pytest
 
 from benchmarks.goals import Miss
 from benchmarks.mistakes import draw_cases, is_right_mend
+from benchmarks.usage import measured
 from flightrt.evaluation.episodes import evaluate, solo_config
 from flightrt.evaluation.probe import probe
 from flightrt.export.writing import write_policy
@@ -83,11 +81,8 @@ def test_the_whole_command_is_quick(policies, name, tmp_path, record):
     wrong = policy.contract.model_copy(update={"observation": tuple(terms)})
     for status, (heading, contract) in enumerate({"passes": policy.contract, "fails and searches": wrong}.items()):
         write_policy(policy.model, path := tmp_path / f"{status}.onnx", contract)
-        before_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        assert (
-            subprocess.run([sys.executable, "-m", "flightrt", "inspect", path], capture_output=True).returncode
-            == status
-        )
-        times_s[heading] = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before_s
+        run = measured(tmp_path, "inspect", path)
+        assert run.status == status
+        times_s[heading] = run.cpu_s
     record("flightrt inspect, whole process, CPU seconds", {"actor": name} | times_s)
     assert max(times_s.values()) < BUDGET_S
